@@ -1,0 +1,139 @@
+// Package events owns the wire contract: the events that runtimes emit, the control
+// records that answer them, and the arithmetic both sides must agree on (money,
+// fingerprints and output hashes).
+package events
+
+import (
+	"cmp"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Limits on one event. Anything past them is refused.
+const (
+	MaxEventBytes = 1 << 20
+	MaxDepth      = 64
+	MaxIdentifier = 256
+)
+
+// Default is the tenant and the key of an event that names none.
+const Default = "default"
+
+// Type says what an event reports.
+type Type string
+
+const (
+	ToolCall      Type = "tool_call"
+	ToolResult    Type = "tool_result"
+	Usage         Type = "usage"
+	Turn          Type = "turn"
+	ProviderError Type = "provider_error"
+	SessionEnd    Type = "session_end"
+)
+
+// Status is how a tool call ended or, in a provider error, the HTTP status.
+type Status string
+
+const (
+	OK      Status = "ok"
+	Failed  Status = "error"
+	Blocked Status = "blocked"
+)
+
+// MarshalJSON writes an HTTP status as a number.
+func (s Status) MarshalJSON() ([]byte, error) { return Step(s).MarshalJSON() }
+
+// Source says who began a turn.
+type Source string
+
+const (
+	Human    Source = "human"
+	Schedule Source = "schedule"
+	Agent    Source = "agent"
+	Retry    Source = "retry"
+)
+
+// Fresh reports whether a turn from this source is new work, which clears streaks.
+func (s Source) Fresh() bool { return s == Human || s == Schedule }
+
+// Step labels one model response. The labels 7 and "7" are the same.
+type Step string
+
+// StepNumber is the label of the nth step.
+func StepNumber(n int) Step { return Step(strconv.Itoa(n)) }
+
+// MarshalJSON writes a label that spells an integer as a number.
+func (s Step) MarshalJSON() ([]byte, error) {
+	if n, err := strconv.ParseInt(string(s), 10, 53); err == nil && strconv.FormatInt(n, 10) == string(s) {
+		return []byte(s), nil
+	}
+	return jsontext.AppendQuote(nil, s)
+}
+
+// UnmarshalJSON reads a string or a number.
+func (s *Step) UnmarshalJSON(raw []byte) error {
+	if jsontext.Value(raw).Kind() == 'n' {
+		return nil
+	}
+	return readIdentifier(s, raw)
+}
+
+// Event is one thing that happened in a session. Read it with a Decoder, which
+// checks it and fills in the defaults.
+type Event struct {
+	Type      Type      `json:"type"`
+	SessionID string    `json:"session_id"`
+	ID        string    `json:"id,omitzero"`
+	Time      time.Time `json:"time,omitzero"`
+	Tenant    string    `json:"tenant,omitzero"`
+	KeyID     string    `json:"key_id,omitzero"`
+	AgentID   string    `json:"agent_id,omitzero"`
+	TurnID    string    `json:"turn_id,omitzero"`
+	Await     bool      `json:"await,omitzero"`
+
+	Step      Step           `json:"step,omitzero"`
+	Tool      string         `json:"tool,omitzero"`
+	CallID    string         `json:"call_id,omitzero"`
+	Arguments jsontext.Value `json:"arguments,omitzero"`
+	LoopKey   jsontext.Value `json:"loop_key,omitzero"`
+
+	Status     Status         `json:"status,omitzero"`
+	Output     jsontext.Value `json:"output,omitzero"`
+	OutputHash string         `json:"output_hash,omitzero"`
+
+	Model            string `json:"model,omitzero"`
+	InputTokens      int64  `json:"input_tokens,omitzero"`
+	OutputTokens     int64  `json:"output_tokens,omitzero"`
+	CacheReadTokens  int64  `json:"cache_read_tokens,omitzero"`
+	CacheWriteTokens int64  `json:"cache_write_tokens,omitzero"`
+	Cost             *Money `json:"cost_usd,omitzero"` // nil asks for the tokens to be priced
+	BYOK             bool   `json:"byok,omitzero"`
+	UpstreamCost     *Money `json:"upstream_cost_usd,omitzero"`
+	ResponseID       string `json:"response_id,omitzero"`
+
+	Source Source `json:"source,omitzero"`
+
+	LimitSource string `json:"limit_source,omitzero"`
+	Message     string `json:"message,omitzero"`
+}
+
+// Encode returns the event as one line of JSON, without the line end.
+func (e *Event) Encode() ([]byte, error) {
+	return json.Marshal(e, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+}
+
+func (e *Event) fillDefaults() {
+	e.Tenant = cmp.Or(e.Tenant, Default)
+	e.KeyID = cmp.Or(e.KeyID, Default)
+	switch {
+	case e.Type == ToolResult:
+		e.Status = cmp.Or(e.Status, OK)
+	case e.Type == Turn && e.AgentID != "":
+		e.Source = cmp.Or(e.Source, Agent)
+	case e.Type == Turn:
+		e.Source = cmp.Or(e.Source, Human)
+	}
+}

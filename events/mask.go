@@ -1,0 +1,227 @@
+package events
+
+import "bytes"
+
+// Mask appends text to dst with each timestamp, duration and request id replaced by "#".
+// It is a scanner, not a regular expression, because it sees every byte of every output.
+// Clients in other languages are held to it by testdata/masks.json.
+func Mask(dst, text []byte) []byte {
+	copied := 0
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		if maskTriggers[c] == '.' {
+			continue
+		}
+		from, to := i, 0
+		switch c {
+		case ':', '=':
+			from, to = labelledValue(text, i, copied)
+		case 'q', 'Q':
+			from, to = requestToken(text, i-2, copied)
+		default:
+			if i == 0 || !isWord(text[i-1]) {
+				to = timeOrDuration(text, i)
+			}
+			if to == 0 {
+				i = skipDigits(text, i) - 1
+			}
+		}
+		if to > 0 {
+			dst = append(append(dst, text[copied:from]...), '#')
+			copied, i = to, to-1
+		}
+	}
+	return append(dst, text[copied:]...)
+}
+
+// maskTriggers marks the bytes at which something maskable can be recognised.
+const maskTriggers = "................................................0123456789:..=.." +
+	".................Q...............................q.............." +
+	"................................................................" +
+	"................................................................"
+
+// timeOrDuration returns the end of a timestamp or duration that starts at i, or 0.
+func timeOrDuration(text []byte, i int) int {
+	end := skipDigits(text, i)
+	if end == len(text) {
+		return 0
+	}
+	switch text[end] {
+	case '-', '/':
+		if date := shape(text, i, "9999?99?99_99:99"); date > 0 {
+			return clockTail(text, max(date, shape(text, date, ":99")))
+		}
+		return 0
+	case ':':
+		if clock := shape(text, end, ":99:99"); clock > 0 && end-i <= 2 {
+			return clockTail(text, clock)
+		}
+		return 0
+	}
+	// Hours and minutes count only before seconds (1h2m3s), since 5m alone may be metres.
+	for _, unit := range [...]byte{'h', 'm'} {
+		if end+1 < len(text) && text[end] == unit && isDigit(text[end+1]) {
+			end = skipDigits(text, end+1)
+		}
+	}
+	end = skipOne(text, fraction(text, end, "."), " ")
+	if bytes.HasPrefix(text[end:], []byte("µs")) && skipWord(text, end+3) == end+3 {
+		return end + 3
+	}
+	unit := skipWord(text, end)
+	switch string(text[end:unit]) {
+	case "ns", "us", "ms", "msec", "s", "sec", "secs", "second", "seconds", "millisecond", "milliseconds",
+		"min", "mins", "minute", "minutes":
+		return unit
+	}
+	return 0
+}
+
+// clockTail skips a fraction of a second and a zone.
+func clockTail(text []byte, i int) int {
+	i = fraction(text, i, ".,")
+	if sign := skipOne(text, i, "+-"); sign > i {
+		return max(i, shape(text, sign, "99:99"), shape(text, sign, "9999"))
+	}
+	return skipOne(text, i, "Z")
+}
+
+// labelledValue returns the value after the separator at i, if its label says that it is
+// an id of the request or a time. The label may not reach back before floor.
+func labelledValue(text []byte, i, floor int) (from, to int) {
+	from = skipOne(text, skipOne(text, i+1, " "), `"'`)
+	if from == len(text) || !isWord(text[from]) {
+		return 0, 0
+	}
+	label := text[floor:i]
+	if n := len(label); n > 0 && (label[n-1] == '"' || label[n-1] == '\'') {
+		label = label[:n-1]
+	}
+	if endsWith(label, "id") {
+		label = label[:len(label)-2]
+		if n := len(label); n > 0 && (label[n-1] == '_' || label[n-1] == '-' || label[n-1] == ' ') {
+			label = label[:n-1]
+		}
+		if endsWith(label, "request", "req", "trace", "correlation", "span") {
+			return from, skipToken(text, from)
+		}
+	} else if isDigit(text[from]) && endsWith(label, "duration", "elapsed", "latency", "took", "timestamp", "time",
+		"_ms", "durationms", "elapsedms", "latencyms", "timems", "_seconds", "_at", `"ts`, " ts") {
+		if end := timeOrDuration(text, from); end > 0 {
+			return from, end
+		}
+		// A bare date is data, whatever its label.
+		if end := fraction(text, skipDigits(text, from), "."); skipOne(text, end, "-/:") == end {
+			return from, end
+		}
+	}
+	return 0, 0
+}
+
+// requestToken returns the id in "req_8fK2…" or "request id 8fK2…", given where "req" would start.
+func requestToken(text []byte, i, floor int) (from, to int) {
+	if i < floor || !endsWith(text[i:i+3], "req") || i > 0 && isWord(text[i-1]) {
+		return 0, 0
+	}
+	from = skipOne(text, i+3, "_-")
+	if from == i+3 {
+		for _, lead := range [...]string{"request id ", "request "} {
+			if from = i + len(lead); from <= len(text) && endsWith(text[i:from], lead) {
+				break
+			}
+			from = len(text)
+		}
+	}
+	// Neither a word (req_headers) nor a number after a bare "request" (pull request 123456) is an id.
+	to = skipToken(text, from)
+	if to-from < 6 || from == i+len("request ") && skipDigits(text, from) == to || !bytes.ContainsAny(text[from:to], "0123456789") {
+		return 0, 0
+	}
+	return from, to
+}
+
+// shape matches a fixed pattern at i and returns its end, or 0. In the pattern, 9 is a
+// digit, ? a date separator and _ the letter T or a space.
+func shape(text []byte, i int, pattern string) int {
+	if len(text)-i < len(pattern) {
+		return 0
+	}
+	for j := range len(pattern) {
+		c, ok := text[i+j], false
+		switch pattern[j] {
+		case '9':
+			ok = isDigit(c)
+		case '?':
+			ok = c == '-' || c == '/'
+		case '_':
+			ok = c == 'T' || c == ' '
+		default:
+			ok = c == pattern[j]
+		}
+		if !ok {
+			return 0
+		}
+	}
+	return i + len(pattern)
+}
+
+// endsWith reports whether text ends in one of the lower-case suffixes, in either ASCII case.
+func endsWith(text []byte, suffixes ...string) bool {
+next:
+	for _, suffix := range suffixes {
+		if len(text) < len(suffix) {
+			continue
+		}
+		for j := 1; j <= len(suffix); j++ {
+			c := text[len(text)-j]
+			if c-'A' < 26 {
+				c += 'a' - 'A'
+			}
+			if c != suffix[len(suffix)-j] {
+				continue next
+			}
+		}
+		return true
+	}
+	return false
+}
+
+func fraction(text []byte, i int, points string) int {
+	if digits := skipOne(text, i, points); digits > i && digits < len(text) && isDigit(text[digits]) {
+		return skipDigits(text, digits)
+	}
+	return i
+}
+
+func skipOne(text []byte, i int, set string) int {
+	for j := 0; i < len(text) && j < len(set); j++ {
+		if text[i] == set[j] {
+			return i + 1
+		}
+	}
+	return i
+}
+
+func skipDigits(text []byte, i int) int {
+	for i < len(text) && isDigit(text[i]) {
+		i++
+	}
+	return i
+}
+
+func skipWord(text []byte, i int) int {
+	for i < len(text) && isWord(text[i]) {
+		i++
+	}
+	return i
+}
+
+// skipToken stops after 128 bytes, which keeps the scan linear on any input.
+func skipToken(text []byte, i int) int {
+	for end := min(len(text), i+128); i < end && (isWord(text[i]) || text[i] == '-'); {
+		i++
+	}
+	return i
+}
+
+func isWord(c byte) bool { return isDigit(c) || (c|0x20)-'a' < 26 || c == '_' }
