@@ -1,0 +1,53 @@
+package stream
+
+// Role is a kind of Kafka user, with all that it needs to be allowed.
+type Role struct {
+	Name string `json:"name"`
+	Runs string `json:"runs"`
+	ACLs []ACL  `json:"acls"`
+}
+
+// ACL allows operations on topics or on groups. Kafka implies Describe from the other operations
+// that are used here.
+type ACL struct {
+	Operations []string `json:"operations"`
+	Resource   string   `json:"resource"` // "topic" or "group"
+	Names      []string `json:"names"`
+	Prefixed   bool     `json:"prefixed,omitzero"` // each name is the start of a name
+}
+
+// Roles returns the ACLs of each kind of user, on a cluster whose topics already exist.
+func (t Topics) Roles() []Role {
+	topics := func(operation string, names ...string) ACL {
+		return ACL{Operations: []string{operation}, Resource: "topic", Names: names}
+	}
+	groups := func(operation string) ACL {
+		return ACL{Operations: []string{operation}, Resource: "group", Names: []string{t.SessionGroup, t.FleetGroup}}
+	}
+	return []Role{
+		{"processor", "run, with its HTTP API and alert receivers", []ACL{
+			{Operations: []string{"Read", "Write", "DescribeConfigs"}, Resource: "topic", Names: t.All()},
+			topics("Delete", t.SessionChangelog, t.FleetChangelog), // what Kafka asks for to trim a log
+			groups("Read"),
+			{Operations: []string{"Read"}, Resource: "group", Names: []string{t.receiverGroups}, Prefixed: true},
+		}},
+		{"operator", "policy, session, budget and topics accept", []ACL{
+			{Operations: []string{"Read", "DescribeConfigs"}, Resource: "topic", Names: t.All()},
+			topics("Write", t.Admin, t.Events, t.Totals),
+			topics("Alter", t.SessionChangelog, t.FleetChangelog),
+			groups("Describe"),
+		}},
+		{"runtime", "the Go and Python clients, emit and tail", []ACL{
+			topics("Write", t.Events),
+			topics("Read", t.Control, t.Stops),
+		}},
+		{"gateway", "gateway", []ACL{
+			topics("Write", t.Events),
+			topics("Read", t.Control, t.Stops, t.Balances, t.Admin),
+		}},
+		{"auditor", "replay, tail and every show command", []ACL{
+			topics("Read", t.All()...),
+			groups("Describe"),
+		}},
+	}
+}

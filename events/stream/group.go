@@ -1,0 +1,242 @@
+package stream
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/consumer"
+	"github.com/segmentio/kafka-go/protocol/heartbeat"
+	"github.com/segmentio/kafka-go/protocol/joingroup"
+	"github.com/segmentio/kafka-go/protocol/leavegroup"
+	"github.com/segmentio/kafka-go/protocol/offsetcommit"
+	"github.com/segmentio/kafka-go/protocol/syncgroup"
+)
+
+const (
+	sessionTimeout    = 6 * time.Second // the least that brokers allow by default
+	heartbeatInterval = time.Second
+	rebalanceTimeout  = 10 * time.Second
+	// groupCallTimeout leaves time for another heartbeat before the session ends.
+	groupCallTimeout = 3 * time.Second
+	// recountEvery is the number of heartbeats after which the leader looks for new partitions.
+	recountEvery = 3
+
+	protocolType = "consumer" // so that Kafka's tools can show members and lag
+	balancerName = "doomstop-sticky-1"
+)
+
+// Member is one generation's membership of a group. Membership spreads work and fences nothing:
+// for a while, a paused process may believe it owns what another has been given.
+type Member struct {
+	cluster      *Cluster
+	group, topic string
+	id           string
+	generation   int32
+	partitions   []int
+	divided      int // as leader, the partition count that it divided; otherwise 0
+}
+
+// Join keeps this process in group until ctx ends, and then leaves it and returns nil. Each
+// generation calls assigned with this member's partitions of topic, sorted; it must not block for
+// long. Join outlasts every error that is not Permanent.
+//
+// kafka.ConsumerGroup is not used, because it cannot be cancelled while joining and asks brokers
+// to create a missing topic with default settings.
+func (c *Cluster) Join(ctx context.Context, group, topic string, assigned func(m *Member, partitions []int)) error {
+	m := Member{cluster: c, group: group, topic: topic}
+	defer m.leave(ctx)
+	for {
+		err := Retry(ctx, c.log, "join group "+group, func() error { return m.join(ctx) })
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("join group %s: %w", group, err)
+		}
+		current := m
+		assigned(&current, slices.Clone(m.partitions))
+		m.stay(ctx)
+	}
+}
+
+// join makes one attempt to enter the group's next generation.
+func (m *Member) join(ctx context.Context) error {
+	c := m.cluster
+	owned := consumer.TopicPartition{Topic: m.topic, Partitions: convert[int32](m.partitions)}
+	subscription, err := protocol.Marshal(1, consumer.Subscription{
+		Version: 1, Topics: []string{m.topic}, UserData: appendInt32(nil, m.generation), OwnedPartitions: []consumer.TopicPartition{owned},
+	})
+	if err != nil {
+		return err
+	}
+	message, err := c.send(ctx, rebalanceTimeout, &joingroup.Request{
+		GroupID: m.group, MemberID: m.id, ProtocolType: protocolType,
+		SessionTimeoutMS: int32(sessionTimeout.Milliseconds()), RebalanceTimeoutMS: int32(rebalanceTimeout.Milliseconds()),
+		Protocols: []joingroup.RequestProtocol{{Name: balancerName, Metadata: subscription}},
+	})
+	if err != nil {
+		return err
+	}
+	joined := message.(*joingroup.Response)
+	switch kafka.Error(joined.ErrorCode) {
+	case 0:
+		m.id, m.divided = joined.MemberID, 0
+	case kafka.MemberIDRequired:
+		if m.id == "" && joined.MemberID != "" {
+			m.id = joined.MemberID
+			return m.join(ctx)
+		}
+		fallthrough
+	case kafka.UnknownMemberId:
+		m.id = ""
+		fallthrough
+	default:
+		return c.check(joined.ErrorCode)
+	}
+
+	request := &syncgroup.Request{
+		GroupID: m.group, GenerationID: joined.GenerationID, MemberID: m.id, ProtocolType: protocolType, ProtocolName: balancerName,
+	}
+	if joined.LeaderID == m.id {
+		if request.Assignments, err = m.divide(ctx, joined.Members); err != nil {
+			return err
+		}
+	}
+	if message, err = c.roundTrip(ctx, request); err != nil {
+		return err
+	}
+	synced := message.(*syncgroup.Response)
+	if err := c.check(synced.ErrorCode); err != nil {
+		return err
+	}
+	var assignment consumer.Assignment
+	if err := protocol.Unmarshal(synced.Assignments, 1, &assignment); err != nil {
+		return fmt.Errorf("read the assignment: %w", err)
+	}
+	m.generation, m.partitions = joined.GenerationID, partitionsOf(assignment.AssignedPartitions)
+	return nil
+}
+
+// divide is the leader's part of a rebalance.
+func (m *Member) divide(ctx context.Context, members []joingroup.ResponseMember) (assignments []syncgroup.RequestAssignment, err error) {
+	if m.divided, err = m.cluster.Partitions(ctx, m.topic); err != nil {
+		return nil, err
+	}
+	claims := make([]claim, len(members))
+	for i, member := range members {
+		claims[i].member = member.MemberID
+		var s consumer.Subscription
+		if protocol.Unmarshal(member.Metadata, 1, &s) == nil && len(s.UserData) >= 4 {
+			claims[i].generation, claims[i].partitions = int32(binary.BigEndian.Uint32(s.UserData)), partitionsOf(s.OwnedPartitions)
+		}
+	}
+	for member, partitions := range balance(claims, m.divided) {
+		share := consumer.TopicPartition{Topic: m.topic, Partitions: convert[int32](partitions)}
+		encoded, err := protocol.Marshal(1, consumer.Assignment{Version: 1, AssignedPartitions: []consumer.TopicPartition{share}})
+		if err != nil {
+			return nil, err
+		}
+		assignments = append(assignments, syncgroup.RequestAssignment{MemberID: member, Assignment: encoded})
+	}
+	return assignments, nil
+}
+
+// stay sends heartbeats until the generation or ctx ends.
+func (m *Member) stay(ctx context.Context) {
+	ticker := time.NewTicker(heartbeatInterval)
+	defer ticker.Stop()
+	for beat := 1; ; beat++ {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if m.over(ctx, m.divided > 0 && beat%recountEvery == 0) {
+			return
+		}
+	}
+}
+
+// over sends one heartbeat. A coordinator that is away or moving ends nothing: its successor
+// knows the generation.
+func (m *Member) over(ctx context.Context, recount bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, groupCallTimeout)
+	defer cancel()
+	message, err := m.cluster.roundTrip(ctx, &heartbeat.Request{GroupID: m.group, GenerationID: m.generation, MemberID: m.id})
+	if err == nil {
+		err = m.cluster.check(message.(*heartbeat.Response).ErrorCode)
+	}
+	if err != nil {
+		m.cluster.log.Debug("heartbeat failed", "group", m.group, "error", err)
+		return Permanent(err) || errors.Is(err, kafka.RebalanceInProgress) ||
+			errors.Is(err, kafka.IllegalGeneration) || errors.Is(err, kafka.UnknownMemberId)
+	}
+	if !recount {
+		return false
+	}
+	n, err := m.cluster.Partitions(ctx, m.topic)
+	return err == nil && n != m.divided
+}
+
+// leave spares the others the session timeout. If it fails, they wait that long.
+func (m *Member) leave(ctx context.Context) {
+	if m.id == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), groupCallTimeout)
+	defer cancel()
+	if _, err := m.cluster.roundTrip(ctx, &leavegroup.Request{GroupID: m.group, Members: []leavegroup.RequestMember{{MemberID: m.id}}}); err != nil {
+		m.cluster.log.Debug("could not leave the group", "group", m.group, "error", err)
+	}
+}
+
+// Commit makes one attempt, of at most 3 s, to store the next offset of each partition. It is safe
+// from any goroutine, and fails harmlessly once the generation is over.
+func (m *Member) Commit(offsets map[int]int64) error {
+	if len(offsets) == 0 {
+		return nil
+	}
+	topic := offsetcommit.RequestTopic{Name: m.topic}
+	for p, offset := range offsets {
+		topic.Partitions = append(topic.Partitions, offsetcommit.RequestPartition{PartitionIndex: int32(p), CommittedOffset: offset, CommittedLeaderEpoch: -1})
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), groupCallTimeout)
+	defer cancel()
+	message, err := m.cluster.roundTrip(ctx, &offsetcommit.Request{
+		GroupID: m.group, GenerationID: m.generation, MemberID: m.id, RetentionTimeMs: -1, Topics: []offsetcommit.RequestTopic{topic},
+	})
+	if err == nil {
+		for _, t := range message.(*offsetcommit.Response).Topics {
+			for _, p := range t.Partitions {
+				if err == nil {
+					err = m.cluster.check(p.ErrorCode)
+				}
+			}
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("commit offsets of group %s: %w", m.group, err)
+	}
+	return nil
+}
+
+func partitionsOf(topics []consumer.TopicPartition) []int {
+	if len(topics) == 0 {
+		return nil
+	}
+	return convert[int](topics[0].Partitions)
+}
+
+func convert[To, From int | int32](from []From) []To {
+	to := make([]To, len(from))
+	for i, v := range from {
+		to[i] = To(v)
+	}
+	return to
+}
