@@ -1,0 +1,31 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+)
+
+// Advice lists what a production policy would have and this one lacks.
+func (p *Policy) Advice() []string {
+	var budget, neverResets, loopKey bool
+	for _, s := range append(slices.Collect(maps.Values(p.tenants)), p.base) {
+		budget = budget || len(s.Budgets) > 0
+		neverResets = neverResets || slices.ContainsFunc(s.Budgets, func(b Budget) bool { return b.Reset == Never })
+		for _, tool := range s.tools {
+			loopKey = loopKey || tool.Exempt || tool.LoopKey != nil
+		}
+	}
+	var advice []string
+	add := func(lacking bool, text string) {
+		if lacking {
+			advice = append(advice, text)
+		}
+	}
+	add(!budget, `no budget: many sessions, each under its cap, can still empty an account; add budgets: [{key_id: "*", limit_usd: 50, limit_reset: daily}]`)
+	add(neverResets, "a budget has no reset window, so once spent it stays spent; set limit_reset to daily, weekly or monthly")
+	add(!p.chosen["max_steps"], "max_steps is left at its default of 250; set it a little above what your agents need")
+	add(!p.chosen["max_cost_usd"], "max_cost_usd is left at its default of 50; set it a little above what a session should cost")
+	add(!loopKey, "no tool has a loop_key, so a changing description or timeout makes a repeat look new; `doomstop replay --suggest` proposes some")
+	add(!p.base.Enforce, "enforce is false: nothing is blocked or stopped")
+	return advice
+}

@@ -1,0 +1,169 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/parser"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/doomstop/doomstop/events"
+)
+
+// MaxBytes is the size limit of a policy file.
+const MaxBytes = 256 << 10
+
+// Default is the policy of an empty file.
+func Default() *Policy {
+	p, err := Parse("", "")
+	if err != nil {
+		panic(err)
+	}
+	return p
+}
+
+// Load reads and parses a policy file.
+func Load(path string) (*Policy, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the policy: %w", err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the policy: %w", err)
+	}
+	return Parse(path, string(text))
+}
+
+// Parse reads a policy in YAML or JSON. Its error has a line for each mistake, starting name:line.
+func Parse(name, text string) (*Policy, error) {
+	if len(text) > MaxBytes {
+		return nil, fmt.Errorf("%s: the policy is over the limit of 256 KiB", name)
+	}
+	if !utf8.ValidString(text) {
+		return nil, fmt.Errorf("%s: the policy is not UTF-8; save it as UTF-8", name)
+	}
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	doc := &document{name: name}
+	tree, err := doc.read(text)
+	if err != nil {
+		return nil, err
+	}
+
+	p := &Policy{Text: text, tenants: map[string]*Settings{}, chosen: map[string]bool{}}
+	root, prices := node{doc: doc, value: tree}, builtInPrices()
+	p.base = readSettings(root, prices)
+	if err := errors.Join(doc.errors...); err != nil {
+		return nil, err // or every tenant would repeat it
+	}
+	shared := maps.Clone(root.mapping())
+	delete(shared, "tenants")
+	for key, value := range shared {
+		p.chosen[key] = value != nil
+	}
+	for tenant, own := range root.child("tenants").entries() {
+		if own.child("tenants").value != nil {
+			own.child("tenants").fail("a tenant cannot have tenants")
+		}
+		if fleetWide := own.child("alerts").child("tool_failing"); fleetWide.value != nil {
+			fleetWide.fail("this alert is fleet-wide; set it outside tenants")
+		}
+		own.value = merge(shared, own.mapping())
+		p.tenants[tenant] = readSettings(own, prices)
+	}
+	if err := errors.Join(doc.errors...); err != nil {
+		return nil, err
+	}
+	canonical, err := json.Marshal(root.mapping(), json.Deterministic(true))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	p.Digest = events.DeriveID(string(canonical))[:16]
+	return p, nil
+}
+
+// merge lays own over shared: maps merge, and anything else replaces.
+func merge(shared, own any) any {
+	under, ok1 := shared.(map[string]any)
+	over, ok2 := own.(map[string]any)
+	if own == nil {
+		return shared
+	} else if !ok1 || !ok2 {
+		return own
+	}
+	merged := map[string]any{}
+	maps.Copy(merged, under)
+	for key, value := range over {
+		merged[key] = merge(under[key], value)
+	}
+	return merged
+}
+
+// document is a file being read, and the mistakes found in it.
+type document struct {
+	name   string
+	body   ast.Node
+	errors []error
+}
+
+func (d *document) read(text string) (tree any, err error) {
+	file, err := parser.ParseBytes([]byte(text), 0)
+	if err == nil {
+		for _, doc := range file.Docs {
+			if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
+				continue
+			}
+			if d.body != nil {
+				return nil, fmt.Errorf("%s:%d: a second YAML document starts here; a policy is one document", d.name, doc.Body.GetToken().Position.Line)
+			}
+			d.body = doc.Body
+		}
+		if d.body != nil {
+			err = yaml.NodeToValue(d.body, &tree)
+		}
+	}
+	var syntax yaml.Error
+	if errors.As(err, &syntax) && syntax.GetToken() != nil {
+		return nil, fmt.Errorf("%s:%d: invalid YAML: %s", d.name, syntax.GetToken().Position.Line, events.Printable(syntax.GetMessage()))
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: invalid YAML: %w", d.name, err)
+	}
+	return tree, nil
+}
+
+// line finds the line of a path, or of as much of it as the file spells out.
+func (d *document) line(path []string) int {
+	line, at := 1, d.body
+	for _, key := range path {
+		if anchor, ok := at.(*ast.AnchorNode); ok {
+			at = anchor.Value
+		}
+		parent := at
+		at = nil
+		switch parent := parent.(type) {
+		case *ast.MappingNode:
+			for _, pair := range parent.Values {
+				if token := pair.Key.GetToken(); token.Value == key {
+					line, at = token.Position.Line, pair.Value
+				}
+			}
+		case *ast.SequenceNode:
+			for i, item := range parent.Values {
+				if fmt.Sprint(i) == key {
+					line, at = item.GetToken().Position.Line, item
+				}
+			}
+		}
+	}
+	return line
+}

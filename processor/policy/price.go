@@ -1,0 +1,58 @@
+package policy
+
+import (
+	"math/bits"
+	"regexp"
+	"strings"
+
+	"github.com/doomstop/doomstop/events"
+)
+
+// Price is what a million tokens cost.
+type Price struct{ Input, Output, CacheRead, CacheWrite events.Money }
+
+// Price returns a model's price from the policy or the built-in table. If neither has it,
+// known is false and the price is the fallback.
+func (s *Settings) Price(model string) (price Price, known bool) {
+	if p, ok := s.prices[model]; ok {
+		return p, true
+	}
+	plain := plainModel(model)
+	if p, ok := s.prices[plain]; ok {
+		return p, true
+	}
+	if p, ok := s.builtIn[plain]; ok {
+		return p, true
+	}
+	return s.fallback, false
+}
+
+var modelDressing = regexp.MustCompile(`^.*(/|\banthropic\.)|([-@]20\d\d-?\d\d-?\d\d|-latest|-v\d:0)+$`)
+
+// plainModel drops a provider's prefix and a date, and spells dots as dashes. It never
+// matches by prefix: gpt-5-pro costs twelve times what gpt-5 does.
+func plainModel(model string) string {
+	plain := strings.ReplaceAll(modelDressing.ReplaceAllString(strings.ToLower(model), ""), ".", "-")
+	return strings.TrimSuffix(plain, "-0")
+}
+
+// Cost prices tokens exactly and rounds once. Input includes the cached tokens.
+func (p Price) Cost(input, output, cacheRead, cacheWrite int64) events.Money {
+	const million = 1_000_000
+	var high, low uint64 = 0, million / 2
+	for _, part := range [...][2]int64{
+		{max(0, input-events.Sum(cacheRead, cacheWrite)), int64(p.Input)},
+		{output, int64(p.Output)},
+		{cacheRead, int64(p.CacheRead)},
+		{cacheWrite, int64(p.CacheWrite)},
+	} {
+		h, l := bits.Mul64(uint64(part[0]), uint64(part[1]))
+		var carry uint64
+		low, carry = bits.Add64(low, l, 0)
+		if high += h + carry; high >= million/2 {
+			return events.MaxMoney
+		}
+	}
+	cost, _ := bits.Div64(high, low, million)
+	return events.Money(cost)
+}
