@@ -75,6 +75,7 @@ func Start(config Config) (_ *Broker, err error) {
 	if b.cluster, err = kfake.NewCluster(options...); err != nil {
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
 	}
+	stampNextProduce(b.cluster)
 	ctx, stop := context.WithCancel(context.Background())
 	b.stop = stop
 	b.cleaner.Go(func() { b.clean(ctx) })
