@@ -1,0 +1,267 @@
+// Package emitter delivers events in the background: from a bounded buffer, in each
+// session's order, retrying until they are acknowledged.
+package emitter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+)
+
+// Why an event was not delivered.
+var (
+	ErrFull   = errors.New("the event buffer is full")
+	ErrClosed = errors.New("the emitter is closed")
+)
+
+// Config sizes an Emitter. The zero value is usable.
+type Config struct {
+	MaxEvents int // default 10,000
+	MaxBytes  int // default 32 MiB
+	Log       hclog.Logger
+}
+
+// Position is where an event landed. A retry may have left an earlier copy too.
+type Position struct {
+	Partition int
+	Offset    int64
+}
+
+// Stats counts events since the emitter began. Failure is the error of an attempt
+// that is being retried, and nil while delivery works.
+type Stats struct {
+	Pending, Delivered, Dropped int
+	Failure                     error
+}
+
+// An Emitter is safe for concurrent use.
+type Emitter struct {
+	to     Destination
+	config Config
+	cancel context.CancelFunc
+	group  sync.WaitGroup
+
+	mu       sync.Mutex
+	lanes    []*lane // one lane with no sender until the partition count is known
+	bytes    int
+	serial   int64
+	stats    Stats
+	closed   bool
+	progress chan struct{} // closed and replaced after every attempt
+}
+
+// A lane is one partition's queue. An entry leaves it only after its callback has run.
+type lane struct {
+	queue   []entry
+	failure error
+	wake    chan struct{}
+}
+
+type entry struct {
+	record stream.Record
+	serial int64
+	done   func(Position, error)
+}
+
+// New starts an emitter, even while the destination is down. Close it.
+func New(to Destination, config Config) *Emitter {
+	config.MaxEvents = cmp.Or(config.MaxEvents, 10_000)
+	config.MaxBytes = cmp.Or(config.MaxBytes, 32<<20)
+	config.Log = cmp.Or(config.Log, hclog.NewNullLogger())
+	ctx, cancel := context.WithCancel(context.Background())
+	e := &Emitter{to: to, config: config, cancel: cancel, lanes: []*lane{{}}, progress: make(chan struct{})}
+	e.group.Go(func() { e.open(ctx) })
+	return e
+}
+
+// Emit queues an event and never waits. An error means that the event is invalid or has no
+// room, and is counted as dropped. Otherwise done, unless nil, is called exactly once from
+// another goroutine, and must not block. Give the event an ID, so that a retry is harmless.
+func (e *Emitter) Emit(event *events.Event, done func(Position, error)) error {
+	record, err := Record(event)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch {
+	case e.closed:
+		err = ErrClosed
+	case e.stats.Pending >= e.config.MaxEvents || e.bytes+len(record.Value) > e.config.MaxBytes:
+		err = ErrFull
+	}
+	if err != nil {
+		e.stats.Dropped++
+		return err
+	}
+	e.serial++
+	e.stats.Pending++
+	e.bytes += len(record.Value)
+	e.enqueue(entry{record, e.serial, done})
+	return nil
+}
+
+func (e *Emitter) enqueue(item entry) {
+	l := e.lanes[stream.Home(string(item.record.Key), len(e.lanes))]
+	l.queue = append(l.queue, item)
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// open learns the partition count, and deals out what was queued meanwhile.
+func (e *Emitter) open(ctx context.Context) {
+	early, count := e.lanes[0], 0
+	// Nothing can be sent without the count, so even a refusal is tried again.
+	err := stream.Retry(ctx, e.config.Log, "find the partitions of the events topic", func() (err error) {
+		count, err = e.to.Partitions(ctx)
+		if e.attempted(early, err); err != nil {
+			return errors.New(err.Error())
+		}
+		return nil
+	})
+	if err != nil {
+		return
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.lanes = make([]*lane, count)
+	for partition := range e.lanes {
+		l := &lane{wake: make(chan struct{}, 1)}
+		e.lanes[partition] = l
+		e.group.Go(func() { e.send(ctx, partition, l) })
+	}
+	for _, item := range early.queue {
+		e.enqueue(item)
+	}
+}
+
+func (e *Emitter) send(ctx context.Context, partition int, l *lane) {
+	for ctx.Err() == nil {
+		var batch batch
+		e.mu.Lock()
+		for _, item := range l.queue {
+			if !batch.add(item.record) {
+				break
+			}
+		}
+		sent := l.queue[:len(batch.records)]
+		e.mu.Unlock()
+		if len(sent) == 0 {
+			select {
+			case <-l.wake:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		var first int64
+		err := stream.Retry(ctx, e.config.Log, "send events", func() (err error) {
+			first, err = e.to.Append(ctx, partition, batch.records)
+			e.attempted(l, err)
+			return err
+		})
+		if err != nil && ctx.Err() != nil {
+			return
+		} else if err != nil {
+			e.config.Log.Error("events were refused and are dropped", "events", len(sent), "error", err)
+		}
+		e.finish(l, sent, Position{partition, first}, err)
+	}
+}
+
+func (e *Emitter) attempted(l *lane, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	l.failure = err
+	e.announce()
+}
+
+func (e *Emitter) announce() {
+	close(e.progress)
+	e.progress = make(chan struct{})
+}
+
+// finish reports on the head of a lane and removes it.
+func (e *Emitter) finish(l *lane, head []entry, at Position, err error) {
+	size := 0
+	for _, item := range head {
+		if item.done != nil {
+			item.done(at, err)
+		}
+		at.Offset++
+		size += len(item.record.Value)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	clear(l.queue[:len(head)])
+	l.queue, l.failure = l.queue[len(head):], nil
+	e.bytes -= size
+	e.stats.Pending -= len(head)
+	if err == nil {
+		e.stats.Delivered += len(head)
+	} else {
+		e.stats.Dropped += len(head)
+	}
+	e.announce()
+}
+
+// Stats returns the counts so far.
+func (e *Emitter) Stats() Stats {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	stats := e.stats
+	for _, l := range e.lanes {
+		stats.Failure = cmp.Or(stats.Failure, l.failure)
+	}
+	return stats
+}
+
+// Failure is the error that is holding up a session's events, or nil.
+func (e *Emitter) Failure(sessionID string) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.lanes[stream.Home(sessionID, len(e.lanes))].failure
+}
+
+// Flush waits until every event emitted before the call is delivered or dropped.
+func (e *Emitter) Flush(ctx context.Context) error {
+	e.mu.Lock()
+	last := e.serial
+	for slices.ContainsFunc(e.lanes, func(l *lane) bool { return len(l.queue) > 0 && l.queue[0].serial <= last }) {
+		progress := e.progress
+		e.mu.Unlock()
+		select {
+		case <-progress:
+		case <-ctx.Done():
+			stats := e.Stats()
+			return fmt.Errorf("%d events are not delivered: %w", stats.Pending, cmp.Or(stats.Failure, ctx.Err()))
+		}
+		e.mu.Lock()
+	}
+	e.mu.Unlock()
+	return nil
+}
+
+// Close flushes until ctx ends. What is left then is dropped, with ErrClosed.
+func (e *Emitter) Close(ctx context.Context) error {
+	e.mu.Lock()
+	again := e.closed
+	e.closed = true
+	e.mu.Unlock()
+	if again {
+		return nil
+	}
+	err := e.Flush(ctx)
+	e.cancel()
+	e.group.Wait()
+	for partition, l := range e.lanes {
+		e.finish(l, l.queue, Position{Partition: partition}, ErrClosed)
+	}
+	return err
+}

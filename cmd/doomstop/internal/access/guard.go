@@ -1,0 +1,119 @@
+// Package access decides who may use the HTTP API and the console, and which tenants
+// they see. With tokens, every request needs one. Without, the server is for this
+// machine alone, and must also be safe from the web pages that its browser has open.
+package access
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+)
+
+// A Grant is what a request may see: one tenant, or all for an operator. The zero value sees nothing.
+type Grant struct {
+	Tenant   string
+	Operator bool
+}
+
+// Sees reports whether the grant covers a tenant. Only operators see fleet-wide records, which have none.
+func (g Grant) Sees(tenant string) bool { return g.Operator || tenant != "" && tenant == g.Tenant }
+
+type grantKey struct{}
+
+// From returns the grant of a request that came through API or Pages.
+func From(ctx context.Context) Grant {
+	grant, _ := ctx.Value(grantKey{}).(Grant)
+	return grant
+}
+
+// A Guard checks requests. The zero value has no tokens: whoever is on this machine is an operator.
+type Guard struct {
+	grants map[string]Grant // by digest, so that a lookup's timing tells nothing about a token
+}
+
+// Listen binds an address, which must be loopback unless there are tokens.
+func (g *Guard) Listen(address string) (net.Listener, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("--http %s: %w", address, err)
+	}
+	if g.grants == nil && !resolved.IP.IsLoopback() {
+		return nil, fmt.Errorf("--http %s is open to other machines and there are no tokens; make one with `doomstop token` and pass --tokens, or listen on 127.0.0.1", address)
+	}
+	return net.Listen("tcp", resolved.String())
+}
+
+// API guards a handler for programs, which send a bearer token.
+func (g *Guard) API(next http.Handler) http.Handler { return g.guard(next, false) }
+
+// Pages guards a read-only handler for browsers. They ask for a user name, which is
+// ignored, and a password, which is the token. A bearer token works too. API does not take
+// passwords, since a browser would add them to requests that other sites make.
+func (g *Guard) Pages(next http.Handler) http.Handler { return g.guard(next, true) }
+
+func (g *Guard) guard(next http.Handler, pages bool) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		grant, known := g.grants[Digest(presented(r, pages))]
+		switch {
+		case g.grants == nil && !loopbackHost(r.Host):
+			Refuse(w, http.StatusForbidden, "a server without tokens answers only to localhost and loopback addresses; use one, or start it with --tokens")
+			return
+		case g.grants == nil && crossOrigin(r, pages):
+			Refuse(w, http.StatusForbidden, "a server without tokens refuses requests from other origins")
+			return
+		case g.grants == nil:
+			grant = Grant{Operator: true}
+		case !known && pages:
+			w.Header().Set("WWW-Authenticate", `Basic realm="doomstop: the password is your token", charset="UTF-8"`)
+			Refuse(w, http.StatusUnauthorized, "sign in with any user name, and a token from `doomstop token` as the password")
+			return
+		case !known:
+			w.Header().Set("WWW-Authenticate", `Bearer realm="doomstop"`)
+			Refuse(w, http.StatusUnauthorized, "the token is missing or unknown; send one from `doomstop token` as Authorization: Bearer TOKEN")
+			return
+		}
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), grantKey{}, grant)))
+	})
+}
+
+func presented(r *http.Request, pages bool) string {
+	if _, password, ok := r.BasicAuth(); ok && pages {
+		return strings.TrimSpace(password)
+	}
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
+// loopbackHost defeats DNS rebinding, where another site's name is pointed at this machine.
+func loopbackHost(host string) bool {
+	name := (&url.URL{Host: host}).Hostname()
+	address, err := netip.ParseAddr(name)
+	return strings.EqualFold(name, "localhost") || err == nil && address.IsLoopback()
+}
+
+// crossOrigin lets a link from elsewhere open a page, which that site cannot read.
+func crossOrigin(r *http.Request, pages bool) bool {
+	if origin := r.Header.Get("Origin"); origin != "" {
+		return !strings.EqualFold(origin, "http://"+r.Host)
+	}
+	if site := r.Header.Get("Sec-Fetch-Site"); site == "" || site == "none" || site == "same-origin" {
+		return false
+	}
+	return !pages || r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Dest") != "document"
+}
+
+// Refuse answers with a status and {"error": why}.
+func Refuse(w http.ResponseWriter, status int, why string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.MarshalWrite(w, map[string]string{"error": strings.ToValidUTF8(why, "\ufffd")}) // fails only if the caller has gone
+}
