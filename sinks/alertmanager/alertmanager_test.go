@@ -1,0 +1,60 @@
+package alertmanager
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/sinks/notify"
+)
+
+func TestFiringAndResolvedShareLabelsAndNeverLieInTheFuture(t *testing.T) {
+	now := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+	r := Receiver{resend: time.Minute}
+	alert := events.Alert{
+		Incident: "i1", Name: events.AlertBudgetWarning, Severity: events.Warning, Status: events.Firing, Tenant: "acme", KeyID: "k1",
+		Summary: "80% spent", Figures: map[string]events.Number{"spent_usd": "40.5"}, Since: now.Add(time.Second), Time: now.Add(2 * time.Second),
+	}
+	want := postable{
+		Labels: map[string]string{
+			"alertname": "budget_warning", "severity": "warning", "service": "doomstop", "incident": "i1", "tenant": "acme", "key_id": "k1",
+		},
+		Annotations: map[string]string{"summary": "80% spent", "spent_usd": "40.5"},
+		StartsAt:    now, EndsAt: now.Add(5 * time.Minute),
+	}
+	if got := r.convert(&alert, now); !reflect.DeepEqual(got, want) {
+		t.Errorf("firing: got %+v\nwant %+v", got, want)
+	}
+	alert.Status, want.EndsAt = events.Resolved, now
+	if got := r.convert(&alert, now); !reflect.DeepEqual(got, want) {
+		t.Errorf("resolved: got %+v\nwant %+v", got, want)
+	}
+}
+
+func TestRemindersGoToTheAlertsAPIInBatches(t *testing.T) {
+	var sizes []int
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /am/api/v2/alerts", func(_ http.ResponseWriter, r *http.Request) {
+		var posts []postable
+		if err := json.UnmarshalRead(r.Body, &posts); err != nil {
+			t.Error(err)
+		}
+		sizes = append(sizes, len(posts))
+	})
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	for _, path := range []string{"/am", "/am/", "/am/api/v2/alerts"} {
+		sizes = nil
+		base, _ := notify.NewEndpoint(server.URL + path)
+		err := New(base, time.Minute).Remind(t.Context(), slices.Repeat([]*events.Alert{{}}, 250))
+		if err != nil || !slices.Equal(sizes, []int{200, 50}) {
+			t.Errorf("%s: batches %v, %v", path, sizes, err)
+		}
+	}
+}

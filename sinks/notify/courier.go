@@ -1,0 +1,184 @@
+package notify
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+)
+
+// An idle receiver's position follows the commands this often, to keep lag tools quiet.
+const idleCommit = 10 * time.Second
+
+// courier serves one route: it joins the receiver's group and delivers while it is the owner.
+type courier struct {
+	Route
+	journal *Journal
+	cluster *stream.Cluster
+	log     hclog.Logger
+
+	member atomic.Pointer[stream.Member] // of the latest generation
+	cursor atomic.Pointer[cursor]        // nil unless this instance delivers
+
+	delivered, retried, refused prometheus.Counter
+}
+
+// cursor is a receiver's place in the control topic.
+type cursor struct {
+	next int64
+	// Incidents that ended before this offset are left out. It is 0 but for a new receiver.
+	history int64
+}
+
+func (c *courier) wants(at *cursor) func(entry) bool {
+	return func(e entry) bool { return e.ended >= at.history && c.takes(e.tenant.Value(), e.severity.Value()) }
+}
+
+func (c *courier) run(ctx context.Context) {
+	// An instance that is still reading must not take the receiver from one that can deliver.
+	select {
+	case <-c.journal.Loaded():
+	case <-ctx.Done():
+		return
+	}
+	// The membership outlives ctx by a moment, so that the last delivery is committed.
+	joined, leave := context.WithCancel(context.WithoutCancel(ctx))
+	owner := make(chan bool)
+	var membership sync.WaitGroup
+	membership.Go(func() {
+		err := c.cluster.Join(joined, c.group(), c.cluster.Topics.Control, func(member *stream.Member, partitions []int) {
+			c.member.Store(member)
+			select {
+			case owner <- slices.Contains(partitions, 0):
+			case <-joined.Done():
+			}
+		})
+		if joined.Err() == nil {
+			c.retried.Inc()
+			c.log.Error("cannot join the receiver's group, so this instance will not deliver to it", "group", c.group(), "error", err)
+		}
+	})
+	defer membership.Wait()
+	defer leave()
+
+	// A rebalance that leaves the owner as it was interrupts neither a request nor a backoff.
+	for awaitOwnership(ctx, owner, true) {
+		owned, release := context.WithCancel(ctx)
+		var work sync.WaitGroup
+		work.Go(func() { c.serve(owned) })
+		awaitOwnership(ctx, owner, false)
+		release()
+		work.Wait()
+	}
+}
+
+// awaitOwnership waits until owner says want, and is false if ctx ends first.
+func awaitOwnership(ctx context.Context, owner <-chan bool, want bool) bool {
+	for {
+		select {
+		case owns := <-owner:
+			if owns == want {
+				return true
+			}
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (c *courier) group() string { return c.cluster.Topics.ReceiverGroup(c.Name) }
+
+// serve delivers until ctx ends. Whatever Kafka refuses is tried again from the committed position.
+func (c *courier) serve(ctx context.Context) {
+	defer c.cursor.Store(nil)
+	_ = c.retry(ctx, "cannot use Kafka for the receiver", func() error {
+		at, err := c.resume(ctx)
+		if err != nil {
+			return err
+		}
+		return c.follow(ctx, at)
+	})
+}
+
+// resume finds the committed position. A receiver without one starts at the oldest alert that
+// was firing when this process began.
+func (c *courier) resume(ctx context.Context) (cursor, error) {
+	topic := c.cluster.Topics.Control
+	committed, err := c.cluster.Committed(ctx, c.group(), topic)
+	if err != nil {
+		return cursor{}, err
+	}
+	start, end, err := c.cluster.Bounds(ctx, topic, 0)
+	if err != nil {
+		return cursor{}, err
+	}
+	next, known := committed[0]
+	switch {
+	case !known || next < 0:
+		c.log.Info("new receiver: it gets the alerts that are firing, and all later ones")
+	case next > end:
+		c.log.Warn("the topic was recreated; the receiver starts again with the alerts that are firing", "topic", topic)
+	case next < start:
+		c.log.Warn("retention deleted records before the receiver got them", "topic", topic, "from", next, "to", start)
+		fallthrough
+	default:
+		return cursor{next: next}, nil
+	}
+	return cursor{history: c.journal.history}, nil
+}
+
+func (c *courier) follow(ctx context.Context, at cursor) error {
+	forgetful, _ := c.Receiver.(Forgetful)
+	var remindAt time.Time
+	for ctx.Err() == nil {
+		offset, found, grew := c.journal.seek(at.next, c.wants(&at))
+		at.next = offset
+		c.commit(at)
+		idle := idleCommit
+		if forgetful != nil {
+			if time.Now().After(remindAt) {
+				remindAt = time.Now().Add(forgetful.RemindEvery())
+				c.remind(ctx, forgetful)
+			}
+			idle = min(idle, time.Until(remindAt))
+		}
+		if found {
+			if err := c.deliver(ctx, offset); err != nil {
+				return err
+			}
+			at.next++
+			continue
+		}
+		select {
+		case <-grew:
+		case <-time.After(idle):
+		case <-ctx.Done():
+		}
+	}
+	c.commit(at)
+	return ctx.Err()
+}
+
+// commit may fail during a rebalance. The next one makes up for it, or an alert is sent twice.
+func (c *courier) commit(at cursor) {
+	c.cursor.Store(&at)
+	if err := c.member.Load().Commit(map[int]int64{0: at.next}); err != nil {
+		c.log.Debug("position not committed", "error", err)
+	}
+}
+
+// remind makes one attempt: the next reminder is its retry.
+func (c *courier) remind(ctx context.Context, receiver Forgetful) {
+	firing := slices.DeleteFunc(c.journal.Firing(), func(a *events.Alert) bool { return !c.takes(a.Tenant, a.Severity) })
+	if err := receiver.Remind(ctx, firing); err != nil && ctx.Err() == nil {
+		c.retried.Inc()
+		c.log.Warn("cannot send the firing alerts again", "error", err)
+	}
+}

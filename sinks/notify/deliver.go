@@ -1,0 +1,66 @@
+package notify
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+)
+
+// deliver returns nil once the alert at offset has been accepted, or is in the dead-letter topic.
+func (c *courier) deliver(ctx context.Context, offset int64) error {
+	return c.cluster.Read(ctx, c.cluster.Topics.Control, 0, offset, offset+1, func(record *stream.Record) error {
+		control, err := events.DecodeControl(record.Value)
+		// The route is checked again in case the topic was recreated, and the offset is another record's.
+		if err != nil || control.Alert == nil || !c.takes(control.Alert.Tenant, control.Alert.Severity) {
+			return nil
+		}
+		err = c.retry(ctx, "cannot deliver an alert", func() error { return c.Receiver.Deliver(ctx, control.Alert) })
+		if err == nil {
+			c.delivered.Inc()
+			return nil
+		}
+		if ctx.Err() != nil {
+			return err
+		}
+		c.refused.Inc()
+		c.log.Error("the receiver refused an alert, which goes to the dead-letter topic", "alert", control.Alert.ID, "error", err)
+		return c.bury(ctx, record, err)
+	})
+}
+
+func (c *courier) bury(ctx context.Context, record *stream.Record, refusal error) error {
+	return c.cluster.Publish(ctx, c.cluster.Topics.Dead, 0, []stream.Record{{Value: record.Value, Headers: []stream.Header{{Key: "reason", Value: []byte("receiver " + c.Name + " refused it: " + refusal.Error())}}}})
+}
+
+// retry calls op until it succeeds, is refused for good, or ctx ends.
+func (c *courier) retry(ctx context.Context, failure string, op func() error) error {
+	pauses := &obedient{BackOff: backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(250*time.Millisecond), backoff.WithMaxInterval(30*time.Second), backoff.WithMaxElapsedTime(0))}
+	return backoff.RetryNotify(func() error {
+		err := op()
+		pauses.asked = 0
+		if answer := (*StatusError)(nil); errors.As(err, &answer) {
+			if answer.Permanent() {
+				return backoff.Permanent(err)
+			}
+			pauses.asked = answer.RetryAfter
+		}
+		return err
+	}, backoff.WithContext(pauses, ctx), func(err error, pause time.Duration) {
+		c.retried.Inc()
+		c.log.Warn(failure, "error", err, "retry_in", pause.Round(time.Millisecond))
+	})
+}
+
+// obedient pauses for at least as long as the receiver asked.
+type obedient struct {
+	backoff.BackOff
+	asked time.Duration
+}
+
+func (o *obedient) NextBackOff() time.Duration { return max(o.BackOff.NextBackOff(), o.asked) }

@@ -1,0 +1,187 @@
+package notify
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"time"
+	"unique"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+)
+
+// never is the end of an incident that is still open.
+const never = math.MaxInt64
+
+// Journal knows where each alert first stands in the control topic, and which are still
+// firing. All receivers share it, so that a process reads the commands in between only once.
+// Kafka is the queue: of an alert that has ended, only its place is held in memory.
+type Journal struct {
+	cluster *stream.Cluster
+	log     hclog.Logger
+	seed    maphash.Seed
+	loaded  chan struct{}
+
+	mu      sync.Mutex
+	entries []entry // by offset
+	seen    map[uint64]struct{}
+	open    map[string]incident
+	history int64 // the topic's end when Run began
+	next    int64
+	grew    chan struct{} // closed and replaced with each new entry
+}
+
+type entry struct {
+	offset           int64
+	ended            int64 // the offset of the incident's resolved record, or never
+	id               uint64
+	tenant, severity unique.Handle[string]
+}
+
+type incident struct {
+	offset int64
+	alert  *events.Alert
+}
+
+// NewJournal returns an empty journal, which Run fills.
+func NewJournal(cluster *stream.Cluster, log hclog.Logger) *Journal {
+	return &Journal{
+		cluster: cluster, log: log, seed: maphash.MakeSeed(),
+		loaded: make(chan struct{}), grew: make(chan struct{}),
+		seen: map[uint64]struct{}{}, open: map[string]incident{},
+	}
+}
+
+// Run reads the control topic from its start, and follows it until ctx ends.
+func (j *Journal) Run(ctx context.Context) error {
+	topic := j.cluster.Topics.Control
+	var start int64
+	err := stream.Retry(ctx, j.log, "find the end of "+topic, func() (err error) {
+		start, j.history, err = j.cluster.Bounds(ctx, topic, 0)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("read the alerts in %s: %w", topic, err)
+	}
+	markLoaded := sync.OnceFunc(func() { close(j.loaded) })
+	pruned := time.Now()
+	return j.cluster.Follow(ctx, topic, 0, start, func(batch *stream.Batch) error {
+		j.add(batch)
+		if batch.Next >= j.history {
+			markLoaded()
+		}
+		if time.Since(pruned) > time.Hour {
+			pruned = time.Now()
+			if start, _, err := j.cluster.Bounds(ctx, topic, 0); err == nil {
+				j.forgetBefore(start)
+			}
+		}
+		return nil
+	})
+}
+
+// Loaded is closed once the journal holds all that the topic had when Run began.
+func (j *Journal) Loaded() <-chan struct{} { return j.loaded }
+
+// Firing returns the alerts that have not resolved, oldest first. Callers must not change them.
+func (j *Journal) Firing() []*events.Alert {
+	j.mu.Lock()
+	open := slices.Collect(maps.Values(j.open))
+	j.mu.Unlock()
+	slices.SortFunc(open, func(a, b incident) int { return cmp.Compare(a.offset, b.offset) })
+	alerts := make([]*events.Alert, len(open))
+	for i := range open {
+		alerts[i] = open[i].alert
+	}
+	return alerts
+}
+
+func (j *Journal) add(batch *stream.Batch) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for i := range batch.Records {
+		record := &batch.Records[i]
+		if !bytes.Contains(record.Value, []byte(`"`+events.KindAlert+`"`)) {
+			continue // most records are commands, and not worth decoding
+		}
+		if control, err := events.DecodeControl(record.Value); err != nil {
+			j.log.Warn("skipping a control record", "offset", record.Offset, "error", err)
+		} else if control.Alert != nil {
+			j.addAlert(record.Offset, control.Alert)
+		}
+	}
+	j.next = batch.Next
+}
+
+func (j *Journal) addAlert(offset int64, alert *events.Alert) {
+	id := maphash.String(j.seed, alert.ID)
+	if _, repeat := j.seen[id]; repeat {
+		return
+	}
+	j.seen[id] = struct{}{}
+	added := entry{offset, never, id, unique.Make(alert.Tenant), unique.Make(alert.Severity)}
+	if alert.Status == events.Firing {
+		j.open[alert.Incident] = incident{offset, alert}
+	} else {
+		added.ended = offset
+		if began, ok := j.open[alert.Incident]; ok {
+			if rest := j.from(began.offset); len(rest) > 0 && rest[0].offset == began.offset {
+				rest[0].ended = offset
+			}
+			delete(j.open, alert.Incident)
+		}
+	}
+	j.entries = append(j.entries, added)
+	close(j.grew)
+	j.grew = make(chan struct{})
+}
+
+// from returns the entries at or after offset. The caller holds mu.
+func (j *Journal) from(offset int64) []entry {
+	i, _ := slices.BinarySearchFunc(j.entries, offset, func(e entry, offset int64) int { return cmp.Compare(e.offset, offset) })
+	return j.entries[i:]
+}
+
+// forgetBefore drops the entries whose records retention has deleted.
+func (j *Journal) forgetBefore(start int64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	kept := j.from(start)
+	for _, gone := range j.entries[:len(j.entries)-len(kept)] {
+		delete(j.seen, gone.id)
+	}
+	j.entries = kept
+}
+
+// seek finds the first wanted entry at or after from. If there is none, offset is as far as
+// the journal has read, and grew is closed when it is worth asking again.
+func (j *Journal) seek(from int64, wanted func(entry) bool) (offset int64, found bool, grew <-chan struct{}) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	rest := j.from(from)
+	if i := slices.IndexFunc(rest, wanted); i >= 0 {
+		return rest[i].offset, true, nil
+	}
+	return max(from, j.next), false, j.grew
+}
+
+// count is the number of wanted entries at or after from.
+func (j *Journal) count(from int64, wanted func(entry) bool) (n int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, e := range j.from(from) {
+		if wanted(e) {
+			n++
+		}
+	}
+	return n
+}
