@@ -1,0 +1,58 @@
+// Package yamlfile reads the configuration files that may hold secrets.
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/doomstop/doomstop/events"
+)
+
+// Read decodes a file of one document into v, and refuses unknown keys. An error gives the
+// line and never quotes it.
+func Read(path string, v any, options ...yaml.DecodeOption) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	decoder := yaml.NewDecoder(bytes.NewReader(text), append(options, yaml.Strict())...)
+	var second any
+	if err = decoder.Decode(v); err == nil {
+		err = decoder.Decode(&second)
+	}
+	var mistake yaml.Error
+	switch {
+	case second != nil:
+		return fmt.Errorf("%s: there is a second YAML document, after ---; merge the two", path)
+	case errors.As(err, &mistake) && mistake.GetToken() != nil:
+		return fmt.Errorf("%s:%d: %s", path, mistake.GetToken().Position.Line, events.Printable(mistake.GetMessage()))
+	case err != nil && !errors.Is(err, io.EOF):
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// Name is an identifier as it was typed. A plain string would read the tenant 007 as 7.
+type Name string
+
+// UnmarshalYAML takes any scalar.
+func (n *Name) UnmarshalYAML(node ast.Node) error {
+	switch node.(type) {
+	case *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode:
+		*n = Name(node.GetToken().Value)
+		return nil
+	}
+	return yaml.NodeToValue(node, (*string)(n))
+}
