@@ -1,0 +1,65 @@
+# Alerts about doomstop itself. Its alerts about agents go straight to its receivers.
+# docs/operations.md says what to do about each. The scrape job must be named doomstop.
+groups:
+  - name: doomstop
+    rules:
+      - alert: DoomstopDown
+        expr: absent(up{job="doomstop"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No doomstop processor is up, so no loop is being stopped.
+
+      - alert: DoomstopInstanceDown
+        expr: up{job="doomstop"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is down."
+
+      - alert: DoomstopLagging
+        expr: sum by (fold) (doomstop_lag_records) > 10000
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.fold }} fold is {{ $value | humanize }} records behind, so stops come late."
+
+      - alert: DoomstopCommandsSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(doomstop_event_to_command_seconds_bucket[5m]))) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of commands take longer than the 250 ms that clients wait for them.
+
+      - alert: DoomstopCheckpointsFailing
+        expr: sum by (fold) (increase(doomstop_checkpoints_total{result="failed"}[5m])) > 5
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Checkpoints of the {{ $labels.fold }} fold keep failing."
+
+      - alert: DoomstopRestoringOften
+        expr: sum by (fold) (increase(doomstop_restore_seconds_count[5m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Partitions of the {{ $labels.fold }} fold have kept moving or restoring for half an hour."
+
+      - alert: DoomstopDeadLetters
+        expr: sum(increase(doomstop_dead_letters_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Some events were unreadable, so their calls and cost were not counted.
+
+      - alert: DoomstopReceiverStuck
+        expr: max by (receiver) (doomstop_receiver_pending_alerts) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Alerts for the receiver {{ $labels.receiver }} have been queued for ten minutes."
+
+      - alert: DoomstopReceiverRefusing
+        expr: sum by (receiver) (increase(doomstop_receiver_failures_total{result="refused"}[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The receiver {{ $labels.receiver }} refused alerts, which are in the dead-letter topic."
