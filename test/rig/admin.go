@@ -1,0 +1,95 @@
+package rig
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	kafkago "github.com/segmentio/kafka-go"
+
+	"github.com/doomstop/doomstop/events/stream"
+)
+
+func (r *Rig) allowRoles() {
+	r.t.Helper()
+	var plan struct {
+		Roles []stream.Role `json:"roles"`
+	}
+	Must(r.t, json.Unmarshal([]byte(r.Run("topics", "plan", "--format", "json")), &plan))
+	for _, role := range plan.Roles {
+		r.Allow("User:"+role.Name, role.ACLs)
+	}
+}
+
+// Allow gives a principal ACLs on a secure broker.
+func (r *Rig) Allow(principal string, acls []stream.ACL) {
+	r.t.Helper()
+	var entries []kafkago.ACLEntry
+	for _, acl := range acls {
+		entry := kafkago.ACLEntry{
+			Principal: principal, Host: "*", PermissionType: kafkago.ACLPermissionTypeAllow, ResourcePatternType: kafkago.PatternTypeLiteral,
+		}
+		Must(r.t, entry.ResourceType.UnmarshalText([]byte(acl.Resource)))
+		if acl.Prefixed {
+			entry.ResourcePatternType = kafkago.PatternTypePrefixed
+		}
+		for _, operation := range acl.Operations {
+			Must(r.t, entry.Operation.UnmarshalText([]byte(operation)))
+			for _, entry.ResourceName = range acl.Names {
+				entries = append(entries, entry)
+			}
+		}
+	}
+	response, err := r.Admin.CreateACLs(Context(r.t), &kafkago.CreateACLsRequest{ACLs: entries})
+	Must(r.t, err)
+	Must(r.t, errors.Join(response.Errors...))
+	// The broker applies ACLs in order, a moment after the controller has stored them.
+	last := entries[len(entries)-1]
+	Eventually(r.t, "the broker to learn the ACLs", func() bool {
+		known, err := r.Admin.DescribeACLs(Context(r.t), &kafkago.DescribeACLsRequest{Filter: kafkago.ACLFilter{
+			ResourceTypeFilter: last.ResourceType, ResourceNameFilter: last.ResourceName, ResourcePatternTypeFilter: last.ResourcePatternType,
+			PrincipalFilter: principal, HostFilter: "*", Operation: last.Operation, PermissionType: last.PermissionType,
+		}})
+		return err == nil && len(known.Resources) > 0
+	})
+}
+
+// CreateTopic creates a topic with one replica and the given settings.
+func (r *Rig) CreateTopic(topic string, partitions int, settings map[string]string) {
+	r.t.Helper()
+	config := kafkago.TopicConfig{Topic: topic, NumPartitions: partitions, ReplicationFactor: 1}
+	for name, value := range settings {
+		config.ConfigEntries = append(config.ConfigEntries, kafkago.ConfigEntry{ConfigName: name, ConfigValue: value})
+	}
+	response, err := r.Admin.CreateTopics(Context(r.t), &kafkago.CreateTopicsRequest{Topics: []kafkago.TopicConfig{config}})
+	Must(r.t, err)
+	r.awaitPartitions(response.Errors, topic, partitions)
+}
+
+// DeleteTopic deletes a topic.
+func (r *Rig) DeleteTopic(topic string) {
+	r.t.Helper()
+	response, err := r.Admin.DeleteTopics(Context(r.t), &kafkago.DeleteTopicsRequest{Topics: []string{topic}})
+	Must(r.t, err)
+	r.awaitPartitions(response.Errors, topic, 0)
+}
+
+// GrowTopic raises a topic's partition count.
+func (r *Rig) GrowTopic(topic string, partitions int) {
+	r.t.Helper()
+	response, err := r.Admin.CreatePartitions(Context(r.t), &kafkago.CreatePartitionsRequest{
+		Topics: []kafkago.TopicPartitionsConfig{{Name: topic, Count: int32(partitions)}},
+	})
+	Must(r.t, err)
+	r.awaitPartitions(response.Errors, topic, partitions)
+}
+
+func (r *Rig) awaitPartitions(failures map[string]error, topic string, want int) {
+	r.t.Helper()
+	Must(r.t, errors.Join(slices.Collect(maps.Values(failures))...))
+	Eventually(r.t, "the broker to learn of the change to "+topic, func() bool {
+		n, err := r.Cluster.Partitions(Context(r.t), topic)
+		return n == want && (err == nil || errors.Is(err, stream.ErrNoTopic))
+	})
+}

@@ -1,0 +1,79 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/doomstop/doomstop/events/embedded"
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/test/kafka"
+)
+
+// Broker is a Kafka cluster that many Rigs can share, each under its own topic prefix.
+type Broker struct {
+	Addrs  []string
+	Apache *kafka.Cluster // nil for the embedded broker
+	Close  func()
+}
+
+// Secure reports whether clients need TLS, SCRAM and ACLs.
+func (b *Broker) Secure() bool { return b.Apache != nil && b.Apache.CAFile != "" }
+
+func (b *Broker) adminAddrs() []string {
+	if b.Apache != nil {
+		return b.Apache.AdminAddrs
+	}
+	return b.Addrs
+}
+
+// Password returns the password of the user who is named after a role.
+func Password(role string) string { return role + "-secret" }
+
+// StartBroker starts the kind of broker that DOOMSTOP_TEST_BROKER names: embedded (the default),
+// apache or apache-secure. It is meant for TestMain.
+func StartBroker() (*Broker, error) {
+	switch kind := os.Getenv("DOOMSTOP_TEST_BROKER"); kind {
+	case "", "embedded":
+		return startEmbedded()
+	case "apache":
+		return StartApache(kafka.Options{})
+	case "apache-secure":
+		users := map[string]string{}
+		for _, role := range stream.Names("").Roles() {
+			users[role.Name] = Password(role.Name)
+		}
+		return StartApache(kafka.Options{Users: users})
+	default:
+		return nil, fmt.Errorf("DOOMSTOP_TEST_BROKER is %q; use embedded, apache or apache-secure", kind)
+	}
+}
+
+// StartApache starts Apache Kafka.
+func StartApache(options kafka.Options) (*Broker, error) {
+	cluster, err := kafka.Start(context.Background(), options)
+	if err != nil {
+		return nil, err
+	}
+	return &Broker{Addrs: cluster.Addrs, Apache: cluster, Close: cluster.Close}, nil
+}
+
+func startEmbedded() (*Broker, error) {
+	broker, err := embedded.Start(embedded.Config{})
+	if err != nil {
+		return nil, err
+	}
+	return &Broker{Addrs: []string{broker.Addr()}, Close: broker.Close}, nil
+}
+
+// Main is the body of a TestMain whose tests share one StartBroker.
+func Main(m *testing.M, broker **Broker) {
+	var err error
+	if *broker, err = StartBroker(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer (*broker).Close()
+	m.Run()
+}

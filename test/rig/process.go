@@ -1,0 +1,203 @@
+package rig
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/doomstop/doomstop/test/child"
+)
+
+// build compiles the binary once per test process. Each test package keeps its own in the user's
+// cache directory, so an unchanged one is not linked again and nothing needs cleaning up.
+var build = sync.OnceValues(func() (string, error) {
+	here, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
+	if err != nil {
+		return "", fmt.Errorf("find the module: %w", err)
+	}
+	module := strings.TrimSpace(string(root))
+	// go test caches a result until a file that the test looked at changes.
+	_ = filepath.WalkDir(module, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && path != module && strings.HasPrefix(entry.Name(), ".") && entry.IsDir() {
+			return filepath.SkipDir
+		}
+		_, _ = os.Stat(path)
+		return nil
+	})
+	binary := filepath.Join(cache, "doomstop", fmt.Sprintf("bin-%.6x", sha256.Sum256([]byte(here))), "doomstop")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./cmd/doomstop")
+	cmd.Dir = module
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build doomstop: %w\n%s", err, output)
+	}
+	return binary, nil
+})
+
+// Binary returns the path of the doomstop binary.
+func Binary(t testing.TB) string {
+	t.Helper()
+	binary, err := build()
+	Must(t, err)
+	return binary
+}
+
+// Process is a doomstop process.
+type Process struct {
+	*child.Process
+	t              testing.TB
+	args           []string
+	stdout, stderr output
+}
+
+type output struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}
+
+// Start starts doomstop with no DOOMSTOP_ variables but those in env. The process is killed when
+// the test ends, and its log is shown if the test failed.
+func Start(t testing.TB, env []string, args ...string) *Process {
+	t.Helper()
+	p := &Process{t: t, args: args}
+	cmd := exec.Command(Binary(t), args...)
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "DOOMSTOP_") }), env...)
+	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
+	var err error
+	p.Process, err = child.Start(cmd)
+	Must(t, err)
+	t.Cleanup(func() {
+		p.Kill()
+		if log := p.Stderr(); t.Failed() && log != "" {
+			t.Logf("%s:\n%s", p, log[max(0, len(log)-6000):])
+		}
+	})
+	return p
+}
+
+func (p *Process) String() string { return "doomstop " + strings.Join(p.args, " ") }
+
+// Stdout returns the results so far.
+func (p *Process) Stdout() string { return p.stdout.String() }
+
+// Stderr returns the log so far.
+func (p *Process) Stderr() string { return p.stderr.String() }
+
+// Wait returns the exit status once the process has ended.
+func (p *Process) Wait() int {
+	p.t.Helper()
+	select {
+	case <-p.Done():
+	case <-Context(p.t).Done():
+		p.t.Fatalf("%s did not end", p)
+	}
+	return p.ExitCode()
+}
+
+// Succeeds waits for exit status 0, and returns the results.
+func (p *Process) Succeeds() string {
+	p.t.Helper()
+	if status := p.Wait(); status != 0 {
+		p.t.Fatalf("%s: exit status %d", p, status)
+	}
+	return p.Stdout()
+}
+
+// Fails waits for an exit status above 0, with each phrase in the log.
+func (p *Process) Fails(phrases ...string) {
+	p.t.Helper()
+	if status := p.Wait(); status <= 0 {
+		p.t.Fatalf("%s: exit status %d, want a failure", p, status)
+	}
+	for _, phrase := range phrases {
+		if !strings.Contains(p.Stderr(), phrase) {
+			p.t.Fatalf("%s did not say %q", p, phrase)
+		}
+	}
+}
+
+// Stop sends SIGTERM and expects a clean exit.
+func (p *Process) Stop() {
+	p.t.Helper()
+	p.Signal(syscall.SIGTERM)
+	p.Succeeds()
+}
+
+// AwaitLog waits until the log has phrase.
+func (p *Process) AwaitLog(phrase string) {
+	p.t.Helper()
+	Eventually(p.t, fmt.Sprintf("%s to say %q", p, phrase), func() bool {
+		running := p.Running()
+		said := strings.Contains(p.Stderr(), phrase)
+		if !running && !said {
+			p.t.Fatalf("%s ended without saying %q", p, phrase)
+		}
+		return said
+	})
+}
+
+// Env returns the variables that point a command at this Rig, as the user of a role.
+func (r *Rig) Env(role string) []string {
+	env := []string{"DOOMSTOP_BROKERS=" + strings.Join(r.Broker.Addrs, ","), "DOOMSTOP_TOPIC_PREFIX=" + r.Prefix}
+	if r.Broker.Secure() {
+		env = append(env, "DOOMSTOP_TLS_CA="+r.Broker.Apache.CAFile, "DOOMSTOP_SASL_USER="+role, "DOOMSTOP_SASL_PASSWORD="+Password(role))
+	}
+	return env
+}
+
+// Start starts a doomstop command against this Rig, in the least role that is meant to run it.
+func (r *Rig) Start(args ...string) *Process {
+	r.t.Helper()
+	role := "operator"
+	switch command := args[0]; {
+	case command == "run":
+		role = "processor"
+	case command == "gateway":
+		role = "gateway"
+	case command == "emit", command == "tail":
+		role = "runtime"
+	case command == "replay", slices.Index(args, "show") == 1:
+		role = "auditor"
+	}
+	return Start(r.t, r.Env(role), args...)
+}
+
+// Run runs a doomstop command against this Rig, expects success and returns its results.
+func (r *Rig) Run(args ...string) string {
+	r.t.Helper()
+	return r.Start(args...).Succeeds()
+}
+
+// Processor starts `doomstop run` on dataDir, serving HTTP on a free port.
+func (r *Rig) Processor(dataDir string, args ...string) *Process {
+	r.t.Helper()
+	return r.Start(append([]string{"run", "--data-dir", dataDir, "--http", "127.0.0.1:0"}, args...)...)
+}
