@@ -1,0 +1,121 @@
+package session
+
+import "github.com/doomstop/doomstop/state/codec"
+
+// formatVersion covers the walks below, the hash functions whose values they store, and Key.
+const formatVersion = 1
+
+// AppendBinary appends the stored form of the state.
+func (s *State) AppendBinary(dst []byte) ([]byte, error) {
+	c := codec.Writer(dst)
+	s.walk(c)
+	return c.Written(), nil
+}
+
+// UnmarshalBinary replaces the state with a stored one.
+func (s *State) UnmarshalBinary(data []byte) error {
+	*s = State{}
+	c := codec.Reader(data)
+	s.walk(c)
+	return c.End()
+}
+
+func (s *State) walk(c *codec.Codec) {
+	c.Version("a session's state", formatVersion)
+	c.Ints(&s.expires, &s.folded, &s.steps, &s.toolCalls, &s.day)
+	for _, m := range [...]*meter{&s.cost, &s.tokens} {
+		c.Ints(&m.total, &m.base, &m.last, &m.prior)
+	}
+	codec.String(c, &s.keyID)
+	codec.Int(c, &s.granted)
+	codec.Int(c, &s.capWarnings)
+	c.Bools(&s.estimated, &s.reportsResults)
+	c.Hashes(&s.ids)
+	c.Hashes(&s.subAgents)
+	c.Hashes(&s.settled)
+	for i := range codec.List(c, &s.answers) {
+		a := &s.answers[i]
+		c.Hash(&a.id)
+		a.walk(c)
+		c.Ints(&a.at)
+		codec.String(c, &a.policy)
+	}
+	for i := range codec.List(c, &s.responses) {
+		r := &s.responses[i]
+		c.Hash(&r.id)
+		c.Ints(&r.cost, &r.byok, &r.tokens)
+	}
+	for i := range codec.List(c, &s.pending) {
+		p := &s.pending[i]
+		c.Hash(&p.id)
+		c.Hash(&p.agent)
+		c.Hash(&p.call)
+		codec.String(c, &p.tool)
+		c.Ints(&p.step)
+		c.Bools(&p.uncounted)
+	}
+	for i := range codec.List(c, &s.reports) {
+		c.Hash(&s.reports[i].hash)
+		c.Ints(&s.reports[i].at)
+	}
+	walkLatch(c, &s.stop)
+	for i := range codec.List(c, &s.agents) {
+		s.agents[i].walk(c)
+	}
+}
+
+func (a *agent) walk(c *codec.Codec) {
+	codec.String(c, &a.id)
+	c.Ints(&a.ordinal, &a.turnSteps, &a.usageSteps, &a.stepsAfterStop, &a.progressed, &a.stalled, &a.unanswered,
+		&a.observed[enforced], &a.observed[shadow], &a.stallBlocked[enforced], &a.stallBlocked[shadow])
+	codec.Int(c, &a.capWarnings)
+	walkLatch(c, &a.stop)
+	c.Hashes(&a.outcomes)
+	for i := range codec.List(c, &a.recent) {
+		s := &a.recent[i]
+		c.Hash(&s.label)
+		c.Bools(&s.hasUsage, &s.hasCall, &s.stalling, &s.observed, &s.shadowObserved, &s.final, &s.toldToStop)
+	}
+	for i := range codec.List(c, &a.calls) {
+		a.calls[i].walk(c)
+	}
+	for i := range codec.List(c, &a.errors) {
+		e := &a.errors[i]
+		c.Hash(&e.tool)
+		c.Hash(&e.hash)
+		c.Ints(&e.steps, &e.step, &e.blocked[enforced], &e.blocked[shadow], &e.blockedAt, &e.retryStep)
+	}
+}
+
+func (k *call) walk(c *codec.Codec) {
+	c.Hash(&k.hash)
+	c.Hash(&k.tool)
+	c.Ints(&k.step, &k.at, &k.streak, &k.since, &k.failing)
+	troubled := k.errorHash|k.loose|k.respelled != 0 || k.errors|k.errorStep|k.blockedAt|k.respelledStep != 0 || k.blocked != marks{}
+	if c.Bools(&k.succeeded, &k.waiting, &k.unjudged, &k.retrying, &troubled); troubled {
+		c.Hash(&k.errorHash)
+		c.Hash(&k.loose)
+		c.Hash(&k.respelled)
+		c.Ints(&k.errors, &k.errorStep, &k.blocked[enforced], &k.blocked[shadow], &k.blockedAt, &k.respelledStep)
+	}
+}
+
+func walkLatch(c *codec.Codec, l **latch) {
+	if codec.Optional(c, l) {
+		(*l).walk(c)
+		codec.String(c, &(*l).tool)
+		c.Ints(&(*l).at)
+	}
+}
+
+func (v *verdict) walk(c *codec.Codec) {
+	codec.Int(c, &v.action)
+	c.Require(v.action <= resume)
+	codec.String(c, &v.scope)
+	codec.String(c, &v.reason)
+	codec.String(c, &v.rule)
+	c.Ints(&v.limit, &v.total, &v.until)
+	c.Bools(&v.shadow, &v.final, &v.again)
+	codec.String(c, &v.by)
+	codec.String(c, &v.why)
+}

@@ -1,0 +1,218 @@
+// Package session owns the session fold: (policy, state, event) → (state, commands).
+// It has no clock, I/O or randomness, so the live processor and replay cannot disagree.
+package session
+
+import (
+	"math/bits"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+)
+
+// Every table forgets its oldest entry when full. A forgotten call or outcome looks new,
+// so forgetting can hide a loop but cannot invent one.
+const (
+	keepIDs       = 64
+	keepResponses = 64
+	keepPending   = 128
+	keepSettled   = 8
+	keepReports   = 8
+	keepAgents    = 64
+
+	// For each agent.
+	keepSteps    = 16
+	keepCalls    = 32
+	keepOutcomes = 128
+	keepErrors   = 16
+
+	// MaxStateBytes bounds an encoded State, and MaxSingleAgentBytes one with no sub-agents.
+	MaxStateBytes       = 512 << 10
+	MaxSingleAgentBytes = 96 << 10
+)
+
+// State is all that the fold remembers of one session. The zero value is a new session.
+type State struct {
+	expires int64 // fixed when the session is touched, so that a later policy cannot revive it
+	keyID   string
+
+	folded  int64 // events, not counting repeats
+	ids     []uint64
+	answers []answer // to those of ids that were awaited
+
+	steps, toolCalls int64
+	cost, tokens     meter
+	granted          events.Money
+	day              int64 // of the latest event
+	estimated        bool
+	responses        []response
+	subAgents        []uint64
+
+	reportsResults bool
+	pending        []pending
+	settled        []uint64 // call ids whose result has come
+	reports        []report
+
+	capWarnings capSet // given in this turn
+	stop        *latch
+	agents      []agent // least recently active first
+}
+
+// meter is a running total, and what projects it one step ahead.
+type meter struct {
+	total       int64
+	base        int64 // the total when the cap's window began
+	last, prior int64 // the two latest steps
+}
+
+// agent is the root of a session, whose id is "", or a sub-agent.
+type agent struct {
+	id      string
+	ordinal int64  // of the latest step; ordinals never start again
+	recent  []step // the latest steps, ending at ordinal
+
+	turnSteps, usageSteps int64
+	capWarnings           capSet
+	stepsAfterStop        int64
+	stop                  *latch
+
+	observed     marks // in this turn
+	progressed   int64 // the step of the latest progress
+	stalled      int64 // tool steps since then
+	unanswered   int64 // tool steps since any result
+	stallBlocked marks
+	calls        []call
+	outcomes     []uint64
+	errors       []toolError
+}
+
+// step is one model response, and what has been done about it.
+type step struct {
+	label                    uint64
+	hasUsage, hasCall        bool
+	stalling                 bool
+	observed, shadowObserved bool
+	final, toldToStop        bool
+}
+
+// marks holds the step at which a rung was first reached, or 0, in each lane.
+type marks [lanes]int64
+
+func (m *marks) set(l lane, step int64) {
+	if m[l] == 0 {
+		m[l] = step
+	}
+}
+
+func (m *marks) before(l lane, step int64) bool { return m[l] != 0 && m[l] < step }
+
+// push adds to a table of at most limit entries.
+func push[T any](table []T, entry T, limit int) []T {
+	if len(table) >= limit {
+		table = slices.Delete(table, 0, len(table)-limit+1)
+	}
+	return append(table, entry)
+}
+
+// touch moves an entry to the end of its table, where it is forgotten last.
+func touch[T any](table []T, i int) *T {
+	if last := len(table) - 1; i != last {
+		entry := table[i]
+		copy(table[i:], table[i+1:])
+		table[last] = entry
+	}
+	return &table[len(table)-1]
+}
+
+func mix(a, b uint64) uint64 { return (bits.RotateLeft64(a, 29) ^ b) * 0x9e3779b97f4a7c15 }
+
+func (s *State) findAgent(id string) int {
+	for i := len(s.agents) - 1; i >= 0; i-- {
+		if s.agents[i].id == id {
+			return i
+		}
+	}
+	return -1
+}
+
+// activate returns the agent, which stays valid until the next call.
+func (s *State) activate(id string) *agent {
+	if i := s.findAgent(id); i >= 0 {
+		return touch(s.agents, i)
+	}
+	if len(s.agents) == keepAgents {
+		i := slices.IndexFunc(s.agents, func(a agent) bool { return a.id != "" && a.stop == nil })
+		if i < 0 {
+			i = slices.IndexFunc(s.agents, func(a agent) bool { return a.id != "" })
+		}
+		s.agents = slices.Delete(s.agents, i, i+1)
+	}
+	s.agents = append(s.agents, agent{id: id})
+	return &s.agents[len(s.agents)-1]
+}
+
+// Expired reports whether the next event would find the session forgotten.
+func (s *State) Expired(clock int64) bool { return s.expires != 0 && clock >= s.expires }
+
+// Key is where a session is stored. Tenants with equal session ids share nothing.
+func Key(dst []byte, tenant, sessionID string) []byte {
+	return append(append(append(dst, tenant...), keySeparator...), sessionID...)
+}
+
+// keySeparator is not valid UTF-8, so no identifier holds it.
+const keySeparator = "\xff"
+
+// SplitKey undoes Key.
+func SplitKey(key string) (tenant, sessionID string) {
+	tenant, sessionID, _ = strings.Cut(key, keySeparator)
+	return tenant, sessionID
+}
+
+// Summary is a session as people and reports see it.
+type Summary struct {
+	KeyID     string       `json:"key_id,omitzero"`
+	Steps     int64        `json:"steps"`
+	ToolCalls int64        `json:"tool_calls"`
+	Tokens    int64        `json:"tokens"`
+	Cost      events.Money `json:"cost_usd"`
+	Estimated bool         `json:"estimated,omitzero"` // some of the cost is at the fallback price
+	Granted   events.Money `json:"granted_usd,omitzero"`
+	Stopped   bool         `json:"stopped"`
+	Stops     []Stop       `json:"stops,omitempty"`
+}
+
+// Stop is a stop in force, on the session or on one of its sub-agents.
+type Stop struct {
+	Scope   events.Scope  `json:"scope"`
+	AgentID string        `json:"agent_id,omitzero"`
+	Reason  events.Reason `json:"reason"`
+	Rule    string        `json:"rule,omitzero"`
+	Tool    string        `json:"tool,omitzero"`
+	By      string        `json:"by,omitzero"`
+	Why     string        `json:"why,omitzero"`
+	Time    time.Time     `json:"time,omitzero"`
+}
+
+// Summary returns the session's totals and its stops in force.
+func (s *State) Summary() Summary {
+	sum := Summary{KeyID: s.keyID, Steps: s.steps, ToolCalls: s.toolCalls, Tokens: s.tokens.total,
+		Cost: events.Money(s.cost.total), Estimated: s.estimated, Granted: s.granted, Stopped: s.stop != nil}
+	add := func(l *latch, agentID string) {
+		if l != nil {
+			sum.Stops = append(sum.Stops, Stop{l.scope, agentID, l.reason, l.rule, l.tool, l.by, l.why, timeOf(l.at)})
+		}
+	}
+	add(s.stop, "")
+	for i := range s.agents {
+		add(s.agents[i].stop, s.agents[i].id)
+	}
+	return sum
+}
+
+func timeOf(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms).UTC()
+}
