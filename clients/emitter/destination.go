@@ -3,6 +3,7 @@ package emitter
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -31,9 +32,9 @@ func Kafka(cluster *stream.Cluster) Destination {
 	}
 }
 
-// Write sends records to one partition with no buffer, retrying until ctx ends. It returns
-// how many of them, from the first, were acknowledged.
-func (d Destination) Write(ctx context.Context, log hclog.Logger, partition int, records []stream.Record) (written int, err error) {
+// Write sends records to one partition with no buffer, retrying each batch for as long as
+// patience. It returns how many of them, from the first, were acknowledged.
+func (d Destination) Write(ctx context.Context, log hclog.Logger, patience time.Duration, partition int, records []stream.Record) (written int, err error) {
 	for written < len(records) {
 		var batch batch
 		for _, record := range records[written:] {
@@ -41,10 +42,13 @@ func (d Destination) Write(ctx context.Context, log hclog.Logger, partition int,
 				break
 			}
 		}
-		if err := stream.Retry(ctx, log, "write events", func() error {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		err := stream.Retry(ctx, log, "write events", func() error {
 			_, err := d.Append(ctx, partition, batch.records)
 			return err
-		}); err != nil {
+		})
+		cancel()
+		if err != nil {
 			return written, err
 		}
 		written += len(batch.records)

@@ -92,6 +92,9 @@ func unlessEnded(ctx context.Context, err error) error {
 }
 
 func (v *View) advance(entries []*Entry, batch *stream.Batch) {
+	if batch.Next < v.cursor {
+		v.reset()
+	}
 	for _, e := range entries {
 		if v.apply(e) {
 			v.recent = append(v.recent, e)

@@ -17,7 +17,7 @@ type Subject struct{ Tenant, KeyID, SessionID, AgentID, TurnID string }
 type Force struct {
 	// Stops is ordered from the widest scope: tenant, key, session, agent.
 	Stops []*Entry
-	// Observe is the latest observe or block in the session: ask before you act.
+	// Observe is the latest observe in the session: ask before you act.
 	Observe *Entry
 	// Blocks are the agent's latest refused calls, one for each call id.
 	Blocks []*Entry
@@ -53,13 +53,10 @@ func (v *View) InForce(s Subject, now time.Time) (f Force) {
 			stops[2] = e
 		case latches(e) && e.AgentID == s.AgentID:
 			stops[3] = e
-		case !latches(e):
-			if f.Observe == nil || f.Observe.Offset < e.Offset {
-				f.Observe = e
-			}
-			if e.Action == events.Block && e.AgentID == s.AgentID {
-				f.Blocks = append(f.Blocks, e)
-			}
+		case e.Action == events.Observe && (f.Observe == nil || f.Observe.Offset < e.Offset):
+			f.Observe = e
+		case e.Action == events.Block && e.AgentID == s.AgentID:
+			f.Blocks = append(f.Blocks, e)
 		}
 	}
 	for _, e := range stops {

@@ -75,6 +75,11 @@ func (v *View) Apply(entries ...*Entry) {
 func (v *View) Reset() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	v.reset()
+}
+
+func (v *View) reset() {
+	v.recent, v.oldest = nil, 0
 	v.sessions.Purge()
 	v.answers.Purge()
 	v.seen.Purge()
@@ -138,7 +143,10 @@ func (v *View) applySession(e *Entry) {
 		}
 		entries = slices.Delete(entries, i, i+1)
 	} else if before == perSession {
-		i := slices.IndexFunc(entries, func(old *Entry) bool { return !latches(old) || old.Scope != events.ScopeSession })
+		i := slices.IndexFunc(entries, func(old *Entry) bool { return old.Action == events.Block })
+		if i < 0 {
+			i = slices.IndexFunc(entries, func(old *Entry) bool { return !latches(old) || old.Scope != events.ScopeSession })
+		}
 		entries = slices.Delete(entries, i, i+1)
 	}
 	entries = append(entries, e)
