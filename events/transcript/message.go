@@ -131,9 +131,12 @@ func textOf(content jsontext.Value) (text string, plain bool) {
 
 // usage is a response's token counts and cost, as any of the APIs reports them.
 type usage struct {
-	PromptTokens     count       `json:"prompt_tokens"`
-	CompletionTokens count       `json:"completion_tokens"`
-	PromptDetails    cacheCounts `json:"prompt_tokens_details"`
+	PromptTokens      count       `json:"prompt_tokens"`
+	CompletionTokens  count       `json:"completion_tokens"`
+	PromptDetails     cacheCounts `json:"prompt_tokens_details"`
+	CompletionDetails struct {
+		Reasoning count `json:"reasoning_tokens"`
+	} `json:"completion_tokens_details"`
 
 	InputTokens   count       `json:"input_tokens"`
 	OutputTokens  count       `json:"output_tokens"`
@@ -164,6 +167,9 @@ func (u *usage) event(model word) events.Event {
 	// Anthropic alone leaves cached tokens out of the input count.
 	e.InputTokens = int64(cmp.Or(u.PromptTokens, u.InputTokens+u.CacheRead+u.CacheCreation))
 	e.OutputTokens = int64(cmp.Or(u.CompletionTokens, u.OutputTokens))
+	if reasoning := int64(u.CompletionDetails.Reasoning); reasoning > e.OutputTokens {
+		e.OutputTokens += reasoning // Gemini's OpenAI endpoint counts it apart, and bills it as output
+	}
 	e.CacheReadTokens = int64(cmp.Or(u.PromptDetails.Read, u.InputDetails.Read, u.CacheRead))
 	e.CacheWriteTokens = int64(cmp.Or(u.PromptDetails.Write, u.InputDetails.Write, u.CacheCreation))
 	e.Cost = cmp.Or(u.Cost, u.CostUSD)
