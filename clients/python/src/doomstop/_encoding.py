@@ -1,0 +1,126 @@
+"""Canonical JSON, and the masks and hashes of outputs, as the processor computes them.
+
+events/testdata/masks.json holds both to the same results.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import enum
+import hashlib
+import json
+import math
+import pathlib
+import re
+import uuid
+from collections.abc import Mapping
+from decimal import Decimal
+
+_MAX_DEPTH = 63  # an event may nest 64 levels, and is one itself
+_MAX_IDENTIFIER = 256
+
+_quote = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def canonical(value: object) -> bytes | None:
+    """Return RFC 8785 JSON, except that integers keep every digit.
+
+    A value with no JSON form gives None, and equals no other. Its repr would not do: two
+    different objects may print alike, and that would invent a loop.
+    """
+    try:
+        return utf8(_write(value, _MAX_DEPTH))
+    except Exception:  # the value's own code runs here, and must not crash the agent
+        return None
+
+
+def _write(value: object, depth: int) -> str:
+    if isinstance(value, enum.Enum):
+        return _write(value.value, depth)
+    if isinstance(value, str | bool | None):
+        return _quote(value)
+    if isinstance(value, int):
+        return int.__repr__(value)
+    if isinstance(value, float):
+        return _number(value)
+    if isinstance(value, bytes | bytearray):
+        return _quote(value.decode(errors="backslashreplace"))
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta | Decimal | uuid.UUID | pathlib.PurePath):
+        return _quote(str(value))
+    if depth == 0:
+        raise ValueError("too deep")
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(_write(item, depth - 1) for item in value) + "]"
+    if isinstance(value, set | frozenset):
+        return "[" + ",".join(sorted(_write(item, depth - 1) for item in value)) + "]"
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif not isinstance(value, Mapping):
+        return _write(value.model_dump(), depth - 1)  # type: ignore[attr-defined]  # pydantic, or else an error
+    members = [(key if isinstance(key, str) else _write(key, depth - 1), item) for key, item in value.items()]
+    members.sort(key=lambda member: member[0].encode("utf-16-be", "surrogatepass"))
+    return "{" + ",".join(f"{_quote(key)}:{_write(item, depth - 1)}" for key, item in members) + "}"
+
+
+def _number(value: float) -> str:
+    """Spell a float as JavaScript does."""
+    text = float.__repr__(value)
+    if not math.isfinite(value):
+        return _quote(text)
+    if value == 0:
+        return "0"
+    if 1e-6 <= abs(value) < 1e21:
+        return format(Decimal(text), "f").removesuffix(".0")
+    return text.replace("e-0", "e-")
+
+
+def utf8(text: str) -> bytes:
+    """Encode text, with U+FFFD for half of a cut emoji."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def fit(name: object) -> str:
+    """Shorten a name that is past the limit, keeping different names different."""
+    data = utf8(str(name))
+    return data.decode() if len(data) <= _MAX_IDENTIFIER else f"{data[:128].decode(errors='ignore')}-{digest(data)}"
+
+
+_ZONE = rb"(?:[.,]\d+)? (?:[+-](?:\d\d:\d\d|\d{4})|Z)?"
+_TIME = rb"""(?:
+    \d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d(?::\d\d)? %b
+  | \d\d?:\d\d:\d\d %b
+  | \d+(?:h\d+)?(?:m\d+)?(?:\.\d+)?[ ]? (?:\xc2\xb5s|[num]?s|msec|secs?|(?:milli)?seconds?|mins?|minutes?) (?!\w)
+)""" % (_ZONE, _ZONE)  # fmt: skip
+_SEPARATOR = rb"""["']?[:=][ ]?["']?"""
+# Each alternative has one group, for the label that stays. The look-ahead only saves time.
+_MASKED = re.compile(
+    rb"""(?=[\d_"]|(?i:[ "]ts|re|t[iro]|co|sp|du|el|la)) (?:
+    (?<!\w) () %b
+  | ((?i:(?:request|req|trace|correlation|span)[-_ ]?id) %b) \w[\w-]{0,127}
+  | ((?i:(?:duration|elapsed|latency|time)(?:ms)?|took|timestamp|_ms|_seconds|_at|[" ]ts) %b)
+        (?: %b | \d+(?!\d) (?:\.\d+(?!\d)|(?!\.\d)) (?![-/:]) )
+  | (?<!\w) ((?i:req[-_]|request[ ]id[ ]|request[ ](?!\d{1,128}(?![\w-])|\d{128}(?!\d))))
+        (?=[A-Za-z_-]{0,127}\d) [\w-]{6,128}
+)"""
+    % (_TIME, _SEPARATOR, _SEPARATOR, _TIME),
+    re.VERBOSE,
+)
+
+
+def mask(text: bytes) -> bytes:
+    """Replace each timestamp, duration and request id with "#"."""
+    return _MASKED.sub(lambda found: found[found.lastindex or 0] + b"#", text)
+
+
+def output_hash(output: object) -> str:
+    """Return the output_hash of a tool's output, or "" if it has no JSON form."""
+    text = utf8(output) if isinstance(output, str) else canonical(output)
+    return "" if text is None else digest(mask(text))
