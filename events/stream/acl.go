@@ -7,8 +7,7 @@ type Role struct {
 	ACLs []ACL  `json:"acls"`
 }
 
-// ACL allows operations on topics or on groups. Kafka implies Describe from the other operations
-// that are used here.
+// ACL allows operations on topics or on groups. Read, Write, Delete and Alter imply Describe.
 type ACL struct {
 	Operations []string `json:"operations"`
 	Resource   string   `json:"resource"` // "topic" or "group"
@@ -43,7 +42,10 @@ func (t Topics) Roles() []Role {
 		}},
 		{"gateway", "gateway", []ACL{
 			topics("Write", t.Events),
-			topics("Read", t.Control, t.Stops, t.Balances, t.Admin),
+			// After a crash it looks in Events for its own usage, and waits for both folds to count it.
+			topics("Read", t.Events, t.Control, t.Stops, t.Balances, t.Admin),
+			topics("Describe", t.Totals),
+			groups("Describe"),
 		}},
 		{"auditor", "replay, tail and every show command", []ACL{
 			topics("Read", t.All()...),

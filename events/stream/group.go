@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -168,7 +169,7 @@ func (m *Member) stay(ctx context.Context) {
 func (m *Member) over(ctx context.Context, recount bool) bool {
 	ctx, cancel := context.WithTimeout(ctx, groupCallTimeout)
 	defer cancel()
-	message, err := m.cluster.roundTrip(ctx, &heartbeat.Request{GroupID: m.group, GenerationID: m.generation, MemberID: m.id})
+	message, err := m.cluster.roundTrip(ctx, heartbeatV0{&heartbeat.Request{GroupID: m.group, GenerationID: m.generation, MemberID: m.id}})
 	if err == nil {
 		err = m.cluster.check(message.(*heartbeat.Response).ErrorCode)
 	}
@@ -182,6 +183,15 @@ func (m *Member) over(ctx context.Context, recount bool) bool {
 	}
 	n, err := m.cluster.Partitions(ctx, m.topic)
 	return err == nil && n != m.divided
+}
+
+// heartbeatV0 pins the version, because in later ones kafka-go reads the error code from the wrong
+// place and would never notice a rebalance.
+type heartbeatV0 struct{ *heartbeat.Request }
+
+func (h heartbeatV0) Required(map[protocol.ApiKey]int16) bool { return true }
+func (h heartbeatV0) RawExchange(rw io.ReadWriter) (protocol.Message, error) {
+	return protocol.RoundTrip(rw, 0, 0, clientID, h.Request)
 }
 
 // leave spares the others the session timeout. If it fails, they wait that long.

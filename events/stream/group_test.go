@@ -1,0 +1,89 @@
+package stream_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/test/rig"
+)
+
+type member struct {
+	mu         sync.Mutex
+	current    *stream.Member
+	partitions []int
+	leave      func()
+}
+
+func join(t *testing.T, r *rig.Rig) *member {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	m := &member{leave: func() { cancel(); running.Wait() }}
+	running.Go(func() {
+		err := r.Cluster.Join(ctx, r.Topics.SessionGroup, r.Topics.Events, func(current *stream.Member, partitions []int) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.current, m.partitions = current, partitions
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	})
+	t.Cleanup(m.leave)
+	return m
+}
+
+// holds waits until the member has n partitions.
+func (m *member) holds(t *testing.T, n int) (current *stream.Member, partitions []int) {
+	t.Helper()
+	rig.Eventually(t, "an assignment", func() bool {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		current, partitions = m.current, m.partitions
+		return len(partitions) == n
+	})
+	return current, partitions
+}
+
+func TestMembersSharePartitions(t *testing.T) {
+	r := newRig(t)
+	a := join(t, r)
+	stale, _ := a.holds(t, 3)
+	rig.Must(t, stale.Commit(map[int]int64{0: 7}))
+
+	b := join(t, r)
+	_, kept := a.holds(t, 2)
+	_, moved := b.holds(t, 1)
+	equal(t, slices.Sorted(slices.Values(slices.Concat(kept, moved))), []int{0, 1, 2})
+	fails(t, stale.Commit(map[int]int64{0: 9}), nil, "commit")
+	offsets, err := r.Cluster.Committed(rig.Context(t), r.Topics.SessionGroup, r.Topics.Events)
+	rig.Must(t, err)
+	equal(t, offsets, map[int]int64{0: 7})
+
+	a.leave()
+	b.holds(t, 3)
+}
+
+func TestNewPartitionsAreAssigned(t *testing.T) {
+	r := newRig(t)
+	m := join(t, r)
+	m.holds(t, 3)
+	r.GrowTopic(r.Topics.Events, 5)
+	m.holds(t, 5)
+}
+
+func TestSettleWaitsForTheGroup(t *testing.T) {
+	r := newRig(t)
+	r.Settle()
+	publish(t, r, r.Topics.Events, "a", "b")
+	m, _ := join(t, r).holds(t, 3)
+	rig.Must(t, m.Commit(map[int]int64{0: 1}))
+	soon, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	fails(t, r.Cluster.Settle(soon), context.DeadlineExceeded)
+	rig.Must(t, m.Commit(map[int]int64{0: 2}))
+	r.Settle()
+}
