@@ -159,10 +159,8 @@ func (c *conversation) events() (list []events.Event, origins []int, err error) 
 			}
 		case m.Role == "user" && len(activity) == 0:
 			turn := events.Event{Type: events.Turn, Source: events.Human}
-			if idle {
-				if text, _ := textOf(m.Content); complaint(text) {
-					turn.Source = events.Retry
-				}
+			if idle && Complaint(m.Content) {
+				turn.Source = events.Retry
 			}
 			list = append(list, turn)
 		case len(activity) == 0 && m.Role != "system" && m.Role != "developer":

@@ -178,3 +178,14 @@ func (u *usage) event(model word) events.Event {
 	}
 	return e
 }
+
+// Result is the event of a tool message, whose content is a string or a list of parts.
+func Result(callID string, content jsontext.Value) events.Event {
+	return result(word(callID), content, flag{})
+}
+
+// Complaint reports whether a user message's content is a harness's complaint about format.
+func Complaint(content jsontext.Value) bool {
+	text, _ := textOf(content)
+	return complaint(text)
+}
