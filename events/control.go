@@ -103,6 +103,8 @@ type Command struct {
 	Streak int    `json:"streak,omitzero"`
 	Limit  Number `json:"limit,omitzero"`
 	Total  Number `json:"total,omitzero"`
+	// Cost is what the session had cost when it was blocked or stopped.
+	Cost Money `json:"cost_usd,omitzero"`
 
 	Message string `json:"message,omitzero"`
 	// AllowFinalResponse is set on every stop, and on nothing else.

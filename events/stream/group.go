@@ -43,6 +43,9 @@ type Member struct {
 	divided      int // as leader, the partition count that it divided; otherwise 0
 }
 
+// Partitions returns what this generation was assigned.
+func (m *Member) Partitions() []int { return m.partitions }
+
 // Join keeps this process in group until ctx ends, and then leaves it and returns nil. Each
 // generation calls assigned with this member's partitions of topic, sorted; it must not block for
 // long. Join outlasts every error that is not Permanent.

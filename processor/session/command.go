@@ -66,7 +66,7 @@ func (f *Folder) propose(v verdict) bool {
 // publish turns the verdicts on the event into commands.
 func (f *Folder) publish(a *agent, current *step) {
 	said := false
-	for l := range lanes {
+	for _, l := range [...]lane{shadow, enforced} { // a client takes the last command for its answer
 		v := &f.verdicts[l]
 		if v.action == none {
 			continue
@@ -124,6 +124,9 @@ func (f *Folder) command(v *verdict, agentID string) events.Command {
 		c.Limit, c.Total = events.Money(v.limit).Number(), events.Money(v.total).Number()
 	} else if v.limit > 0 {
 		c.Limit, c.Total = events.Count(v.limit), events.Count(v.total)
+	}
+	if v.action == block || v.action == stop {
+		c.Cost = events.Money(f.s.cost.total)
 	}
 	if c.Shadow = v.shadow; v.shadow && v.action >= block {
 		c.Action, c.Would = events.Observe, c.Action

@@ -20,6 +20,15 @@ func (s *State) UnmarshalBinary(data []byte) error {
 	return c.End()
 }
 
+// StoredExpired is Expired for a stored state, of which it reads only the start.
+func StoredExpired(data []byte, clock int64) bool {
+	var s State
+	c := codec.Reader(data)
+	c.Version("a session's state", formatVersion)
+	c.Ints(&s.expires)
+	return s.Expired(clock)
+}
+
 func (s *State) walk(c *codec.Codec) {
 	c.Version("a session's state", formatVersion)
 	c.Ints(&s.expires, &s.folded, &s.steps, &s.toolCalls, &s.day)

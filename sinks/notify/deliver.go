@@ -3,12 +3,14 @@ package notify
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/sinks"
 )
 
 // deliver returns nil once the alert at offset has been accepted, or is in the dead-letter topic.
@@ -34,7 +36,8 @@ func (c *courier) deliver(ctx context.Context, offset int64) error {
 }
 
 func (c *courier) bury(ctx context.Context, record *stream.Record, refusal error) error {
-	return c.cluster.Publish(ctx, c.cluster.Topics.Dead, 0, []stream.Record{{Value: record.Value, Headers: []stream.Header{{Key: "reason", Value: []byte("receiver " + c.Name + " refused it: " + refusal.Error())}}}})
+	letter := sinks.DeadLetter(c.cluster.Topics.Control, 0, record, fmt.Errorf("receiver %s refused it: %w", c.Name, refusal))
+	return c.cluster.Publish(ctx, c.cluster.Topics.Dead, 0, []stream.Record{letter})
 }
 
 // retry calls op until it succeeds, is refused for good, or ctx ends.

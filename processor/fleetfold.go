@@ -1,0 +1,99 @@
+package processor
+
+import (
+	"errors"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/state/codec"
+)
+
+// tickEvery spaces the ticks of a worker whose clock is ahead of the broker's.
+const tickEvery = time.Second
+
+// fleetFold runs the fleet fold on a partition of the totals topic. The fold knows only the times
+// of its input, so when something is due and no total comes, it is sent a tick: an empty record.
+type fleetFold struct {
+	*worker
+	fleet    *fleet.Fold
+	homes    int
+	tickedAt time.Time
+}
+
+func openFleetFold(w *worker) (fold, error) {
+	f := &fleetFold{worker: w, fleet: fleet.New(), homes: len(w.admin.Entries()[0].Totals)}
+	return f, w.loadAll(nil, f.fleet.Load)
+}
+
+func (f *fleetFold) record(r *stream.Record) error {
+	f.fleet.Tick(f.policy, f.position.Clock)
+	if len(r.Value) == 0 {
+		return nil
+	}
+	switch total, err := fleet.DecodeTotal(r.Value); {
+	case errors.Is(err, codec.ErrNewer):
+		return err
+	case err != nil:
+		f.bury(r, err)
+	default:
+		f.fleet.Add(f.policy, total, f.position.Clock)
+	}
+	return nil
+}
+
+func (f *fleetFold) apply(e *admin.Entry) error {
+	switch {
+	case e.Kind == admin.Apply:
+		f.fleet.Apply(f.policy, f.position.Clock)
+	case e.Kind == admin.Grant && (fleet.Subject{Tenant: e.Tenant}).Home(f.homes) == f.partition:
+		f.fleet.Grant(f.policy, fleet.Grant{Tenant: e.Tenant, KeyID: e.KeyID, Amount: e.Amount, By: e.By, Why: e.Why}, f.position.Clock)
+	}
+	return nil
+}
+
+func (f *fleetFold) flush(now time.Time, _ bool) (time.Time, error) {
+	out, topics := f.fleet.Take(), f.outbox.Topics
+	for _, c := range out.Control {
+		if err := f.control(c); err != nil {
+			return now, err
+		}
+	}
+	for _, c := range out.Stops {
+		value, err := events.Control{Command: c}.Encode()
+		if err != nil {
+			return now, err
+		}
+		f.outbox.Add(topics.Stops, 0, stream.Record{Key: fleet.AccountKey(c.Tenant, c.KeyID), Value: value})
+	}
+	for _, b := range out.Balances {
+		f.outbox.Add(topics.Balances, 0, stream.Record{Key: fleet.AccountKey(b.Tenant, b.KeyID), Value: b.Encode()})
+	}
+
+	if f.fleet.Wake() == fleet.Never {
+		return time.Time{}, nil
+	}
+	due := time.UnixMilli(max(f.fleet.Wake(), f.tickedAt.Add(tickEvery).UnixMilli()))
+	if now.Before(due) {
+		return due, nil
+	}
+	if f.position.next >= f.batch.End {
+		f.outbox.Add(f.kind.input, f.partition, stream.Record{})
+	}
+	f.tickedAt = now
+	return now.Add(tickEvery), nil
+}
+
+func (f *fleetFold) load() (changed int, full bool) { return 0, false }
+
+func (f *fleetFold) Changes(put func(key, value []byte)) {
+	f.fleet.Changes(func(key string, value []byte) { put([]byte(key), value) })
+}
+
+func (f *fleetFold) Stale(key, _ []byte) (changed, expired bool) {
+	return f.fleet.Changed(string(key)), false
+}
+
+func (f *fleetFold) saved() { f.fleet.Saved() }

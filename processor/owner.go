@@ -1,0 +1,188 @@
+package processor
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/sinks"
+	"github.com/doomstop/doomstop/state"
+	"github.com/doomstop/doomstop/state/codec"
+)
+
+// grace is how long a worker that has to stop may take to publish and checkpoint.
+const grace = 5 * time.Second
+
+// An owner runs a worker for each partition of one fold that the group assigns to this process.
+type owner struct {
+	*Processor
+	kind    *foldKind
+	store   *state.Store
+	fail    context.CancelCauseFunc
+	workers sync.WaitGroup
+	nudge   chan struct{} // there are offsets to commit
+
+	mu      sync.Mutex
+	member  *stream.Member
+	running map[int]context.CancelFunc
+	done    map[int]chan struct{} // of each partition's latest worker
+	durable map[int]int64
+}
+
+// run returns when ctx has ended and every worker has stopped. It reports failures through fail.
+func (o *owner) run(ctx context.Context) {
+	// The group is left last, so that the next owners find the final checkpoints.
+	membership, leave := context.WithCancel(context.WithoutCancel(ctx))
+	var joined sync.WaitGroup
+	joined.Go(func() {
+		err := o.cluster.Join(membership, o.kind.group, o.kind.input, func(m *stream.Member, partitions []int) { o.assign(ctx, m, partitions) })
+		if err != nil {
+			o.fail(err)
+		}
+	})
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-o.nudge:
+			// This ends at the next generation at the latest, whose member commits them all again.
+			_ = backoff.Retry(o.commit, backoff.WithContext(backoff.NewConstantBackOff(time.Second), ctx))
+		}
+	}
+	o.mu.Lock()
+	clear(o.running) // assign sees that ctx has ended, and starts no more
+	o.mu.Unlock()
+	o.workers.Wait()
+	_ = o.commit() // the offsets are only for tools that show lag
+	leave()
+	joined.Wait()
+}
+
+func (o *owner) commit() error {
+	o.mu.Lock()
+	member, offsets := o.member, maps.Clone(o.durable)
+	o.mu.Unlock()
+	if member == nil {
+		return nil
+	}
+	return member.Commit(offsets)
+}
+
+func (o *owner) wantCommit() {
+	select {
+	case o.nudge <- struct{}{}:
+	default:
+	}
+}
+
+// assign leaves the workers of the partitions that stay running, with their caches.
+func (o *owner) assign(ctx context.Context, member *stream.Member, partitions []int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if ctx.Err() != nil {
+		return
+	}
+	if o.member == nil || !slices.Equal(partitions, slices.Sorted(maps.Keys(o.running))) {
+		o.log.Info("assigned", "fold", o.kind.name, "partitions", partitions)
+	}
+	o.member = member
+	for p, stop := range o.running {
+		if !slices.Contains(partitions, p) {
+			stop()
+			delete(o.running, p)
+			delete(o.durable, p)
+		}
+	}
+	for _, p := range partitions {
+		if o.running[p] != nil {
+			continue
+		}
+		owned, stop := context.WithCancel(ctx)
+		previous, done := o.done[p], make(chan struct{})
+		o.running[p], o.done[p] = stop, done
+		o.workers.Go(func() {
+			defer close(done)
+			if previous != nil {
+				<-previous
+			}
+			if err := o.work(owned, o.newWorker(p)); err != nil {
+				o.fail(err)
+			}
+		})
+	}
+	o.metrics.partitions.WithLabelValues(o.kind.name).Set(float64(len(partitions)))
+	o.wantCommit()
+}
+
+func (o *owner) newWorker(p int) *worker {
+	return &worker{
+		kind: o.kind, partition: p, kafka: o.cluster, admin: o.admin, metrics: o.metrics, now: time.Now,
+		store:  o.store.Partition(o.kind.name[0], state.Changelog{Log: o.cluster, Topic: o.kind.changelog, Partition: p}),
+		log:    o.log.With("fold", o.kind.name, "partition", p),
+		outbox: sinks.Outbox{Topics: o.cluster.Topics},
+		cacheSize: func() int {
+			o.mu.Lock()
+			defer o.mu.Unlock()
+			return o.config.CacheBytes / max(1, len(o.running))
+		},
+		durable: func(next int64) {
+			o.mu.Lock()
+			defer o.mu.Unlock()
+			if o.member != nil && slices.Contains(o.member.Partitions(), p) {
+				o.durable[p] = next
+			}
+			o.wantCommit()
+		},
+	}
+}
+
+// work steps a worker until owned ends, or it meets an error that retrying cannot mend.
+func (o *owner) work(owned context.Context, w *worker) error {
+	defer o.metrics.lags.DeleteLabelValues(o.kind.name, strconv.Itoa(w.partition))
+	ctx, cancel := context.WithCancel(context.WithoutCancel(owned))
+	defer cancel()
+	defer context.AfterFunc(owned, func() { time.AfterFunc(grace, cancel) })()
+
+	var err error
+	if w.partition >= o.known[o.kind.input] {
+		err = o.cluster.Ensure(owned, stream.Layout{}) // it names a changed partition count
+	}
+	for err == nil && owned.Err() == nil {
+		err = stream.Retry(owned, w.log, "fold", func() error { return classify(w.step(ctx, owned)) })
+	}
+	if owned.Err() == nil {
+		w.store.Close()
+		return err
+	}
+	if err := w.finish(ctx); err != nil {
+		w.log.Debug("no last checkpoint; the next owner folds a little again", "error", err)
+	}
+	return nil
+}
+
+// classify tells stream.Retry which of a worker's errors are worth another try.
+func classify(err error) error {
+	for _, fatal := range []error{ErrLoss, admin.ErrBroken, codec.ErrNewer, codec.ErrDamaged, state.ErrDisk, state.ErrCorrupt} {
+		if errors.Is(err, fatal) {
+			return backoff.Permanent(err)
+		}
+	}
+	if errors.Is(err, stream.ErrOutOfRange) {
+		return errors.New(err.Error()) // the next step finds out why
+	}
+	return err
+}
+
+// ready reports whether the owner is in its group, and has restored all its partitions.
+func (o *owner) ready() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.member != nil && len(o.durable) == len(o.running)
+}

@@ -1,0 +1,161 @@
+// Package processor owns the partition runtime, which runs both folds on Kafka: membership,
+// fetching, publishing, checkpoints and restore. The folds themselves are in session and fleet.
+//
+// The folds are deterministic, so two owners of one partition publish the same records, and the
+// changelog takes the checkpoints of only one at a time. Nothing here needs a lock or a lease.
+package processor
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/state"
+)
+
+// DefaultCacheBytes holds some 25,000 sessions of average length.
+const DefaultCacheBytes = 64 << 20
+
+// Config is what a Processor needs.
+type Config struct {
+	Cluster *stream.Cluster
+	Layout  stream.Layout
+	DataDir string
+	FS      vfs.FS // nil is the real disk
+	// Policy is applied at the start if it differs from the one in force. If it is nil that one
+	// stays, and a new installation gets Initial, or else the default.
+	Policy, Initial *policy.Policy
+	By              string // who is recorded as having applied it
+	CacheBytes      int
+	Log             hclog.Logger
+	Registry        prometheus.Registerer
+	// Abort ends the process after a failure of the disk, from which Pebble does not return.
+	Abort func(error)
+}
+
+// foldKind is what differs between the two folds.
+type foldKind struct {
+	name                    string // its first letter begins its keys in the store
+	input, changelog, group string
+	starts                  func(install *admin.Entry) []int64
+	open                    func(*worker) (fold, error)
+}
+
+func foldKinds(t stream.Topics) []*foldKind {
+	return []*foldKind{
+		{"session", t.Events, t.SessionChangelog, t.SessionGroup, func(e *admin.Entry) []int64 { return e.Events }, openSessionFold},
+		{"fleet", t.Totals, t.FleetChangelog, t.FleetGroup, func(e *admin.Entry) []int64 { return e.Totals }, openFleetFold},
+	}
+}
+
+// Processor is one member of the groups that share the two folds.
+type Processor struct {
+	config  Config
+	cluster *stream.Cluster
+	log     hclog.Logger
+	admin   *admin.Log
+	metrics *metrics
+	known   map[string]int // each input's partition count at the start
+	owners  atomic.Pointer[[]*owner]
+}
+
+// New creates and checks the topics, and records the policy.
+func New(ctx context.Context, config Config) (*Processor, error) {
+	c := config.Cluster
+	if config.CacheBytes == 0 {
+		config.CacheBytes = DefaultCacheBytes
+	}
+	p := &Processor{config: config, cluster: c, log: config.Log, admin: admin.New(c, c.Topics, config.Log), metrics: newMetrics(config.Registry), known: map[string]int{}}
+	err := c.Ensure(ctx, config.Layout)
+	for _, kind := range foldKinds(c.Topics) {
+		if err == nil {
+			p.known[kind.input], err = c.Partitions(ctx, kind.changelog)
+		}
+	}
+	switch {
+	case err != nil:
+	case config.Policy != nil:
+		_, err = p.admin.Apply(ctx, config.Policy, config.By, "--policy at start")
+	case config.Initial != nil:
+		err = p.admin.Install(ctx, config.Initial, config.By, "first start")
+	default:
+		err = p.admin.Install(ctx, policy.Default(), config.By, "first start")
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.log.Info("policy in force", "digest", p.admin.Latest().Policy.Digest)
+	return p, nil
+}
+
+// Admin returns the log of policies and operator actions, which Run keeps current.
+func (p *Processor) Admin() *admin.Log { return p.admin }
+
+// Ready reports whether the processor has joined its groups and restored its partitions.
+func (p *Processor) Ready() bool {
+	owners := p.owners.Load()
+	return owners != nil && (*owners)[0].ready() && (*owners)[1].ready()
+}
+
+// Run folds until ctx ends, and then checkpoints and leaves its groups.
+func (p *Processor) Run(ctx context.Context) error {
+	store, err := state.Open(state.Options{
+		Dir: filepath.Join(p.config.DataDir, "state"), Owner: p.admin.Entries()[0].Token, FS: p.config.FS, Log: p.log.Named("store"), Abort: p.config.Abort,
+	})
+	if err != nil {
+		return err
+	}
+	if err = p.runOn(ctx, store); errors.Is(err, state.ErrCorrupt) {
+		if err = store.SetAside(err); err == nil {
+			err = p.runOn(ctx, store)
+		}
+	}
+	return errors.Join(err, store.Close())
+}
+
+func (p *Processor) runOn(parent context.Context, store *state.Store) error {
+	ctx, fail := context.WithCancelCause(parent)
+	defer fail(nil)
+	var owners []*owner
+	var running sync.WaitGroup
+	for _, kind := range foldKinds(p.cluster.Topics) {
+		o := &owner{Processor: p, kind: kind, store: store, fail: fail, nudge: make(chan struct{}, 1),
+			running: map[int]context.CancelFunc{}, done: map[int]chan struct{}{}, durable: map[int]int64{}}
+		owners = append(owners, o)
+		running.Go(func() { o.run(ctx) })
+	}
+	p.owners.Store(&owners)
+	p.followAdmin(ctx, fail)
+	p.owners.Store(nil)
+	running.Wait()
+	if parent.Err() != nil {
+		return nil
+	}
+	return context.Cause(ctx)
+}
+
+// followAdmin finds the entries that no pointer leads to, so that the workers can write one.
+func (p *Processor) followAdmin(ctx context.Context, fail context.CancelCauseFunc) {
+	ticker := time.NewTicker(idleWait)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if err := p.admin.Refresh(ctx); errors.Is(err, admin.ErrBroken) {
+			fail(err)
+		}
+	}
+}

@@ -1,0 +1,240 @@
+package processor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/processor/intake"
+	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/sinks"
+	"github.com/doomstop/doomstop/state"
+)
+
+const (
+	// idleWait is the longest fetch, and so how soon an idle worker sees a missing pointer.
+	idleWait = 5 * time.Second
+	// A checkpoint comes a second after a change. Under steady load it waits longer the more it
+	// has to write, since a session that changes again in that time is written only once.
+	checkpointAfter     = time.Second
+	checkpointPerChange = 4 * time.Millisecond
+	checkpointAtLatest  = 10 * time.Second
+	// pointerGrace is how long an entry's author has to write its pointers.
+	pointerGrace = 3 * time.Second
+)
+
+// kafka is a cluster, or the simulation of one.
+type kafka interface {
+	admin.Kafka
+	state.Log
+	Fetch(ctx context.Context, topic string, partition int, offset int64, wait time.Duration, b *stream.Batch) error
+}
+
+// A fold is one of the two pure folds, fitted to a partition. It queues its outputs in the outbox.
+type fold interface {
+	state.Memory
+	record(r *stream.Record) error
+	apply(e *admin.Entry) error
+	// flush queues what has been held back, if it is due or all is set. It returns when the fold
+	// next needs a call, or the zero time.
+	flush(now time.Time, all bool) (time.Time, error)
+	// load returns how many keys have changed, and whether memory is full until a checkpoint.
+	load() (changed int, full bool)
+	saved()
+}
+
+// A worker owns one partition: it fetches, folds, publishes and checkpoints, one after another.
+// So a checkpoint never gets ahead of the outputs of the input that it covers.
+type worker struct {
+	kind      *foldKind
+	partition int
+	kafka     kafka
+	admin     *admin.Log
+	store     *state.Partition
+	log       hclog.Logger
+	metrics   *metrics
+	now       func() time.Time
+	cacheSize func() int
+	// durable is told the input offset of every checkpoint that is written or restored.
+	durable func(next int64)
+
+	fold     fold // nil until restored
+	position position
+	policy   *policy.Policy
+	outbox   sinks.Outbox
+	batch    stream.Batch
+	verified bool // that the input is the log which the position belongs to
+
+	flushAt                time.Time
+	changedAt, lastInputAt time.Time // zero changedAt: the latest checkpoint has it all
+	pointedAt              time.Time
+	// answered holds the append times of the events whose commands are in the outbox.
+	answered []int64
+}
+
+// step does one round of work. Its fetch ends with wake, and the rest with ctx. After an error it
+// may be called again: what it cannot trust, it has dropped.
+func (w *worker) step(ctx, wake context.Context) error {
+	if w.fold == nil {
+		if err := w.restore(wake); err != nil {
+			w.fold = nil
+			return err
+		}
+	}
+	if !w.verified {
+		if err := w.verifyInput(wake); err != nil {
+			return err
+		}
+	}
+	if err := w.kafka.Fetch(wake, w.kind.input, w.partition, w.position.next, w.patience(), &w.batch); err != nil {
+		w.verified = false
+		return err
+	}
+	if err := w.foldBatch(ctx); err != nil {
+		w.fold = nil
+		return err
+	}
+	w.metrics.lag(w).Set(float64(max(0, w.batch.End-w.position.next)))
+	w.repairPointer()
+	if _, full := w.fold.load(); full || !w.changedAt.IsZero() && !w.now().Before(w.checkpointAt()) {
+		return w.checkpoint(ctx)
+	}
+	return w.publish(ctx, false)
+}
+
+// patience is how long a fetch may wait before something else is due.
+func (w *worker) patience() time.Duration {
+	wait, now := idleWait, w.now()
+	if !w.flushAt.IsZero() {
+		wait = min(wait, w.flushAt.Sub(now))
+	}
+	if !w.changedAt.IsZero() {
+		wait = min(wait, w.checkpointAt().Sub(now))
+	}
+	return max(0, wait+time.Millisecond-1) // brokers count whole milliseconds
+}
+
+func (w *worker) checkpointAt() time.Time {
+	changed, _ := w.fold.load()
+	busy := min(max(checkpointAfter, time.Duration(changed)*checkpointPerChange), checkpointAtLatest)
+	return w.changedAt.Add(min(busy, w.lastInputAt.Sub(w.changedAt)+checkpointAfter))
+}
+
+func (w *worker) touch() {
+	if w.lastInputAt = w.now(); w.changedAt.IsZero() {
+		w.changedAt = w.lastInputAt
+	}
+}
+
+func (w *worker) foldBatch(ctx context.Context) error {
+	records := w.batch.Records
+	for i := range records {
+		if err := w.foldRecord(ctx, &records[i]); err != nil {
+			return fmt.Errorf("%s[%d] at offset %d: %w", w.kind.input, w.partition, records[i].Offset, err)
+		}
+	}
+	if len(records) > 0 {
+		w.position.last = witnessOf(&records[len(records)-1])
+	}
+	if w.batch.Next != w.position.next {
+		w.position.next = w.batch.Next
+		w.touch()
+	}
+	return nil
+}
+
+func (w *worker) foldRecord(ctx context.Context, r *stream.Record) error {
+	due, pointer, err := w.position.Advance(ctx, w.admin, r)
+	switch {
+	case errors.Is(err, intake.ErrBadPointer):
+		w.bury(r, err)
+		return nil
+	case err != nil:
+		return err
+	case pointer:
+		return w.apply(due)
+	}
+	return w.fold.record(r)
+}
+
+func (w *worker) apply(entries []*admin.Entry) error {
+	for _, e := range entries {
+		w.policy = e.Policy
+		if err := w.fold.apply(e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// bury sends a record to the dead-letter topic.
+func (w *worker) bury(r *stream.Record, cause error) {
+	w.outbox.Add(w.outbox.Topics.Dead, 0, sinks.DeadLetter(w.kind.input, w.partition, r, cause))
+	w.metrics.deadLetters.Inc()
+	w.metrics.deadWarning.Do(func() {
+		w.log.Warn("an unreadable record went to the dead-letter topic", "topic", w.outbox.Topics.Dead, "offset", r.Offset, "cause", cause)
+	})
+}
+
+// repairPointer writes the pointer that an operator's command did not live to write.
+func (w *worker) repairPointer() {
+	entries, now := w.admin.Entries(), w.now()
+	if w.position.Applied >= len(entries) {
+		w.pointedAt = time.Time{}
+	} else if w.pointedAt.IsZero() {
+		w.pointedAt = now
+	} else if w.position.next >= w.batch.End && now.Sub(w.pointedAt) >= pointerGrace {
+		w.pointedAt = now
+		w.outbox.Add(w.kind.input, w.partition, entries[len(entries)-1].Pointer())
+	}
+}
+
+func (w *worker) publish(ctx context.Context, all bool) (err error) {
+	if w.flushAt, err = w.fold.flush(w.now(), all); err == nil {
+		err = w.outbox.Send(ctx, w.kafka)
+	}
+	if err != nil {
+		w.fold = nil
+		return err
+	}
+	for _, appended := range w.answered {
+		w.metrics.latency.Observe(max(0, w.now().Sub(time.UnixMilli(appended)).Seconds()))
+	}
+	w.answered = w.answered[:0]
+	return nil
+}
+
+func (w *worker) checkpoint(ctx context.Context) error {
+	if err := w.publish(ctx, true); err != nil {
+		return err
+	}
+	if err := w.store.Checkpoint(ctx, w.fold, w.position.encode(), w.position.Clock); err != nil {
+		w.fold = nil
+		w.metrics.checkpoints.WithLabelValues(w.kind.name, "failed").Inc()
+		return err
+	}
+	w.metrics.checkpoints.WithLabelValues(w.kind.name, "landed").Inc()
+	w.fold.saved()
+	w.durable(w.position.next)
+	if w.changedAt = (time.Time{}); w.store.Sweeping() {
+		w.touch()
+	}
+	if err := w.store.Trim(ctx); err != nil && ctx.Err() == nil {
+		w.log.Warn("cannot trim the changelog, so restores will take longer", "error", err)
+	}
+	return nil
+}
+
+// finish checkpoints what a next owner would otherwise fold again.
+func (w *worker) finish(ctx context.Context) error {
+	defer w.store.Close()
+	if w.fold == nil || w.changedAt.IsZero() {
+		return nil
+	}
+	return w.checkpoint(ctx)
+}

@@ -1,0 +1,70 @@
+// Package sinks owns where outputs go. This package queues the records that the folds
+// publish; its sub-packages deliver alerts to people.
+package sinks
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+)
+
+// Publisher writes records at least once, with their first occurrences in order.
+type Publisher interface {
+	Publish(ctx context.Context, topic string, partition int, records []stream.Record) error
+}
+
+// Outbox holds outputs until Kafka has acknowledged them.
+type Outbox struct {
+	Topics stream.Topics
+	queues []queue
+}
+
+type queue struct {
+	topic     string
+	partition int
+	records   []stream.Record
+}
+
+// Add queues a record, whose bytes must not change afterwards.
+func (o *Outbox) Add(topic string, partition int, record stream.Record) {
+	i := slices.IndexFunc(o.queues, func(q queue) bool { return q.partition == partition && q.topic == topic })
+	if i < 0 {
+		i, o.queues = len(o.queues), append(o.queues, queue{topic: topic, partition: partition})
+	}
+	o.queues[i].records = append(o.queues[i].records, record)
+}
+
+// Control queues a command or an alert for the control topic.
+func (o *Outbox) Control(c events.Control) error {
+	value, err := c.Encode()
+	if err != nil {
+		return err
+	}
+	var key string
+	if c.Command != nil {
+		key = cmp.Or(c.Command.SessionID, c.Command.Tenant)
+	} else {
+		key = c.Alert.Name
+	}
+	o.Add(o.Topics.Control, 0, stream.Record{Key: []byte(key), Value: value})
+	return nil
+}
+
+// Send publishes everything. What an error leaves unsent stays queued.
+func (o *Outbox) Send(ctx context.Context, to Publisher) error {
+	// A client that starts reads the stops and then follows the control topic, so it would miss a
+	// stop that came to them in the other order. Nobody waits for the rest.
+	urgency := func(q queue) int { return slices.Index([]string{o.Topics.Control, o.Topics.Stops}, q.topic) }
+	slices.SortStableFunc(o.queues, func(a, b queue) int { return urgency(b) - urgency(a) })
+	for len(o.queues) > 0 {
+		q := &o.queues[0]
+		if err := to.Publish(ctx, q.topic, q.partition, q.records); err != nil {
+			return err
+		}
+		o.queues = slices.Delete(o.queues, 0, 1)
+	}
+	return nil
+}

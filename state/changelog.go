@@ -1,0 +1,155 @@
+package state
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/state/codec"
+)
+
+const changelogVersion = 1
+
+// Log is the part of Kafka that a changelog needs.
+type Log interface {
+	Bounds(ctx context.Context, topic string, partition int) (start, end int64, err error)
+	Read(ctx context.Context, topic string, partition int, from, to int64, fn func(*stream.Record) error) error
+	Append(ctx context.Context, topic string, partition int, records []stream.Record) (int64, error)
+	Trim(ctx context.Context, topic string, partition int, before int64) error
+}
+
+// Changelog is one partition of a changelog topic.
+type Changelog struct {
+	Log       Log
+	Topic     string
+	Partition int
+}
+
+func (l Changelog) String() string { return fmt.Sprintf("%s[%d]", l.Topic, l.Partition) }
+
+// A part is one record of the changelog. A checkpoint is one part or, if it is too large for a
+// record, several at consecutive offsets; it counts only once its last part has landed.
+type part struct {
+	// expected is the offset at which the part counts. Its writer had read everything below that
+	// offset, so no part that counts was written from stale state.
+	expected int64
+	first    bool
+	changes  []byte
+	summary  *summary // only in the last part
+}
+
+// summary is what a checkpoint says besides its changes.
+type summary struct {
+	// floor is an offset from which the log holds every key, so that it may be trimmed there.
+	floor int64
+	// logBytes is the size of the log from the floor on, and liveBytes that of the state when the
+	// floor was set.
+	logBytes, liveBytes int64
+	sweptAt             int64 // the fold's clock when the floor was set
+	position            []byte
+}
+
+func (p *part) walk(c *codec.Codec) *codec.Codec {
+	c.Version("the changelog", changelogVersion)
+	c.Ints(&p.expected)
+	c.Bools(&p.first)
+	if codec.Optional(c, &p.summary) {
+		p.summary.walk(c)
+	}
+	c.Bytes(&p.changes)
+	return c
+}
+
+func (s *summary) walk(c *codec.Codec) {
+	c.Ints(&s.floor, &s.logBytes, &s.liveBytes, &s.sweptAt)
+	c.Bytes(&s.position)
+}
+
+// appendChange adds a key's new value to a part's changes. An empty value deletes the key.
+func appendChange(changes, key, value []byte) []byte {
+	c := codec.Writer(changes)
+	c.Bytes(&key)
+	c.Bytes(&value)
+	return c.Written()
+}
+
+func eachChange(changes []byte, fn func(key, value []byte)) error {
+	for len(changes) > 0 {
+		var key, value []byte
+		var err error
+		c := codec.Reader(changes)
+		c.Bytes(&key)
+		c.Bytes(&value)
+		if changes, err = c.Rest(); err != nil {
+			return err
+		}
+		fn(key, value)
+	}
+	return nil
+}
+
+// mark identifies a record, so that a store can tell whether it was built from this log.
+type mark struct {
+	next int64 // the offset after the record
+	hash uint64
+}
+
+func markOf(offset int64, value []byte) mark { return mark{offset + 1, xxhash.Sum64(value)} }
+
+// read passes on the parts that count in [from, to), in order. A part marked first ends any
+// unfinished checkpoint before it.
+func (l Changelog) read(ctx context.Context, from, to int64, fn func(*part, *stream.Record) error) error {
+	next, open := from, false
+	return l.Log.Read(ctx, l.Topic, l.Partition, from, to, func(record *stream.Record) error {
+		if record.Offset != next {
+			return fmt.Errorf("%s was trimmed while it was being read", l)
+		}
+		next++
+		var p part
+		if err := p.walk(codec.Reader(record.Value)).End(); err != nil {
+			return fmt.Errorf("%s at offset %d: %w", l, record.Offset, err)
+		}
+		if p.expected != record.Offset || !p.first && !open {
+			open = false
+			return nil
+		}
+		open = p.summary == nil
+		return fn(&p, record)
+	})
+}
+
+// Scan reads the keys that want accepts, as of the latest checkpoint, without a store.
+// It also returns that checkpoint's position, or nil if there is none.
+func (l Changelog) Scan(ctx context.Context, want func(key, value []byte) bool) (values map[string][]byte, position []byte, err error) {
+	start, end, err := l.Log.Bounds(ctx, l.Topic, l.Partition)
+	if err != nil {
+		return nil, nil, err
+	}
+	values = map[string][]byte{}
+	var pending map[string][]byte
+	err = l.read(ctx, start, end, func(p *part, _ *stream.Record) error {
+		if p.first {
+			pending = map[string][]byte{}
+		}
+		err := eachChange(p.changes, func(key, value []byte) {
+			if len(value) > 0 && want(key, value) {
+				pending[string(key)] = bytes.Clone(value)
+			} else if values[string(key)] != nil {
+				pending[string(key)] = nil
+			}
+		})
+		if p.summary != nil {
+			position = bytes.Clone(p.summary.position)
+			for key, value := range pending {
+				if values[key] = value; value == nil {
+					delete(values, key)
+				}
+			}
+		}
+		return err
+	})
+	return values, position, err
+}
