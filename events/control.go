@@ -103,8 +103,9 @@ type Command struct {
 	Streak int    `json:"streak,omitzero"`
 	Limit  Number `json:"limit,omitzero"`
 	Total  Number `json:"total,omitzero"`
-	// Cost is what the session had cost when it was blocked or stopped.
-	Cost Money `json:"cost_usd,omitzero"`
+	// A block or stop of a session says what it has cost so far, and when its first event came.
+	Cost         Money     `json:"cost_usd,omitzero"`
+	SessionStart time.Time `json:"session_start,omitzero"`
 
 	Message string `json:"message,omitzero"`
 	// AllowFinalResponse is set on every stop, and on nothing else.

@@ -8,6 +8,7 @@ import (
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/intake"
 	"github.com/doomstop/doomstop/state/codec"
 )
 
@@ -19,38 +20,27 @@ const tickEvery = time.Second
 type fleetFold struct {
 	*worker
 	fleet    *fleet.Fold
-	homes    int
+	totals   intake.Totals
 	tickedAt time.Time
 }
 
 func openFleetFold(w *worker) (fold, error) {
-	f := &fleetFold{worker: w, fleet: fleet.New(), homes: len(w.admin.Entries()[0].Totals)}
+	f := &fleetFold{worker: w, fleet: fleet.New()}
+	f.totals = intake.Totals{Fold: f.fleet, Partition: w.partition, Homes: len(w.admin.Entries()[0].Totals)}
 	return f, w.loadAll(nil, f.fleet.Load)
 }
 
 func (f *fleetFold) record(r *stream.Record) error {
-	f.fleet.Tick(f.policy, f.position.Clock)
-	if len(r.Value) == 0 {
+	err := f.totals.Read(f.policy, r, f.position.Clock)
+	if err != nil && !errors.Is(err, codec.ErrNewer) {
+		f.bury(r, err)
 		return nil
 	}
-	switch total, err := fleet.DecodeTotal(r.Value); {
-	case errors.Is(err, codec.ErrNewer):
-		return err
-	case err != nil:
-		f.bury(r, err)
-	default:
-		f.fleet.Add(f.policy, total, f.position.Clock)
-	}
-	return nil
+	return err
 }
 
 func (f *fleetFold) apply(e *admin.Entry) error {
-	switch {
-	case e.Kind == admin.Apply:
-		f.fleet.Apply(f.policy, f.position.Clock)
-	case e.Kind == admin.Grant && (fleet.Subject{Tenant: e.Tenant}).Home(f.homes) == f.partition:
-		f.fleet.Grant(f.policy, fleet.Grant{Tenant: e.Tenant, KeyID: e.KeyID, Amount: e.Amount, By: e.By, Why: e.Why}, f.position.Clock)
-	}
+	f.totals.Apply(e, f.position.Clock)
 	return nil
 }
 

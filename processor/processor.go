@@ -60,13 +60,14 @@ func foldKinds(t stream.Topics) []*foldKind {
 
 // Processor is one member of the groups that share the two folds.
 type Processor struct {
-	config  Config
-	cluster *stream.Cluster
-	log     hclog.Logger
-	admin   *admin.Log
-	metrics *metrics
-	known   map[string]int // each input's partition count at the start
-	owners  atomic.Pointer[[]*owner]
+	config      Config
+	cluster     *stream.Cluster
+	log         hclog.Logger
+	admin       *admin.Log
+	metrics     *metrics
+	known       map[string]int // each input's partition count at the start
+	owners      atomic.Pointer[[]*owner]
+	unreachable atomic.Bool
 }
 
 // New creates and checks the topics, and records the policy.
@@ -101,10 +102,16 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 // Admin returns the log of policies and operator actions, which Run keeps current.
 func (p *Processor) Admin() *admin.Log { return p.admin }
 
-// Ready reports whether the processor has joined its groups and restored its partitions.
-func (p *Processor) Ready() bool {
-	owners := p.owners.Load()
-	return owners != nil && (*owners)[0].ready() && (*owners)[1].ready()
+// Ready returns nil once the processor has joined its groups and restored its partitions, for as
+// long as Kafka answers. Its error names no broker, so anyone may see it.
+func (p *Processor) Ready() error {
+	if p.unreachable.Load() {
+		return stream.ErrUnreachable
+	}
+	if owners := p.owners.Load(); owners == nil || !(*owners)[0].ready() || !(*owners)[1].ready() {
+		return errors.New("joining the group, or restoring partitions")
+	}
+	return nil
 }
 
 // Run folds until ctx ends, and then checkpoints and leaves its groups.
@@ -154,7 +161,8 @@ func (p *Processor) followAdmin(ctx context.Context, fail context.CancelCauseFun
 			return
 		case <-ticker.C:
 		}
-		if err := p.admin.Refresh(ctx); errors.Is(err, admin.ErrBroken) {
+		err := p.admin.Refresh(ctx)
+		if p.unreachable.Store(errors.Is(err, stream.ErrUnreachable)); errors.Is(err, admin.ErrBroken) {
 			fail(err)
 		}
 	}

@@ -88,7 +88,8 @@ func ofTheMachine(err error) bool {
 
 func (s *Store) open() error {
 	options := &pebble.Options{
-		FS: s.options.FS, Logger: pebbleLog{s}, DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
+		FS: s.options.FS, Logger: PebbleLog{s.options.Log, func(err error) { s.options.Abort(s.explain(err)) }},
+		DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
 		CacheSize: 40 << 20, MemTableSize: 8 << 20, MemTableStopWritesThreshold: 4,
 		L0CompactionThreshold: 8, L0StopWritesThreshold: 64, LBaseMaxBytes: 512 << 20,
 		EventListener: &pebble.EventListener{
@@ -188,23 +189,4 @@ func (s *Store) backgroundError(err error) {
 		return
 	}
 	s.options.Log.Error("the local store has trouble", "error", err)
-}
-
-type pebbleLog struct{ *Store }
-
-func (l pebbleLog) Infof(format string, args ...any) {
-	l.options.Log.Debug(fmt.Sprintf(format, args...))
-}
-func (l pebbleLog) Errorf(format string, args ...any) {
-	l.options.Log.Error(fmt.Sprintf(format, args...))
-}
-
-func (l pebbleLog) Fatalf(format string, args ...any) {
-	cause := fmt.Errorf(format, args...)
-	for _, arg := range args {
-		if err, ok := arg.(error); ok {
-			cause = err
-		}
-	}
-	l.options.Abort(l.explain(cause))
 }

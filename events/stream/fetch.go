@@ -150,3 +150,12 @@ func (c *Cluster) Follow(ctx context.Context, topic string, partition int, from 
 		}
 	}
 }
+
+// ReadToEnd is Read up to the end that the partition has now.
+func (c *Cluster) ReadToEnd(ctx context.Context, topic string, partition int, from int64, fn func(*Record) error) error {
+	start, end, err := c.bounds(ctx, topic, partition)
+	if err != nil {
+		return err
+	}
+	return c.Read(ctx, topic, partition, max(from, start), end, fn)
+}

@@ -110,7 +110,7 @@ func (t Topics) Plan(layout Layout) []TopicPlan {
 		topic(t.Control, "commands and alerts", 1, whole, month),
 		topic(t.Admin, "policies and operator actions", 1, whole, anyAge, anySize, appendTime),
 		topic(t.Stops, "the latest budget stop or resume of each key", 1, compact, lag),
-		topic(t.Balances, "the spend of each budgeted account", 1, compact, roll),
+		topic(t.Balances, "the spend of each key and tenant", 1, compact, roll),
 		topic(t.Dead, "unreadable records and refused alerts", 1, whole, month),
 	}
 }

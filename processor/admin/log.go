@@ -150,7 +150,7 @@ func (l *Log) Resolve(ctx context.Context, pointer *stream.Record) (int, error) 
 
 // Install records the first policy, unless there is one.
 func (l *Log) Install(ctx context.Context, first *policy.Policy, by, why string) (err error) {
-	if err := l.refresh(ctx); err != nil || l.Latest() != nil {
+	if err := l.Sync(ctx); err != nil || l.Latest() != nil {
 		return err
 	}
 	e := Entry{Kind: Install, Text: first.Text, By: by, Why: why}
@@ -177,7 +177,7 @@ func (l *Log) starts(ctx context.Context, topic string) ([]int64, error) {
 
 // Apply puts a policy in force, and reports whether it differs from the one that was.
 func (l *Log) Apply(ctx context.Context, p *policy.Policy, by, why string) (changed bool, err error) {
-	if err := l.refresh(ctx); err != nil {
+	if err := l.Sync(ctx); err != nil {
 		return false, err
 	}
 	first := l.Latest() == nil
@@ -218,7 +218,7 @@ func (l *Log) append(ctx context.Context, e Entry) (*Entry, error) {
 	if err := l.kafka.Publish(ctx, l.topics.Admin, 0, []stream.Record{{Value: value}}); err != nil {
 		return nil, err
 	}
-	if err := l.refresh(ctx); err != nil {
+	if err := l.Sync(ctx); err != nil {
 		return nil, err
 	}
 	for _, recorded := range slices.Backward(l.Entries()) {
@@ -229,8 +229,8 @@ func (l *Log) append(ctx context.Context, e Entry) (*Entry, error) {
 	return nil, ErrEmpty
 }
 
-// refresh is Refresh with retries.
-func (l *Log) refresh(ctx context.Context) (err error) {
+// Sync is Refresh with retries.
+func (l *Log) Sync(ctx context.Context) (err error) {
 	retried := stream.Retry(ctx, l.log, "read the admin topic", func() error {
 		if err = l.Refresh(ctx); errors.Is(err, ErrBroken) || errors.Is(err, codec.ErrNewer) {
 			return nil

@@ -74,9 +74,7 @@ func (f *Fold) reviewBudgets(s *subject, grant *Grant) {
 	f.command(s, worst, grant)
 	f.budgetAlerts(s, standings)
 
-	if len(standings) > 0 {
-		f.balances[s.Key()] = &a.Balance
-	}
+	f.balances[s.Key()] = &a.Balance
 	if round := f.clock / republishMillis; len(standings) > 0 || a.Latest != nil {
 		if a.Latest != nil && !a.Latest.Shadow && a.Republished < round {
 			f.out.Stops = append(f.out.Stops, a.Latest)

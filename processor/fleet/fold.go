@@ -21,7 +21,7 @@ type Output struct {
 	Control []events.Control
 	// Stops are for the compacted topic: each account's latest stop or resume.
 	Stops []*events.Command
-	// Balances are those of budgeted accounts. They are valid until the fold's next call.
+	// Balances are valid until the fold's next call.
 	Balances []*Balance
 }
 

@@ -27,6 +27,31 @@ func (s *Settings) Price(model string) (price Price, known bool) {
 	return s.fallback, false
 }
 
+// Charge is what one usage event costs.
+type Charge struct {
+	Cost, BYOK events.Money // BYOK is part of Cost
+	Tokens     int64
+	Estimated  bool // at the fallback price
+}
+
+// Charge takes the cost that a usage event reports, or else prices its tokens.
+func (s *Settings) Charge(e *events.Event) (c Charge) {
+	if e.Cost != nil {
+		c.Cost = *e.Cost
+	}
+	input := max(e.InputTokens, events.Sum(e.CacheReadTokens, e.CacheWriteTokens))
+	c.Tokens = events.Sum(input, e.OutputTokens)
+	if e.BYOK && e.UpstreamCost != nil { // the tokens' real price, so they are not priced again
+		c.Cost, c.BYOK = events.Sum(c.Cost, *e.UpstreamCost), *e.UpstreamCost
+	} else if e.Cost == nil && c.Tokens > 0 {
+		price, known := s.Price(e.Model)
+		if c.Cost, c.Estimated = price.Cost(input, e.OutputTokens, e.CacheReadTokens, e.CacheWriteTokens), !known; e.BYOK {
+			c.BYOK = c.Cost
+		}
+	}
+	return c
+}
+
 var modelDressing = regexp.MustCompile(`^.*(/|\banthropic\.)|([-@]20\d\d-?\d\d-?\d\d|-latest|-v\d:0)+$`)
 
 // plainModel drops a provider's prefix and a date, and spells dots as dashes. It never

@@ -40,25 +40,11 @@ func (f *Folder) charge() {
 }
 
 func (f *Folder) price() response {
-	e := f.e
-	var own, byok events.Money
-	if e.Cost != nil {
-		own = *e.Cost
+	charge := f.settings.Charge(f.e)
+	if charge.Estimated {
+		f.out.Unpriced, f.s.estimated = true, true
 	}
-	input := max(e.InputTokens, events.Sum(e.CacheReadTokens, e.CacheWriteTokens))
-	tokens := events.Sum(input, e.OutputTokens)
-	if e.BYOK && e.UpstreamCost != nil {
-		byok = *e.UpstreamCost // the tokens' real price, so they are not priced again
-	} else if e.Cost == nil && tokens > 0 {
-		price, known := f.settings.Price(e.Model)
-		if own = price.Cost(input, e.OutputTokens, e.CacheReadTokens, e.CacheWriteTokens); e.BYOK {
-			own, byok = 0, own
-		}
-		if !known {
-			f.out.Unpriced, f.s.estimated = true, true
-		}
-	}
-	return response{cost: int64(events.Sum(own, byok)), byok: int64(byok), tokens: tokens}
+	return response{cost: int64(charge.Cost), byok: int64(charge.BYOK), tokens: charge.Tokens}
 }
 
 func (m *meter) add(amount int64, newStep bool) {

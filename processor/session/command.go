@@ -126,7 +126,7 @@ func (f *Folder) command(v *verdict, agentID string) events.Command {
 		c.Limit, c.Total = events.Count(v.limit), events.Count(v.total)
 	}
 	if v.action == block || v.action == stop {
-		c.Cost = events.Money(f.s.cost.total)
+		c.Cost, c.SessionStart = events.Money(f.s.cost.total), timeOf(f.s.began)
 	}
 	if c.Shadow = v.shadow; v.shadow && v.action >= block {
 		c.Action, c.Would = events.Observe, c.Action

@@ -31,7 +31,7 @@ func StoredExpired(data []byte, clock int64) bool {
 
 func (s *State) walk(c *codec.Codec) {
 	c.Version("a session's state", formatVersion)
-	c.Ints(&s.expires, &s.folded, &s.steps, &s.toolCalls, &s.day)
+	c.Ints(&s.expires, &s.began, &s.folded, &s.steps, &s.toolCalls, &s.day)
 	for _, m := range [...]*meter{&s.cost, &s.tokens} {
 		c.Ints(&m.total, &m.base, &m.last, &m.prior)
 	}

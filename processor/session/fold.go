@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
@@ -83,7 +84,7 @@ func (f *Folder) begin(p *policy.Policy, s *State, e *events.Event, clock int64)
 
 func (f *Folder) keepAlive() {
 	if f.clock > 0 { // a file may have no times at all
-		f.s.expires = f.clock + f.settings.SessionTTL.Milliseconds()
+		f.s.began, f.s.expires = cmp.Or(f.s.began, f.clock), f.clock+f.settings.SessionTTL.Milliseconds()
 	}
 }
 

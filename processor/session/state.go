@@ -35,6 +35,7 @@ const (
 // State is all that the fold remembers of one session. The zero value is a new session.
 type State struct {
 	expires int64 // fixed when the session is touched, so that a later policy cannot revive it
+	began   int64 // the clock at its first event
 	keyID   string
 
 	folded  int64 // events, not counting repeats

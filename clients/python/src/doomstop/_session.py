@@ -172,16 +172,14 @@ class Session:
     def __enter__(self) -> Session:
         return self
 
-    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        # A crash is not an end: the retry must find the streaks.
-        if error is None:
-            self.end()
+    def __exit__(self, *_: object) -> None:
+        self.end()
 
     async def __aenter__(self) -> Session:
         return self
 
-    async def __aexit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        self.__exit__(_type, error, _traceback)
+    async def __aexit__(self, *_: object) -> None:
+        self.end()
 
     def _next_step(self) -> None:
         self._step += 1

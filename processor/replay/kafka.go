@@ -1,0 +1,134 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/processor/intake"
+)
+
+// Topic is the events topic as a history, up to the ends that it had when it was opened.
+type Topic struct {
+	// Progress, if set, hears how many records have been read, and of how many.
+	Progress func(done, total int64)
+
+	cluster *stream.Cluster
+	admin   *admin.Log
+	filter  Filter
+	spans   []span
+}
+
+// span is the part of a partition that is read.
+type span struct {
+	partition int
+	from, to  int64
+	// skips is whether records were folded below from, and lost whether they might matter.
+	skips, lost bool
+}
+
+// OpenTopic finds what to read: every partition, or for one session only its home. Each is read
+// from its start, so that sessions are folded from theirs, unless the caller knows that none of
+// those it wants began before a time.
+func OpenTopic(ctx context.Context, cluster *stream.Cluster, log *admin.Log, filter Filter, notBefore time.Time) (*Topic, error) {
+	t := &Topic{cluster: cluster, admin: log, filter: filter}
+	starts := log.Entries()[0].Events
+	for p := range starts {
+		if filter.Session != "" && p != stream.Home(filter.Session, len(starts)) {
+			continue
+		}
+		s, err := openSpan(ctx, cluster, cluster.Topics.Events, p, starts[p])
+		if err == nil && !notBefore.IsZero() {
+			var at int64
+			if at, err = cluster.OffsetAt(ctx, cluster.Topics.Events, p, notBefore); at > s.from {
+				s.from, s.skips, s.lost = at, true, false
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		t.spans = append(t.spans, s)
+	}
+	return t, nil
+}
+
+func openSpan(ctx context.Context, cluster *stream.Cluster, topic string, partition int, installed int64) (span, error) {
+	start, end, err := cluster.Bounds(ctx, topic, partition)
+	return span{partition, max(start, installed), end, start > installed, start > installed}, err
+}
+
+var errEnough = errors.New("the rest is past the range")
+
+// read passes on the records of a span that are not pointers, and the entries that pointers apply.
+func (t *Topic) read(ctx context.Context, topic string, s span, cursor *intake.Cursor, entry func(*admin.Entry, *stream.Record) error, record func(*stream.Record) error) error {
+	*cursor = intake.Cursor{Applied: 1}
+	err := t.cluster.Read(ctx, topic, s.partition, s.from, s.to, func(r *stream.Record) error {
+		if cursor.Clock == 0 && s.skips {
+			cursor.Skip(t.admin, time.UnixMilli(r.Time))
+		}
+		due, pointer, err := cursor.Advance(ctx, t.admin, r)
+		switch {
+		case t.filter.after(cursor.Clock):
+			return errEnough
+		case errors.Is(err, intake.ErrBadPointer):
+			return nil
+		case !pointer:
+			return record(r)
+		}
+		for i := 0; i < len(due) && err == nil; i++ {
+			err = entry(due[i], r)
+		}
+		return err
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+// History reads the events with the policies and operator actions as they were recorded.
+func (t *Topic) History(ctx context.Context, fn func(*Entry) error) error {
+	var done, total int64
+	for _, s := range t.spans {
+		total += max(0, s.to-s.from)
+	}
+	homes := len(t.admin.Entries()[0].Events)
+	for _, s := range t.spans {
+		var cursor intake.Cursor
+		var first int64
+		router := intake.Router{Partition: s.partition, Homes: homes}
+		pass := func(e Entry, r *stream.Record) error {
+			if first == 0 {
+				first = cursor.Clock
+			}
+			// A session that was idle for longer than its TTL began again anyway.
+			tenant, _ := e.Session()
+			e.Partial = s.lost && cursor.Clock-first < e.Policy.For(tenant).SessionTTL.Milliseconds()
+			e.Clock, e.Partition, e.Offset = cursor.Clock, s.partition, r.Offset
+			return fn(&e)
+		}
+		err := t.read(ctx, t.cluster.Topics.Events, s, &cursor, func(e *admin.Entry, r *stream.Record) error {
+			for _, order := range e.Orders(s.partition, homes) {
+				if err := pass(Entry{Order: &order, Resume: e.Kind == admin.Resume, Policy: e.Policy}, r); err != nil {
+					return err
+				}
+			}
+			return nil
+		}, func(r *stream.Record) error {
+			if t.Progress != nil && r.Offset%256 == 0 {
+				t.Progress(done+r.Offset-s.from, total)
+			}
+			if route, _ := router.Read(&cursor, r); route != intake.Fold { // the live processor has reported any error
+				return nil
+			}
+			return pass(Entry{Event: &router.Event, Data: r.Value, Policy: cursor.Policy(t.admin)}, r)
+		})
+		if err != nil {
+			return err
+		}
+		done += s.to - s.from
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package replay
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/processor/session"
+)
+
+// headroom is how far above the largest finished session a suggested cap lies.
+const headroom = 1.5
+
+// Suggestion is a starting policy in YAML, with its evidence as comments. It needs Options.Suggest.
+func (r *Result) Suggestion() (string, error) {
+	var sessions int64
+	var steps, cost distribution
+	err := r.each(func(t *tracked) error {
+		sessions++
+		s := &t.Run.Session
+		trail, err := r.evidence.trails.find(session.Key(nil, s.Tenant, s.ID))
+		// A session that a rule took for a loop while it waited on a poll did finish.
+		if trail == nil || t.Failed || s.Partial || t.Run.Looped && !r.evidence.waited(trail) {
+			return err
+		}
+		steps.add(trail.MostSteps)
+		if s.Cost > 0 {
+			cost.add(int64(s.Cost))
+		}
+		return nil
+	})
+	var y strings.Builder
+	fmt.Fprintf(&y, "# Suggested from %s. The caps come from the %s that finished:\n", report.Plural(sessions, "session"), report.Count(steps.count))
+	y.WriteString("# whole, not caught in a loop, not stopped by an operator and not labelled as failed.\n")
+	y.WriteString("# Try it with `doomstop replay --diff --policy FILE` before you apply it.\n\n")
+	if steps.most > 0 {
+		fmt.Fprintf(&y, "# Steps in an agent's longest turn: %s.\nmax_steps: %d\n\n", steps.describe(report.Count), max(steps.cap(), 10))
+	} else {
+		y.WriteString("# No finished session took a step, so max_steps keeps its default.\n\n")
+	}
+	if cost.most > 0 {
+		usd := func(n int64) string { return events.Money(n).USD() }
+		fmt.Fprintf(&y, "# Cost of the %s with one: %s.\nmax_cost_usd: %s\n\n",
+			report.Plural(cost.count, "session"), cost.describe(usd), max(events.Money(cost.cap()), events.Dollar/100))
+	} else {
+		y.WriteString("# No finished session has a cost, so max_cost_usd keeps its default.\n\n")
+	}
+	y.WriteString(r.evidence.suggestTools())
+	return y.String(), err
+}
+
+func (v *evidence) suggestTools() string {
+	var y strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(v.tools)) {
+		tool, key := v.tools[name], strconv.Quote(name)
+		if strings.ContainsAny(name, `*?[\`) { // a policy would read the name as a glob
+			continue
+		}
+		if tool.polls() {
+			fmt.Fprintf(&y, "  # Looks like polling: %s of its %s were in %s; the longest took %s.\n",
+				report.Count(tool.waiting), report.Plural(tool.calls, "call"), report.Plural(tool.waits, "wait"), report.Plural(tool.longest, "call"))
+			fmt.Fprintf(&y, "  # Exempt from the loop rules, it is still bounded by the caps.\n  %s:\n    loop_key: false\n", key)
+			continue
+		}
+		var noise []string
+		for _, field := range slices.Sorted(maps.Keys(tool.fields)) {
+			if f := tool.fields[field]; f.noise() {
+				noise = append(noise, strconv.Quote(field))
+				fmt.Fprintf(&y, "  # %s looks like noise: it changed in %s, and the result stayed the same in %s.\n",
+					strconv.Quote(field), report.Plural(f.changed, "otherwise equal call"), report.Count(f.same))
+			}
+		}
+		if noise != nil {
+			fmt.Fprintf(&y, "  %s:\n    loop_key: {ignore: [%s]}\n", key, strings.Join(noise, ", "))
+		}
+	}
+	if y.Len() == 0 {
+		return "# No tool looks like polling, and no argument field looks like noise.\n"
+	}
+	return "tools:\n" + y.String()
+}
+
+// distribution counts values rounded up to three digits, so its size is bounded.
+type distribution struct {
+	count, most int64
+	buckets     map[int64]int64
+}
+
+func (d *distribution) add(n int64) {
+	if d.buckets == nil {
+		d.buckets = map[int64]int64{}
+	}
+	d.count, d.most = d.count+1, max(d.most, n)
+	d.buckets[roundUp(n, 1000)]++
+}
+
+// roundUp rounds n up to as many digits as the numbers under below have.
+func roundUp(n, below int64) int64 {
+	unit := int64(1)
+	for n/unit >= below {
+		unit *= 10
+	}
+	return events.Sum(n, (unit-n%unit)%unit)
+}
+
+func (d *distribution) cap() int64 {
+	return roundUp(int64(min(math.Ceil(float64(d.most)*headroom), 1<<60)), 100)
+}
+
+func (d *distribution) quantile(q float64) int64 {
+	var seen int64
+	for _, value := range slices.Sorted(maps.Keys(d.buckets)) {
+		if seen += d.buckets[value]; float64(seen) >= q*float64(d.count) {
+			return min(value, d.most)
+		}
+	}
+	return d.most
+}
+
+func (d *distribution) describe(format func(int64) string) string {
+	return fmt.Sprintf("median %s, 99th percentile %s, largest %s", format(d.quantile(0.5)), format(d.quantile(0.99)), format(d.most))
+}

@@ -1,0 +1,245 @@
+package replay
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/intake"
+	"github.com/doomstop/doomstop/processor/session"
+)
+
+// settleWait is how long Verify lets running processors catch up.
+const settleWait = 15 * time.Second
+
+// Difference is a command on which the replay and the control topic disagree.
+type Difference struct {
+	// Difference is missing (replayed, never published), extra (published, not replayed) or
+	// changed (published with other content).
+	Difference string          `json:"difference"`
+	Offset     *int64          `json:"control_offset,omitzero"`
+	Command    *events.Command `json:"command"`
+}
+
+// Verdict counts the commands that Verify looked at.
+type Verdict struct {
+	Matched     int64 `json:"matched"`
+	Differences int64 `json:"differences"`
+	// Unverifiable ones depend on records that retention has removed. Pending ones come from
+	// events that no processor has checkpointed yet.
+	Unverifiable int64 `json:"unverifiable"`
+	Pending      int64 `json:"pending"`
+}
+
+// expected is a replayed command. The answer to a repeated event has one id and several texts.
+type expected struct {
+	Command            *events.Command
+	Texts              []uint64
+	Clock              int64
+	Folded, Seen, Told bool `json:",omitzero"`
+}
+
+type verifier struct {
+	*Topic
+	filter   Filter
+	expected *table[expected]
+	result   *Result
+	// lostUntil holds, for each partition of the events topic that has lost its start, when its
+	// first record was appended. totalsLost marks those of the totals topic.
+	lostUntil  map[int]int64
+	totalsLost map[int]bool
+	verdict    Verdict
+	report     func(Difference) error
+}
+
+// Verify replays both folds as recorded, and compares their commands with the control topic's.
+func Verify(ctx context.Context, cluster *stream.Cluster, log *admin.Log, options Options, progress func(done, total int64), report func(Difference) error) (Verdict, error) {
+	// Every command below this offset has its cause below the ends that are taken next.
+	controlStart, caused, err := cluster.Bounds(ctx, cluster.Topics.Control, 0)
+	if err != nil {
+		return Verdict{}, err
+	}
+	// A command may be published after the range in which its cause lies, so all time is folded.
+	names := Filter{Tenant: options.Tenant, Session: options.Session}
+	topic, err := OpenTopic(ctx, cluster, log, names, time.Time{})
+	if err != nil {
+		return Verdict{}, err
+	}
+	topic.Progress = progress
+	v := &verifier{Topic: topic, filter: options.Filter, expected: newTable[expected](options.Log), report: report,
+		lostUntil: map[int]int64{}, totalsLost: map[int]bool{}}
+	defer v.expected.close()
+	settling, cancel := context.WithTimeout(ctx, settleWait)
+	defer cancel()
+	_ = cluster.Settle(settling) // what is not folded by then is counted as pending
+
+	if err := v.replaySessions(ctx, names, options.Log); err != nil {
+		return Verdict{}, err
+	}
+	defer v.result.Close()
+	if err := v.replayFleet(ctx); err != nil {
+		return Verdict{}, err
+	}
+	var controlSince int64
+	err = cluster.ReadToEnd(ctx, cluster.Topics.Control, 0, controlStart, func(r *stream.Record) error {
+		if r.Offset == controlStart && controlStart > 0 {
+			controlSince = r.Time
+		}
+		return v.published(r, r.Offset < caused)
+	})
+	if err != nil {
+		return Verdict{}, err
+	}
+	if controlStart > 0 && controlSince == 0 {
+		controlSince = time.Now().UnixMilli()
+	}
+	err = v.expected.each(func(x *expected) error {
+		switch {
+		case x.Seen || !v.inRange(x.Clock):
+		case !x.Folded:
+			v.verdict.Pending++
+		case x.Clock <= controlSince:
+			v.verdict.Unverifiable++
+		default:
+			return v.differs(Difference{Difference: "missing", Command: x.Command}, x.Clock)
+		}
+		return nil
+	})
+	return v.verdict, err
+}
+
+func (v *verifier) inRange(clock int64) bool {
+	return !v.filter.before(clock) && !v.filter.after(clock)
+}
+
+func (v *verifier) expect(c *events.Command, clock int64, folded bool) error {
+	text, err := events.Control{Command: c}.Encode()
+	if err != nil {
+		return err
+	}
+	x, isNew, err := v.expected.edit([]byte(c.ID), 2*len(text))
+	if isNew {
+		x.Command, x.Clock, x.Folded = new(*c), clock, folded
+	}
+	if err == nil {
+		x.Texts = append(x.Texts, xxhash.Sum64(text))
+	}
+	return err
+}
+
+func (v *verifier) replaySessions(ctx context.Context, names Filter, log hclog.Logger) error {
+	topics := v.cluster.Topics
+	folded, err := v.cluster.Committed(ctx, topics.SessionGroup, topics.Events)
+	if err != nil {
+		return err
+	}
+	for _, s := range v.spans {
+		if s.lost {
+			v.lostUntil[s.partition] = time.Now().UnixMilli()
+		}
+	}
+	history := func(ctx context.Context, fn func(*Entry) error) error {
+		return v.History(ctx, func(e *Entry) error {
+			if until, lost := v.lostUntil[e.Partition]; lost && e.Clock < until {
+				v.lostUntil[e.Partition] = e.Clock
+			}
+			return fn(e)
+		})
+	}
+	v.result, err = Fold(ctx, history, Options{Filter: names, Log: log, Control: func(c events.Control, e *Entry) error {
+		return v.expect(c.Command, e.Clock, e.Offset < folded[e.Partition])
+	}})
+	return err
+}
+
+func (v *verifier) replayFleet(ctx context.Context) error {
+	if v.filter.Session != "" {
+		return nil
+	}
+	topics, starts := v.cluster.Topics, v.admin.Entries()[0].Totals
+	folded, err := v.cluster.Committed(ctx, topics.FleetGroup, topics.Totals)
+	for p := 0; p < len(starts) && err == nil; p++ {
+		var s span
+		if s, err = openSpan(ctx, v.cluster, topics.Totals, p, starts[p]); err != nil {
+			break
+		}
+		v.totalsLost[p] = s.lost
+		var cursor intake.Cursor
+		totals := intake.Totals{Fold: fleet.New(), Partition: p, Homes: len(starts)}
+		take := func(r *stream.Record) (err error) {
+			for _, c := range totals.Fold.Take().Control {
+				if c.Command != nil && v.filter.picks(c.Command.Tenant, "") && err == nil {
+					err = v.expect(c.Command, cursor.Clock, r.Offset < folded[p])
+				}
+			}
+			return err
+		}
+		err = v.read(ctx, topics.Totals, s, &cursor, func(e *admin.Entry, r *stream.Record) error {
+			totals.Apply(e, cursor.Clock)
+			return take(r)
+		}, func(r *stream.Record) error {
+			_ = totals.Read(cursor.Policy(v.admin), r, cursor.Clock) // the live processor has reported any error
+			return take(r)
+		})
+	}
+	return err
+}
+
+// published holds one record of the control topic against the replay.
+func (v *verifier) published(r *stream.Record, caused bool) error {
+	control, _ := events.DecodeControl(r.Value) // what no client can read commands nobody
+	c := control.Command
+	if c == nil || !v.filter.picks(c.Tenant, c.SessionID) {
+		return nil
+	}
+	text, err := control.Encode()
+	if err != nil {
+		return err
+	}
+	x, err := v.expected.find([]byte(c.ID))
+	if err != nil || x == nil && !(caused && v.inRange(r.Time)) {
+		return err
+	}
+	if x, _, err = v.expected.edit([]byte(c.ID), 0); err != nil {
+		return err
+	}
+	d, same, first := Difference{"changed", new(r.Offset), c}, slices.Contains(x.Texts, xxhash.Sum64(text)), !x.Seen
+	if x.Command == nil {
+		d.Difference, x.Clock = "extra", r.Time
+	}
+	switch x.Seen = true; {
+	case !v.inRange(x.Clock):
+	case same && first:
+		v.verdict.Matched++
+	case !same && caused && !x.Told:
+		x.Told = true
+		return v.differs(d, x.Clock)
+	}
+	return nil
+}
+
+// differs reports a difference, unless retention explains it.
+func (v *verifier) differs(d Difference, clock int64) error {
+	c, install := d.Command, v.admin.Entries()[0]
+	explained := v.totalsLost[fleet.Subject{Tenant: c.Tenant}.Home(len(install.Totals))]
+	if c.SessionID != "" {
+		t, err := v.result.sessions.find(session.Key(nil, c.Tenant, c.SessionID))
+		if err != nil {
+			return err
+		}
+		explained = clock <= v.lostUntil[stream.Home(c.SessionID, len(install.Events))] || t != nil && t.Run.Session.Partial
+	}
+	if explained {
+		v.verdict.Unverifiable++
+		return nil
+	}
+	v.verdict.Differences++
+	return v.report(d)
+}
