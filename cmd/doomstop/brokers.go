@@ -31,7 +31,7 @@ func (f prefixFlag) topics() (stream.Topics, error) {
 
 // brokerFlags is embedded by every command that talks to Kafka.
 type brokerFlags struct {
-	Brokers []string `group:"Kafka" default:"127.0.0.1:9092" placeholder:"HOST:PORT" help:"Brokers, separated by commas (default: ${default})."`
+	Brokers []string `group:"Kafka" placeholder:"HOST:PORT" help:"Brokers, separated by commas (default: 127.0.0.1:9092)."`
 	prefixFlag
 
 	TLS           bool   `group:"Kafka" name:"tls" help:"Use TLS. Each other --tls flag implies it."`
@@ -50,6 +50,9 @@ func (f brokerFlags) config(log hclog.Logger) (stream.Config, error) {
 	config := stream.Config{Prefix: f.TopicPrefix, Log: log}
 	if _, err := f.topics(); err != nil {
 		return config, err
+	}
+	if f.Brokers == nil {
+		f.Brokers = []string{"127.0.0.1:9092"}
 	}
 	for _, broker := range f.Brokers {
 		if broker = strings.TrimSpace(broker); broker == "" {

@@ -21,11 +21,8 @@ type topicsPlanCmd struct {
 }
 
 func (*topicsPlanCmd) Help() string {
-	return `For clusters where doomstop may not create its own topics. No broker is contacted.
-
-Example:
-
-    doomstop topics plan --partitions 24 --format shell > create-topics.sh`
+	return examples("For clusters where doomstop may not create its own topics. No broker is contacted.",
+		"doomstop topics plan --partitions 24 --format shell > create-topics.sh")
 }
 
 type topicsPlan struct {

@@ -1,7 +1,6 @@
 package access
 
 import (
-	"bytes"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 
+	"github.com/doomstop/doomstop/cmd/doomstop/internal/yamlfile"
 	"github.com/doomstop/doomstop/events"
 )
 
@@ -20,10 +20,10 @@ const fileVersion = 1
 
 // A Token is one entry of a tokens file. The secret itself is stored nowhere.
 type Token struct {
-	Name     string `yaml:"name,omitempty"`
-	Tenant   string `yaml:"tenant,omitempty"`
-	Operator bool   `yaml:"operator,omitempty"`
-	SHA256   string `yaml:"sha256"`
+	Name     yamlfile.Name `yaml:"name,omitempty"`
+	Tenant   yamlfile.Name `yaml:"tenant,omitempty"`
+	Operator bool          `yaml:"operator,omitempty"`
+	SHA256   yamlfile.Name `yaml:"sha256"`
 }
 
 type file struct {
@@ -63,7 +63,7 @@ func Add(path string, token Token) (secret string, err error) {
 		return "", err
 	}
 	secret = NewSecret("dst_")
-	token.SHA256 = Digest(secret)
+	token.SHA256 = yamlfile.Name(Digest(secret))
 	f.Version, f.Tokens = fileVersion, append(f.Tokens, token)
 	if _, err := f.guard(path); err != nil {
 		return "", err
@@ -80,13 +80,8 @@ func Add(path string, token Token) (secret string, err error) {
 }
 
 func read(path string, comments yaml.CommentMap) (f file, err error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
+	if err := yamlfile.Read(path, &f, yaml.CommentToMap(comments)); err != nil {
 		return f, fmt.Errorf("cannot read the tokens: %w", err)
-	}
-	text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
-	if err := yaml.UnmarshalWithOptions(text, &f, yaml.Strict(), yaml.CommentToMap(comments)); err != nil {
-		return f, fmt.Errorf("%s: %s; a tokens file is UTF-8 YAML, as `doomstop token` writes it", path, yaml.FormatError(err, false, false))
 	}
 	if f.Version > fileVersion {
 		return f, fmt.Errorf("%s has format version %d and this program reads %d; upgrade doomstop", path, f.Version, fileVersion)
@@ -97,7 +92,7 @@ func read(path string, comments yaml.CommentMap) (f file, err error) {
 func (f file) guard(path string) (*Guard, error) {
 	g := &Guard{grants: map[string]Grant{}}
 	for i, token := range f.Tokens {
-		digest, problem := strings.ToLower(token.SHA256), ""
+		digest, problem := strings.ToLower(string(token.SHA256)), ""
 		sum, err := hex.DecodeString(digest)
 		_, repeated := g.grants[digest]
 		switch {
@@ -115,7 +110,7 @@ func (f file) guard(path string) (*Guard, error) {
 		if problem != "" {
 			return nil, fmt.Errorf("%s: token %d: %s", path, i+1, problem)
 		}
-		g.grants[digest] = Grant{token.Tenant, token.Operator}
+		g.grants[digest] = Grant{string(token.Tenant), token.Operator}
 	}
 	return g, nil
 }

@@ -32,6 +32,8 @@ type Request struct {
 	MaxTokens, Choices int64
 	// Priority is true for the service tier that costs more than the list price.
 	Priority bool
+	// LongCache is true if the request may ask for a cache of one hour, which costs more to write.
+	LongCache bool
 	// Unpriced names an output that token prices do not cover, such as "audio".
 	Unpriced string
 
@@ -200,6 +202,7 @@ func (r *Request) interpret() error {
 		}
 	}
 	r.WantsUsage, r.Priority = options.IncludeUsage, tier == "priority"
+	r.LongCache = bytes.Contains(r.body, []byte(`"1h"`))
 	if r.Models = fallbacks; model != "" || len(fallbacks) == 0 {
 		r.Models = append([]string{model}, fallbacks...)
 	}

@@ -4,8 +4,8 @@ package chat
 type Allowances struct {
 	// Image is the most that one image counts for.
 	Image int64
-	// Context is the most that a prompt can hold. It stands in for files, sound,
-	// video and whatever the provider looks up.
+	// Context is the most that a prompt or an answer can hold. It stands in for files,
+	// sound, video and whatever the provider looks up.
 	Context int64
 }
 
@@ -28,7 +28,7 @@ func (r *Request) Bound(a Allowances) Tokens {
 		input += toolTemplateTokens
 	}
 	// Rejected tokens of a prediction are billed as output, beyond the cap.
-	return Tokens{r.withMedia(input, a), (r.MaxTokens + int64(len(r.field("prediction")))) * r.Choices}
+	return Tokens{r.withMedia(input, a), (min(r.MaxTokens, a.Context) + int64(len(r.field("prediction")))) * r.Choices}
 }
 
 // EstimateInput is the likely size of the prompt, for a reply that reports no usage.

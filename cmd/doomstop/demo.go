@@ -1,0 +1,80 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/doomstop/doomstop/cmd/doomstop/internal/demo"
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/embedded"
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/processor"
+	"github.com/doomstop/doomstop/processor/policy"
+)
+
+type demoCmd struct {
+	Policy string `placeholder:"FILE" help:"Try this policy on the sample sessions."`
+}
+
+func (*demoCmd) Help() string {
+	return examples("Sends four sessions through a broker and a processor inside this process, and prints their commands.", "doomstop demo")
+}
+
+func (c *demoCmd) Run(ctx context.Context, env *environment) error {
+	dir, err := os.MkdirTemp("", "doomstop-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if !env.Log.IsDebug() {
+		env.Log.SetLevel(hclog.Warn)
+	}
+	config := processorConfig(env, dir)
+	if config.Policy, err = optionalPolicy(c.Policy); err != nil {
+		return err
+	}
+	if config.Initial, err = policy.Parse("the demo's policy", demo.Policy); err != nil {
+		return err
+	}
+	broker, err := embedded.Start(embedded.Config{Log: env.Log})
+	if err != nil {
+		return err
+	}
+	defer broker.Close()
+	cluster := stream.Open(stream.Config{Brokers: []string{broker.Addr()}, Log: env.Log})
+	defer cluster.Close()
+	config.Cluster, config.Layout.Partitions = cluster, 2
+	p, err := processor.New(ctx, config)
+	if err != nil {
+		return err
+	}
+
+	running, stop := context.WithCancel(ctx)
+	group, running := errgroup.WithContext(running)
+	group.Go(func() error { return p.Run(running) })
+	files := newFileReader(env, &progress{})
+	files.Stdin = strings.NewReader(demo.Sessions)
+	if _, err = publishFiles(running, env, cluster, &files.Reader, []string{"-"}); err == nil {
+		err = cluster.Settle(running)
+	}
+	stop()
+	if err := cmp.Or(group.Wait(), err, files.err()); err != nil {
+		return err
+	}
+
+	var records []events.Control
+	err = cluster.ReadToEnd(ctx, cluster.Topics.Control, 0, 0, func(r *stream.Record) error {
+		control, err := events.DecodeControl(r.Value)
+		records = append(records, control)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return demo.Tell(env.Stdout, records)
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/doomstop/doomstop/cmd/doomstop/internal/gateway"
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+)
+
+type gatewayCmd struct {
+	Serve gatewayServeCmd `cmd:"" default:"withargs" help:"Run the proxy. The word serve may be left out."`
+	Key   gatewayKeyCmd   `cmd:"" help:"Make a key for a caller."`
+}
+
+type gatewayServeCmd struct {
+	Config  string `required:"" placeholder:"FILE" help:"The upstream and the callers' keys."`
+	Listen  string `default:"127.0.0.1:8788" placeholder:"ADDR" help:"Address to serve (default: ${default})."`
+	DataDir string `placeholder:"DIR" help:"Folder of the journal, which carries reservations over a crash (default: under ~/.local/state/doomstop)."`
+	brokerFlags
+}
+
+func (*gatewayServeCmd) Help() string {
+	return examples("A proxy for the OpenAI Chat Completions API. It needs a running processor.",
+		"doomstop gateway --brokers kafka:9092 --config gateway.yaml")
+}
+
+func (c *gatewayServeCmd) Run(ctx context.Context, env *environment) error {
+	config, err := gateway.LoadConfig(c.Config)
+	if err != nil {
+		return err
+	}
+	brokers, err := c.config(env.Log)
+	if err != nil {
+		return err
+	}
+	if c.DataDir == "" {
+		home, err := os.UserHomeDir()
+		if err != nil && os.Getenv("XDG_STATE_HOME") == "" {
+			return fmt.Errorf("give --data-dir: %w", err)
+		}
+		// A journal is owed to one installation, and must not be charged to another.
+		installation := events.DeriveID(append([]string{brokers.Prefix}, brokers.Brokers...)...)[:12]
+		c.DataDir = filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "doomstop", installation)
+	}
+	listener, err := net.Listen("tcp", c.Listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	defer listener.Close()
+	cluster := stream.Open(brokers)
+	defer cluster.Close()
+	g, err := gateway.New(config, cluster, filepath.Join(c.DataDir, "gateway"), env.Log)
+	if err != nil {
+		return err
+	}
+	env.Log.Info("serving", "base_url", "http://"+listener.Addr().String()+"/v1", "journal", c.DataDir)
+	return g.Serve(ctx, listener)
+}
+
+type gatewayKeyCmd struct {
+	Config string `required:"" placeholder:"FILE" help:"The gateway's file, which gets the key's digest."`
+	KeyID  string `name:"key-id" required:"" placeholder:"NAME" help:"The name that budgets know it by."`
+	Tenant string `placeholder:"NAME" help:"Its tenant (default: default)."`
+}
+
+func (*gatewayKeyCmd) Help() string {
+	return examples("Prints the key, which is stored nowhere. Gateways read the file when they start.",
+		"doomstop gateway key --config gateway.yaml --tenant acme --key-id billing-agent")
+}
+
+func (c *gatewayKeyCmd) Run(_ context.Context, env *environment) error {
+	secret, err := gateway.AddKey(c.Config, c.Tenant, c.KeyID)
+	if err == nil {
+		fmt.Fprintln(env.Stdout, secret)
+	}
+	return err
+}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/transcript"
+	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/processor/replay"
+	"github.com/doomstop/doomstop/processor/replay/report"
+)
+
+// moment is a flag that takes a time, or how long ago.
+type moment struct{ at time.Time }
+
+func (m *moment) UnmarshalText(text []byte) (err error) {
+	if days, err := strconv.ParseUint(strings.TrimSuffix(string(text), "d"), 10, 16); err == nil && strings.HasSuffix(string(text), "d") {
+		m.at = time.Now().Add(-time.Duration(days) * 24 * time.Hour)
+	} else if ago, err := time.ParseDuration(string(text)); err == nil {
+		m.at = time.Now().Add(-ago.Abs())
+	} else if m.at, err = events.ParseTime(string(text)); err != nil {
+		return fmt.Errorf("%w, nor a span such as 90m or 7d", err)
+	}
+	return nil
+}
+
+// rangeFlags pick a part of the history.
+type rangeFlags struct {
+	Tenant  string `placeholder:"NAME" help:"Only this tenant."`
+	Session string `placeholder:"ID" help:"Only this session."`
+	Since   moment `placeholder:"TIME" help:"Only sessions active from this time on, such as 2026-11-12, 2026-11-12T09:00:00Z or 7d. They are folded from their start."`
+	Until   moment `placeholder:"TIME" help:"Nothing from this time on."`
+}
+
+func (f rangeFlags) filter() (replay.Filter, error) {
+	if !f.Until.at.IsZero() && !f.Since.at.Before(f.Until.at) {
+		return replay.Filter{}, errors.New("--since must be before --until")
+	}
+	return replay.Filter{Tenant: f.Tenant, Session: f.Session, Since: f.Since.at, Until: f.Until.at}, nil
+}
+
+// installation connects to a cluster on which doomstop has run. Close the cluster.
+func (f brokerFlags) installation(ctx context.Context, env *environment) (*stream.Cluster, *admin.Log, error) {
+	cluster, err := f.connect(ctx, env.Log)
+	if err != nil {
+		return nil, nil, err
+	}
+	log, err := admin.Load(ctx, cluster, env.Log)
+	if err != nil {
+		cluster.Close()
+	}
+	return cluster, log, err
+}
+
+// fileReader reads files, and reports what it cannot read as it goes.
+type fileReader struct {
+	transcript.Reader
+	problems int
+}
+
+func newFileReader(env *environment, bar *progress) *fileReader {
+	const shown = 100
+	r := &fileReader{}
+	r.Reader = transcript.Reader{Stdin: env.Stdin, Progress: bar.set,
+		Skipped: func(file string) { env.Log.Info("skipped a file that holds no history", "file", file) },
+		Problem: func(p *transcript.Problem) {
+			if r.problems++; r.problems <= shown {
+				bar.clear()
+				fmt.Fprintln(env.Stderr, p)
+			}
+		},
+	}
+	return r
+}
+
+// err is not nil if anything was unreadable.
+func (r *fileReader) err() error {
+	if r.problems == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s of the input could not be read; the rest was used", report.Plural(r.problems, "part"))
+}

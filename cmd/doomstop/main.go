@@ -1,0 +1,101 @@
+// Command doomstop is a circuit breaker for fleets of AI agents.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/doomstop/doomstop/events"
+)
+
+// version is set by a release build.
+var version string
+
+type cli struct {
+	Demo    demoCmd    `cmd:"" help:"Catch a few sample sessions, with nothing to set up."`
+	Dev     devCmd     `cmd:"" help:"Run a broker and a processor on this machine."`
+	Run     runCmd     `cmd:"" help:"Run a processor. Start more of them to scale."`
+	Emit    emitCmd    `cmd:"" help:"Publish events or transcripts."`
+	Tail    tailCmd    `cmd:"" help:"Follow commands and alerts."`
+	Replay  replayCmd  `cmd:"" help:"Fold history offline, and publish nothing."`
+	Export  exportCmd  `cmd:"" help:"Save history, so that it can be replayed after retention."`
+	Gateway gatewayCmd `cmd:"" help:"Hold a model API's callers to their budgets."`
+	Policy  policyCmd  `cmd:"" help:"Check, apply and show policies."`
+	Session sessionCmd `cmd:"" help:"Show, stop and resume sessions."`
+	Budget  budgetCmd  `cmd:"" help:"Show budgets and grant credit."`
+	Topics  topicsCmd  `cmd:"" help:"Plan the topics, or accept a change to them."`
+	Token   tokenCmd   `cmd:"" help:"Make a token for the HTTP API and the console."`
+
+	LogLevel  string           `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error."`
+	LogFormat string           `default:"text" enum:"text,json" help:"text or json."`
+	Version   kong.VersionFlag `env:"-" help:"Print the version."`
+}
+
+// environment is what a command may touch. Results go to Stdout, and all else to Stderr.
+type environment struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Log            hclog.Logger
+}
+
+func newParser(c *cli, options ...kong.Option) *kong.Kong {
+	return kong.Must(c, append([]kong.Option{
+		kong.Name("doomstop"), kong.DefaultEnvars("DOOMSTOP"), kong.Vars{"version": "doomstop " + buildVersion()},
+		kong.Description("A circuit breaker for fleets of AI agents. Start with: doomstop demo"),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}),
+	}, options...)...)
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
+
+func main() {
+	var c cli
+	parser, args := newParser(&c), os.Args[1:]
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		exit(2, fmt.Errorf("%w (see --help)", err))
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	command.BindTo(ctx, (*context.Context)(nil))
+	err = command.Run(&environment{os.Stdin, os.Stdout, os.Stderr, hclog.New(&hclog.LoggerOptions{
+		Level: hclog.LevelFromString(c.LogLevel), JSONFormat: c.LogFormat == "json", Output: os.Stderr,
+	})})
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		exit(130, errors.New("interrupted"))
+	} else if err != nil {
+		exit(1, err)
+	}
+}
+
+func exit(status int, err error) {
+	lines := strings.Split(err.Error(), "\n")
+	for i := range lines {
+		lines[i] = events.Printable(lines[i])
+	}
+	fmt.Fprintln(os.Stderr, "doomstop:", strings.Join(lines, "\n"))
+	os.Exit(status)
+}
+
+// examples formats a command's help.
+func examples(text string, lines ...string) string {
+	return strings.TrimSpace(text + "\n\nExample:\n\n    " + strings.Join(lines, "\n    "))
+}

@@ -1,0 +1,169 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/replay"
+	"github.com/doomstop/doomstop/processor/replay/report"
+)
+
+type replayCmd struct {
+	Files []string `arg:"" optional:"" name:"file" help:"Events, transcripts or exports, gzipped or not; folders; - for standard input."`
+	rangeFlags
+	formatFlag
+	Policy   string `placeholder:"FILE" help:"Fold under this policy, in place of the recorded or default one."`
+	HTML     string `name:"html" placeholder:"FILE" help:"Also write a self-contained report."`
+	Content  bool   `help:"Show the start of arguments and outputs in timelines."`
+	Top      int    `default:"25" help:"Sessions to list."`
+	Diff     bool   `xor:"mode" help:"List the sessions that --policy treats differently."`
+	Baseline string `placeholder:"FILE" help:"What --diff compares with, in place of the recorded or default policy."`
+	Suggest  bool   `xor:"mode" help:"Print a starting policy, with its evidence."`
+	Verify   bool   `xor:"mode" help:"Compare the replay with the control topic, and fail on any difference."`
+	brokerFlags
+}
+
+func (*replayCmd) Help() string {
+	return examples("Reads files or, with --brokers and no file, Kafka. One session gets a timeline.",
+		"doomstop replay --html report.html ~/.claude/projects",
+		"doomstop replay --brokers kafka:9092 --tenant acme --session run-42",
+		"doomstop replay --brokers kafka:9092 --since 30d --policy new.yaml --diff")
+}
+
+func (c *replayCmd) options(env *environment) (o replay.Options, err error) {
+	if len(c.Files) == 0 && c.Brokers == nil && !isTerminal(env.Stdin) && !c.Verify {
+		c.Files = []string{"-"}
+	}
+	switch {
+	case c.Verify && (len(c.Files) > 0 || c.Brokers == nil || c.Policy != "" || c.HTML != ""):
+		return o, errors.New("--verify checks the recorded history: give --brokers, and no file, --policy or --html")
+	case len(c.Files) == 0 && c.Brokers == nil:
+		return o, errors.New("give a file, a folder or --brokers")
+	case c.Diff && c.Policy == "":
+		return o, errors.New("--diff needs --policy, the policy to try")
+	case c.Baseline != "" && !c.Diff:
+		return o, errors.New("--baseline is for --diff")
+	case c.Top < 1:
+		return o, errors.New("--top must be at least 1")
+	}
+	o = replay.Options{Compare: c.Diff, Suggest: c.Suggest, Content: c.Content, Timelines: replay.KeepFirst, Log: env.Log}
+	if c.HTML != "" || c.Session != "" {
+		o.Timelines = replay.KeepAll
+	}
+	if o.Filter, err = c.filter(); err == nil {
+		o.Policy, err = optionalPolicy(c.Policy)
+	}
+	if err == nil {
+		o.Baseline, err = optionalPolicy(c.Baseline)
+	}
+	return o, err
+}
+
+func optionalPolicy(path string) (*policy.Policy, error) {
+	if path == "" {
+		return nil, nil
+	}
+	return policy.Load(path)
+}
+
+func (c *replayCmd) Run(ctx context.Context, env *environment) (err error) {
+	options, err := c.options(env)
+	if err != nil {
+		return err
+	}
+	out, bar := bufio.NewWriter(env.Stdout), newProgress(env)
+	defer func() { bar.clear(); err = cmp.Or(out.Flush(), err) }()
+	if c.json() && !c.Diff && !c.Suggest {
+		options.Control = func(record events.Control, _ *replay.Entry) error { return printJSON(out, record.Command) }
+	}
+
+	files := newFileReader(env, bar)
+	history, source := replay.Files(&files.Reader, c.Files...), describeFiles(c.Files)
+	if len(c.Files) == 0 {
+		cluster, log, err := c.installation(ctx, env)
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		if c.Verify {
+			return c.verify(ctx, out, cluster, log, options, bar)
+		}
+		topic, err := replay.OpenTopic(ctx, cluster, log, options.Filter, time.Time{})
+		if err != nil {
+			return err
+		}
+		topic.Progress, history, source = bar.set, topic.History, cluster.Topics.Events
+	}
+	result, err := replay.Fold(ctx, history, options)
+	if err != nil {
+		return err
+	}
+	defer result.Close()
+	bar.clear()
+	page, err := result.Overview(source, c.Top)
+	switch {
+	case err != nil:
+		return err
+	case page.Totals.Sessions == 0 && files.err() != nil:
+		return errors.New("nothing could be read")
+	case page.Totals.Sessions == 0 && c.Session != "":
+		return fmt.Errorf("the history has no session %q in this range", c.Session)
+	}
+	if err = c.print(out, result, page); err == nil && c.HTML != "" {
+		err = writeFile(c.HTML, func(w io.Writer) error { return result.WriteHTML(w, page) })
+	}
+	return cmp.Or(err, files.err())
+}
+
+func describeFiles(files []string) string {
+	if len(files) > 3 {
+		return report.Plural(len(files), "file")
+	}
+	var names []string
+	for _, file := range files {
+		names = append(names, filepath.Base(file))
+	}
+	return strings.Join(names, ", ")
+}
+
+func (c *replayCmd) print(out io.Writer, result *replay.Result, page *report.Page) error {
+	switch {
+	case c.Suggest:
+		text, err := result.Suggestion()
+		fmt.Fprint(out, text)
+		return err
+	case c.Diff && c.json():
+		return result.Changes(func(change *replay.Change) error { return printJSON(out, kinded[replay.Change]{"change", *change}) })
+	case c.Diff:
+		err := result.WriteChanges(out, c.Top)
+		fmt.Fprint(out, page.Summary())
+		return err
+	case c.json():
+		return result.Sessions(func(s *report.Session) error { return printJSON(out, kinded[report.Session]{"session", *s}) })
+	case c.Session == "" && page.Totals.Sessions != 1:
+		return page.WriteText(out)
+	}
+	var sessions []report.Session
+	err := result.Sessions(func(s *report.Session) error {
+		sessions = append(sessions, *s)
+		return nil
+	})
+	for i := 0; i < len(sessions) && err == nil; i++ {
+		var timeline *report.Timeline
+		if timeline, err = result.Timeline(sessions[i].Tenant, sessions[i].ID); timeline != nil {
+			err = timeline.WriteText(out)
+		} else if err == nil {
+			return page.WriteText(out) // it was not the first session of the history
+		}
+	}
+	return err
+}

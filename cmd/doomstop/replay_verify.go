@@ -1,0 +1,42 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/processor/replay"
+	"github.com/doomstop/doomstop/processor/replay/report"
+)
+
+func (c *replayCmd) verify(ctx context.Context, out io.Writer, cluster *stream.Cluster, log *admin.Log, options replay.Options, bar *progress) error {
+	verdict, err := replay.Verify(ctx, cluster, log, options, bar.set, func(d replay.Difference) error {
+		if c.json() {
+			return printJSON(out, kinded[replay.Difference]{"difference", d})
+		}
+		_, err := fmt.Fprintln(out, events.Printable(fmt.Sprintf("%-8s %s  %s", d.Difference, d.Command.ID, describeCommand(d.Command))))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if c.json() {
+		err = printJSON(out, kinded[replay.Verdict]{"verdict", verdict})
+	} else {
+		fmt.Fprintf(out, "%s matched, %s\n", report.Plural(verdict.Matched, "command"), report.Plural(verdict.Differences, "difference"))
+		if verdict.Unverifiable > 0 {
+			fmt.Fprintf(out, "%s cannot be checked, because retention has removed part of the history\n", report.Plural(verdict.Unverifiable, "command"))
+		}
+		if verdict.Pending > 0 {
+			fmt.Fprintf(out, "%s cannot be checked yet, because no processor has come that far\n", report.Plural(verdict.Pending, "command"))
+		}
+	}
+	if verdict.Differences > 0 {
+		err = cmp.Or(err, fmt.Errorf("the control topic and the replay differ in %s", report.Plural(verdict.Differences, "command")))
+	}
+	return err
+}

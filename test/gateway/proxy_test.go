@@ -1,0 +1,131 @@
+package gateway_test
+
+import (
+	"bufio"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/test/rig"
+)
+
+func TestProxy(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "budgets: [{key_id: \"*\", limit_usd: 1, limit_reset: monthly}]")
+	g := w.gateway(t.TempDir(), "")
+
+	t.Run("unknown fields, headers and queries pass", func(t *testing.T) {
+		body := ask(`"seed":12345678901234567890, "provider":{"order":["x"]},`)
+		r := g.call(completions+"?api-version=1", "a", body, "HTTP-Referer", "https://app.test", "Api-Key", "secret-a").expect(t, 200, "Hello")
+		in := w.upstream.last()
+		if in.body != body || in.request.Header.Get("HTTP-Referer") == "" || in.request.Header.Get("Api-Key") != "" ||
+			in.request.URL.RawQuery != "api-version=1" || r.header.Get("X-Generation-Id") != "gen-1" {
+			t.Errorf("the upstream got %s with %v, and the caller %v", in.body, in.request.Header, r.header)
+		}
+		g.call("GET /v1/models", "a", "").expect(t, 200, `"id":"m"`)
+	})
+
+	t.Run("the default cap is enforced", func(t *testing.T) {
+		g.call("POST /chat/completions", "a", `{"model":"m","messages":[{"role":"user","content":"Hi"}]}`).expect(t, 200)
+		if got := w.upstream.last().MaxTokens; got != 4096 {
+			t.Errorf("max_tokens is %d", got)
+		}
+	})
+
+	t.Run("the worst case is refused unsent", func(t *testing.T) {
+		before := w.upstream.requests.Load()
+		for _, fields := range []string{`"n":100,`, `"n":10,"models":["o1-pro"],`, `"n":50,"models":["unheard-of"],`, `"web_search_options":{},`} {
+			g.chat("a", fields).expect(t, 402, `"limit_source":"doomstop_key_limit"`, `"limit_usd":1`, `-01T00:00:00Z"`)
+		}
+		g.chat("nobody", "").expect(t, 401)
+		g.chat("a", `"max_tokens":1,`).expect(t, 400, "once")
+		g.chat("a", `"modalities":["audio"],`).expect(t, 400, "cannot meter")
+		g.chat("a", `"session_id":"`+strings.Repeat("s", 257)+`",`).expect(t, 400, "257 bytes")
+		g.call(completions, "a", ask(""), "Content-Encoding", "gzip").expect(t, 415)
+		g.call(completions, "a", strings.Repeat(" ", 33<<20), "Expect", "100-continue").expect(t, 413)
+		for _, route := range []string{"POST /v1/embeddings", "POST /v1/responses", "GET /v1/chat/completions", "POST /v1/models"} {
+			g.call(route, "a", ask("")).expect(t, 404, "cannot meter")
+		}
+		if sent := w.upstream.requests.Load() - before; sent != 0 {
+			t.Errorf("%d requests reached the upstream", sent)
+		}
+	})
+
+	t.Run("the upstream's key stays inside", func(t *testing.T) {
+		for _, script := range []string{"fail", "revoked"} {
+			r := g.chat("a", `"script":"`+script+`",`)
+			if seen := r.body + r.header.Get("X-Debug") + g.Stderr(); r.status < 500 || strings.Contains(seen, upstreamKey[:14]) || strings.Contains(seen, "secret-a") {
+				t.Errorf("status %d: %s", r.status, seen)
+			}
+		}
+	})
+
+	t.Run("a stream is not buffered, and finishes at shutdown", func(t *testing.T) {
+		g.chat("a", `"stream":true,"stream_options":{"include_usage":true},`).expect(t, 200, `"choices":[],"usage"`)
+		res, err := g.open(t.Context(), completions, "b", ask(`"script":"hold","stream":true,`))
+		rig.Must(t, err)
+		defer res.Body.Close()
+		stream := bufio.NewReader(res.Body)
+		if first, err := stream.ReadString('\n'); err != nil || !strings.Contains(first, "Hello") {
+			t.Fatalf("got %q (%v) while the upstream waits", first, err)
+		}
+		g.Signal(syscall.SIGTERM)
+		rig.Eventually(t, "the listener to close", func() bool { return g.call("GET /healthz", "", "").status == 0 })
+		w.upstream.release <- struct{}{}
+		if rest, err := io.ReadAll(stream); err != nil || !strings.HasSuffix(string(rest), `"stop"}]}`+"\n\ndata: [DONE]\n\n") {
+			t.Errorf("the stream ends with %q (%v)", rest, err)
+		}
+		g.Succeeds()
+		if used := w.events("b", events.Usage); len(used) != 1 || used[0].OutputTokens != 1000 {
+			t.Errorf("usage: %+v", used)
+		}
+	})
+
+	t.Run("a new key works, with no flag but the config", func(t *testing.T) {
+		config := rig.File(t, "gateway.yaml", "# Ours\nupstream: {url: \""+w.upstream.URL+"/base/\", api_key_env: UPSTREAM_KEY}\n")
+		secret := strings.TrimSpace(rig.Start(t, nil, "gateway", "key", "--config", config, "--tenant", "007", "billing").Succeeds())
+		text, err := os.ReadFile(config)
+		if rig.Must(t, err); strings.Contains(string(text), secret) || !strings.Contains(string(text), "# Ours") {
+			t.Errorf("the file is now:\n%s", text)
+		}
+		fresh := w.launchWith(config).ready()
+		fresh.call(completions, "", ask(""), "Authorization", "Bearer "+secret).expect(t, 200)
+		fresh.Stop()
+		if used := w.events("billing", events.Usage); len(used) != 1 || used[0].Tenant != "007" {
+			t.Errorf("usage: %+v", used)
+		}
+	})
+}
+
+func TestOpenAIPythonSDK(t *testing.T) {
+	rig.Need(t, "python3")
+	t.Parallel()
+	run := func(args ...string) {
+		if output, err := exec.CommandContext(t.Context(), args[0], args[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", strings.Join(args, " "), err, output)
+		}
+	}
+	python := "python3"
+	if exec.Command(python, "-c", "import openai").Run() != nil {
+		venv := t.TempDir()
+		run(python, "-m", "venv", venv)
+		python = filepath.Join(venv, "bin", "python")
+		run(python, "-m", "pip", "install", "--quiet", "--requirement", "testdata/requirements.txt")
+	}
+	w := newWorld(t, eachKey(1))
+	g := w.gateway(t.TempDir(), patient)
+	run(python, "testdata/sdk.py", g.url+"/v1", "secret-a")
+	for _, result := range []string{"budget_exhausted", "session_stopped"} {
+		if n := g.metric(`requests_total\{result="` + result + `"\}`); n != 1 {
+			t.Errorf("the SDK sent the request that met %s %v times", result, n)
+		}
+	}
+	if g.quiet(); g.remaining("a") != events.Dollar-w.upstream.spent() {
+		t.Errorf("the upstream billed $%s of $1, and $%s is left", w.upstream.spent(), g.remaining("a"))
+	}
+}
