@@ -39,6 +39,10 @@ func (f *Folder) findPending() int {
 func (f *Folder) result(a *agent) {
 	s, status := f.s, f.e.Status
 	if status != events.Blocked {
+		if !s.reportsResults && a.unanswered == 1 && len(a.recent) > 0 {
+			// The first call was taken for progress, before it was known that results would come.
+			a.stalled, a.recent[len(a.recent)-1].stalling = 1, true
+		}
 		s.reportsResults, a.unanswered = true, 0
 	}
 	i := f.findPending()

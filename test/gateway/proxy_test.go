@@ -88,7 +88,7 @@ func TestProxy(t *testing.T) {
 
 	t.Run("a new key works, with no flag but the config", func(t *testing.T) {
 		config := rig.File(t, "gateway.yaml", "# Ours\nupstream: {url: \""+w.upstream.URL+"/base/\", api_key_env: UPSTREAM_KEY}\n")
-		secret := strings.TrimSpace(rig.Start(t, nil, "gateway", "key", "--config", config, "--tenant", "007", "billing").Succeeds())
+		secret := strings.TrimSpace(rig.Start(t, nil, "gateway", "key", "--config", config, "--tenant", "007", "--key-id", "billing").Succeeds())
 		text, err := os.ReadFile(config)
 		if rig.Must(t, err); strings.Contains(string(text), secret) || !strings.Contains(string(text), "# Ours") {
 			t.Errorf("the file is now:\n%s", text)

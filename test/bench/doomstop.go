@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	"github.com/doomstop/doomstop/test/child"
+)
+
+// doomstop is `doomstop run` with its defaults.
+func (b *bench) doomstop(ctx context.Context, in *input) (*instance, error) {
+	i, _, err := b.startDoomstop(ctx, in)
+	return i, err
+}
+
+// strictDoomstop has the rules that the peer has.
+func (b *bench) strictDoomstop(ctx context.Context, in *input) (*instance, error) {
+	policy := filepath.Join(b.dir, "strict.yaml")
+	if err := os.WriteFile(policy, []byte("mode: strict\n"), 0o644); err != nil {
+		return nil, err
+	}
+	i, _, err := b.startDoomstop(ctx, in, "--policy", policy)
+	return i, err
+}
+
+// startDoomstop also returns the URL that it serves.
+func (b *bench) startDoomstop(ctx context.Context, in *input, flags ...string) (*instance, string, error) {
+	addr, err := child.FreeAddr()
+	if err != nil {
+		return nil, "", err
+	}
+	dir, url := filepath.Join(b.dir, b.name("store")), "http://"+addr
+	cmd := exec.Command(b.Doomstop, append([]string{"run", "--brokers", b.broker, "--topic-prefix", in.prefix, "--data-dir", dir, "--http", addr}, flags...)...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "DOOMSTOP_") })
+	p, err := b.spawn("doomstop", cmd)
+	if err != nil {
+		return nil, "", err
+	}
+	return &instance{
+		process:  p,
+		commands: commands{in.Cluster},
+		count:    func() (int, error) { return eventsTotal(ctx, url) },
+		settle: func() error {
+			ctx, cancel := context.WithTimeout(ctx, patience)
+			defer cancel()
+			return in.Settle(ctx)
+		},
+		stop: func() error {
+			p.Signal(syscall.SIGTERM)
+			defer time.AfterFunc(patience, p.Kill).Stop()
+			if status := p.ExitCode(); status != 0 {
+				return fmt.Errorf("it exited with status %d", status)
+			}
+			return os.RemoveAll(dir)
+		},
+	}, url, nil
+}
+
+func get(ctx context.Context, url string, read func(io.Reader) error) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Accept-Encoding", "identity") // compressing would be charged to doomstop
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("GET %s: %s", url, response.Status)
+	}
+	return read(response.Body)
+}
+
+// eventsTotal is 0 until the process listens.
+func eventsTotal(ctx context.Context, url string) (total int, err error) {
+	err = get(ctx, url+"/metrics", func(body io.Reader) error {
+		parser := expfmt.NewTextParser(model.UTF8Validation)
+		families, err := parser.TextToMetricFamilies(body)
+		for _, metric := range families["doomstop_events_total"].GetMetric() {
+			total += int(metric.GetCounter().GetValue())
+		}
+		return err
+	})
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return 0, nil
+	}
+	return total, err
+}
+
+// profile drains the input once more, untimed, because profiling costs CPU. The heap is
+// profiled at the end, and the CPU for about as long as the timed rounds took.
+func (b *bench) profile(ctx context.Context, name string, in *input, timed []drained) error {
+	if b.Profile == "" {
+		return nil
+	}
+	if err := errors.Join(os.MkdirAll(b.Profile, 0o755), in.forget(ctx)); err != nil {
+		return err
+	}
+	var url string
+	start := func(ctx context.Context, in *input) (i *instance, err error) {
+		i, url, err = b.startDoomstop(ctx, in, "--pprof")
+		return i, err
+	}
+	save := func(kind, path string) error {
+		return get(ctx, url+"/debug/pprof/"+path, func(body io.Reader) error {
+			profile, err := io.ReadAll(body)
+			if err != nil {
+				return err
+			}
+			file := filepath.Join(b.Profile, name+"."+kind+".pprof")
+			b.log.Info("saving a profile", "file", file)
+			return os.WriteFile(file, profile, 0o644)
+		})
+	}
+	return with(ctx, start, in, func(i *instance) error {
+		if _, err := i.begin(ctx); err != nil {
+			return err
+		}
+		if err := save("cpu", fmt.Sprintf("profile?seconds=%.0f", each(timed, drained.seconds).median()+1)); err != nil {
+			return err
+		}
+		return errors.Join(i.settle(), save("heap", "heap?gc=1"))
+	})
+}
