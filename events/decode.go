@@ -4,26 +4,18 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
-// lenient accepts what models really write: repeated keys and cut-off emoji.
-func lenient() [2]jsontext.Options {
-	return [2]jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
-}
-
-// A Decoder reads events, reusing its buffers. The zero value is ready.
+// A Decoder reads events. The zero value is ready.
 type Decoder struct {
-	json  jsontext.Decoder
-	input bytes.Buffer
+	// names holds recent tenants, tools and the like, so that a repeat needs no allocation.
+	names [512]string
 }
 
 // Decode reads and checks one event. Its raw JSON fields alias data.
 func Decode(data []byte) (*Event, error) {
 	var e Event
-	if err := new(Decoder).Decode(data, &e); err != nil {
+	if err := (*Decoder)(nil).Decode(data, &e); err != nil {
 		return nil, err
 	}
 	return &e, nil
@@ -38,76 +30,48 @@ func (d *Decoder) Decode(data []byte, e *Event) error {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	*e = Event{}
 	if err := d.readObject(data, e); err != nil {
-		return withoutContent(err)
+		return err
 	}
 	e.fillDefaults()
 	return e.check()
 }
 
 func (d *Decoder) readObject(data []byte, e *Event) error {
-	d.input = *bytes.NewBuffer(data)
-	options := lenient()
-	d.json.Reset(&d.input, options[:]...)
-	if open, err := d.json.ReadToken(); err != nil {
-		return err
-	} else if open.Kind() != '{' {
+	s := scanner{data: data}
+	switch {
+	case s.atEnd():
+		return errors.New("the event is empty")
+	case s.take('{'):
+	case s.peek() == '[' || s.value(0):
 		return errors.New("an event must be a JSON object")
+	default:
+		return s.err()
 	}
-	// next slices data itself, because the library's own slice lasts only until its next call.
-	next := func() ([]byte, error) {
-		value, err := d.json.ReadValue()
-		end := int(d.json.InputOffset())
-		return data[end-len(value) : end : end], err
-	}
-	for d.json.PeekKind() != '}' {
-		quoted, err := next()
-		if err != nil {
-			return err
+	for more := s.peek() != '}'; more; more = s.take(',') {
+		name, value, ok := s.member(MaxDepth - 1)
+		if !ok {
+			return s.err()
 		}
-		value, err := next()
-		if err != nil {
-			return err
-		}
-		if tooDeep(value, MaxDepth-1) {
-			return fmt.Errorf("the event is nested more than %d levels deep", MaxDepth)
-		}
-		name := unquote(quoted)
-		if err := e.set(name, value); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
+		if err := d.set(e, name.text(), value); err != nil {
+			return fmt.Errorf("%s: %w", name.text(), err)
 		}
 	}
-	if _, err := d.json.ReadToken(); err != nil {
-		return err
+	if !s.take('}') {
+		return s.err()
 	}
-	if len(bytes.TrimSpace(data[d.json.InputOffset():])) > 0 {
+	if len(bytes.TrimSpace(data[s.i:])) > 0 {
 		return errors.New("more text follows the event; put one event in each record or line")
 	}
 	return nil
 }
 
-// withoutContent rewrites the library's errors, which quote keys and characters of the input.
-func withoutContent(err error) error {
-	var syntax *jsontext.SyntacticError
-	switch {
-	case errors.Is(err, io.EOF):
-		return errors.New("the event is empty")
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("invalid JSON: the event is cut off")
-	case errors.As(err, &syntax) && len(syntax.JSONPointer) > 2*MaxDepth && bytes.Count([]byte(syntax.JSONPointer), []byte("/")) > MaxDepth:
-		return fmt.Errorf("the event is nested more than %d levels deep", MaxDepth)
-	case errors.As(err, &syntax):
-		return fmt.Errorf("invalid JSON at byte %d", syntax.ByteOffset+1)
-	}
-	return err
-}
-
-func (e *Event) set(name, value []byte) error {
-	if value[0] == 'n' {
+func (d *Decoder) set(e *Event, name []byte, value token) error {
+	if value.raw[0] == 'n' {
 		return nil
 	}
 	switch string(name) {
 	case "type":
-		return readWord(&e.Type, value, ToolCall, ToolResult, Usage, Turn, ProviderError, SessionEnd)
+		return readName(d, &e.Type, value)
 	case "session_id":
 		return readIdentifier(&e.SessionID, value)
 	case "id":
@@ -115,33 +79,33 @@ func (e *Event) set(name, value []byte) error {
 	case "time":
 		return readTime(&e.Time, value)
 	case "tenant":
-		return readIdentifier(&e.Tenant, value)
+		return readName(d, &e.Tenant, value)
 	case "key_id":
-		return readIdentifier(&e.KeyID, value)
+		return readName(d, &e.KeyID, value)
 	case "agent_id":
-		return readIdentifier(&e.AgentID, value)
+		return readName(d, &e.AgentID, value)
 	case "turn_id":
-		return readIdentifier(&e.TurnID, value)
+		return readName(d, &e.TurnID, value)
 	case "await":
 		return readBool(&e.Await, value)
 	case "step":
-		return readIdentifier(&e.Step, value)
+		return readName(d, &e.Step, value)
 	case "tool":
-		return readIdentifier(&e.Tool, value)
+		return readName(d, &e.Tool, value)
 	case "call_id":
 		return readIdentifier(&e.CallID, value)
 	case "arguments":
-		e.Arguments = value
+		e.Arguments = value.raw
 	case "loop_key":
-		e.LoopKey = value
+		e.LoopKey = value.raw
 	case "status":
-		return readWord(&e.Status, value, OK, Failed, Blocked)
+		return readName(d, &e.Status, value)
 	case "output":
-		e.Output = value
+		e.Output = value.raw
 	case "output_hash":
 		return readIdentifier(&e.OutputHash, value)
 	case "model":
-		return readIdentifier(&e.Model, value)
+		return readName(d, &e.Model, value)
 	case "input_tokens":
 		return readCount(&e.InputTokens, value)
 	case "output_tokens":
@@ -152,20 +116,20 @@ func (e *Event) set(name, value []byte) error {
 		return readCount(&e.CacheWriteTokens, value)
 	case "cost_usd":
 		e.Cost = new(Money)
-		return e.Cost.UnmarshalJSON(value)
+		return e.Cost.UnmarshalText(value.text())
 	case "byok":
 		return readBool(&e.BYOK, value)
 	case "upstream_cost_usd":
 		e.UpstreamCost = new(Money)
-		return e.UpstreamCost.UnmarshalJSON(value)
+		return e.UpstreamCost.UnmarshalText(value.text())
 	case "response_id":
 		return readIdentifier(&e.ResponseID, value)
 	case "source":
-		return readWord(&e.Source, value, Human, Schedule, Agent, Retry)
+		return readName(d, &e.Source, value)
 	case "limit_source":
 		return readIdentifier(&e.LimitSource, value)
 	case "message":
-		e.Message = string(unquote(value))
+		e.Message = string(value.text())
 	}
 	return nil
 }
@@ -204,29 +168,4 @@ func (e *Event) check() error {
 		return errors.New("await needs an id, which the answer carries as event_id")
 	}
 	return nil
-}
-
-// tooDeep reports whether JSON text nests more than limit levels.
-func tooDeep(value []byte, limit int) bool {
-	if len(value) <= 2*limit || value[0] == '"' {
-		return false
-	}
-	depth := 0
-	for i := 0; i < len(value); i++ {
-		switch value[i] {
-		case '{', '[':
-			if depth++; depth > limit {
-				return true
-			}
-		case '}', ']':
-			depth--
-		case '"':
-			for i++; i < len(value) && value[i] != '"'; i++ {
-				if value[i] == '\\' {
-					i++
-				}
-			}
-		}
-	}
-	return false
 }

@@ -78,7 +78,7 @@ func (s *Step) UnmarshalJSON(raw []byte) error {
 	if jsontext.Value(raw).Kind() == 'n' {
 		return nil
 	}
-	return readIdentifier(s, raw)
+	return readIdentifier(s, tokenOf(raw))
 }
 
 // Event is one thing that happened in a session. Read it with a Decoder, which

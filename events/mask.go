@@ -1,19 +1,20 @@
 package events
 
-import "bytes"
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+)
 
 // Mask appends text to dst with each timestamp, duration and request id replaced by "#".
 // It is a scanner, not a regular expression, because it sees every byte of every output.
 // Clients in other languages are held to it by testdata/masks.json.
 func Mask(dst, text []byte) []byte {
 	copied := 0
-	for i := 0; i < len(text); i++ {
-		c := text[i]
-		if maskTriggers[c] == '.' {
-			continue
-		}
+	for i := nextTrigger(text, 0); i < len(text); i = nextTrigger(text, i+1) {
 		from, to := i, 0
-		switch c {
+		switch text[i] {
+		case ';', '<', '>', '?':
 		case ':', '=':
 			from, to = labelledValue(text, i, copied)
 		case 'q', 'Q':
@@ -34,11 +35,21 @@ func Mask(dst, text []byte) []byte {
 	return append(dst, text[copied:]...)
 }
 
-// maskTriggers marks the bytes at which something maskable can be recognised.
-const maskTriggers = "................................................0123456789:..=.." +
-	".................Q...............................q.............." +
-	"................................................................" +
-	"................................................................"
+// nextTrigger finds the next byte at which something maskable may be recognised: a q, or one of
+// the sixteen from 0 to ?, which hold the digits, the colon and the equals sign.
+func nextTrigger(text []byte, i int) int {
+	for ; i+8 <= len(text); i += 8 {
+		w := binary.LittleEndian.Uint64(text[i:])
+		digit, q := w&(ones*0xf0)^ones*'0', (w|ones*0x20)^ones*'q' // 0 in each byte that is one
+		if found := ((digit-ones)&^digit | (q-ones)&^q) & highs; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	for i < len(text) && text[i]&0xf0 != '0' && text[i]|0x20 != 'q' {
+		i++
+	}
+	return i
+}
 
 // timeOrDuration returns the end of a timestamp or duration that starts at i, or 0.
 func timeOrDuration(text []byte, i int) int {
@@ -120,7 +131,7 @@ func labelledValue(text []byte, i, floor int) (from, to int) {
 
 // requestToken returns the id in "req_8fK2…" or "request id 8fK2…", given where "req" would start.
 func requestToken(text []byte, i, floor int) (from, to int) {
-	if i < floor || !endsWith(text[i:i+3], "req") || i > 0 && isWord(text[i-1]) {
+	if i < floor || text[i+1]|0x20 != 'e' || text[i]|0x20 != 'r' || i > 0 && isWord(text[i-1]) {
 		return 0, 0
 	}
 	from = skipOne(text, i+3, "_-")

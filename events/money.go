@@ -55,7 +55,7 @@ func (m *Money) UnmarshalJSON(raw []byte) error {
 	if string(raw) == "null" {
 		return nil
 	}
-	return m.UnmarshalText(unquote(raw))
+	return m.UnmarshalText(tokenOf(raw).text())
 }
 
 func (m *Money) UnmarshalText(text []byte) error {

@@ -1,8 +1,10 @@
 package events
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json/jsontext"
@@ -41,11 +43,14 @@ func (o *Outcomes) Hash(e *Event) uint64 {
 }
 
 func (o *Outcomes) masked(output jsontext.Value) []byte {
-	if output.Kind() == '"' {
-		o.text, _ = jsontext.AppendUnquote(o.text[:0], output)
+	if cap(o.text) > 64<<10 { // one large output must not hold its room for good
+		*o = Outcomes{}
+	}
+	if output = bytes.TrimSpace(output); len(output) >= 2 && output[0] == '"' {
+		o.text = appendText(slices.Grow(o.text[:0], len(output)), output)
 	} else {
 		o.text = Canonical(o.text, output)
 	}
-	o.mask = Mask(o.mask[:0], o.text)
+	o.mask = Mask(slices.Grow(o.mask[:0], len(o.text)), o.text)
 	return o.mask
 }

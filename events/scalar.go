@@ -6,51 +6,48 @@ import (
 	"fmt"
 	"strings"
 	"time"
-	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/cespare/xxhash/v2"
 )
 
-// unquote returns the text of a JSON string, and any other value as it is written.
-func unquote(value []byte) []byte {
-	if len(value) < 2 || value[0] != '"' {
-		return value
+// tokenOf is for valid JSON that has not been through a scanner.
+func tokenOf(raw []byte) token { return token{raw, escaped} }
+
+func identifier(value token) ([]byte, error) {
+	first, text := value.raw[0], value.text()
+	switch {
+	case first != '"' && first != '-' && !isDigit(first):
+		return nil, errors.New("must be a string or an integer")
+	case len(text) > MaxIdentifier:
+		return nil, fmt.Errorf("is %d bytes and the limit is %d", len(text), MaxIdentifier)
+	case first != '"':
+		return bytes.TrimSuffix(text, []byte(".0")), nil
 	}
-	if text := value[1 : len(value)-1]; bytes.IndexByte(text, '\\') < 0 && utf8.Valid(text) {
-		return text
-	}
-	text, _ := jsontext.AppendUnquote(nil, value) // invalid UTF-8 becomes U+FFFD
-	return text
+	return text, nil
 }
 
-func readIdentifier[T ~string](into *T, value []byte) error {
-	if kind := jsontext.Value(value).Kind(); kind != '"' && kind != '0' {
-		return errors.New("must be a string or an integer")
-	}
-	text := unquote(value)
-	if len(text) > MaxIdentifier {
-		return fmt.Errorf("is %d bytes and the limit is %d", len(text), MaxIdentifier)
-	}
-	if value[0] != '"' {
-		text = bytes.TrimSuffix(text, []byte(".0"))
-	}
+func readIdentifier[T ~string](into *T, value token) error {
+	text, err := identifier(value)
 	*into = T(text)
-	return nil
+	return err
 }
 
-// readWord is readIdentifier without an allocation for the expected words.
-func readWord[T ~string](into *T, value []byte, expected ...T) error {
-	for _, word := range expected {
-		if len(value) == len(word)+2 && value[0] == '"' && string(value[1:len(value)-1]) == string(word) {
-			*into = word
-			return nil
-		}
+// readName is readIdentifier for one that many events share.
+func readName[T ~string](d *Decoder, into *T, value token) error {
+	if d == nil {
+		return readIdentifier(into, value)
 	}
-	return readIdentifier(into, value)
+	text, err := identifier(value)
+	recent := &d.names[xxhash.Sum64(text)%uint64(len(d.names))]
+	if *recent != string(text) {
+		*recent = string(text)
+	}
+	*into = T(*recent)
+	return err
 }
 
-func readBool(into *bool, value []byte) error {
-	text := string(unquote(value))
+func readBool(into *bool, value token) error {
+	text := string(value.text())
 	*into = strings.EqualFold(text, "true")
 	if !*into && !strings.EqualFold(text, "false") {
 		return errors.New("must be true or false")
@@ -58,8 +55,8 @@ func readBool(into *bool, value []byte) error {
 	return nil
 }
 
-func readCount(into *int64, value []byte) error {
-	n, exact, err := parseDecimal(unquote(value), 0)
+func readCount(into *int64, value token) error {
+	n, exact, err := parseDecimal(value.text(), 0)
 	if err == nil && !exact {
 		err = errors.New("must be a whole number")
 	}
@@ -67,8 +64,8 @@ func readCount(into *int64, value []byte) error {
 	return err
 }
 
-func readTime(into *time.Time, value []byte) (err error) {
-	text := unquote(value)
+func readTime(into *time.Time, value token) (err error) {
+	text := value.text()
 	if len(text) > 0 && into.UnmarshalText(text) != nil {
 		*into, err = ParseTime(string(text))
 	}

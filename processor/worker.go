@@ -22,7 +22,7 @@ const (
 	// A checkpoint comes a second after a change. Under steady load it waits longer the more it
 	// has to write, since a session that changes again in that time is written only once.
 	checkpointAfter     = time.Second
-	checkpointPerChange = 4 * time.Millisecond
+	checkpointPerChange = 8 * time.Millisecond
 	checkpointAtLatest  = 10 * time.Second
 	// pointerGrace is how long an entry's author has to write its pointers.
 	pointerGrace = 3 * time.Second
@@ -121,7 +121,8 @@ func (w *worker) patience() time.Duration {
 
 func (w *worker) checkpointAt() time.Time {
 	changed, _ := w.fold.load()
-	busy := min(max(checkpointAfter, time.Duration(changed)*checkpointPerChange), checkpointAtLatest)
+	busy := min(time.Duration(changed)*checkpointPerChange, checkpointAtLatest)
+	busy = max(checkpointAfter, busy-busy*time.Duration(w.partition%16)/48) // so that partitions take turns
 	return w.changedAt.Add(min(busy, w.lastInputAt.Sub(w.changedAt)+checkpointAfter))
 }
 

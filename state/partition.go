@@ -51,7 +51,7 @@ func (h *held) walk(c *codec.Codec) *codec.Codec {
 // Partition returns the share of a fold, which is named by a letter.
 func (s *Store) Partition(fold byte, changelog Changelog) *Partition {
 	prefix := binary.BigEndian.AppendUint32([]byte{fold}, uint32(changelog.Partition))
-	return &Partition{Changelog: changelog, Limits: Limits{PartBytes: 768 << 10, SweepAbove: 4 << 20}, store: s, prefix: prefix}
+	return &Partition{Changelog: changelog, Limits: Limits{PartBytes: 256 << 10, SweepAbove: 4 << 20}, store: s, prefix: prefix}
 }
 
 func (p *Partition) bound(tag byte) []byte { return append(bytes.Clone(p.prefix), tag) }

@@ -90,7 +90,7 @@ func (s *Store) open() error {
 	options := &pebble.Options{
 		FS: s.options.FS, Logger: PebbleLog{s.options.Log, func(err error) { s.options.Abort(s.explain(err)) }},
 		DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
-		CacheSize: 40 << 20, MemTableSize: 8 << 20, MemTableStopWritesThreshold: 4,
+		CacheSize: 16 << 20, MemTableSize: 4 << 20, MemTableStopWritesThreshold: 4,
 		L0CompactionThreshold: 8, L0StopWritesThreshold: 64, LBaseMaxBytes: 512 << 20,
 		EventListener: &pebble.EventListener{
 			BackgroundError: s.backgroundError,

@@ -11,13 +11,13 @@ import (
 
 const (
 	// fetchBytes is a soft limit: a broker returns the first batch whole, however large.
-	fetchBytes    = 1 << 20
+	fetchBytes    = 512 << 10
 	readCommitted = 1
 	followWait    = 500 * time.Millisecond
 )
 
 // Fetch makes one attempt to read committed records from offset on, waiting up to wait for the
-// first. It returns about 1 MiB at most, and may return none and still advance b.Next.
+// first. It returns about 512 KiB at most, and may return none and still advance b.Next.
 func (c *Cluster) Fetch(ctx context.Context, topic string, partition int, offset int64, wait time.Duration, b *Batch) error {
 	c.release(b)
 	b.Next = offset

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unsafe"
 
 	"github.com/doomstop/doomstop/events"
 )
@@ -112,6 +113,10 @@ func (m *marks) before(l lane, step int64) bool { return m[l] != 0 && m[l] < ste
 func push[T any](table []T, entry T, limit int) []T {
 	if len(table) >= limit {
 		table = slices.Delete(table, 0, len(table)-limit+1)
+	} else if n := len(table); n == cap(table) {
+		// append would double it, and the room to spare would be a third of all memory.
+		const step = 96 // bytes
+		table = append(make([]T, 0, min(limit, n+max(1, step/int(unsafe.Sizeof(entry)), n/4))), table...)
 	}
 	return append(table, entry)
 }

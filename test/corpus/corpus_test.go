@@ -125,7 +125,8 @@ func TestCostsAreTheSumOfEachMessage(t *testing.T) {
 	lines := jsontext.NewDecoder(text)
 	for range sessions {
 		var s struct {
-			ID    string `json:"id"`
+			ID    string  `json:"id"`
+			Total float64 `json:"cost_usd"`
 			Usage []struct {
 				Cost    float64 `json:"cost"`
 				BYOK    bool    `json:"is_byok"`
@@ -140,6 +141,9 @@ func TestCostsAreTheSumOfEachMessage(t *testing.T) {
 			if want += events.Money(math.Round(u.Cost * 1e9)); u.BYOK {
 				want += events.Money(math.Round(u.Details.Upstream * 1e9))
 			}
+		}
+		if want == 0 { // its messages have no cost
+			want = events.Money(math.Round(s.Total * 1e9))
 		}
 		if got := sessions[s.ID].cost; got != want {
 			t.Errorf("%s cost $%s, want $%s", s.ID, got, want)

@@ -1,0 +1,241 @@
+package events
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/bits"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A scanner checks JSON and finds where its values end, eight bytes at a time. It exists because
+// the library's decoder took more time than all the rest of the processor; tests hold the two
+// equal. It accepts what models really write: repeated keys and cut-off emoji.
+//
+// Its methods report false at the first fault, which is then at i.
+type scanner struct {
+	data    []byte
+	i       int
+	tooDeep bool
+	// form describes the strings that have been passed since it was last cleared.
+	form form
+}
+
+type form uint8
+
+const (
+	escaped      form = 1 << iota
+	oddlyEscaped      // with \u or \/, which canonical JSON may spell otherwise
+	maybeNotASCII
+)
+
+// Each is a byte repeated through a word.
+const (
+	ones  = 0x0101010101010101
+	highs = 0x8080808080808080
+)
+
+// err never quotes the input.
+func (s *scanner) err() error {
+	switch {
+	case s.tooDeep:
+		return fmt.Errorf("the event is nested more than %d levels deep", MaxDepth)
+	case s.i >= len(s.data):
+		return errors.New("invalid JSON: the event is cut off")
+	}
+	return fmt.Errorf("invalid JSON at byte %d", s.i+1)
+}
+
+// peek passes white space and returns the next byte, or 0 at the end.
+func (s *scanner) peek() byte {
+	for ; s.i < len(s.data); s.i++ {
+		if c := s.data[s.i]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+			return c
+		}
+	}
+	return 0
+}
+
+func (s *scanner) take(c byte) bool {
+	if s.peek() != c {
+		return false
+	}
+	s.i++
+	return true
+}
+
+func (s *scanner) atEnd() bool { return s.peek() == 0 && s.i == len(s.data) }
+
+// A token is a value as it is written.
+type token struct {
+	raw  []byte
+	form form
+}
+
+// token passes a value that may nest depth levels.
+func (s *scanner) token(depth int) (token, bool) {
+	s.form = 0
+	c := s.peek()
+	start := s.i
+	ok := c == '"' && s.string() || c != '"' && s.value(depth)
+	return token{s.data[start:s.i:s.i], s.form}, ok
+}
+
+// member passes a name, a colon and a value.
+func (s *scanner) member(depth int) (name, value token, ok bool) {
+	if name, ok = s.token(0); ok && name.raw[0] == '"' && s.take(':') {
+		value, ok = s.token(depth)
+		return name, value, ok
+	}
+	s.tooDeep = false
+	return name, value, false
+}
+
+func (s *scanner) value(depth int) bool {
+	switch c := s.peek(); c {
+	case '"':
+		return s.string()
+	case '{', '[':
+		if s.tooDeep = depth == 0; s.tooDeep {
+			return false
+		}
+		s.i++
+		const closing = '}' - '{' // and ']' - '['
+		if s.take(c + closing) {
+			return true
+		}
+		for more := true; more; more = s.take(',') {
+			if c == '{' && !(s.peek() == '"' && s.string() && s.take(':')) || !s.value(depth-1) {
+				return false
+			}
+		}
+		return s.take(c + closing)
+	case 't':
+		return s.word("true")
+	case 'f':
+		return s.word("false")
+	case 'n':
+		return s.word("null")
+	}
+	return s.number()
+}
+
+func (s *scanner) word(word string) bool {
+	for j := range len(word) {
+		if !s.oneOf(word[j : j+1]) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *scanner) oneOf(set string) bool {
+	before := s.i
+	s.i = skipOne(s.data, s.i, set)
+	return s.i > before
+}
+
+func (s *scanner) digits() bool {
+	before := s.i
+	s.i = skipDigits(s.data, s.i)
+	return s.i > before
+}
+
+func (s *scanner) number() bool {
+	s.oneOf("-")
+	if !s.oneOf("0") && !s.digits() || s.oneOf(".") && !s.digits() {
+		return false
+	}
+	if !s.oneOf("eE") {
+		return true
+	}
+	s.oneOf("+-")
+	return s.digits()
+}
+
+func (s *scanner) string() bool {
+	data, i := s.data, s.i+1
+	var all uint64
+	for i < len(data) {
+		if i+8 <= len(data) {
+			// The lowest bit that is set marks the first quote, backslash or control character.
+			w := binary.LittleEndian.Uint64(data[i:])
+			special := (((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones) | (w - ones*' ')) &^ w & highs
+			if all |= w; special == 0 {
+				i += 8
+				continue
+			}
+			i += bits.TrailingZeros64(special) / 8
+		}
+		switch c := data[i]; {
+		case c == '"':
+			if s.i = i + 1; all&highs != 0 {
+				s.form |= maybeNotASCII
+			}
+			return true
+		case c == '\\' && i+1 < len(data) && unescaped[data[i+1]] != 0:
+			s.form |= escaped
+			i += 2
+		case c == '\\':
+			if s.i = i + 1; !s.oddEscape() {
+				return false
+			}
+			i = s.i
+		case c < ' ':
+			s.i = i
+			return false
+		default:
+			all |= uint64(c)
+			i++
+		}
+	}
+	s.i = len(data)
+	return false
+}
+
+// unescaped maps the letter of each escape that canonical JSON keeps to its character.
+var unescaped = [256]byte{'"': '"', '\\': '\\', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
+func (s *scanner) oddEscape() bool {
+	const hex = "0123456789abcdefABCDEF"
+	s.form |= escaped | oddlyEscaped
+	return s.oneOf("/") || s.oneOf("u") && s.oneOf(hex) && s.oneOf(hex) && s.oneOf(hex) && s.oneOf(hex)
+}
+
+// text returns the text of a string, and any other value as it is written.
+func (t token) text() []byte {
+	if len(t.raw) < 2 || t.raw[0] != '"' {
+		return t.raw
+	}
+	if inner := t.raw[1 : len(t.raw)-1]; t.form == 0 || t.form == maybeNotASCII && utf8.Valid(inner) {
+		return inner
+	}
+	return appendText(nil, t.raw)
+}
+
+// appendText appends the text of a valid JSON string. Invalid UTF-8 becomes U+FFFD.
+func appendText(dst, quoted []byte) []byte {
+	start, rest := len(dst), quoted[1:len(quoted)-1]
+	if utf8.Valid(rest) {
+		for {
+			i := bytes.IndexByte(rest, '\\')
+			if i < 0 {
+				return append(dst, rest...)
+			}
+			if i+1 == len(rest) || unescaped[rest[i+1]] == 0 {
+				break
+			}
+			dst, rest = append(append(dst, rest[:i]...), unescaped[rest[i+1]]), rest[i+2:]
+		}
+	}
+	dst, _ = jsontext.AppendUnquote(dst[:start], quoted)
+	return dst
+}
+
+// isInteger reports whether a valid value is an integer in its canonical spelling.
+func (t token) isInteger() bool {
+	return (isDigit(t.raw[0]) || t.raw[0] == '-' && t.raw[1] != '0') && !bytes.ContainsAny(t.raw, ".eE")
+}
