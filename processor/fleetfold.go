@@ -27,7 +27,7 @@ type fleetFold struct {
 func openFleetFold(w *worker) (fold, error) {
 	f := &fleetFold{worker: w, fleet: fleet.New()}
 	f.totals = intake.Totals{Fold: f.fleet, Partition: w.partition, Homes: len(w.admin.Entries()[0].Totals)}
-	return f, w.loadAll(nil, f.fleet.Load)
+	return f, w.store.Each(nil, func(_, value []byte) error { return f.fleet.Load(value) })
 }
 
 func (f *fleetFold) record(r *stream.Record) error {
@@ -76,14 +76,9 @@ func (f *fleetFold) flush(now time.Time, _ bool) (time.Time, error) {
 	return now.Add(tickEvery), nil
 }
 
-func (f *fleetFold) load() (changed int, full bool) { return 0, false }
-
-func (f *fleetFold) Changes(put func(key, value []byte)) {
-	f.fleet.Changes(func(key string, value []byte) { put([]byte(key), value) })
+func (f *fleetFold) put() {
+	f.fleet.Changes(func(key string, value []byte) { f.store.Put([]byte(key), value) })
 }
 
-func (f *fleetFold) Stale(key, _ []byte) (changed, expired bool) {
-	return f.fleet.Changed(string(key)), false
-}
-
-func (f *fleetFold) saved() { f.fleet.Saved() }
+// expired is false, because the fold deletes its own keys.
+func (f *fleetFold) expired(_, _ []byte) bool { return false }

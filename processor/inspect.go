@@ -44,7 +44,7 @@ func Sessions(ctx context.Context, cluster *stream.Cluster, log *admin.Log, q Se
 		}
 		for key, value := range values {
 			var s session.State
-			if err := s.UnmarshalBinary(value); err != nil {
+			if err := s.Decode(value); err != nil {
 				return nil, err
 			}
 			if tenant, id := session.SplitKey(key[1:]); !s.Expired(at.Clock) {
@@ -62,5 +62,5 @@ func (q SessionQuery) wants(key, value []byte) bool {
 		return false
 	}
 	var s session.State
-	return q.Match == nil || s.UnmarshalBinary(value) != nil || q.Match(s.Summary())
+	return q.Match == nil || s.Decode(value) != nil || q.Match(s.Summary())
 }

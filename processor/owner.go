@@ -161,7 +161,9 @@ func (o *owner) work(owned context.Context, w *worker) error {
 		w.store.Close()
 		return err
 	}
-	if err := w.finish(ctx); err != nil {
+	if err := w.finish(ctx); errors.Is(err, state.ErrDisk) {
+		w.log.Error("cannot save the local store", "error", err)
+	} else if err != nil {
 		w.log.Debug("no last checkpoint; the next owner folds a little again", "error", err)
 	}
 	return nil

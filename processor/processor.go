@@ -23,8 +23,8 @@ import (
 	"github.com/doomstop/doomstop/state"
 )
 
-// DefaultCacheBytes holds some 25,000 sessions of average length.
-const DefaultCacheBytes = 64 << 20
+// DefaultCacheBytes is the most state that is kept in memory. The rest is read from Pebble.
+const DefaultCacheBytes = 300 << 20
 
 // Config is what a Processor needs.
 type Config struct {

@@ -18,7 +18,7 @@ var ErrLoss = errors.New("to go on without it, run `doomstop topics accept --why
 // restore drops what is in memory, and takes up from the latest checkpoint.
 func (w *worker) restore(ctx context.Context) error {
 	began := w.now()
-	restored, err := w.store.Restore(ctx)
+	restored, err := w.store.Restore(ctx, w.cacheSize())
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (w *worker) restore(ctx context.Context) error {
 	}
 	w.policy = w.position.Policy(w.admin)
 	w.outbox, w.answered, w.verified = sinks.Outbox{Topics: w.outbox.Topics}, nil, false
-	w.changedAt, w.flushAt = time.Time{}, began
+	w.changedAt, w.flushAt, w.savedAt = time.Time{}, began, began
 	if w.fold, err = w.kind.open(w); err != nil {
 		return err
 	}

@@ -18,18 +18,15 @@ const (
 	totalTag   = 't'
 )
 
-// Totals go out at most this often: soon where a budget waits for them, and otherwise at leisure.
-const (
-	budgetedTotalsEvery = 50 * time.Millisecond
-	totalsEvery         = time.Second
-)
+// Totals go out before each checkpoint and, while a budget is waiting for them, this often.
+const budgetedTotalsEvery = 50 * time.Millisecond
 
 // sessionFold runs the session fold on a partition of the events topic.
 type sessionFold struct {
 	*worker
 	router   intake.Router
 	folder   session.Folder
-	sessions *state.Cache[session.State, *session.State]
+	sessions state.Cache[session.State, *session.State]
 	key      []byte
 	folded   map[events.Type]int
 
@@ -43,22 +40,11 @@ func openSessionFold(w *worker) (fold, error) {
 	install := w.admin.Entries()[0]
 	f := &sessionFold{
 		worker: w, router: intake.Router{Partition: w.partition, Homes: len(install.Events)},
-		sessions: state.NewCache[session.State](w.store), folded: map[events.Type]int{},
-		tally: fleet.Tally{Source: w.partition}, fleetHomes: len(install.Totals),
+		folded: map[events.Type]int{},
+		tally:  fleet.Tally{Source: w.partition}, fleetHomes: len(install.Totals),
 	}
-	return f, w.loadAll([]byte{totalTag}, f.tally.Load)
-}
-
-// loadAll passes on the stored values from a key to the end.
-func (w *worker) loadAll(from []byte, load func(value []byte) error) (err error) {
-	scanErr := w.store.Each(from, func(_, value []byte) bool {
-		err = load(value)
-		return err == nil
-	})
-	if scanErr != nil {
-		return scanErr
-	}
-	return err
+	f.sessions.Partition = w.store
+	return f, w.store.Each([]byte{totalTag}, func(_, value []byte) error { return f.tally.Load(value) })
 }
 
 func (f *sessionFold) session(tenant, id string) (*session.State, error) {
@@ -123,14 +109,10 @@ func (f *sessionFold) flush(now time.Time, all bool) (time.Time, error) {
 		f.metrics.events.WithLabelValues(string(kind)).Add(float64(n))
 	}
 	clear(f.folded)
-	if !f.tally.Pending() {
+	if !all && !f.budgeted {
 		return time.Time{}, nil
 	}
-	due := f.talliedAt.Add(totalsEvery)
-	if f.budgeted {
-		due = f.talliedAt.Add(budgetedTotalsEvery)
-	}
-	if !all && now.Before(due) {
+	if due := f.talliedAt.Add(budgetedTotalsEvery); !all && now.Before(due) {
 		return due, nil
 	}
 	for _, total := range f.tally.Unsent() {
@@ -140,22 +122,14 @@ func (f *sessionFold) flush(now time.Time, all bool) (time.Time, error) {
 	return time.Time{}, nil
 }
 
-func (f *sessionFold) load() (changed int, full bool) {
-	changed, size := f.sessions.Size()
-	return changed, size > f.cacheSize()
+func (f *sessionFold) put() {
+	f.sessions.Flush()
+	f.tally.Changes(func(key string, value []byte) { f.store.Put(append([]byte{totalTag}, key...), value) })
 }
 
-func (f *sessionFold) Changes(put func(key, value []byte)) {
-	f.sessions.Changes(put)
-	f.tally.Changes(func(key string, value []byte) { put(append([]byte{totalTag}, key...), value) })
-}
-
-func (f *sessionFold) Stale(key, value []byte) (changed, expired bool) {
+func (f *sessionFold) expired(key, value []byte) bool {
 	if key[0] == totalTag {
-		return f.tally.Stale(value, f.position.Clock)
+		return fleet.TotalExpired(value, f.position.Clock)
 	}
-	changed = f.sessions.Changed(key)
-	return changed, !changed && session.StoredExpired(value, f.position.Clock)
+	return session.StoredExpired(value, f.position.Clock)
 }
-
-func (f *sessionFold) saved() { f.sessions.Saved(f.cacheSize()) }

@@ -24,6 +24,8 @@ const (
 	checkpointAfter     = time.Second
 	checkpointPerChange = 8 * time.Millisecond
 	checkpointAtLatest  = 10 * time.Second
+	// saveEvery is how old the copy in Pebble may get while memory has room.
+	saveEvery = time.Minute
 	// pointerGrace is how long an entry's author has to write its pointers.
 	pointerGrace = 3 * time.Second
 )
@@ -37,15 +39,14 @@ type kafka interface {
 
 // A fold is one of the two pure folds, fitted to a partition. It queues its outputs in the outbox.
 type fold interface {
-	state.Memory
 	record(r *stream.Record) error
 	apply(e *admin.Entry) error
 	// flush queues what has been held back, if it is due or all is set. It returns when the fold
 	// next needs a call, or the zero time.
 	flush(now time.Time, all bool) (time.Time, error)
-	// load returns how many keys have changed, and whether memory is full until a checkpoint.
-	load() (changed int, full bool)
-	saved()
+	// put writes what has changed to the store.
+	put()
+	expired(key, value []byte) bool
 }
 
 // A worker owns one partition: it fetches, folds, publishes and checkpoints, one after another.
@@ -72,7 +73,7 @@ type worker struct {
 
 	flushAt                time.Time
 	changedAt, lastInputAt time.Time // zero changedAt: the latest checkpoint has it all
-	pointedAt              time.Time
+	pointedAt, savedAt     time.Time
 	// answered holds the append times of the events whose commands are in the outbox.
 	answered []int64
 }
@@ -101,7 +102,7 @@ func (w *worker) step(ctx, wake context.Context) error {
 	}
 	w.metrics.lag(w).Set(float64(max(0, w.batch.End-w.position.next)))
 	w.repairPointer()
-	if _, full := w.fold.load(); full || !w.changedAt.IsZero() && !w.now().Before(w.checkpointAt()) {
+	if _, size := w.store.Size(); !w.changedAt.IsZero() && (size > w.cacheSize() || !w.now().Before(w.checkpointAt())) {
 		return w.checkpoint(ctx)
 	}
 	return w.publish(ctx, false)
@@ -120,7 +121,7 @@ func (w *worker) patience() time.Duration {
 }
 
 func (w *worker) checkpointAt() time.Time {
-	changed, _ := w.fold.load()
+	changed, _ := w.store.Size()
 	busy := min(time.Duration(changed)*checkpointPerChange, checkpointAtLatest)
 	busy = max(checkpointAfter, busy-busy*time.Duration(w.partition%16)/48) // so that partitions take turns
 	return w.changedAt.Add(min(busy, w.lastInputAt.Sub(w.changedAt)+checkpointAfter))
@@ -214,13 +215,13 @@ func (w *worker) checkpoint(ctx context.Context) error {
 	if err := w.publish(ctx, true); err != nil {
 		return err
 	}
-	if err := w.store.Checkpoint(ctx, w.fold, w.position.encode(), w.position.Clock); err != nil {
+	w.fold.put()
+	if err := w.store.Checkpoint(ctx, w.position.encode(), w.position.Clock, w.fold.expired); err != nil {
 		w.fold = nil
 		w.metrics.checkpoints.WithLabelValues(w.kind.name, "failed").Inc()
 		return err
 	}
 	w.metrics.checkpoints.WithLabelValues(w.kind.name, "landed").Inc()
-	w.fold.saved()
 	w.durable(w.position.next)
 	if w.changedAt = (time.Time{}); w.store.Sweeping() {
 		w.touch()
@@ -228,14 +229,23 @@ func (w *worker) checkpoint(ctx context.Context) error {
 	if err := w.store.Trim(ctx); err != nil && ctx.Err() == nil {
 		w.log.Warn("cannot trim the changelog, so restores will take longer", "error", err)
 	}
+	if _, size := w.store.Size(); size > w.cacheSize() || w.now().Sub(w.savedAt) >= saveEvery {
+		w.savedAt = w.now()
+		return w.store.Save(w.cacheSize())
+	}
 	return nil
 }
 
-// finish checkpoints what a next owner would otherwise fold again.
+// finish checkpoints and saves, so that the next owner has little to restore and nothing to refold.
 func (w *worker) finish(ctx context.Context) error {
 	defer w.store.Close()
-	if w.fold == nil || w.changedAt.IsZero() {
+	if w.fold == nil {
 		return nil
 	}
-	return w.checkpoint(ctx)
+	if !w.changedAt.IsZero() {
+		if err := w.checkpoint(ctx); err != nil {
+			return err
+		}
+	}
+	return w.store.Save(0)
 }

@@ -1,101 +1,62 @@
 package state
 
 import (
-	"encoding"
-	"slices"
+	"bytes"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 // Record is a pointer to a value that can be stored.
 type Record[T any] interface {
 	*T
-	encoding.BinaryAppender
-	encoding.BinaryUnmarshaler
+	// Encode appends the stored form.
+	Encode(dst []byte) []byte
+	// Decode replaces the value, reusing its memory. No data gives a new one.
+	Decode(data []byte) error
 }
 
-// entryOverhead is what an entry is taken to weigh besides its encoded value.
-const entryOverhead = 1024
-
-// Cache keeps a partition's records decoded, and encodes them only at checkpoints.
+// Cache keeps a few of a partition's records decoded, so that a busy one is not coded for each
+// event. More would not pay: decoding one run of bytes is as quick as following a decoded record's
+// pointers through memory that has gone cold, and takes less than half the room.
 type Cache[T any, P Record[T]] struct {
-	partition *Partition
-	byKey     map[string]*entry[T]
-	entries   []*entry[T] // oldest first
-	changed   []*entry[T]
-	bytes     int
+	Partition *Partition
+	slots     [16]slot[T]
 	scratch   []byte
 }
 
-type entry[T any] struct {
-	key     string
-	size    int
+type slot[T any] struct {
+	key     []byte
 	changed bool
 	value   T
 }
 
-// NewCache returns an empty cache. A restore makes it out of date.
-func NewCache[T any, P Record[T]](partition *Partition) *Cache[T, P] {
-	return &Cache[T, P]{partition: partition, byKey: map[string]*entry[T]{}}
-}
-
-// Edit returns a key's record, or a zero one, and counts it as changed.
+// Edit returns a key's record, or a new one, to change until the next call.
 func (c *Cache[T, P]) Edit(key []byte) (P, error) {
-	e := c.byKey[string(key)]
-	if e == nil {
-		stored, err := c.partition.Get(key)
+	s := &c.slots[xxhash.Sum64(key)%uint64(len(c.slots))]
+	if !s.changed || !bytes.Equal(s.key, key) {
+		c.put(s)
+		stored, err := c.Partition.Get(key)
+		if err == nil {
+			err = P(&s.value).Decode(stored)
+		}
 		if err != nil {
 			return nil, err
 		}
-		e = &entry[T]{key: string(key), size: len(stored)}
-		if stored != nil {
-			if err := P(&e.value).UnmarshalBinary(stored); err != nil {
-				return nil, err
-			}
-		}
-		c.byKey[e.key], c.entries, c.bytes = e, append(c.entries, e), c.bytes+e.size+entryOverhead
+		s.key, s.changed = append(s.key[:0], key...), true
 	}
-	if !e.changed {
-		e.changed, c.changed = true, append(c.changed, e)
-	}
-	return &e.value, nil
+	return &s.value, nil
 }
 
-// Changed reports whether a key has been edited since the last checkpoint.
-func (c *Cache[T, P]) Changed(key []byte) bool {
-	e := c.byKey[string(key)]
-	return e != nil && e.changed
-}
-
-// Size returns the number of changed records, and about how many bytes all records take.
-func (c *Cache[T, P]) Size() (changed, bytes int) { return len(c.changed), c.bytes }
-
-// Changes calls put for each changed record.
-func (c *Cache[T, P]) Changes(put func(key, value []byte)) {
-	for _, e := range c.changed {
-		c.scratch, _ = P(&e.value).AppendBinary(append(c.scratch[:0], e.key...)) // records always encode
-		key, value := c.scratch[:len(e.key)], c.scratch[len(e.key):]
-		c.bytes, e.size = c.bytes+len(value)-e.size, len(value)
-		put(key, value)
+// Flush puts every changed record in the partition.
+func (c *Cache[T, P]) Flush() {
+	for i := range c.slots {
+		c.put(&c.slots[i])
 	}
 }
 
-// Saved is called once the store holds the changes. If the cache is near limit, it forgets
-// records down to half of that, beginning with those that the last checkpoint did not change.
-func (c *Cache[T, P]) Saved(limit int) {
-	if c.bytes > limit*7/8 {
-		for _, recentToo := range []bool{false, true} {
-			c.entries = slices.DeleteFunc(c.entries, func(e *entry[T]) bool {
-				forget := c.bytes > limit/2 && (recentToo || !e.changed)
-				if forget {
-					delete(c.byKey, e.key)
-					c.bytes -= e.size + entryOverhead
-				}
-				return forget
-			})
-		}
+func (c *Cache[T, P]) put(s *slot[T]) {
+	if s.changed {
+		c.scratch, s.changed = P(&s.value).Encode(c.scratch[:0]), false
+		c.Partition.Put(s.key, c.scratch)
 	}
-	for _, e := range c.changed {
-		e.changed = false
-	}
-	clear(c.changed)
-	c.changed = c.changed[:0]
 }

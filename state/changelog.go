@@ -65,7 +65,7 @@ func (p *part) walk(c *codec.Codec) *codec.Codec {
 
 func (s *summary) walk(c *codec.Codec) {
 	c.Ints(&s.floor, &s.logBytes, &s.liveBytes, &s.sweptAt)
-	c.Bytes(&s.position)
+	codec.Copy(c, &s.position)
 }
 
 // appendChange adds a key's new value to a part's changes. An empty value deletes the key.
@@ -99,10 +99,10 @@ type mark struct {
 
 func markOf(offset int64, value []byte) mark { return mark{offset + 1, xxhash.Sum64(value)} }
 
-// read passes on the parts that count in [from, to), in order. A part marked first ends any
-// unfinished checkpoint before it.
-func (l Changelog) read(ctx context.Context, from, to int64, fn func(*part, *stream.Record) error) error {
+// read passes on each checkpoint that counts in [from, to): its changes, and then its summary.
+func (l Changelog) read(ctx context.Context, from, to int64, change func(key, value []byte), done func(summary, mark) error) error {
 	next, open := from, false
+	var pending []byte // the changes of a checkpoint that is open
 	return l.Log.Read(ctx, l.Topic, l.Partition, from, to, func(record *stream.Record) error {
 		if record.Offset != next {
 			return fmt.Errorf("%s was trimmed while it was being read", l)
@@ -116,8 +116,16 @@ func (l Changelog) read(ctx context.Context, from, to int64, fn func(*part, *str
 			open = false
 			return nil
 		}
-		open = p.summary == nil
-		return fn(&p, record)
+		if p.first {
+			pending = pending[:0]
+		}
+		if pending, open = append(pending, p.changes...), p.summary == nil; open {
+			return nil
+		}
+		if err := eachChange(pending, change); err != nil {
+			return fmt.Errorf("%s at offset %d: %w", l, record.Offset, err)
+		}
+		return done(*p.summary, markOf(record.Offset, record.Value))
 	})
 }
 
@@ -129,27 +137,15 @@ func (l Changelog) Scan(ctx context.Context, want func(key, value []byte) bool) 
 		return nil, nil, err
 	}
 	values = map[string][]byte{}
-	var pending map[string][]byte
-	err = l.read(ctx, start, end, func(p *part, _ *stream.Record) error {
-		if p.first {
-			pending = map[string][]byte{}
+	err = l.read(ctx, start, end, func(key, value []byte) {
+		if len(value) > 0 && want(key, value) {
+			values[string(key)] = bytes.Clone(value)
+		} else {
+			delete(values, string(key))
 		}
-		err := eachChange(p.changes, func(key, value []byte) {
-			if len(value) > 0 && want(key, value) {
-				pending[string(key)] = bytes.Clone(value)
-			} else if values[string(key)] != nil {
-				pending[string(key)] = nil
-			}
-		})
-		if p.summary != nil {
-			position = bytes.Clone(p.summary.position)
-			for key, value := range pending {
-				if values[key] = value; value == nil {
-					delete(values, key)
-				}
-			}
-		}
-		return err
+	}, func(s summary, _ mark) error {
+		position = s.position
+		return nil
 	})
 	return values, position, err
 }

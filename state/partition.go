@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -17,28 +18,36 @@ const (
 	endTag
 )
 
-// Partition is one partition's share of the store, with its changelog. It is for one goroutine.
-// Call Restore first, and again after any error.
+// Partition is one partition's keys, in three places. A write goes to a table in memory, from
+// there to the changelog with the next checkpoint, and to Pebble with the next Save, which is
+// seldom: writing every checkpoint to Pebble too would cost more than all the folding.
+//
+// It is for one goroutine. Call Restore first, and again after any error.
 type Partition struct {
 	Changelog
 	Limits Limits
+
+	table   table
+	changed []int32 // rows
 
 	store  *Store
 	prefix []byte
 	key    []byte
 	reader *pebble.Iterator // for Get, until the next write
+	saved  bool             // Pebble may have keys of this partition
 
 	held    held
 	next    int64 // where the next part must land
 	sweep   *sweep
+	sweeps  uint32
 	trimmed int64
 }
 
-// held says how much of the changelog the store holds. It is written with every change.
+// held says how much of the changelog has been applied.
 type held struct {
 	summary
 	last mark
-	from int64 // the offset at which the store began to read; it is whole if the floor is not below
+	from int64 // the offset at which reading began; the state is whole if the floor is not below
 }
 
 func (h *held) walk(c *codec.Codec) *codec.Codec {
@@ -54,16 +63,13 @@ func (s *Store) Partition(fold byte, changelog Changelog) *Partition {
 	return &Partition{Changelog: changelog, Limits: Limits{PartBytes: 256 << 10, SweepAbove: 4 << 20}, store: s, prefix: prefix}
 }
 
-func (p *Partition) bound(tag byte) []byte { return append(bytes.Clone(p.prefix), tag) }
-
-// stored returns a key as the store has it. The result lasts until the next call.
-func (p *Partition) stored(key []byte) []byte {
-	p.key = append(append(append(p.key[:0], p.prefix...), valueTag), key...)
-	return p.key
-}
-
-// Get returns a key's value at the latest checkpoint, or nil. It is valid until the next call.
+// Get returns a key's value, which is empty if it has none. It is valid until the next call.
 func (p *Partition) Get(key []byte) (value []byte, err error) {
+	if i, _ := p.table.find(key); i >= 0 {
+		return p.table.rows[i].value(), nil
+	} else if !p.saved {
+		return nil, nil
+	}
 	if p.reader == nil {
 		// DB.Get ignores the last level's filters, and every new session is a miss.
 		p.reader, err = p.store.db.NewIter(&pebble.IterOptions{LowerBound: p.bound(valueTag), UpperBound: p.bound(endTag), UseL6Filters: true})
@@ -78,17 +84,96 @@ func (p *Partition) Get(key []byte) (value []byte, err error) {
 	return value, p.store.explain(err)
 }
 
-// Each calls fn for the keys from the given one on, in order, while it returns true.
-func (p *Partition) Each(from []byte, fn func(key, value []byte) bool) error {
+// Put copies a value. An empty one deletes the key.
+func (p *Partition) Put(key, value []byte) {
+	i := p.table.put(key, value)
+	if r := &p.table.rows[i]; !r.changed {
+		r.changed, p.changed = true, append(p.changed, i)
+	}
+}
+
+// Size returns how many keys the next checkpoint has to write, and the bytes in memory.
+func (p *Partition) Size() (changed, bytes int) { return len(p.changed), p.table.size() }
+
+// Each calls fn for each key that has a prefix, in no order, until it fails.
+func (p *Partition) Each(prefix []byte, fn func(key, value []byte) error) (err error) {
+	for i := 0; i < len(p.table.rows) && err == nil; i++ {
+		if r := &p.table.rows[i]; bytes.HasPrefix(r.key(), prefix) && len(r.value()) > 0 {
+			err = fn(r.key(), r.value())
+		}
+	}
+	if err != nil {
+		return err
+	}
+	readErr := p.eachOnlySaved(prefix, func(key, value []byte) bool {
+		if !bytes.HasPrefix(key, prefix) {
+			return false
+		}
+		err = fn(key, value)
+		return err == nil
+	})
+	return errors.Join(readErr, err)
+}
+
+// eachOnlySaved passes on the keys that are not in memory, in order from one, while fn returns true.
+func (p *Partition) eachOnlySaved(from []byte, fn func(key, value []byte) bool) error {
+	if !p.saved {
+		return nil
+	}
 	keys, err := p.store.db.NewIter(&pebble.IterOptions{LowerBound: bytes.Clone(p.stored(from)), UpperBound: p.bound(endTag)})
 	if err != nil {
 		return p.store.explain(err)
 	}
 	for more := keys.First(); more; {
+		key := keys.Key()[len(p.prefix)+1:]
 		value, err := keys.ValueAndErr()
-		more = err == nil && fn(keys.Key()[len(p.prefix)+1:], value) && keys.Next()
+		i, _ := p.table.find(key)
+		more = err == nil && (i >= 0 || fn(key, value)) && keys.Next()
 	}
 	return p.store.explain(keys.Close())
+}
+
+// Save brings Pebble up to the latest checkpoint, after which nothing may have been Put. If
+// memory holds more than limit bytes, it is then emptied.
+func (p *Partition) Save(limit int) error {
+	const batchBytes = 1 << 20
+	if p.held.position == nil {
+		return nil
+	}
+	p.Close()
+	var unsaved []*row
+	for i := range p.table.rows {
+		if r := &p.table.rows[i]; r.unsaved {
+			r.unsaved, unsaved = false, append(unsaved, r)
+		}
+	}
+	slices.SortFunc(unsaved, func(a, b *row) int { return bytes.Compare(a.key(), b.key()) })
+	// Batches that have no index fail only when committed. Pebble keeps a prefix of them over a
+	// crash, and keys without a position are thrown away.
+	batch := p.store.db.NewBatch()
+	defer batch.Close()
+	_ = batch.Delete(p.bound(heldTag), nil)
+	p.saved = true
+	for _, r := range unsaved {
+		if len(r.value()) == 0 {
+			_ = batch.Delete(p.stored(r.key()), nil)
+		} else {
+			_ = batch.Set(p.stored(r.key()), r.value(), nil)
+		}
+		if batch.Len() >= batchBytes {
+			if err := batch.Commit(pebble.NoSync); err != nil {
+				return p.store.explain(err)
+			}
+			batch.Reset()
+		}
+	}
+	_ = batch.Set(p.bound(heldTag), p.held.walk(codec.Writer(nil)).Written(), nil)
+	if p.table.size() > limit {
+		if p.table = newTable(); p.sweep != nil {
+			p.sweep.row = 0
+		}
+	}
+	return p.store.explain(batch.Commit(pebble.NoSync))
 }
 
 // Close lets go of the store. The partition's keys stay, for its next owner in this process.
@@ -99,32 +184,10 @@ func (p *Partition) Close() {
 	}
 }
 
-func (p *Partition) loadHeld() error {
-	p.held = held{}
-	value, closer, err := p.store.db.Get(p.bound(heldTag))
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return p.store.explain(err)
-	}
-	defer closer.Close()
-	return p.store.explain(p.held.walk(codec.Reader(bytes.Clone(value))).End())
-}
+func (p *Partition) bound(tag byte) []byte { return append(bytes.Clone(p.prefix), tag) }
 
-// change adds a change to a batch. Batches that have no index do not fail.
-func (p *Partition) change(batch *pebble.Batch, key, value []byte) {
-	if len(value) == 0 {
-		_ = batch.Delete(p.stored(key), nil)
-	} else {
-		_ = batch.Set(p.stored(key), value, nil)
-	}
-}
-
-// commit applies a checkpoint's changes and its place in the log as one write.
-func (p *Partition) commit(batch *pebble.Batch, h held) error {
-	p.Close()
-	h.position = bytes.Clone(h.position)
-	p.held = h
-	_ = batch.Set(p.bound(heldTag), h.walk(codec.Writer(nil)).Written(), nil)
-	return p.store.explain(batch.Commit(pebble.NoSync))
+// stored returns a key as the store has it. The result lasts until the next call.
+func (p *Partition) stored(key []byte) []byte {
+	p.key = append(append(append(p.key[:0], p.prefix...), valueTag), key...)
+	return p.key
 }

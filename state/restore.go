@@ -1,11 +1,14 @@
 package state
 
 import (
+	"bytes"
 	"context"
+	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/state/codec"
 )
 
 // Restored is where a restore has left a partition.
@@ -16,15 +19,16 @@ type Restored struct {
 	Truncated bool
 }
 
-// Restore brings the store up to the end of the changelog.
-func (p *Partition) Restore(ctx context.Context) (Restored, error) {
+// Restore drops what is in memory, and reads the changelog from where Pebble has it to its end.
+// It saves whenever memory holds more than limit bytes.
+func (p *Partition) Restore(ctx context.Context, limit int) (Restored, error) {
 	p.Close()
-	p.sweep = nil
+	p.table, p.changed, p.sweep = newTable(), nil, nil
 	start, end, err := p.Log.Bounds(ctx, p.Topic, p.Partition)
-	if err != nil {
-		return Restored{}, err
+	if err == nil {
+		err = p.loadHeld()
 	}
-	if err := p.loadHeld(); err != nil {
+	if err != nil {
 		return Restored{}, err
 	}
 	p.next, p.trimmed = end, start
@@ -33,27 +37,32 @@ func (p *Partition) Restore(ctx context.Context) (Restored, error) {
 		p.Reseed()
 		return Restored{Position: p.held.position}, nil
 	}
-	if same, err := p.builtFromLog(ctx, start, end); err != nil {
-		return Restored{}, err
-	} else if !same {
-		if err := p.empty(start); err != nil {
-			return Restored{}, err
-		}
+	same, err := p.builtFromLog(ctx, start, end)
+	if err == nil && !same {
+		err = p.empty(start)
 	}
-
-	var batch *pebble.Batch
-	err = p.read(ctx, p.held.last.next, end, func(part *part, record *stream.Record) error {
-		if part.first {
-			batch = p.store.db.NewBatch()
+	if err != nil {
+		return Restored{}, err
+	}
+	err = p.read(ctx, p.held.last.next, end, func(key, value []byte) { p.table.put(key, value) }, func(s summary, last mark) error {
+		if p.held.summary, p.held.last = s, last; p.table.size() > limit {
+			return p.Save(limit)
 		}
-		err := eachChange(part.changes, func(key, value []byte) { p.change(batch, key, value) })
-		if err != nil || part.summary == nil {
-			return err
-		}
-		defer batch.Close()
-		return p.commit(batch, held{*part.summary, markOf(record.Offset, record.Value), p.held.from})
+		return nil
 	})
 	return Restored{Position: p.held.position, Truncated: p.held.position != nil && p.held.floor < p.held.from}, err
+}
+
+func (p *Partition) loadHeld() error {
+	p.held, p.saved = held{}, true
+	value, closer, err := p.store.db.Get(p.bound(heldTag))
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return p.store.explain(err)
+	}
+	defer closer.Close()
+	return p.store.explain(p.held.walk(codec.Reader(bytes.Clone(value))).End())
 }
 
 // builtFromLog reports whether the last record that the store applied is still in the log.
@@ -71,11 +80,6 @@ func (p *Partition) builtFromLog(ctx context.Context, start, end int64) (same bo
 
 // empty drops the partition's keys, to read the log again from an offset.
 func (p *Partition) empty(from int64) error {
-	batch := p.store.db.NewBatch()
-	defer batch.Close()
-	if p.held.position != nil {
-		_ = batch.DeleteRange(p.bound(heldTag), p.bound(endTag), nil)
-	}
-	p.held = held{summary: summary{floor: from}, last: mark{next: from}, from: from}
-	return p.store.explain(batch.Commit(pebble.NoSync))
+	p.held, p.saved = held{summary: summary{floor: from}, last: mark{next: from}, from: from}, false
+	return p.store.explain(p.store.db.DeleteRange(p.bound(heldTag), p.bound(endTag), pebble.NoSync))
 }

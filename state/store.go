@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -50,6 +51,7 @@ type Store struct {
 	options Options
 	db      *pebble.DB
 	lock    io.Closer
+	buffers sync.Pool
 }
 
 // Open opens or creates the store. One that is damaged or foreign is renamed, and an empty one
@@ -59,6 +61,7 @@ func Open(options Options) (_ *Store, err error) {
 		options.FS = vfs.Default
 	}
 	s := &Store{options: options}
+	s.buffers.New = func() any { return new(buffers) }
 	if err := options.FS.MkdirAll(options.FS.PathDir(options.Dir), 0o700); err != nil {
 		return nil, s.explain(err)
 	}
@@ -90,7 +93,7 @@ func (s *Store) open() error {
 	options := &pebble.Options{
 		FS: s.options.FS, Logger: PebbleLog{s.options.Log, func(err error) { s.options.Abort(s.explain(err)) }},
 		DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
-		CacheSize: 16 << 20, MemTableSize: 4 << 20, MemTableStopWritesThreshold: 4,
+		CacheSize: 64 << 20, MemTableSize: 8 << 20, MemTableStopWritesThreshold: 2,
 		L0CompactionThreshold: 8, L0StopWritesThreshold: 64, LBaseMaxBytes: 512 << 20,
 		EventListener: &pebble.EventListener{
 			BackgroundError: s.backgroundError,

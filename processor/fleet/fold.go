@@ -74,7 +74,7 @@ func (f *Fold) Load(data []byte) error {
 	return nil
 }
 
-// Changes calls put for each subject that has changed since Saved. No value means that it is gone.
+// Changes calls put for each subject that has changed since the last call. No value means that it is gone.
 func (f *Fold) Changes(put func(key string, value []byte)) {
 	for _, key := range slices.Sorted(maps.Keys(f.unsaved)) {
 		if s := f.subjects[key]; s != nil {
@@ -83,13 +83,8 @@ func (f *Fold) Changes(put func(key string, value []byte)) {
 			put(key, nil)
 		}
 	}
+	clear(f.unsaved)
 }
-
-// Changed reports whether a subject is among the changes.
-func (f *Fold) Changed(key string) bool { return f.unsaved[key] }
-
-// Saved forgets the changes.
-func (f *Fold) Saved() { clear(f.unsaved) }
 
 // Wake returns the clock at which something is due even if no total arrives.
 func (f *Fold) Wake() int64 { return f.wake }

@@ -95,9 +95,6 @@ func (t *Tally) add(s Subject, c Counts, clock, next int64) {
 	}
 }
 
-// Pending reports whether Unsent would return anything.
-func (t *Tally) Pending() bool { return len(t.unsent)+len(t.ready) > 0 }
-
 // Unsent returns the totals that have grown since the last call. They must be published in order.
 func (t *Tally) Unsent() []Total {
 	totals := t.ready
@@ -117,14 +114,8 @@ func (t *Tally) Changes(put func(key string, value []byte)) {
 	t.unsaved = t.unsaved[:0]
 }
 
-// Stale compares a stored total with the one that has been saved since, if any.
-func (t *Tally) Stale(stored []byte, clock int64) (changed, expired bool) {
-	old, err := DecodeTotal(stored)
-	if err != nil {
-		return false, false
-	}
-	if total := t.totals[old.Subject]; total != nil && total.Total != *old {
-		return true, false
-	}
-	return false, old.day() < clock/dayMillis
+// TotalExpired reports whether a stored total is of an earlier day.
+func TotalExpired(stored []byte, clock int64) bool {
+	total, err := DecodeTotal(stored)
+	return err == nil && total.day() < clock/dayMillis
 }

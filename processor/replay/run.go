@@ -23,8 +23,7 @@ type run struct {
 type storedState struct{ session.State }
 
 func (s *storedState) MarshalText() ([]byte, error) {
-	data, err := s.AppendBinary(nil)
-	return base64.StdEncoding.AppendEncode(nil, data), err
+	return base64.StdEncoding.AppendEncode(nil, s.Encode(nil)), nil
 }
 
 func (s *storedState) UnmarshalText(text []byte) error {
@@ -32,7 +31,7 @@ func (s *storedState) UnmarshalText(text []byte) error {
 	if err != nil {
 		return err
 	}
-	return s.UnmarshalBinary(data)
+	return s.Decode(data)
 }
 
 // hold is a stop in force, or one that would be but for shadow mode.

@@ -31,7 +31,11 @@ type call struct {
 	waiting   bool // for the result of its latest issue
 	unjudged  bool // its latest issue came before the previous result
 	retrying  bool // its latest issue is the uncounted try after a block
+	trouble
+}
 
+// trouble is empty for a call that has neither failed nor been blocked.
+type trouble struct {
 	errorHash        uint64
 	errors           int64 // times in a row that it gave that error
 	errorStep        int64
@@ -68,8 +72,7 @@ func (f *Folder) call(a *agent, current *step, ordinal int64) {
 		f.expect(is, 0, false)
 		return
 	}
-	if !current.hasCall {
-		current.hasCall = true
+	if current.mark(hasCall) {
 		a.unanswered++
 	}
 	blind := !f.s.reportsResults || f.e.CallID == ""

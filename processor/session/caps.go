@@ -80,11 +80,8 @@ func (f *Folder) newCostWindow(reason events.Reason) {
 }
 
 func (f *Folder) countAgent(a *agent) {
-	if a.id == "" || len(f.s.subAgents) == policy.MaxAgentsLimit {
-		return
-	}
-	if id := agentHash(a.id); !slices.Contains(f.s.subAgents, id) {
-		f.s.subAgents = append(f.s.subAgents, id)
+	if id := agentHash(a.id); a.id != "" && f.s.subAgents.len() < policy.MaxAgentsLimit && !f.s.subAgents.has(id) {
+		f.s.subAgents.push(id, policy.MaxAgentsLimit)
 	}
 }
 
@@ -97,7 +94,7 @@ func (f *Folder) checkCaps(a *agent) {
 		f.checkCap(events.MaxCost, int64(events.Sum(set.MaxCost, s.granted)), s.cost.total-s.cost.base, s.cost.next(), &s.capWarnings, 0)
 	}
 	f.checkCap(events.MaxTotalTokens, set.MaxTotalTokens, s.tokens.total-s.tokens.base, s.tokens.next(), &s.capWarnings, 1)
-	f.checkCap(events.MaxAgents, set.MaxAgents, int64(len(s.subAgents)), 1, &s.capWarnings, 2)
+	f.checkCap(events.MaxAgents, set.MaxAgents, int64(s.subAgents.len()), 1, &s.capWarnings, 2)
 	if a.stop == nil {
 		f.checkCap(events.MaxSteps, set.MaxSteps, a.turnSteps, 1, &a.capWarnings, 3)
 	}

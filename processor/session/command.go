@@ -77,18 +77,16 @@ func (f *Folder) publish(a *agent, current *step) {
 				f.out.Tool, f.out.NewlyLooping = f.e.Tool, true
 			}
 			// One warning a step is enough, however many calls it has.
-			warned := [lanes]*bool{&current.observed, &current.shadowObserved}[l]
-			if v.action == observe && *warned && !f.e.Await {
+			if !current.mark(warned<<l) && v.action == observe && !f.e.Await {
 				continue
 			}
-			*warned = true
 		}
 		if v.action == stop && l == enforced {
 			if !v.again {
 				f.latch(v, a)
 			}
 			if current != nil {
-				current.toldToStop = true
+				current.mark(toldToStop)
 			}
 		}
 		f.out.Commands, said = append(f.out.Commands, f.command(v, a.id)), true

@@ -5,16 +5,19 @@ import "github.com/doomstop/doomstop/state/codec"
 // formatVersion covers the walks below, the hash functions whose values they store, and Key.
 const formatVersion = 1
 
-// AppendBinary appends the stored form of the state.
-func (s *State) AppendBinary(dst []byte) ([]byte, error) {
+// Encode appends the stored form of the state.
+func (s *State) Encode(dst []byte) []byte {
 	c := codec.Writer(dst)
 	s.walk(c)
-	return c.Written(), nil
+	return c.Written()
 }
 
-// UnmarshalBinary replaces the state with a stored one.
-func (s *State) UnmarshalBinary(data []byte) error {
-	*s = State{}
+// Decode replaces the state with a stored one, or with a new one if there is no data.
+func (s *State) Decode(data []byte) error {
+	if len(data) == 0 {
+		*s = State{ids: s.ids[:0], settled: s.settled[:0], pending: s.pending[:0], agents: s.agents[:0]}
+		return nil
+	}
 	c := codec.Reader(data)
 	s.walk(c)
 	return c.End()
@@ -39,9 +42,9 @@ func (s *State) walk(c *codec.Codec) {
 	codec.Int(c, &s.granted)
 	codec.Int(c, &s.capWarnings)
 	c.Bools(&s.estimated, &s.reportsResults)
-	c.Hashes(&s.ids)
-	c.Hashes(&s.subAgents)
-	c.Hashes(&s.settled)
+	s.ids.walk(c)
+	s.subAgents.walk(c)
+	s.settled.walk(c)
 	for i := range codec.List(c, &s.answers) {
 		a := &s.answers[i]
 		c.Hash(&a.id)
@@ -79,11 +82,11 @@ func (a *agent) walk(c *codec.Codec) {
 		&a.observed[enforced], &a.observed[shadow], &a.stallBlocked[enforced], &a.stallBlocked[shadow])
 	codec.Int(c, &a.capWarnings)
 	walkLatch(c, &a.stop)
-	c.Hashes(&a.outcomes)
+	a.outcomes.walk(c)
 	for i := range codec.List(c, &a.recent) {
 		s := &a.recent[i]
 		c.Hash(&s.label)
-		c.Bools(&s.hasUsage, &s.hasCall, &s.stalling, &s.observed, &s.shadowObserved, &s.final, &s.toldToStop)
+		c.Byte((*byte)(&s.stepFlags))
 	}
 	for i := range codec.List(c, &a.calls) {
 		a.calls[i].walk(c)
@@ -100,12 +103,14 @@ func (k *call) walk(c *codec.Codec) {
 	c.Hash(&k.hash)
 	c.Hash(&k.tool)
 	c.Ints(&k.step, &k.at, &k.streak, &k.since, &k.failing)
-	troubled := k.errorHash|k.loose|k.respelled != 0 || k.errors|k.errorStep|k.blockedAt|k.respelledStep != 0 || k.blocked != marks{}
+	troubled := k.trouble != trouble{}
 	if c.Bools(&k.succeeded, &k.waiting, &k.unjudged, &k.retrying, &troubled); troubled {
 		c.Hash(&k.errorHash)
 		c.Hash(&k.loose)
 		c.Hash(&k.respelled)
 		c.Ints(&k.errors, &k.errorStep, &k.blocked[enforced], &k.blocked[shadow], &k.blockedAt, &k.respelledStep)
+	} else {
+		k.trouble = trouble{}
 	}
 }
 
@@ -127,4 +132,9 @@ func (v *verdict) walk(c *codec.Codec) {
 	c.Bools(&v.shadow, &v.final, &v.again)
 	codec.String(c, &v.by)
 	codec.String(c, &v.why)
+}
+
+func (h *hashes) walk(c *codec.Codec) {
+	codec.Copy(c, h)
+	c.Require(len(*h)%8 == 0)
 }

@@ -54,7 +54,7 @@ type Folder struct {
 func (f *Folder) Fold(p *policy.Policy, s *State, e *events.Event, clock int64) *Output {
 	f.begin(p, s, e, clock)
 	id := xxhash.Sum64String(e.ID)
-	if e.ID != "" && slices.Contains(s.ids, id) {
+	if e.ID != "" && s.ids.has(id) {
 		f.out.Repeat = true
 		f.answerAgain(id)
 		return &f.out
@@ -166,8 +166,7 @@ func (f *Folder) step(a *agent) (*step, int64) {
 		i = len(a.recent) - 1
 	}
 	current := &a.recent[i]
-	if usage && !current.hasUsage {
-		current.hasUsage = true
+	if usage && current.mark(hasUsage) {
 		a.usageSteps++
 	}
 	return current, a.ordinal - int64(len(a.recent)-1-i)
@@ -176,7 +175,7 @@ func (f *Folder) step(a *agent) (*step, int64) {
 func (a *agent) forgottenWithoutUsage() int64 {
 	lacking := a.turnSteps - a.usageSteps
 	for i := range a.recent {
-		if !a.recent[i].hasUsage {
+		if !a.recent[i].is(hasUsage) {
 			lacking--
 		}
 	}

@@ -41,20 +41,22 @@ func (f *Folder) result(a *agent) {
 	if status != events.Blocked {
 		if !s.reportsResults && a.unanswered == 1 && len(a.recent) > 0 {
 			// The first call was taken for progress, before it was known that results would come.
-			a.stalled, a.recent[len(a.recent)-1].stalling = 1, true
+			a.stalled = 1
+			a.recent[len(a.recent)-1].mark(stalling)
 		}
 		s.reportsResults, a.unanswered = true, 0
 	}
 	i := f.findPending()
 	if i < 0 {
 		// Its call was forgotten or is still to come, so it cannot be shown to be nothing new.
-		if status == events.OK && !f.settings.Strict && !slices.Contains(s.settled, xxhash.Sum64String(f.e.CallID)) {
+		if status == events.OK && !f.settings.Strict && !s.settled.has(xxhash.Sum64String(f.e.CallID)) {
 			a.progress(a.ordinal)
 		}
 		return
 	}
 	p := s.pending[i]
-	s.pending, s.settled = slices.Delete(s.pending, i, i+1), push(s.settled, p.id, keepSettled)
+	s.pending = slices.Delete(s.pending, i, i+1)
+	s.settled.push(p.id, keepSettled)
 	f.out.Tool, f.out.Succeeded, f.out.Failed = p.tool, status == events.OK, status == events.Failed
 	f.out.NewlyFailing = f.out.Failed && f.firstReport(p.tool, 0)
 	if f.settings.Strict || p.agent != agentHash(a.id) {
@@ -112,10 +114,10 @@ func (a *agent) failure(c *call, p pending, output uint64) {
 
 // firstTime remembers an outcome, and reports whether it is new in this turn.
 func (a *agent) firstTime(outcome uint64) bool {
-	if slices.Contains(a.outcomes, outcome) {
+	if a.outcomes.has(outcome) {
 		return false
 	}
-	a.outcomes = push(a.outcomes, outcome, keepOutcomes)
+	a.outcomes.push(outcome, keepOutcomes)
 	return true
 }
 

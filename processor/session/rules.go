@@ -13,11 +13,11 @@ func (f *Folder) judge(is issue, rule policy.Rule, count int64, blocked *marks) 
 	reached := func(rung int64) bool { return rung > 0 && count >= rung }
 	v := verdict{scope: events.ScopeCall, reason: events.DoomLoop, total: count, shadow: !ladder.Enforce}
 	free := f.settings.Strict // its streaks outlive the turn that was warned
-	warned := free || ladder.Observe == 0 || is.agent.observed.before(v.lane(), is.ordinal)
+	told := free || ladder.Observe == 0 || is.agent.observed.before(v.lane(), is.ordinal)
 	switch {
-	case warned && reached(ladder.Stop) && (free || ladder.Block == 0 || blocked.before(v.lane(), is.ordinal)):
+	case told && reached(ladder.Stop) && (free || ladder.Block == 0 || blocked.before(v.lane(), is.ordinal)):
 		v.action, v.limit, v.scope = stop, ladder.Stop, f.agentScope()
-	case warned && reached(ladder.Block):
+	case told && reached(ladder.Block):
 		v.action, v.limit = block, ladder.Block
 		blocked.set(v.lane(), is.ordinal)
 	case reached(ladder.Observe):
@@ -69,8 +69,7 @@ func counting(count, last, ordinal int64) int64 {
 
 func (f *Folder) judgeStall(is issue) {
 	a := is.agent
-	if !is.step.stalling && is.ordinal > a.progressed {
-		is.step.stalling = true
+	if is.ordinal > a.progressed && is.step.mark(stalling) {
 		a.stalled++
 	}
 	f.judge(is, policy.Stall, a.stalled, &a.stallBlocked)

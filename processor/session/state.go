@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unsafe"
 
 	"github.com/doomstop/doomstop/events"
 )
@@ -40,7 +39,7 @@ type State struct {
 	keyID   string
 
 	folded  int64 // events, not counting repeats
-	ids     []uint64
+	ids     hashes
 	answers []answer // to those of ids that were awaited
 
 	steps, toolCalls int64
@@ -49,11 +48,11 @@ type State struct {
 	day              int64 // of the latest event
 	estimated        bool
 	responses        []response
-	subAgents        []uint64
+	subAgents        hashes
 
 	reportsResults bool
 	pending        []pending
-	settled        []uint64 // call ids whose result has come
+	settled        hashes // call ids whose result has come
 	reports        []report
 
 	capWarnings capSet // given in this turn
@@ -85,17 +84,34 @@ type agent struct {
 	unanswered   int64 // tool steps since any result
 	stallBlocked marks
 	calls        []call
-	outcomes     []uint64
+	outcomes     hashes
 	errors       []toolError
 }
 
 // step is one model response, and what has been done about it.
 type step struct {
-	label                    uint64
-	hasUsage, hasCall        bool
-	stalling                 bool
-	observed, shadowObserved bool
-	final, toldToStop        bool
+	label uint64
+	stepFlags
+}
+
+type stepFlags byte
+
+const (
+	hasUsage stepFlags = 1 << iota
+	hasCall
+	stalling
+	finalStep
+	toldToStop
+	warned // shifted by the lane
+)
+
+func (f stepFlags) is(flag stepFlags) bool { return f&flag != 0 }
+
+// mark sets a flag, and reports whether it was clear.
+func (f *stepFlags) mark(flag stepFlags) bool {
+	was := *f
+	*f |= flag
+	return was != *f
 }
 
 // marks holds the step at which a rung was first reached, or 0, in each lane.
@@ -113,10 +129,6 @@ func (m *marks) before(l lane, step int64) bool { return m[l] != 0 && m[l] < ste
 func push[T any](table []T, entry T, limit int) []T {
 	if len(table) >= limit {
 		table = slices.Delete(table, 0, len(table)-limit+1)
-	} else if n := len(table); n == cap(table) {
-		// append would double it, and the room to spare would be a third of all memory.
-		const step = 96 // bytes
-		table = append(make([]T, 0, min(limit, n+max(1, step/int(unsafe.Sizeof(entry)), n/4))), table...)
 	}
 	return append(table, entry)
 }

@@ -51,16 +51,18 @@ func (f *Folder) latch(v *verdict, a *agent) {
 func (f *Folder) stopAgain(l *latch, a *agent, current *step) {
 	if f.out.NewStep {
 		a.stepsAfterStop++
-		current.final = l.final && a.stepsAfterStop == 1
+		if l.final && a.stepsAfterStop == 1 {
+			current.mark(finalStep)
+		}
 	}
 	due := f.e.Await
 	switch f.e.Type {
 	case events.Turn:
 		due = true
 	case events.ToolCall:
-		due = due || !current.toldToStop
+		due = due || !current.is(toldToStop)
 	case events.Usage:
-		due = (due || f.out.NewStep) && (current == nil || !current.final)
+		due = (due || f.out.NewStep) && (current == nil || !current.is(finalStep))
 	}
 	if due {
 		v := l.verdict
@@ -138,10 +140,10 @@ type answer struct {
 
 func (f *Folder) remember(id uint64) {
 	s := f.s
-	if len(s.ids) == keepIDs && len(s.answers) > 0 && s.answers[0].id == s.ids[0] {
+	if s.ids.len() == keepIDs && len(s.answers) > 0 && s.answers[0].id == s.ids.first() {
 		s.answers = slices.Delete(s.answers, 0, 1)
 	}
-	s.ids = push(s.ids, id, keepIDs)
+	s.ids.push(id, keepIDs)
 	if f.e.Await {
 		v := f.verdicts[enforced]
 		if v.action == none {

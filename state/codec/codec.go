@@ -1,11 +1,13 @@
 // Package codec is the compact binary encoding of stored records. One function walks a
-// record's fields for both writing and reading, so the two cannot disagree.
+// record's fields for both writing and reading, so the two cannot disagree. Reading reuses the
+// memory of what it replaces, so a walk must visit every field, or else clear it.
 package codec
 
 import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 var (
@@ -29,6 +31,7 @@ func CheckVersion(what string, found, known int) error {
 // A Codec writes or reads the fields it is shown. After a failure it reads zeros.
 type Codec struct {
 	buf     []byte
+	at      int // when reading
 	reading bool
 	err     error
 }
@@ -43,69 +46,92 @@ func Reader(data []byte) *Codec { return &Codec{buf: data, reading: true} }
 func (c *Codec) Written() []byte { return c.buf }
 
 // Rest returns the bytes not yet read, or why reading failed.
-func (c *Codec) Rest() ([]byte, error) { return c.buf, c.err }
+func (c *Codec) Rest() ([]byte, error) { return c.buf[c.at:], c.err }
 
 // End reports whether reading succeeded and used every byte.
 func (c *Codec) End() error {
-	c.Require(len(c.buf) == 0)
+	c.Require(c.at == len(c.buf))
 	return c.err
 }
 
 // Require fails the reading unless ok.
 func (c *Codec) Require(ok bool) {
 	if !ok && c.reading && c.err == nil {
-		c.buf, c.err = nil, ErrDamaged
+		c.at, c.err = len(c.buf), ErrDamaged
 	}
 }
 
 func (c *Codec) take(n int) []byte {
-	if c.Require(n >= 0 && n <= len(c.buf)); c.err != nil {
+	if n < 0 || n > len(c.buf)-c.at {
+		c.Require(false)
 		return nil
 	}
-	taken := c.buf[:n:n]
-	c.buf = c.buf[n:]
-	return taken
+	c.at += n
+	return c.buf[c.at-n : c.at : c.at]
 }
 
 // Version comes first in every record.
 func (c *Codec) Version(what string, known int) {
 	found := known
-	if Int(c, &found); c.err == nil {
+	if Int(c, &found); found != known && c.err == nil {
 		if c.err = CheckVersion(what, found, known); c.err != nil {
-			c.buf = nil
+			c.at = len(c.buf)
 		}
 	}
 }
 
 // Int takes one byte for small values.
 func Int[T ~int | ~int64 | ~uint8](c *Codec, v *T) {
-	if !c.reading {
-		c.buf = binary.AppendUvarint(c.buf, uint64(*v))
-		return
-	}
-	n, size := binary.Uvarint(c.buf)
-	c.Require(size > 0)
-	*v, c.buf = T(n), c.buf[max(size, 0):]
+	n := int64(*v)
+	c.Ints(&n)
+	*v = T(n)
 }
 
 // Ints is Int for each in turn.
 func (c *Codec) Ints(values ...*int64) {
+	buf := c.buf
+	if !c.reading {
+		for _, v := range values {
+			buf = binary.AppendUvarint(buf, uint64(*v))
+		}
+		c.buf = buf
+		return
+	}
 	for _, v := range values {
-		Int(c, v)
+		if c.at < len(buf) && buf[c.at] < 0x80 {
+			*v = int64(buf[c.at])
+			c.at++
+			continue
+		}
+		n, size := binary.Uvarint(buf[c.at:])
+		*v, c.at = int64(n), c.at+max(size, 0)
+		c.Require(size > 0)
+	}
+}
+
+// Byte is a byte.
+func (c *Codec) Byte(v *byte) {
+	if !c.reading {
+		c.buf = append(c.buf, *v)
+	} else if *v = 0; c.at < len(c.buf) {
+		*v = c.buf[c.at]
+		c.at++
+	} else {
+		c.Require(false)
 	}
 }
 
 // Bools packs up to 8 flags in a byte.
 func (c *Codec) Bools(flags ...*bool) {
-	var bits uint8
-	for i, flag := range flags {
-		if *flag {
+	var bits byte
+	for i := 0; i < len(flags) && !c.reading; i++ {
+		if *flags[i] {
 			bits |= 1 << i
 		}
 	}
-	Int(c, &bits)
-	for i, flag := range flags {
-		*flag = bits>>i&1 == 1
+	c.Byte(&bits)
+	for i := 0; i < len(flags) && c.reading; i++ {
+		*flags[i] = bits>>i&1 == 1
 	}
 }
 
@@ -115,14 +141,6 @@ func (c *Codec) Hash(v *uint64) {
 		c.buf = binary.LittleEndian.AppendUint64(c.buf, *v)
 	} else if b := c.take(8); b != nil {
 		*v = binary.LittleEndian.Uint64(b)
-	}
-}
-
-// Hashes is a list of Hash.
-func (c *Codec) Hashes(list *[]uint64) {
-	values := List(c, list)
-	for i := range values {
-		c.Hash(&values[i])
 	}
 }
 
@@ -136,13 +154,21 @@ func (c *Codec) Bytes(v *[]byte) {
 	}
 }
 
+// Copy is Bytes, but what is read is copied.
+func Copy[T ~[]byte](c *Codec, v *T) {
+	b := []byte(*v)
+	if c.Bytes(&b); c.reading {
+		*v = append((*v)[:0], b...)
+	}
+}
+
 // String is its length, then its bytes.
 func String[T ~string](c *Codec, v *T) {
 	n := len(*v)
-	if Int(c, &n); c.reading {
-		*v = T(c.take(n))
-	} else {
+	if Int(c, &n); !c.reading {
 		c.buf = append(c.buf, *v...)
+	} else if b := c.take(n); string(b) != string(*v) {
+		*v = T(b)
 	}
 }
 
@@ -150,10 +176,10 @@ func String[T ~string](c *Codec, v *T) {
 func List[T any](c *Codec, list *[]T) []T {
 	n := len(*list)
 	if Int(c, &n); c.reading {
-		*list = nil
-		if c.Require(n >= 0 && n <= len(c.buf)); n > 0 && c.err == nil {
-			*list = make([]T, n)
+		if c.Require(n >= 0 && n <= len(c.buf)-c.at); c.err != nil {
+			n = 0
 		}
+		*list = slices.Grow((*list)[:0], n)[:n]
 	}
 	return *list
 }
@@ -161,8 +187,10 @@ func List[T any](c *Codec, list *[]T) []T {
 // Optional codes whether a pointer is set, and reports it, for the caller to walk the value.
 func Optional[T any](c *Codec, p **T) bool {
 	set := *p != nil
-	if c.Bools(&set); c.reading && set {
-		*p = new(T)
+	if c.Bools(&set); c.reading {
+		if *p = nil; set {
+			*p = new(T)
+		}
 	}
 	return set
 }

@@ -1,0 +1,88 @@
+package state
+
+import (
+	"bytes"
+	"context"
+	"math"
+)
+
+// A log is swept when it is this many times the size of its state, or after this long.
+const (
+	sweepRatio       = 3
+	sweepEveryMillis = 24 * 60 * 60 * 1000
+)
+
+// A sweep copies every live key to the head of the log, a little with each checkpoint, so that
+// the records below its floor can go. One that is interrupted begins again.
+//
+// It goes through memory first, and then through the keys that only Pebble has. A key enters
+// memory only by being written, so one that does so behind the sweep is above the floor anyway.
+type sweep struct {
+	floor, logBytes int64
+	liveBytes       int64 // of the keys that were not in memory
+	row             int
+	key             []byte
+	atOnce, done    bool
+}
+
+func (p *Partition) sweepDue(clock int64) bool {
+	h := &p.held
+	return h.logBytes > max(p.Limits.SweepAbove, sweepRatio*max(h.liveBytes, int64(p.table.bytes))) || clock-h.sweptAt > sweepEveryMillis
+}
+
+func (p *Partition) beginSweep() {
+	p.sweep = &sweep{floor: p.next}
+	p.sweeps++
+}
+
+// Reseed makes the next checkpoint carry every key, so that it depends on no earlier record.
+func (p *Partition) Reseed() {
+	p.beginSweep()
+	p.sweep.atOnce = true
+}
+
+// Sweeping reports whether more checkpoints are needed, even if nothing changes.
+func (p *Partition) Sweeping() bool { return p.sweep != nil }
+
+// advanceSweep copies up to twice what has changed, so that it outpaces the log.
+func (w *writer) advanceSweep(expired func(key, value []byte) bool) error {
+	s := w.sweep
+	enough := w.bytes + max(2*w.bytes, w.Limits.SweepAbove/2)
+	if s.atOnce {
+		enough = math.MaxInt64
+	}
+	for ; s.row < len(w.table.rows); s.row++ {
+		switch r := &w.table.rows[s.row]; {
+		case w.bytes >= enough:
+			return nil
+		case len(r.value()) == 0:
+		case expired(r.key(), r.value()):
+			w.Put(bytes.Clone(r.key()), nil)
+		case r.sweep != w.sweeps:
+			w.putRow(r)
+		}
+	}
+	s.done = true
+	return w.eachOnlySaved(s.key, func(key, value []byte) bool {
+		switch {
+		case w.bytes >= enough || w.err != nil:
+			s.key, s.done = bytes.Clone(key), false
+		case expired(key, value):
+			w.Put(key, nil)
+			enough -= int64(len(value))
+		default:
+			w.put(key, value)
+			s.liveBytes += int64(len(key) + len(value))
+		}
+		return s.done
+	})
+}
+
+// Trim deletes the records that no restore needs any more, if there are any.
+func (p *Partition) Trim(ctx context.Context) error {
+	if p.held.floor <= p.trimmed {
+		return nil
+	}
+	p.trimmed = p.held.floor // after a failure, the next sweep's trim covers this one's
+	return p.Log.Trim(ctx, p.Topic, p.Partition, p.held.floor)
+}
