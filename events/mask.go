@@ -76,8 +76,11 @@ func timeOrDuration(text []byte, i int) int {
 		}
 	}
 	end = skipOne(text, fraction(text, end, "."), " ")
-	if bytes.HasPrefix(text[end:], []byte("µs")) && skipWord(text, end+3) == end+3 {
+	if end+2 < len(text) && string(text[end:end+3]) == "µs" && skipWord(text, end+3) == end+3 {
 		return end + 3
+	}
+	if end == len(text) || text[end] != 's' && text[end] != 'm' && text[end] != 'n' && text[end] != 'u' {
+		return 0
 	}
 	unit := skipWord(text, end)
 	switch string(text[end:unit]) {
@@ -116,8 +119,7 @@ func labelledValue(text []byte, i, floor int) (from, to int) {
 		if endsWith(label, "request", "req", "trace", "correlation", "span") {
 			return from, skipToken(text, from)
 		}
-	} else if isDigit(text[from]) && endsWith(label, "duration", "elapsed", "latency", "took", "timestamp", "time",
-		"_ms", "durationms", "elapsedms", "latencyms", "timems", "_seconds", "_at", `"ts`, " ts") {
+	} else if isDigit(text[from]) && namesTime(label) {
 		if end := timeOrDuration(text, from); end > 0 {
 			return from, end
 		}
@@ -127,6 +129,19 @@ func labelledValue(text []byte, i, floor int) (from, to int) {
 		}
 	}
 	return 0, 0
+}
+
+func namesTime(label []byte) bool {
+	if len(label) < 3 {
+		return false
+	}
+	switch label[len(label)-1] | 0x20 {
+	case 's':
+		return endsWith(label, "_ms", "durationms", "elapsedms", "latencyms", "timems", "_seconds", `"ts`, " ts")
+	case 'n', 'd', 'y', 'k', 'p', 'e', 't':
+		return endsWith(label, "duration", "elapsed", "latency", "took", "timestamp", "time", "_at")
+	}
+	return false
 }
 
 // requestToken returns the id in "req_8fK2…" or "request id 8fK2…", given where "req" would start.

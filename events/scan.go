@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -86,12 +87,17 @@ func (s *scanner) token(depth int) (token, bool) {
 
 // member passes a name, a colon and a value.
 func (s *scanner) member(depth int) (name, value token, ok bool) {
-	if name, ok = s.token(0); ok && name.raw[0] == '"' && s.take(':') {
-		value, ok = s.token(depth)
-		return name, value, ok
+	if s.form = 0; s.peek() != '"' {
+		return name, value, false
 	}
-	s.tooDeep = false
-	return name, value, false
+	start := s.i
+	if !s.string() {
+		return name, value, false
+	}
+	if name = (token{s.data[start:s.i], s.form}); s.take(':') {
+		value, ok = s.token(depth)
+	}
+	return name, value, ok
 }
 
 func (s *scanner) value(depth int) bool {
@@ -207,31 +213,48 @@ func (s *scanner) oddEscape() bool {
 
 // text returns the text of a string, and any other value as it is written.
 func (t token) text() []byte {
-	if len(t.raw) < 2 || t.raw[0] != '"' {
+	switch {
+	case len(t.raw) < 2 || t.raw[0] != '"':
 		return t.raw
-	}
-	if inner := t.raw[1 : len(t.raw)-1]; t.form == 0 || t.form == maybeNotASCII && utf8.Valid(inner) {
-		return inner
+	case t.form == 0:
+		return t.raw[1 : len(t.raw)-1]
 	}
 	return appendText(nil, t.raw)
 }
 
 // appendText appends the text of a valid JSON string. Invalid UTF-8 becomes U+FFFD.
 func appendText(dst, quoted []byte) []byte {
-	start, rest := len(dst), quoted[1:len(quoted)-1]
-	if utf8.Valid(rest) {
-		for {
-			i := bytes.IndexByte(rest, '\\')
-			if i < 0 {
-				return append(dst, rest...)
-			}
-			if i+1 == len(rest) || unescaped[rest[i+1]] == 0 {
+	start, in := len(dst), quoted[1:len(quoted)-1]
+	dst = slices.Grow(dst, len(in))
+	out := dst[start : start+len(in)]
+	var all uint64
+	n := 0
+	for i := 0; i < len(in); i, n = i+1, n+1 {
+		for i+8 < len(in) {
+			w := binary.LittleEndian.Uint64(in[i:])
+			binary.LittleEndian.PutUint64(out[n:], w)
+			all |= w
+			if backslash := ((w ^ ones*'\\') - ones) &^ w & highs; backslash != 0 {
+				plain := bits.TrailingZeros64(backslash) / 8
+				i, n = i+plain, n+plain
 				break
 			}
-			dst, rest = append(append(dst, rest[:i]...), unescaped[rest[i+1]]), rest[i+2:]
+			i, n = i+8, n+8
 		}
+		c := in[i]
+		if all |= uint64(c); c == '\\' {
+			if i++; i == len(in) || unescaped[in[i]] == 0 {
+				n = -1
+				break
+			}
+			c = unescaped[in[i]]
+		}
+		out[n] = c
 	}
-	dst, _ = jsontext.AppendUnquote(dst[:start], quoted)
+	if n >= 0 && (all&highs == 0 || utf8.Valid(in)) {
+		return dst[:start+n]
+	}
+	dst, _ = jsontext.AppendUnquote(dst, quoted)
 	return dst
 }
 

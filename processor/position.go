@@ -31,7 +31,7 @@ func (p *position) walk(c *codec.Codec) *codec.Codec {
 	c.Version("a checkpoint", positionVersion)
 	p.Walk(c)
 	c.Ints(&p.next, &p.last.offset, &p.last.time)
-	c.Hash(&p.last.hash)
+	c.Hashes(&p.last.hash)
 	codec.String(c, &p.installation)
 	return c
 }

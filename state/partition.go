@@ -53,14 +53,14 @@ type held struct {
 func (h *held) walk(c *codec.Codec) *codec.Codec {
 	h.summary.walk(c)
 	c.Ints(&h.last.next, &h.from)
-	c.Hash(&h.last.hash)
+	c.Hashes(&h.last.hash)
 	return c
 }
 
 // Partition returns the share of a fold, which is named by a letter.
 func (s *Store) Partition(fold byte, changelog Changelog) *Partition {
 	prefix := binary.BigEndian.AppendUint32([]byte{fold}, uint32(changelog.Partition))
-	return &Partition{Changelog: changelog, Limits: Limits{PartBytes: 256 << 10, SweepAbove: 4 << 20}, store: s, prefix: prefix}
+	return &Partition{Changelog: changelog, Limits: Limits{PartBytes: 256 << 10, SweepAbove: 4 << 20}, store: s, prefix: prefix, table: newTable()}
 }
 
 // Get returns a key's value, which is empty if it has none. It is valid until the next call.

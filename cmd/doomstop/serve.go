@@ -104,7 +104,7 @@ func (f *serveFlags) routes() (_ []notify.Route, err error) {
 // run serves until ctx ends. Each of also runs beside the processor, once the topics exist.
 func (s *server) run(parent context.Context, also ...func(context.Context)) error {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(30) // most of the heap is sessions that stay, and an event allocates little
+		debug.SetGCPercent(20) // most of the heap is sessions that stay, and an event allocates little
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

@@ -31,17 +31,20 @@ type call struct {
 	waiting   bool // for the result of its latest issue
 	unjudged  bool // its latest issue came before the previous result
 	retrying  bool // its latest issue is the uncounted try after a block
-	trouble
+	failures
+	refusals
 }
 
-// trouble is empty for a call that has neither failed nor been blocked.
-type trouble struct {
-	errorHash        uint64
-	errors           int64 // times in a row that it gave that error
-	errorStep        int64
+type failures struct {
+	errorHash uint64
+	errors    int64 // times in a row that the call gave that error
+	errorStep int64
+}
+
+type refusals struct {
 	blocked          marks
 	blockedAt        int64
-	loose, respelled uint64 // its hash without case or space, once blocked; the spelling given a try
+	loose, respelled uint64 // the call's hash without case or space, once blocked; the spelling given a try
 	respelledStep    int64
 }
 

@@ -34,40 +34,35 @@ func StoredExpired(data []byte, clock int64) bool {
 
 func (s *State) walk(c *codec.Codec) {
 	c.Version("a session's state", formatVersion)
-	c.Ints(&s.expires, &s.began, &s.folded, &s.steps, &s.toolCalls, &s.day)
-	for _, m := range [...]*meter{&s.cost, &s.tokens} {
-		c.Ints(&m.total, &m.base, &m.last, &m.prior)
-	}
+	c.Ints(&s.expires, &s.began, &s.folded, &s.steps, &s.toolCalls, &s.day, (*int64)(&s.granted),
+		&s.cost.total, &s.cost.base, &s.cost.last, &s.cost.prior, &s.tokens.total, &s.tokens.base, &s.tokens.last, &s.tokens.prior)
 	codec.String(c, &s.keyID)
-	codec.Int(c, &s.granted)
-	codec.Int(c, &s.capWarnings)
+	c.Byte((*byte)(&s.capWarnings))
 	c.Bools(&s.estimated, &s.reportsResults)
 	s.ids.walk(c)
 	s.subAgents.walk(c)
 	s.settled.walk(c)
 	for i := range codec.List(c, &s.answers) {
 		a := &s.answers[i]
-		c.Hash(&a.id)
+		c.Hashes(&a.id)
 		a.walk(c)
 		c.Ints(&a.at)
 		codec.String(c, &a.policy)
 	}
 	for i := range codec.List(c, &s.responses) {
 		r := &s.responses[i]
-		c.Hash(&r.id)
+		c.Hashes(&r.id)
 		c.Ints(&r.cost, &r.byok, &r.tokens)
 	}
 	for i := range codec.List(c, &s.pending) {
 		p := &s.pending[i]
-		c.Hash(&p.id)
-		c.Hash(&p.agent)
-		c.Hash(&p.call)
+		c.Hashes(&p.id, &p.agent, &p.call)
 		codec.String(c, &p.tool)
 		c.Ints(&p.step)
 		c.Bools(&p.uncounted)
 	}
 	for i := range codec.List(c, &s.reports) {
-		c.Hash(&s.reports[i].hash)
+		c.Hashes(&s.reports[i].hash)
 		c.Ints(&s.reports[i].at)
 	}
 	walkLatch(c, &s.stop)
@@ -80,37 +75,41 @@ func (a *agent) walk(c *codec.Codec) {
 	codec.String(c, &a.id)
 	c.Ints(&a.ordinal, &a.turnSteps, &a.usageSteps, &a.stepsAfterStop, &a.progressed, &a.stalled, &a.unanswered,
 		&a.observed[enforced], &a.observed[shadow], &a.stallBlocked[enforced], &a.stallBlocked[shadow])
-	codec.Int(c, &a.capWarnings)
+	c.Byte((*byte)(&a.capWarnings))
 	walkLatch(c, &a.stop)
 	a.outcomes.walk(c)
+	a.labels.walk(c)
 	for i := range codec.List(c, &a.recent) {
-		s := &a.recent[i]
-		c.Hash(&s.label)
-		c.Byte((*byte)(&s.stepFlags))
+		c.Byte((*byte)(&a.recent[i]))
 	}
+	c.Require(len(a.recent) == a.labels.len())
 	for i := range codec.List(c, &a.calls) {
 		a.calls[i].walk(c)
 	}
 	for i := range codec.List(c, &a.errors) {
 		e := &a.errors[i]
-		c.Hash(&e.tool)
-		c.Hash(&e.hash)
+		c.Hashes(&e.tool, &e.hash)
 		c.Ints(&e.steps, &e.step, &e.blocked[enforced], &e.blocked[shadow], &e.blockedAt, &e.retryStep)
 	}
 }
 
 func (k *call) walk(c *codec.Codec) {
-	c.Hash(&k.hash)
-	c.Hash(&k.tool)
-	c.Ints(&k.step, &k.at, &k.streak, &k.since, &k.failing)
-	troubled := k.trouble != trouble{}
-	if c.Bools(&k.succeeded, &k.waiting, &k.unjudged, &k.retrying, &troubled); troubled {
-		c.Hash(&k.errorHash)
-		c.Hash(&k.loose)
-		c.Hash(&k.respelled)
-		c.Ints(&k.errors, &k.errorStep, &k.blocked[enforced], &k.blocked[shadow], &k.blockedAt, &k.respelledStep)
+	c.Hashes(&k.hash, &k.tool)
+	since := k.at - k.since // nearly always 0
+	c.Ints(&k.step, &k.at, &k.streak, &since, &k.failing)
+	k.since = k.at - since
+	failed, refused := k.failures != failures{}, k.refusals != refusals{}
+	if c.Bools(&k.succeeded, &k.waiting, &k.unjudged, &k.retrying, &failed, &refused); failed {
+		c.Hashes(&k.errorHash)
+		c.Ints(&k.errors, &k.errorStep)
 	} else {
-		k.trouble = trouble{}
+		k.failures = failures{}
+	}
+	if refused {
+		c.Hashes(&k.loose, &k.respelled)
+		c.Ints(&k.blocked[enforced], &k.blocked[shadow], &k.blockedAt, &k.respelledStep)
+	} else {
+		k.refusals = refusals{}
 	}
 }
 

@@ -148,17 +148,15 @@ func agentHash(id string) uint64 {
 // step finds or begins the step of the event. It returns nil for the usage of a forgotten one.
 func (f *Folder) step(a *agent) (*step, int64) {
 	label, usage := xxhash.Sum64String(string(f.e.Step)), f.e.Type == events.Usage
-	i := len(a.recent) - 1
-	for i >= 0 && a.recent[i].label != label {
-		i--
-	}
+	i := a.labels.index(label)
 	if i < 0 {
 		// While steps older than the table still lack their usage, an unknown label may be one of them.
 		if usage && a.forgottenWithoutUsage() > 0 {
 			a.usageSteps++
 			return nil, 0
 		}
-		a.recent = push(a.recent, step{label: label}, keepSteps)
+		a.recent = push(a.recent, 0, keepSteps)
+		a.labels.push(label, keepSteps)
 		a.ordinal++
 		a.turnSteps++
 		f.s.steps++
@@ -185,7 +183,7 @@ func (a *agent) forgottenWithoutUsage() int64 {
 func (f *Folder) turn(a *agent) {
 	s := f.s
 	// Labels may start again, so no usage can be matched to an earlier step.
-	a.recent, a.usageSteps = a.recent[:0], a.turnSteps
+	a.recent, a.labels, a.usageSteps = a.recent[:0], a.labels[:0], a.turnSteps
 	if !f.e.Source.Fresh() {
 		return
 	}
@@ -211,5 +209,5 @@ func (f *Folder) turn(a *agent) {
 
 // restart forgets an agent's streaks and step count.
 func (a *agent) restart() {
-	*a = agent{id: a.id, ordinal: a.ordinal, recent: a.recent, stop: a.stop, stepsAfterStop: a.stepsAfterStop}
+	*a = agent{id: a.id, ordinal: a.ordinal, recent: a.recent, labels: a.labels, stop: a.stop, stepsAfterStop: a.stepsAfterStop}
 }

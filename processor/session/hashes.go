@@ -13,14 +13,16 @@ func (h hashes) len() int { return len(h) / 8 }
 
 func (h hashes) first() uint64 { return binary.LittleEndian.Uint64(h) }
 
-func (h hashes) has(hash uint64) bool {
+func (h hashes) has(hash uint64) bool { return h.index(hash) >= 0 }
+
+func (h hashes) index(hash uint64) int {
 	for from := 0; ; {
 		i := bytes.IndexByte(h[from:], byte(hash))
 		if i < 0 {
-			return false
+			return -1
 		}
 		if i = (from + i) &^ 7; binary.LittleEndian.Uint64(h[i:]) == hash {
-			return true
+			return i / 8
 		}
 		from = i + 8
 	}

@@ -72,6 +72,7 @@ type agent struct {
 	id      string
 	ordinal int64  // of the latest step; ordinals never start again
 	recent  []step // the latest steps, ending at ordinal
+	labels  hashes // theirs
 
 	turnSteps, usageSteps int64
 	capWarnings           capSet
@@ -88,16 +89,11 @@ type agent struct {
 	errors       []toolError
 }
 
-// step is one model response, and what has been done about it.
-type step struct {
-	label uint64
-	stepFlags
-}
-
-type stepFlags byte
+// step says what has been done about one model response.
+type step byte
 
 const (
-	hasUsage stepFlags = 1 << iota
+	hasUsage step = 1 << iota
 	hasCall
 	stalling
 	finalStep
@@ -105,10 +101,10 @@ const (
 	warned // shifted by the lane
 )
 
-func (f stepFlags) is(flag stepFlags) bool { return f&flag != 0 }
+func (f step) is(flag step) bool { return f&flag != 0 }
 
 // mark sets a flag, and reports whether it was clear.
-func (f *stepFlags) mark(flag stepFlags) bool {
+func (f *step) mark(flag step) bool {
 	was := *f
 	*f |= flag
 	return was != *f

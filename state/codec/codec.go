@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 )
 
 var (
@@ -28,7 +27,7 @@ func CheckVersion(what string, found, known int) error {
 	return nil
 }
 
-// A Codec writes or reads the fields it is shown. After a failure it reads zeros.
+// A Codec writes or reads the fields it is shown. After a failure, what it has read means nothing.
 type Codec struct {
 	buf     []byte
 	at      int // when reading
@@ -81,10 +80,19 @@ func (c *Codec) Version(what string, known int) {
 }
 
 // Int takes one byte for small values.
-func Int[T ~int | ~int64 | ~uint8](c *Codec, v *T) {
-	n := int64(*v)
-	c.Ints(&n)
-	*v = T(n)
+func Int[T ~int | ~int64 | ~uint8](c *Codec, v *T) { *v = T(c.number(int64(*v))) }
+
+// number writes and returns n, or else reads one.
+func (c *Codec) number(n int64) int64 {
+	if !c.reading {
+		c.buf = binary.AppendUvarint(c.buf, uint64(n))
+	} else if c.at < len(c.buf) && c.buf[c.at] < 0x80 {
+		n = int64(c.buf[c.at])
+		c.at++
+	} else {
+		c.Ints(&n)
+	}
+	return n
 }
 
 // Ints is Int for each in turn.
@@ -97,16 +105,23 @@ func (c *Codec) Ints(values ...*int64) {
 		c.buf = buf
 		return
 	}
+	at := c.at
 	for _, v := range values {
-		if c.at < len(buf) && buf[c.at] < 0x80 {
-			*v = int64(buf[c.at])
-			c.at++
-			continue
+		var n int64
+		for shift := uint(0); ; shift += 7 {
+			if uint(at) >= uint(len(buf)) || shift > 63 {
+				c.Require(false)
+				return
+			}
+			b := buf[at]
+			n, at = n|int64(b&0x7f)<<(shift&63), at+1
+			if b < 0x80 {
+				break
+			}
 		}
-		n, size := binary.Uvarint(buf[c.at:])
-		*v, c.at = int64(n), c.at+max(size, 0)
-		c.Require(size > 0)
+		*v = n
 	}
+	c.at = at
 }
 
 // Byte is a byte.
@@ -135,19 +150,20 @@ func (c *Codec) Bools(flags ...*bool) {
 	}
 }
 
-// Hash takes 8 bytes.
-func (c *Codec) Hash(v *uint64) {
-	if !c.reading {
-		c.buf = binary.LittleEndian.AppendUint64(c.buf, *v)
-	} else if b := c.take(8); b != nil {
-		*v = binary.LittleEndian.Uint64(b)
+// Hashes take 8 bytes each.
+func (c *Codec) Hashes(values ...*uint64) {
+	for _, v := range values {
+		if !c.reading {
+			c.buf = binary.LittleEndian.AppendUint64(c.buf, *v)
+		} else if b := c.take(8); b != nil {
+			*v = binary.LittleEndian.Uint64(b)
+		}
 	}
 }
 
 // Bytes that are read alias the input.
 func (c *Codec) Bytes(v *[]byte) {
-	n := len(*v)
-	if Int(c, &n); c.reading {
+	if n := int(c.number(int64(len(*v)))); c.reading {
 		*v = c.take(n)
 	} else {
 		c.buf = append(c.buf, *v...)
@@ -164,8 +180,7 @@ func Copy[T ~[]byte](c *Codec, v *T) {
 
 // String is its length, then its bytes.
 func String[T ~string](c *Codec, v *T) {
-	n := len(*v)
-	if Int(c, &n); !c.reading {
+	if n := int(c.number(int64(len(*v)))); !c.reading {
 		c.buf = append(c.buf, *v...)
 	} else if b := c.take(n); string(b) != string(*v) {
 		*v = T(b)
@@ -174,12 +189,14 @@ func String[T ~string](c *Codec, v *T) {
 
 // List codes the length of a list and returns it, for the caller to walk its items.
 func List[T any](c *Codec, list *[]T) []T {
-	n := len(*list)
-	if Int(c, &n); c.reading {
+	if n := int(c.number(int64(len(*list)))); c.reading {
 		if c.Require(n >= 0 && n <= len(c.buf)-c.at); c.err != nil {
 			n = 0
 		}
-		*list = slices.Grow((*list)[:0], n)[:n]
+		if n > cap(*list) {
+			*list = make([]T, n)
+		}
+		*list = (*list)[:n]
 	}
 	return *list
 }

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/state"
 	"github.com/doomstop/doomstop/test/bench/workload"
 )
 
@@ -74,5 +77,34 @@ func BenchmarkFold(b *testing.B) {
 		}
 		s := all[i%len(all)]
 		folder.Fold(p, &states[s.session], s.event, 1)
+	}
+}
+
+// BenchmarkEvent is all that a worker does for an event, but for Kafka and checkpoints.
+func BenchmarkEvent(b *testing.B) {
+	all, p := samples(b, ""), policy.Default()
+	store, err := state.Open(state.Options{Dir: b.TempDir() + "/state", Log: hclog.NewNullLogger()})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer store.Close()
+	var (
+		d        events.Decoder
+		e        events.Event
+		folder   session.Folder
+		sessions state.Cache[session.State, *session.State]
+		key      []byte
+	)
+	for i := 0; b.Loop(); i++ {
+		if i%len(all) == 0 {
+			sessions = state.Cache[session.State, *session.State]{Partition: store.Partition('s', state.Changelog{})}
+		}
+		err := d.Decode(all[i%len(all)].data, &e)
+		key = session.Key(key[:0], e.Tenant, e.SessionID)
+		s, err2 := sessions.Edit(key)
+		if err != nil || err2 != nil {
+			b.Fatal(err, err2)
+		}
+		folder.Fold(p, s, &e, 1_790_000_000_000)
 	}
 }
