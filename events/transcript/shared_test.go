@@ -1,21 +1,11 @@
 package transcript
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/test/outside"
 )
-
-func testdata(t *testing.T, name string) string {
-	t.Helper()
-	dir := os.Getenv("DOOMSTOP_TESTDATA")
-	if dir == "" {
-		t.Skip("DOOMSTOP_TESTDATA does not name the folder of public transcripts")
-	}
-	return filepath.Join(dir, name)
-}
 
 func TestSamplesGiveTheirStepsAndCalls(t *testing.T) {
 	for name, want := range map[string][2]int{
@@ -32,7 +22,7 @@ func TestSamplesGiveTheirStepsAndCalls(t *testing.T) {
 			}
 			return nil
 		}}
-		if err := r.Read(t.Context(), testdata(t, "samples/"+name)); err != nil {
+		if err := r.Read(t.Context(), outside.Path(t, "samples/"+name)); err != nil {
 			t.Fatal(err)
 		}
 		if got := [2]int{len(steps), calls}; got != want {
@@ -42,7 +32,7 @@ func TestSamplesGiveTheirStepsAndCalls(t *testing.T) {
 }
 
 func TestCorpusIsReadWhole(t *testing.T) {
-	files, _ := filepath.Glob(testdata(t, "corpus/*.jsonl.gz"))
+	files := outside.Corpus(t)
 	outcomes, kinds := map[string]bool{}, map[string]int{}
 	r := Reader{Problem: func(p *Problem) { t.Error(p) }, Event: func(it *Item) error {
 		outcomes[it.Event.SessionID] = *it.Label.Success

@@ -12,7 +12,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -117,7 +119,19 @@ type document struct {
 }
 
 func (d *document) read(text string) (tree any, err error) {
-	file, err := parser.ParseBytes([]byte(text), 0)
+	tokens, depth := lexer.Tokenize(text), 0
+	for _, t := range tokens { // the parser's time grows with the square of the depth
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			depth++
+		case token.SequenceEndType, token.MappingEndType:
+			depth--
+		}
+		if depth > events.MaxDepth {
+			return nil, fmt.Errorf("%s:%d: the policy is nested more than %d levels deep", d.name, t.Position.Line, events.MaxDepth)
+		}
+	}
+	file, err := parser.Parse(tokens, 0)
 	if err == nil {
 		for _, doc := range file.Docs {
 			if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {

@@ -10,16 +10,8 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/test/outside"
 )
-
-func testdata(t *testing.T, path ...string) string {
-	t.Helper()
-	root := os.Getenv("DOOMSTOP_TESTDATA")
-	if root == "" {
-		t.Skip("DOOMSTOP_TESTDATA does not name the folder of outside test data")
-	}
-	return filepath.Join(root, filepath.Join(path...))
-}
 
 func readFile(t *testing.T, path string) []byte {
 	t.Helper()
@@ -31,7 +23,7 @@ func readFile(t *testing.T, path string) []byte {
 }
 
 func TestOutsideCases(t *testing.T) {
-	dir := testdata(t, "cases")
+	dir := outside.Path(t, "cases")
 	for line := range bytes.Lines(readFile(t, filepath.Join(dir, "expected.jsonl"))) {
 		var want struct {
 			Name                 string

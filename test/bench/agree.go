@@ -97,7 +97,7 @@ func (b *bench) agree(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return b.withBacklog(ctx, workload.Shape{Seed: b.Seed, Events: 200_000, Sessions: 250, RepeatEvery: 20}, func(in *input) error {
+	return b.withBacklog(ctx, workload.Shape{Seed: b.Seed, Events: 400_000, Sessions: 500, RepeatEvery: 20}, func(in *input) error {
 		ours, err := b.verdictsOf(ctx, b.strictDoomstop, in)
 		if err != nil {
 			return err

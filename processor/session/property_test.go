@@ -1,0 +1,157 @@
+package session
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/test/seeded"
+)
+
+func somePolicy(t *rapid.T) *policy.Policy {
+	p, err := policy.Parse("policy", rapid.SampledFrom([]string{"", "mode: strict", "enforce: false", "rules: {stall: {enforce: false}}",
+		"{max_steps: 8, max_cost_usd: 2, max_cost_window: turn, max_agents: 3}", "tools: {a: {loop_key: [q]}, b: {loop_key: false}}"}).Draw(t, "policy"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// someEvents draws from few values, so that they collide, in any order that a runtime might send.
+func someEvents(t *rapid.T) (all []*events.Event) {
+	pick := func(values ...string) string { return rapid.SampledFrom(values).Draw(t, "value") }
+	step := 1
+	for i := range rapid.IntRange(20, 150).Draw(t, "events") {
+		step += rapid.IntRange(0, 1).Draw(t, "advance")
+		e, err := events.Decode(fmt.Appendf(nil, `{"session_id":"s","id":"e%d","step":%d,"agent_id":%q,"call_id":%q,"await":%s,"time":%d,%s}`,
+			i, step-rapid.IntRange(0, 9).Draw(t, "late")/9, pick("", "", "", "", "x", "y"), pick("c1", "c2"), pick("false", "false", "true"), 1_790_000_000+i*i/9, pick(
+				`"type":"tool_call","tool":"a","arguments":{"q":"secret"}`, `"type":"tool_call","tool":"a","arguments":{"q":"secret"}`,
+				`"type":"tool_result","status":"error","output":"secret"`, `"type":"tool_call","tool":"a","arguments":{"q":"SECRET"}`,
+				`"type":"usage","cost_usd":0.1`, `"type":"usage","input_tokens":9000,"response_id":"r"`, `"type":"tool_call","tool":"b"`,
+				`"type":"tool_result","output":"secret"`, `"type":"tool_result","status":"blocked"`, `"type":"turn","source":"retry"`, `"type":"turn"`, `"type":"session_end"`)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, e)
+	}
+	return all
+}
+
+func TestStoringAndRedeliveryChangeNothing(t *testing.T) {
+	var stored, other State // they carry what earlier rounds left in them
+	seeded.Check(t, func(t *rapid.T) {
+		p := somePolicy(t)
+		var kept State
+		var data []byte
+		for _, e := range someEvents(t) {
+			want := slices.Clone(new(Folder).Fold(p, &kept, e, 1).Commands)
+			stored, other = other, stored
+			if err := stored.Decode(data); err != nil {
+				t.Fatal(err)
+			}
+			got := new(Folder).Fold(p, &stored, e, 1).Commands
+			again := new(Folder).Fold(p, &stored, e, 1)
+			if data = stored.Encode(nil); !reflect.DeepEqual(got, want) || !bytes.Equal(data, kept.Encode(nil)) || !again.Repeat {
+				t.Fatalf("after %+v: %+v, want %+v", e, got, want)
+			}
+			answer := slices.DeleteFunc(want, func(c events.Command) bool { return c.EventID != e.ID })
+			if e.Await && (len(answer) == 0 || len(again.Commands) != 1 || again.Commands[0].ID != answer[len(answer)-1].ID) || !e.Await && len(again.Commands) > 0 {
+				t.Fatalf("%+v was answered with %+v, and then with %+v", e, answer, again.Commands)
+			}
+		}
+	})
+}
+
+func TestCommandsKeepTheirPromises(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		p := somePolicy(t)
+		var s State
+		var spent events.Money
+		ids, observed := map[string]bool{}, map[string]bool{}
+		for _, e := range someEvents(t) {
+			out := new(Folder).Fold(p, &s, e, 1)
+			if spent += out.Spend; s.Summary().Cost != spent || out.Spend < 0 {
+				t.Fatalf("the cost is %s after spending %s", s.Summary().Cost, spent)
+			}
+			for _, c := range out.Commands {
+				text, err := events.Control{Command: &c}.Encode()
+				switch refusal := c.Action == events.Block || c.Action == events.Stop; {
+				case err != nil || ids[c.ID] || bytes.Contains(bytes.ToLower(text), []byte("secret")):
+					t.Fatalf("%s repeats an id or quotes content (%v)", text, err)
+				case refusal && !p.For("").Enforce:
+					t.Fatalf("shadow mode gave %s", text)
+				case c.Action == events.Block && !observed[c.AgentID]:
+					t.Fatalf("%s came before any observe", text)
+				}
+				ids[c.ID], observed[c.AgentID] = true, observed[c.AgentID] || c.Action == events.Observe
+			}
+		}
+	})
+}
+
+func TestDamagedStateIsRefusedOrHarmless(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		var s State
+		for _, e := range someEvents(t) {
+			new(Folder).Fold(policy.Default(), &s, e, 1)
+		}
+		data := s.Encode(nil)
+		if s.Decode(data[:rapid.IntRange(1, len(data)-1).Draw(t, "cut")]) == nil {
+			t.Fatal("a cut state was read")
+		}
+		data[rapid.IntRange(0, len(data)-1).Draw(t, "at")] ^= rapid.ByteMin(1).Draw(t, "flip")
+		if s.Decode(data) == nil && s.Decode(s.Encode(nil)) != nil {
+			t.Fatal("a state that was read cannot be stored")
+		}
+	})
+}
+
+func TestStateIsBounded(t *testing.T) {
+	p, err := policy.Parse("policy", "{max_steps: off, max_cost_usd: off, enforce: false}")
+	must(t, err)
+	for _, c := range []struct{ calls, agents, limit int }{{1_000_000, 0, MaxSingleAgentBytes}, {40_000, 70, MaxStateBytes}} {
+		var s State
+		var folder Folder
+		long, largest := strings.Repeat("x", events.MaxIdentifier-10), 0
+		for i := range c.calls {
+			n := strconv.Itoa(i)
+			e := events.Event{Type: events.ToolCall, SessionID: "s", ID: n, Await: i%1000 > 900, Step: events.Step(n), Tool: n, CallID: n, Arguments: []byte(n)}
+			if i%1000 > 700 {
+				e.Tool += long
+			}
+			if c.agents > 0 {
+				e.AgentID = long + strconv.Itoa(i/500%c.agents)
+			}
+			if folder.Fold(p, &s, &e, 1); i%1000 < 700 {
+				e.Type, e.ID, e.Status, e.OutputHash = events.ToolResult, "", []events.Status{events.OK, events.Failed}[min(1, i%100)], n
+				folder.Fold(p, &s, &e, 1)
+			}
+			if i%100 == 99 {
+				largest = max(largest, len(s.Encode(nil)))
+			}
+		}
+		if t.Logf("%d calls by %d sub-agents: %d bytes at most", c.calls, c.agents, largest); largest > c.limit {
+			t.Errorf("the limit is %d", c.limit)
+		}
+	}
+}
+
+func TestAnEventsOwnDateExpiresNothing(t *testing.T) {
+	var s State
+	for _, year := range []int{2026, 2099, 2026} {
+		e := events.Event{Type: events.Usage, Step: "1", Cost: new(events.Dollar), Time: time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC)}
+		new(Folder).Fold(policy.Default(), &s, &e, 1_790_000_000_000)
+	}
+	if got := s.Summary().Cost; got != 3*events.Dollar {
+		t.Errorf("the cost is %s", got)
+	}
+}

@@ -1,0 +1,131 @@
+package session
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/policy"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected commands of the stories")
+
+// A story is a file of lines, then ---- and the commands that they lead to. Its lines are:
+//
+//	policy YAML
+//	[@AGENT] [+] call TOOL ARGUMENTS [-> STATUS [OUTPUT]]   a step; + stays in the last one
+//	[@AGENT] usage FIELDS                                   a step with no call
+//	[@AGENT] turn SOURCE
+//	wait DURATION
+//	stop, resume [USD]                                      by an operator
+//
+// "; " joins lines, and a last word such as x6 repeats them. $N is the number of the step.
+type story struct {
+	t      *testing.T
+	policy *policy.Policy
+	state  State
+	clock  int64
+	step   int
+	calls  int
+	said   strings.Builder
+}
+
+var storyLine = regexp.MustCompile(`^(?:@(\S+) )?(\+ )?(\w+) ?(.*?)(?: -> (\w+) ?(.*))?$`)
+
+func (s *story) play(line string) {
+	m := storyLine.FindStringSubmatch(line)
+	agent, verb, rest := m[1], m[3], m[4]
+	if m[2] == "" && (verb == "call" || verb == "usage") {
+		s.step++
+	}
+	event := func(format string, args ...any) {
+		text := fmt.Sprintf(`{"session_id":"s","agent_id":%q,"step":%d,"call_id":"c%d",`, agent, s.step, s.calls) + fmt.Sprintf(format, args...) + "}"
+		e, err := events.Decode([]byte(strings.ReplaceAll(text, "$N", strconv.Itoa(s.step))))
+		must(s.t, err)
+		s.note(new(Folder).Fold(s.policy, &s.state, e, s.clock))
+	}
+	var err error
+	switch order := (Order{ID: strconv.Itoa(s.step), Tenant: events.Default, SessionID: "s"}); verb {
+	case "policy":
+		s.policy, err = policy.Parse("policy", rest)
+	case "call":
+		s.calls++
+		tool, arguments, _ := strings.Cut(rest, " ")
+		if event(`"type":"tool_call","tool":%q,"arguments":%s`, tool, arguments); m[5] != "" {
+			event(`"type":"tool_result","status":%q,"output":%q`, m[5], m[6])
+		}
+	case "usage":
+		event(`"type":"usage",%s`, rest)
+	case "turn":
+		event(`"type":"turn","source":%q`, rest)
+	case "wait":
+		var pause time.Duration
+		pause, err = time.ParseDuration(rest)
+		s.clock += pause.Milliseconds()
+	case "stop":
+		s.note(new(Folder).Stop(s.policy, &s.state, order, s.clock))
+	case "resume":
+		order.Grant, err = events.ParseMoney(cmp.Or(rest, "0"))
+		s.note(new(Folder).Resume(s.policy, &s.state, order, s.clock))
+	default:
+		s.t.Fatalf("cannot read %q", line)
+	}
+	must(s.t, err)
+}
+
+func (s *story) note(out *Output) {
+	for _, c := range out.Commands {
+		action := string(c.Action)
+		if c.Would != "" {
+			action = "would " + string(c.Would)
+		}
+		fmt.Fprintf(&s.said, "step %d %-7s %s", s.step, action, cmp.Or(c.Rule, string(c.Reason)))
+		if c.Scope == events.ScopeAgent {
+			s.said.WriteString(" @" + c.AgentID)
+		}
+		if c.FinalResponse() {
+			s.said.WriteString(", final response")
+		}
+		s.said.WriteString("\n")
+	}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestStories(t *testing.T) {
+	files, _ := filepath.Glob("testdata/*.txt")
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			text, err := os.ReadFile(file)
+			must(t, err)
+			script, want, _ := strings.Cut(string(text), "----\n")
+			s := &story{t: t, policy: policy.Default(), clock: time.Date(2026, 11, 12, 9, 0, 0, 0, time.UTC).UnixMilli()}
+			for line := range strings.Lines(script) {
+				m := regexp.MustCompile(`^(.*?)(?: +x(\d+))?\n$`).FindStringSubmatch(line)
+				for times, _ := strconv.Atoi(cmp.Or(m[2], "1")); times > 0 && line[0] != '#'; times-- {
+					for part := range strings.SplitSeq(m[1], "; ") {
+						s.play(part)
+					}
+				}
+			}
+			if *update {
+				must(t, os.WriteFile(file, []byte(script+"----\n"+s.said.String()), 0o644))
+			} else if s.said.String() != want {
+				t.Errorf("got\n%swant\n%s", &s.said, want)
+			}
+		})
+	}
+}
