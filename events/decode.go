@@ -8,6 +8,8 @@ import (
 
 // A Decoder reads events. The zero value is ready.
 type Decoder struct {
+	// Borrow makes an event's own ids (session, event, call, response, output hash) alias its data too.
+	Borrow bool
 	// names holds recent tenants, tools and the like, so that a repeat needs no allocation.
 	names [512]string
 }
@@ -73,9 +75,9 @@ func (d *Decoder) set(e *Event, name []byte, value token) error {
 	case "type":
 		return readName(d, &e.Type, value)
 	case "session_id":
-		return readIdentifier(&e.SessionID, value)
+		return d.readID(&e.SessionID, value)
 	case "id":
-		return readIdentifier(&e.ID, value)
+		return d.readID(&e.ID, value)
 	case "time":
 		return readTime(&e.Time, value)
 	case "tenant":
@@ -93,7 +95,7 @@ func (d *Decoder) set(e *Event, name []byte, value token) error {
 	case "tool":
 		return readName(d, &e.Tool, value)
 	case "call_id":
-		return readIdentifier(&e.CallID, value)
+		return d.readID(&e.CallID, value)
 	case "arguments":
 		e.Arguments = value.raw
 	case "loop_key":
@@ -103,7 +105,7 @@ func (d *Decoder) set(e *Event, name []byte, value token) error {
 	case "output":
 		e.Output = value.raw
 	case "output_hash":
-		return readIdentifier(&e.OutputHash, value)
+		return d.readID(&e.OutputHash, value)
 	case "model":
 		return readName(d, &e.Model, value)
 	case "input_tokens":
@@ -123,7 +125,7 @@ func (d *Decoder) set(e *Event, name []byte, value token) error {
 		e.UpstreamCost = new(Money)
 		return e.UpstreamCost.UnmarshalText(value.text())
 	case "response_id":
-		return readIdentifier(&e.ResponseID, value)
+		return d.readID(&e.ResponseID, value)
 	case "source":
 		return readName(d, &e.Source, value)
 	case "limit_source":

@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
+	"unsafe"
 )
 
 // tokenOf is for valid JSON that has not been through a scanner.
@@ -32,13 +31,26 @@ func readIdentifier[T ~string](into *T, value token) error {
 	return err
 }
 
+func (d *Decoder) readID(into *string, value token) error {
+	if d == nil || !d.Borrow {
+		return readIdentifier(into, value)
+	}
+	text, err := identifier(value)
+	*into = unsafe.String(unsafe.SliceData(text), len(text))
+	return err
+}
+
 // readName is readIdentifier for one that many events share.
 func readName[T ~string](d *Decoder, into *T, value token) error {
 	if d == nil {
 		return readIdentifier(into, value)
 	}
 	text, err := identifier(value)
-	recent := &d.names[xxhash.Sum64(text)%uint64(len(d.names))]
+	hash := uint(len(text))
+	for _, c := range text[max(0, len(text)-6):] { // names of one kind differ at the end
+		hash = hash*31 + uint(c)
+	}
+	recent := &d.names[hash%uint(len(d.names))]
 	if *recent != string(text) {
 		*recent = string(text)
 	}

@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -82,3 +83,6 @@ func (f *fleetFold) put() {
 
 // expired is false, because the fold deletes its own keys.
 func (f *fleetFold) expired(_, _ []byte) bool { return false }
+
+func (f *fleetFold) pace(context.Context, int64) {}
+func (f *fleetFold) release()                    {}

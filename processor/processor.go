@@ -64,6 +64,7 @@ type Processor struct {
 	cluster     *stream.Cluster
 	log         hclog.Logger
 	admin       *admin.Log
+	lanes       lanes
 	metrics     *metrics
 	known       map[string]int // each input's partition count at the start
 	owners      atomic.Pointer[[]*owner]
@@ -76,7 +77,7 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 	if config.CacheBytes == 0 {
 		config.CacheBytes = DefaultCacheBytes
 	}
-	p := &Processor{config: config, cluster: c, log: config.Log, admin: admin.New(c, c.Topics, config.Log), metrics: newMetrics(config.Registry), known: map[string]int{}}
+	p := &Processor{config: config, cluster: c, log: config.Log, admin: admin.New(c, c.Topics, config.Log), metrics: newMetrics(config.Registry), known: map[string]int{}, lanes: newLanes()}
 	err := c.Ensure(ctx, config.Layout)
 	for _, kind := range foldKinds(c.Topics) {
 		if err == nil {

@@ -24,11 +24,12 @@ const budgetedTotalsEvery = 50 * time.Millisecond
 // sessionFold runs the session fold on a partition of the events topic.
 type sessionFold struct {
 	*worker
-	router   intake.Router
-	folder   session.Folder
-	sessions state.Cache[session.State, *session.State]
-	key      []byte
-	folded   map[events.Type]int
+	router        intake.Router
+	folder        session.Folder
+	own, sessions *sessionCache // sessions is own, or a lane
+	laneUntil     time.Time
+	key           []byte
+	folded        map[events.Type]int
 
 	tally      fleet.Tally
 	fleetHomes int
@@ -43,13 +44,14 @@ func openSessionFold(w *worker) (fold, error) {
 		folded: map[events.Type]int{},
 		tally:  fleet.Tally{Source: w.partition}, fleetHomes: len(install.Totals),
 	}
-	f.sessions.Partition = w.store
+	f.own = state.NewCache[session.State](ownSessions)
+	f.sessions, f.router.Decoder.Borrow = f.own, true // nothing here keeps an event's ids
 	return f, w.store.Each([]byte{totalTag}, func(_, value []byte) error { return f.tally.Load(value) })
 }
 
 func (f *sessionFold) session(tenant, id string) (*session.State, error) {
 	f.key = session.Key(append(f.key[:0], sessionTag), tenant, id)
-	return f.sessions.Edit(f.key)
+	return f.sessions.Edit(f.store, f.key)
 }
 
 func (f *sessionFold) record(r *stream.Record) error {
@@ -123,7 +125,7 @@ func (f *sessionFold) flush(now time.Time, all bool) (time.Time, error) {
 }
 
 func (f *sessionFold) put() {
-	f.sessions.Flush()
+	f.sessions.Flush(f.store)
 	f.tally.Changes(func(key string, value []byte) { f.store.Put(append([]byte{totalTag}, key...), value) })
 }
 

@@ -177,6 +177,9 @@ func (w *world) suffer() {
 
 func TestSimulatedFaultsChangeNothing(t *testing.T) {
 	const perHistory = 50
+	if testing.Short() {
+		*schedules = perHistory
+	}
 	counts := map[string]int{}
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	for history := range uint64(*schedules / perHistory) {

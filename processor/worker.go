@@ -47,6 +47,9 @@ type fold interface {
 	// put writes what has changed to the store.
 	put()
 	expired(key, value []byte) bool
+	// pace may wait before a fetch. release gives back what the fold shares with other partitions.
+	pace(ctx context.Context, backlog int64)
+	release()
 }
 
 // A worker owns one partition: it fetches, folds, publishes and checkpoints, one after another.
@@ -61,6 +64,7 @@ type worker struct {
 	metrics   *metrics
 	now       func() time.Time
 	cacheSize func() int
+	lanes     lanes
 	// durable is told the input offset of every checkpoint that is written or restored.
 	durable func(next int64)
 
@@ -83,7 +87,7 @@ type worker struct {
 func (w *worker) step(ctx, wake context.Context) error {
 	if w.fold == nil {
 		if err := w.restore(wake); err != nil {
-			w.fold = nil
+			w.drop()
 			return err
 		}
 	}
@@ -92,12 +96,14 @@ func (w *worker) step(ctx, wake context.Context) error {
 			return err
 		}
 	}
+	w.fold.pace(wake, w.batch.End-w.position.next)
 	if err := w.kafka.Fetch(wake, w.kind.input, w.partition, w.position.next, w.patience(), &w.batch); err != nil {
 		w.verified = false
+		w.fold.release()
 		return err
 	}
 	if err := w.foldBatch(ctx); err != nil {
-		w.fold = nil
+		w.drop()
 		return err
 	}
 	w.metrics.lag(w).Set(float64(max(0, w.batch.End-w.position.next)))
@@ -106,6 +112,15 @@ func (w *worker) step(ctx, wake context.Context) error {
 		return w.checkpoint(ctx)
 	}
 	return w.publish(ctx, false)
+}
+
+// drop forgets the fold, so that the next step restores it.
+func (w *worker) drop() {
+	if w.fold != nil {
+		w.fold.release()
+	}
+	w.fold = nil
+	w.store.Close()
 }
 
 // patience is how long a fetch may wait before something else is due.
@@ -201,7 +216,7 @@ func (w *worker) publish(ctx context.Context, all bool) (err error) {
 		err = w.outbox.Send(ctx, w.kafka)
 	}
 	if err != nil {
-		w.fold = nil
+		w.drop()
 		return err
 	}
 	for _, appended := range w.answered {
@@ -217,7 +232,7 @@ func (w *worker) checkpoint(ctx context.Context) error {
 	}
 	w.fold.put()
 	if err := w.store.Checkpoint(ctx, w.position.encode(), w.position.Clock, w.fold.expired); err != nil {
-		w.fold = nil
+		w.drop()
 		w.metrics.checkpoints.WithLabelValues(w.kind.name, "failed").Inc()
 		return err
 	}
@@ -238,7 +253,7 @@ func (w *worker) checkpoint(ctx context.Context) error {
 
 // finish checkpoints and saves, so that the next owner has little to restore and nothing to refold.
 func (w *worker) finish(ctx context.Context) error {
-	defer w.store.Close()
+	defer w.drop()
 	if w.fold == nil {
 		return nil
 	}

@@ -2,8 +2,7 @@ package state
 
 import (
 	"bytes"
-
-	"github.com/cespare/xxhash/v2"
+	"hash/maphash"
 )
 
 // Record is a pointer to a value that can be stored.
@@ -15,48 +14,66 @@ type Record[T any] interface {
 	Decode(data []byte) error
 }
 
-// Cache keeps a few of a partition's records decoded, so that a busy one is not coded for each
-// event. More would not pay: decoding one run of bytes is as quick as following a decoded record's
-// pointers through memory that has gone cold, and takes less than half the room.
+// A cache is sized in records of usualBytes. One of largeBytes does not keep its memory for reuse.
+const (
+	usualBytes = 2 << 10
+	largeBytes = 16 << 10
+)
+
+// Cache keeps records of one partition decoded between one Flush and the next. A decoded record
+// takes over twice the room, so only a few are.
 type Cache[T any, P Record[T]] struct {
-	Partition *Partition
-	slots     [16]slot[T]
-	scratch   []byte
+	room    int
+	seed    maphash.Seed
+	byHash  map[uint64]*slot[T]
+	slots   []*slot[T] // the first len(byHash) are in use
+	bytes   int
+	scratch []byte
 }
 
 type slot[T any] struct {
-	key     []byte
-	changed bool
-	value   T
+	key   []byte
+	value T
+}
+
+// NewCache returns a cache with room for so many records.
+func NewCache[T any, P Record[T]](room int) *Cache[T, P] {
+	return &Cache[T, P]{room: room, seed: maphash.MakeSeed(), byHash: map[uint64]*slot[T]{}}
 }
 
 // Edit returns a key's record, or a new one, to change until the next call.
-func (c *Cache[T, P]) Edit(key []byte) (P, error) {
-	s := &c.slots[xxhash.Sum64(key)%uint64(len(c.slots))]
-	if !s.changed || !bytes.Equal(s.key, key) {
-		c.put(s)
-		stored, err := c.Partition.Get(key)
-		if err == nil {
-			err = P(&s.value).Decode(stored)
-		}
-		if err != nil {
-			return nil, err
-		}
-		s.key, s.changed = append(s.key[:0], key...), true
+func (c *Cache[T, P]) Edit(p *Partition, key []byte) (P, error) {
+	hash := maphash.Bytes(c.seed, key)
+	s := c.byHash[hash]
+	if s != nil && bytes.Equal(s.key, key) {
+		return &s.value, nil
 	}
+	if s != nil || len(c.byHash) == c.room || c.bytes > c.room*usualBytes {
+		c.Flush(p)
+	}
+	if len(c.byHash) == len(c.slots) {
+		c.slots = append(c.slots, new(slot[T]))
+	}
+	s = c.slots[len(c.byHash)]
+	stored, err := p.Get(key)
+	if err == nil {
+		err = P(&s.value).Decode(stored)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.key, c.byHash[hash], c.bytes = append(s.key[:0], key...), s, c.bytes+len(stored)
 	return &s.value, nil
 }
 
-// Flush puts every changed record in the partition.
-func (c *Cache[T, P]) Flush() {
-	for i := range c.slots {
-		c.put(&c.slots[i])
+// Flush puts every record in the partition, and empties the cache.
+func (c *Cache[T, P]) Flush(p *Partition) {
+	for _, s := range c.slots[:len(c.byHash)] {
+		c.scratch = P(&s.value).Encode(c.scratch[:0])
+		if p.Put(s.key, c.scratch); len(c.scratch) > largeBytes {
+			*s = slot[T]{}
+		}
 	}
-}
-
-func (c *Cache[T, P]) put(s *slot[T]) {
-	if s.changed {
-		c.scratch, s.changed = P(&s.value).Encode(c.scratch[:0]), false
-		c.Partition.Put(s.key, c.scratch)
-	}
+	clear(c.byHash)
+	c.bytes = 0
 }

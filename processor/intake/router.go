@@ -30,14 +30,13 @@ const (
 type Router struct {
 	Partition, Homes int
 	// Event is the latest record's. It aliases that record.
-	Event events.Event
-
-	decoder events.Decoder
+	Event   events.Event
+	Decoder events.Decoder
 }
 
 // Read decodes a record into Event. An error makes the record a dead letter.
 func (r *Router) Read(cursor *Cursor, record *stream.Record) (Route, error) {
-	if err := r.decoder.Decode(record.Value, &r.Event); err != nil {
+	if err := r.Decoder.Decode(record.Value, &r.Event); err != nil {
 		return Drop, err
 	}
 	if r.Home() != r.Partition {

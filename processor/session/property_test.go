@@ -116,6 +116,9 @@ func TestDamagedStateIsRefusedOrHarmless(t *testing.T) {
 }
 
 func TestStateIsBounded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("folds a million calls")
+	}
 	p, err := policy.Parse("policy", "{max_steps: off, max_cost_usd: off, enforce: false}")
 	must(t, err)
 	for _, c := range []struct{ calls, agents, limit int }{{1_000_000, 0, MaxSingleAgentBytes}, {40_000, 70, MaxStateBytes}} {

@@ -89,19 +89,20 @@ func BenchmarkEvent(b *testing.B) {
 	}
 	defer store.Close()
 	var (
-		d        events.Decoder
-		e        events.Event
-		folder   session.Folder
-		sessions state.Cache[session.State, *session.State]
-		key      []byte
+		d         events.Decoder
+		e         events.Event
+		folder    session.Folder
+		partition *state.Partition
+		sessions  = state.NewCache[session.State](16)
+		key       []byte
 	)
 	for i := 0; b.Loop(); i++ {
 		if i%len(all) == 0 {
-			sessions = state.Cache[session.State, *session.State]{Partition: store.Partition('s', state.Changelog{})}
+			partition = store.Partition('s', state.Changelog{})
 		}
 		err := d.Decode(all[i%len(all)].data, &e)
 		key = session.Key(key[:0], e.Tenant, e.SessionID)
-		s, err2 := sessions.Edit(key)
+		s, err2 := sessions.Edit(partition, key)
 		if err != nil || err2 != nil {
 			b.Fatal(err, err2)
 		}

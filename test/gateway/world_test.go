@@ -39,7 +39,7 @@ func newWorld(t testing.TB, policy string) *world {
 }
 
 func bareWorld(t testing.TB, on *rig.Broker) *world {
-	transport := &http.Transport{MaxIdleConnsPerHost: 200}
+	transport := &http.Transport{MaxIdleConnsPerHost: 200, ExpectContinueTimeout: rig.Patience}
 	t.Cleanup(transport.CloseIdleConnections)
 	return &world{Rig: on.Rig(t, stream.Layout{Partitions: 3}), t: t, upstream: newUpstream(t), client: &http.Client{Transport: transport}}
 }

@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -90,12 +93,15 @@ func Start(t testing.TB, env []string, args ...string) *Process {
 	p := &Process{t: t, args: args}
 	cmd := exec.Command(Binary(t), args...)
 	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "DOOMSTOP_") }), env...)
+	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
 	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
 	var err error
 	p.Process, err = child.Start(cmd)
 	Must(t, err)
 	t.Cleanup(func() {
-		p.Kill()
+		if p.Kill(); strings.Contains(p.Stderr(), "DATA RACE") {
+			t.Errorf("%s has a data race", p)
+		}
 		if log := p.Stderr(); t.Failed() && log != "" {
 			t.Logf("%s:\n%s", p, log[max(0, len(log)-6000):])
 		}
@@ -200,4 +206,31 @@ func (r *Rig) Run(args ...string) string {
 func (r *Rig) Processor(dataDir string, args ...string) *Process {
 	r.t.Helper()
 	return r.Start(append([]string{"run", "--data-dir", dataDir, "--http", "127.0.0.1:0"}, args...)...)
+}
+
+// URL waits until the process serves HTTP and is ready, and returns its address.
+func (p *Process) URL() string {
+	p.t.Helper()
+	p.AwaitLog("url=")
+	url := regexp.MustCompile(`url=(http://[\d.:]+)`).FindStringSubmatch(p.Stderr())[1]
+	Eventually(p.t, url+" to be ready", func() bool { status, _ := Get(url+"/readyz", ""); return status == http.StatusOK })
+	return url
+}
+
+// Get fetches a page, with a bearer token unless it is empty. The status is 0 if nobody answers.
+func Get(url, token string) (status int, body string) {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
+	if err != nil {
+		return 0, err.Error()
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := (&http.Client{Timeout: Patience}).Do(request)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer response.Body.Close()
+	text, _ := io.ReadAll(response.Body) // a test sees what is missing
+	return response.StatusCode, string(text)
 }

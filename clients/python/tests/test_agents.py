@@ -1,0 +1,179 @@
+"""Agents whose scripted model asks for a tool at every step, at a cent a step."""
+
+import asyncio
+import contextlib
+import os
+import re
+import subprocess
+import sys
+from dataclasses import dataclass, field
+
+import pytest
+import urllib3
+from conftest import ROOT, Server, eventually
+from langchain.agents import create_agent
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.tools import StructuredTool, ToolException
+
+import doomstop
+from doomstop.langchain import DoomstopMiddleware
+
+REPLY = {"usage": {"cost": 0.01}}
+
+
+@dataclass
+class Script:
+    failing: bool = False
+    wraps_up: bool = False
+    steps: int = 50
+    warned: object = None
+    asked: int = 0
+    ran: int = 0
+    finals: int = 0
+    errors: list = field(default_factory=list)
+
+    def think(self, final):
+        """Return the next call's argument, or None for an answer."""
+        self.finals += final
+        if self.warned and self.asked == 3:  # a real model is slower than the processor's warning
+            eventually(self.warned)
+        if final or self.asked == self.steps or (self.wraps_up and any("not run" in e for e in self.errors)):
+            return None
+        self.asked += 1
+        return 0 if self.failing else self.asked
+
+    def fetch(self, n: int) -> int:
+        """Fetch a page."""
+        self.ran += 1
+        if self.failing:
+            raise ToolException("timeout")
+        return n
+
+
+def plain(client, script, capped=False, session_id=""):
+    session = client.session(session_id)
+    script.warned = capped and (lambda: session.observed)
+    fetch = session.tool(script.fetch)
+    with contextlib.suppress(doomstop.Stopped):
+        while (n := script.think(session.step().final)) is not None:
+            session.usage(REPLY)
+            try:
+                fetch(n)
+            except (ToolException, doomstop.Blocked) as error:
+                script.errors.append(str(error))
+    return session.stopped and session.stopped.reason
+
+
+def plain_async(client, script, capped):
+    async def run():
+        session = client.session()
+        script.warned = capped and (lambda: session.observed)
+
+        @session.tool
+        async def fetch(n):
+            return script.fetch(n)
+
+        with contextlib.suppress(doomstop.Stopped):
+            while (n := script.think((await session.astep()).final)) is not None:
+                session.usage(REPLY)
+                try:
+                    await fetch(n)
+                except (ToolException, doomstop.Blocked) as error:
+                    script.errors.append(str(error))
+        return session.stopped and session.stopped.reason
+
+    return asyncio.run(run())
+
+
+class Model(BaseChatModel):
+    script: object
+    has_tools: bool = False
+    _llm_type = "scripted"
+
+    def bind_tools(self, tools, **_):
+        return Model(script=self.script, has_tools=bool(tools))
+
+    def _generate(self, messages, *_, **__):
+        self.script.errors = [m.content for m in messages if getattr(m, "status", "") == "error"]
+        n = self.script.think(not self.has_tools)
+        calls = [] if n is None else [{"name": "fetch", "args": {"n": n}, "id": f"c{len(messages)}"}]
+        message = AIMessage("Done.", tool_calls=calls, response_metadata={"token_usage": REPLY["usage"]})
+        return ChatResult(generations=[ChatGeneration(message=message)])
+
+
+def graph(client, script, capped):
+    middleware = DoomstopMiddleware(client)
+    script.warned = capped and (lambda: all(s.observed for s in middleware._runs.values()))
+    tool = StructuredTool.from_function(script.fetch, handle_tool_error=True)
+    return create_agent(Model(script=script), [tool], middleware=[middleware])
+
+
+def langgraph(*args):
+    return graph(*args).invoke({"messages": ["Go."]})["doomstop_stop"]
+
+
+def langgraph_async(*args):
+    return asyncio.run(graph(*args).ainvoke({"messages": ["Go."]}))["doomstop_stop"]
+
+
+@pytest.mark.parametrize("runtime", [plain, plain_async, langgraph, langgraph_async])
+@pytest.mark.parametrize(
+    ("tenant", "options", "want"),
+    [
+        ("", {"failing": True, "wraps_up": True}, (3, 2, 0, None)),
+        ("", {"failing": True}, (6, 2, 1, "doom_loop")),
+        ("steps", {}, (4, 3, 1, "max_steps")),
+        ("steps-abrupt", {}, (4, 3, 0, "max_steps")),
+        ("cost", {}, (4, 3, 1, "max_cost")),
+        ("cost-abrupt", {}, (4, 3, 0, "max_cost")),
+        ("", {"steps": 20}, (20, 20, 0, None)),
+    ],
+)
+def test_how_a_run_ends(connect, runtime, tenant, options, want):
+    client, script = connect(tenant=tenant), Script(**options)
+    reason = runtime(client, script, bool(tenant))
+    assert (script.asked, script.ran, script.finals, reason) == want
+    assert client.flush(60)
+    assert client.stats.dropped == client.stats.unanswered == 0
+    assert (client.stats.awaited == 0) == ("steps" in options)
+
+
+def test_a_new_process_obeys_a_keys_stop(connect, server):
+    connect(tenant="broke", key_id="k").session().spend(cost_usd=1)
+    probe = {"type": "session_end", "session_id": "probe", "tenant": "broke", "key_id": "k"}
+    eventually(lambda: urllib3.request("POST", f"{server.url}/v1/events", json=probe).json()["commands"])
+    script = Script()
+    assert plain(connect(tenant="broke", key_id="k"), script) == doomstop.Reason.BUDGET_EXHAUSTED
+    assert script.asked == 0
+
+
+def test_agents_outlive_the_server(binary, tmp_path):
+    server = Server(binary, tmp_path)
+    server.kill()
+    with doomstop.Client(server.url) as client, doomstop.Client(server.url, fail_closed=True, buffer=1) as careful:
+        script = Script(failing=True, steps=8)
+        assert plain(client, script, session_id="outage") is None
+        assert script.ran == 8
+        with pytest.raises(doomstop.Unavailable):
+            plain(careful, Script())
+        careful.session()
+        assert careful.stats.dropped > 0
+        try:
+            server.start()
+            assert client.flush(60)
+            eventually(lambda: re.search(b'badge stop">stop.*repeat_failing', get(server.url), re.DOTALL))
+        finally:
+            server.kill()
+
+
+def get(url):
+    return urllib3.request("GET", url).data
+
+
+@pytest.mark.parametrize("code", re.findall(r"(?ms)^```python\n(.*?)^```$", (ROOT / "docs/clients.md").read_text()))
+def test_the_manuals_examples_run(server, code, tmp_path):
+    environment = os.environ | {"DOOMSTOP_URL": server.url}
+    output = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=tmp_path, text=True)
+    assert "doom_loop" in output

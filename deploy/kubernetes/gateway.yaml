@@ -1,0 +1,53 @@
+# Apply processor.yaml first, for its ConfigMap. With a config file as in docs/gateway.md:
+#
+#   kubectl create secret generic doomstop-gateway --from-file=gateway.yaml --from-literal=upstream-key=...
+#   kubectl apply -f gateway.yaml
+#
+# It is a StatefulSet because its journal must outlive a pod. One replica never passes a limit;
+# docs/gateway.md gives the bound for more.
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: doomstop-gateway}
+spec:
+  serviceName: doomstop-gateway
+  replicas: 1
+  selector: {matchLabels: {app: doomstop-gateway}}
+  template:
+    metadata: {labels: {app: doomstop-gateway}}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+      containers:
+        - name: gateway
+          image: doomstop:latest
+          imagePullPolicy: IfNotPresent
+          args: [gateway, --listen, "0.0.0.0:8788", --config, /etc/doomstop/gateway.yaml, --data-dir, /data]
+          env:
+            - {name: UPSTREAM_KEY, valueFrom: {secretKeyRef: {name: doomstop-gateway, key: upstream-key}}}
+          envFrom:
+            - configMapRef: {name: doomstop}
+            - secretRef: {name: doomstop-gateway-env, optional: true}
+          ports: [{name: http, containerPort: 8788}]
+          livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
+          # Not /readyz: keys without a budget are served even while Kafka is away.
+          readinessProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 5}
+          resources:
+            requests: {cpu: 250m, memory: 256Mi}
+            limits: {memory: 1Gi}
+          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: config, mountPath: /etc/doomstop, readOnly: true}
+      volumes:
+        - {name: config, secret: {secretName: doomstop-gateway, items: [{key: gateway.yaml, path: gateway.yaml}]}}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: doomstop-gateway}
+spec:
+  selector: {app: doomstop-gateway}
+  ports: [{name: http, port: 8788}]

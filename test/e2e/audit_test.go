@@ -1,0 +1,85 @@
+package e2e_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/test/outside"
+	"github.com/doomstop/doomstop/test/rig"
+)
+
+func TestAHistoryWithACrashAndOperatorsVerifies(t *testing.T) {
+	w := newWorld(t)
+	halves := [2][]string{{rig.File(t, "a.jsonl", strings.Join(loop("a", 1, 6), "\n"))}, {rig.File(t, "b.jsonl", strings.Join(loop("b", 1, 6), "\n"))}}
+	if os.Getenv("DOOMSTOP_TESTDATA") != "" {
+		for i, file := range outside.Corpus(t) {
+			halves[i%2] = append(halves[i%2], file)
+		}
+	}
+	processor := w.start("")
+	w.Publish(loop("manual", 1, 2)...)
+	w.Settle()
+	w.Run(append([]string{"emit"}, halves[0]...)...)
+	processor.Kill()
+	w.start("")
+	w.Run("policy", "apply", rig.File(t, "policy.yaml", "max_steps: 30"))
+	w.Run("session", "stop", "manual", "--tenant", "default", "--why", "a look")
+	w.Publish(loop("manual", 3, 4)...)
+	w.Run("session", "resume", "manual", "--why", "all is well")
+	w.Publish(loop("manual", 5, 7)...)
+	w.Run(append([]string{"emit"}, halves[1]...)...)
+	w.Settle()
+
+	contains(t, w.Run("replay", "--verify"), "matched, 0 differences")
+	contains(t, w.Run("replay", "--session", "manual"), "a look", "all is well", "block repeat_failing: same call in 3 steps")
+	export := filepath.Join(t.TempDir(), "export.jsonl.gz")
+	rig.Start(t, w.Env("auditor"), "export", export).Succeeds()
+	w.expectLiveIDs(w.Run("replay", "--format", "json", export))
+
+	var real string
+	w.Each(w.Topics.Control, 0, func(r *stream.Record) {
+		if strings.Contains(string(r.Value), `"action":"block"`) {
+			real = string(r.Value)
+		}
+	})
+	rig.Must(t, w.Cluster.Publish(rig.Context(t), w.Topics.Control, 0, []stream.Record{
+		{Value: []byte(`{"kind":"command","id":"planted","action":"stop","scope":"session","tenant":"default","session_id":"a"}`)},
+		{Value: []byte(`{"kind":"command","id":"planted-too","action":"stop","scope":"tenant","tenant":"default"}`)},
+		{Value: []byte(strings.Replace(real, `"block"`, `"allow"`, 1))},
+	}))
+	verify := w.Start("replay", "--verify")
+	verify.Fails("differ in 3 commands")
+	contains(t, verify.Stdout(), "extra    planted ", "extra    planted-too", "changed")
+
+	w.recreate(w.Topics.Control)
+	verify = w.Start("replay", "--verify", "--session", "a")
+	verify.Fails("differ in 5 commands")
+	contains(t, verify.Stdout(), "missing")
+}
+
+func TestASessionIsFoldedFromBeforeTheRange(t *testing.T) {
+	w := newWorld(t)
+	w.Run("policy", "apply", rig.File(t, "policy.yaml", ""))
+	w.Publish(append(loop("s", 1, 2), loop("over", 1, 6)...)...)
+	since := time.Now().UnixMilli() + 1
+	rig.Eventually(t, "the next millisecond", func() bool { return time.Now().UnixMilli() > since })
+	w.Publish(loop("s", 3, 3)...)
+
+	export := filepath.Join(t.TempDir(), "export.jsonl.gz")
+	rig.Start(t, w.Env("auditor"), "export", "--since", fmt.Sprint(since), export).Succeeds()
+	got := w.Run("replay", "--format", "json", "--since", fmt.Sprint(since))
+	contains(t, got, `"action":"block"`, `"session_id":"s","steps":3`)
+	if exported := w.Run("replay", "--format", "json", export); strings.Count(got, "\n") != 2 || exported != got {
+		t.Errorf("from Kafka:\n%sfrom the export:\n%s", got, exported)
+	}
+	contains(t, w.Run("replay", "--until", fmt.Sprint(since), "--session", "s"), "2 steps")
+	contains(t, w.Run("replay", "--diff", "--policy", rig.File(t, "policy.yaml", "max_steps: 2")), "Newly stopped: 1 session; 1 step and $0.10 came after")
+	if _, end, err := w.Cluster.Bounds(rig.Context(t), w.Topics.Control, 0); end != 0 || err != nil {
+		t.Errorf("replay published %d records (%v)", end, err)
+	}
+}

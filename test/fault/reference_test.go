@@ -1,0 +1,107 @@
+package fault_test
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"testing"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/processor"
+	"github.com/doomstop/doomstop/processor/admin"
+	fleetfold "github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/test/bench/workload"
+	"github.com/doomstop/doomstop/test/rig"
+)
+
+// reference is what the events lead to with no Kafka and no fault.
+type reference struct {
+	policy   *policy.Policy
+	ids      map[string]bool
+	sessions map[string]*session.State
+	spent    map[[2]string]events.Money // by tenant and key, added up here and not by the fleet fold
+}
+
+func foldOffline(t *testing.T, load *workload.Workload) *reference {
+	// A key has a 200th of the sessions, at about 66 cents each. So some keys run out.
+	p, err := policy.Parse("policy", fmt.Sprintf("budgets: [{key_id: '*', limit_usd: %.2f}]", 0.7*float64(load.Sessions)/200))
+	rig.Must(t, err)
+	r := &reference{p, map[string]bool{}, map[string]*session.State{}, map[[2]string]events.Money{}}
+	var folder session.Folder
+	var tally fleetfold.Tally
+	for sample := range load.Range(0, load.Events, nil) {
+		e, err := events.Decode(sample.JSON)
+		rig.Must(t, err)
+		if r.sessions[e.SessionID] == nil {
+			r.sessions[e.SessionID] = new(session.State)
+		}
+		out := folder.Fold(p, r.sessions[e.SessionID], e, 1)
+		tally.Count(e, out, 1, 0)
+		for _, c := range out.Commands {
+			r.ids[c.ID] = true
+		}
+		if e.Cost != nil {
+			r.spent[[2]string{e.Tenant, e.KeyID}] += *e.Cost
+			r.spent[[2]string{e.Tenant, ""}] += *e.Cost
+		}
+	}
+	fold, before := fleetfold.New(), len(r.ids)
+	for _, total := range tally.Unsent() {
+		fold.Add(p, &total, 1)
+	}
+	for _, c := range fold.Take().Control {
+		if c.Command != nil {
+			r.ids[c.ID()] = true
+		}
+	}
+	if t.Logf("%d events lead to %d commands, of which %d are budget stops", load.Events, len(r.ids), len(r.ids)-before); before == 0 || len(r.ids) == before {
+		t.Fatal("that proves too little")
+	}
+	return r
+}
+
+func (r *reference) compare(f *fleet) {
+	t, ctx := f.t, rig.Context(f.t)
+	commands, _ := f.Control()
+	invented, deliveries := 0, 0
+	for _, c := range commands {
+		if !r.ids[c.ID] {
+			invented++
+		}
+	}
+	f.Each(f.Topics.Control, 0, func(record *stream.Record) {
+		if c, _ := events.DecodeControl(record.Value); c.Command != nil {
+			deliveries++
+		}
+	})
+	lost := len(r.ids) - (len(commands) - invented)
+	if t.Logf("%d commands lost, %d invented, %d redelivered", lost, invented, deliveries-len(commands)); lost+invented > 0 {
+		t.Fail()
+	}
+
+	log, err := admin.Load(ctx, f.Cluster, nil)
+	rig.Must(t, err)
+	sessions, err := processor.Sessions(ctx, f.Cluster, log, processor.SessionQuery{})
+	rig.Must(t, err)
+	if len(sessions) != len(r.sessions) {
+		t.Errorf("%d sessions, want %d", len(sessions), len(r.sessions))
+	}
+	for _, s := range sessions {
+		if want := r.sessions[s.ID].Summary(); !reflect.DeepEqual(s.Summary, want) {
+			t.Fatalf("got %+v, want %+v", s, want)
+		}
+	}
+
+	var balances processor.Balances
+	rig.Must(t, f.Cluster.ReadToEnd(ctx, f.Topics.Balances, 0, 0, balances.Add))
+	spent := map[[2]string]events.Money{}
+	for _, b := range balances.All() {
+		spent[[2]string{b.Tenant, b.KeyID}] = b.Windows[policy.Never].Spent
+	}
+	if t.Logf("%d sessions and %d accounts compared", len(sessions), len(spent)); !maps.Equal(spent, r.spent) {
+		t.Errorf("spent %v, want %v", spent, r.spent)
+	}
+}
