@@ -154,8 +154,21 @@ func (o *owner) work(owned context.Context, w *worker) error {
 	if w.partition >= o.known[o.kind.input] {
 		err = o.cluster.Ensure(owned, stream.Layout{}) // it names a changed partition count
 	}
+	// Two owners would spoil each other's checkpoints for ever, so one that has met another goes on
+	// only once the group has confirmed it.
+	doubted := false
+	step := func() error {
+		if doubted {
+			if err := o.confirm(owned, w.partition); err != nil {
+				return err
+			}
+		}
+		err := w.step(ctx, owned)
+		doubted = errors.Is(err, state.ErrSuperseded)
+		return classify(err)
+	}
 	for err == nil && owned.Err() == nil {
-		err = stream.Retry(owned, w.log, "fold", func() error { return classify(w.step(ctx, owned)) })
+		err = stream.Retry(owned, w.log, "fold", step)
 	}
 	if owned.Err() == nil {
 		w.drop()
@@ -167,6 +180,16 @@ func (o *owner) work(owned context.Context, w *worker) error {
 		w.log.Debug("no last checkpoint; the next owner folds a little again", "error", err)
 	}
 	return nil
+}
+
+func (o *owner) confirm(ctx context.Context, partition int) error {
+	o.mu.Lock()
+	member := o.member
+	o.mu.Unlock()
+	if !slices.Contains(member.Partitions(), partition) {
+		return state.ErrSuperseded
+	}
+	return member.Confirm(ctx)
 }
 
 // classify tells stream.Retry which of a worker's errors are worth another try.

@@ -24,7 +24,7 @@ import (
 )
 
 // DefaultCacheBytes is the most state that is kept in memory. The rest is read from Pebble.
-const DefaultCacheBytes = 300 << 20
+const DefaultCacheBytes = 320 << 20
 
 // Config is what a Processor needs.
 type Config struct {

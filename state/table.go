@@ -6,8 +6,12 @@ import (
 	"slices"
 )
 
-// rowOverhead is about what a row takes besides its key and value.
-const rowOverhead = 64
+const (
+	// rowOverhead is about what a row takes besides its data.
+	rowOverhead = 64
+	// A session grows to leastRow within a step. Growing it there by stages would leave holes.
+	leastRow = 256
+)
 
 // table holds the keys that were written lately. It has one pointer for each, and none in what
 // they point to, so that a million cost the garbage collector little.
@@ -16,6 +20,7 @@ type table struct {
 	index map[uint64]int32 // by hash, or the next free one after it
 	rows  []row
 	bytes int // of keys and values
+	room  int // allocated for them
 }
 
 type row struct {
@@ -31,7 +36,7 @@ func (r *row) value() []byte { return r.data[r.keyLen:] }
 
 func newTable() table { return table{seed: maphash.MakeSeed(), index: map[uint64]int32{}} }
 
-func (t *table) size() int { return t.bytes + rowOverhead*len(t.rows) }
+func (t *table) size() int { return t.room + rowOverhead*len(t.rows) }
 
 // find returns a key's row, or else -1 and the hash under which to add it.
 func (t *table) find(key []byte) (i int32, hash uint64) {
@@ -52,8 +57,10 @@ func (t *table) put(key, value []byte) int32 {
 	}
 	r, size := &t.rows[i], len(key)+len(value)
 	t.bytes += size - len(r.data)
-	if size > cap(r.data) || size < cap(r.data)/2 {
-		r.data = append(slices.Grow([]byte(nil), size), key...)
+	if need := max(size, leastRow); need > cap(r.data) || need < cap(r.data)/2 {
+		t.room -= cap(r.data)
+		r.data = append(slices.Grow([]byte(nil), need), key...)
+		t.room += cap(r.data)
 	}
 	r.data, r.unsaved = append(r.data[:r.keyLen], value...), true
 	return i

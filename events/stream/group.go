@@ -167,16 +167,21 @@ func (m *Member) stay(ctx context.Context) {
 	}
 }
 
-// over sends one heartbeat. A coordinator that is away or moving ends nothing: its successor
-// knows the generation.
-func (m *Member) over(ctx context.Context, recount bool) bool {
+// Confirm sends one heartbeat, and returns nil if this generation is still the group's.
+func (m *Member) Confirm(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, groupCallTimeout)
 	defer cancel()
 	message, err := m.cluster.roundTrip(ctx, heartbeatV0{&heartbeat.Request{GroupID: m.group, GenerationID: m.generation, MemberID: m.id}})
-	if err == nil {
-		err = m.cluster.check(message.(*heartbeat.Response).ErrorCode)
-	}
 	if err != nil {
+		return err
+	}
+	return m.cluster.check(message.(*heartbeat.Response).ErrorCode)
+}
+
+// over reports whether the generation has ended. A coordinator that is away or moving ends
+// nothing: its successor knows the generation.
+func (m *Member) over(ctx context.Context, recount bool) bool {
+	if err := m.Confirm(ctx); err != nil {
 		m.cluster.log.Debug("heartbeat failed", "group", m.group, "error", err)
 		return Permanent(err) || errors.Is(err, kafka.RebalanceInProgress) ||
 			errors.Is(err, kafka.IllegalGeneration) || errors.Is(err, kafka.UnknownMemberId)
@@ -184,14 +189,18 @@ func (m *Member) over(ctx context.Context, recount bool) bool {
 	if !recount {
 		return false
 	}
+	ctx, cancel := context.WithTimeout(ctx, groupCallTimeout)
+	defer cancel()
 	n, err := m.cluster.Partitions(ctx, m.topic)
 	return err == nil && n != m.divided
 }
 
 // heartbeatV0 pins the version, because in later ones kafka-go reads the error code from the wrong
-// place and would never notice a rebalance.
+// place and would never notice a rebalance. It names its group, or kafka-go would send it to any
+// broker and not to the coordinator.
 type heartbeatV0 struct{ *heartbeat.Request }
 
+func (h heartbeatV0) Group() string                           { return h.GroupID }
 func (h heartbeatV0) Required(map[protocol.ApiKey]int16) bool { return true }
 func (h heartbeatV0) RawExchange(rw io.ReadWriter) (protocol.Message, error) {
 	return protocol.RoundTrip(rw, 0, 0, clientID, h.Request)

@@ -42,7 +42,7 @@ func (b *bench) disk(ctx context.Context) error {
 	shape := b.shape(4_000_000, 1_000_000)
 	shape.Hashed = true
 	cramped := func(ctx context.Context, in *input) (*instance, error) {
-		i, _, err := b.startDoomstop(ctx, in, "--cache-mib", strconv.Itoa(max(1, b.scaled(60))))
+		i, _, err := b.startDoomstop(ctx, in, "--cache-mib", strconv.Itoa(max(1, b.scaled(64))))
 		return i, err
 	}
 	return b.withBacklog(ctx, shape, func(in *input) error {

@@ -51,9 +51,9 @@ func TestKcatWithItsOwnPartitioner(t *testing.T) {
 		}
 	}
 	args := []string{"-P", "-b", broker.Addrs[0], "-t", w.Topics.Events, "-K", "\t"}
-	if broker.Secure() {
+	if broker.Secure() { // Kafka 4 refuses the SCRAM of Debian 12's kcat
 		args = append(args, "-X", "security.protocol=SASL_SSL", "-X", "ssl.ca.location="+broker.Apache.CAFile,
-			"-X", "sasl.mechanism=SCRAM-SHA-512", "-X", "sasl.username=runtime", "-X", "sasl.password="+rig.Password("runtime"))
+			"-X", "sasl.mechanism=PLAIN", "-X", "sasl.username=runtime", "-X", "sasl.password="+rig.Password("runtime"))
 	}
 	kcat := exec.CommandContext(rig.Context(t), "kcat", args...)
 	kcat.Stdin = strings.NewReader(input.String())

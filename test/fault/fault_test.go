@@ -134,7 +134,10 @@ func TestFaultsChangeNothing(t *testing.T) {
 		began := time.Now()
 		fault.strike(f, f.rand.IntN(3), func() {
 			rig.Must(t, <-published)
-			rig.Eventually(t, "the folds to catch up", func() bool { return f.Cluster.Settle(rig.Context(t)) == nil })
+			ctx := rig.Context(t)
+			if err := stream.Retry(ctx, nil, "catch up", func() error { return f.Cluster.Settle(ctx) }); err != nil {
+				t.Fatalf("fault %d, %s: %v", n, fault.name, err)
+			}
 			took[fault.name] = append(took[fault.name], time.Since(began).Round(100*time.Millisecond))
 		})
 		for _, p := range f.processors {

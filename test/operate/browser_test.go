@@ -39,7 +39,7 @@ type browser struct {
 func openBrowser(t *testing.T) browser {
 	rig.Need(t, "chromium")
 	ctx, cancel := chromedp.NewExecAllocator(rig.Context(t), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath("chromium"), chromedp.NoSandbox, chromedp.WindowSize(1180, 900), chromedp.WSURLReadTimeout(rig.Patience))...)
+		chromedp.ExecPath("chromium"), chromedp.NoSandbox, chromedp.WindowSize(1180, 1170), chromedp.WSURLReadTimeout(rig.Patience))...)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)

@@ -5,7 +5,7 @@ async function refresh() {
   if (!document.hidden && getSelection().isCollapsed) {
     let fresh = null;
     try {
-      const response = await fetch(location.origin + location.pathname, {signal: AbortSignal.timeout(10000)});
+      const response = await fetch(location.origin + location.pathname + location.search, {signal: AbortSignal.timeout(10000)});
       fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main[data-live]");
     } catch {}
     document.getElementById("offline").hidden = fresh !== null;

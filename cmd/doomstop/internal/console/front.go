@@ -12,13 +12,8 @@ import (
 	"github.com/doomstop/doomstop/processor/fleet"
 )
 
-// How much of each list the front page shows.
-const (
-	shownCatches = 30
-	shownAlerts  = 12
-	shownTools   = 6
-	shownBudgets = 12
-)
+// The front page shows the head of each list, or much more with ?all.
+const shown, shownAll = 7, 500
 
 // staleAfter is several times the longest wait of a healthy fetch.
 const staleAfter = 10 * time.Second
@@ -111,7 +106,11 @@ func (c *Console) front(w http.ResponseWriter, r *http.Request) {
 	}
 	slices.SortStableFunc(budgets, func(a, b budget) int { return cmp.Compare(b.Percent(), a.Percent()) })
 
-	page.Catches, page.Alerts, page.Tools, page.Budgets = topOf(catches, shownCatches), topOf(alerts, shownAlerts), topOf(tools, shownTools), topOf(budgets, shownBudgets)
+	n := shown
+	if r.URL.Query().Has("all") {
+		n = shownAll
+	}
+	page.Catches, page.Alerts, page.Tools, page.Budgets = topOf(catches, n), topOf(alerts, n), topOf(tools, n), topOf(budgets, n)
 	c.render(w, http.StatusOK, "front", page)
 }
 
