@@ -17,4 +17,6 @@ with doomstop.Client() as client:
         began = time.perf_counter()
         read(n)
         times.append((time.perf_counter() - began) * 1e6)
-    print(f"median {statistics.median(times):.0f} µs, p99 {statistics.quantiles(times, n=100)[98]:.0f} µs, {client.stats}")
+    print(
+        f"median {statistics.median(times):.0f} µs, p99 {statistics.quantiles(times, n=100)[98]:.0f} µs, {client.stats}"
+    )

@@ -29,7 +29,9 @@ def test_masks(vector):
 @pytest.mark.parametrize("vector", json.loads((ROOT / "clients/testdata/usage.json").read_bytes()))
 def test_usage(vector):
     def stated(figures):
-        return figures and {name: value for name, value in figures.items() if value or value is not None and "usd" in name}
+        return figures and {
+            name: value for name, value in figures.items() if value or (value is not None and "usd" in name)
+        }
 
     assert stated(_usage.read(vector["reply"])) == stated(vector.get("usage"))
 

@@ -46,9 +46,7 @@ history = list(hello)
 while (message := step(history)).tool_calls and len(history) < 40:
     history.append(message.model_dump(exclude_none=True))
     for call in message.tool_calls:
-        history.append(
-            {"role": "tool", "tool_call_id": call.id, "content": "Error: timed out"}
-        )
+        history.append({"role": "tool", "tool_call_id": call.id, "content": "Error: timed out"})
 assert message.content == "I could not fetch the invoice."
 assert len(history) == 1 + 2 * 6
 
