@@ -114,7 +114,7 @@ func (s *scanner) value(depth int) bool {
 			return true
 		}
 		for more := true; more; more = s.take(',') {
-			if c == '{' && !(s.peek() == '"' && s.string() && s.take(':')) || !s.value(depth-1) {
+			if c == '{' && (s.peek() != '"' || !s.string() || !s.take(':')) || !s.value(depth-1) {
 				return false
 			}
 		}

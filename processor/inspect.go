@@ -13,9 +13,9 @@ import (
 
 // Session is a live session as of its partition's latest checkpoint.
 type Session struct {
-	Tenant          string `json:"tenant"`
-	ID              string `json:"session_id"`
-	session.Summary `json:",inline"`
+	Tenant string `json:"tenant"`
+	ID     string `json:"session_id"`
+	session.Summary
 }
 
 // SessionQuery picks sessions. An empty field picks all.

@@ -3,6 +3,7 @@ package processor
 import (
 	"context"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/doomstop/doomstop/processor/session"
@@ -25,14 +26,15 @@ const (
 // lanes are large caches, at which the partitions that are behind take turns. If they all ran at
 // once, each would decode and encode a session for nearly every event, which is a third of the
 // work; and a large cache for each would double the memory. Partitions that keep up never wait.
-type lanes chan *sessionCache
+type lanes struct {
+	taken  chan struct{}
+	caches sync.Pool
+}
 
 // newLanes makes half as many again as there are cores, since some are waiting for a fetch.
-func newLanes() lanes {
-	l := make(lanes, (3*runtime.GOMAXPROCS(0)+1)/2)
-	for range cap(l) {
-		l <- state.NewCache[session.State](laneSessions)
-	}
+func newLanes() *lanes {
+	l := &lanes{taken: make(chan struct{}, (3*runtime.GOMAXPROCS(0)+1)/2)}
+	l.caches.New = func() any { return state.NewCache[session.State](laneSessions) }
 	return l
 }
 
@@ -45,9 +47,9 @@ func (f *sessionFold) pace(ctx context.Context, backlog int64) {
 		return
 	}
 	select {
-	case lane := <-f.lanes:
+	case f.lanes.taken <- struct{}{}:
 		f.own.Flush(f.store)
-		f.sessions, f.laneUntil = lane, f.now().Add(laneTime)
+		f.sessions, f.laneUntil = f.lanes.caches.Get().(*sessionCache), f.now().Add(laneTime)
 	case <-time.After(laneWait):
 	case <-ctx.Done():
 	}
@@ -56,7 +58,8 @@ func (f *sessionFold) pace(ctx context.Context, backlog int64) {
 func (f *sessionFold) release() {
 	if f.sessions != f.own {
 		f.sessions.Flush(f.store)
-		f.lanes <- f.sessions
+		f.lanes.caches.Put(f.sessions)
+		<-f.lanes.taken
 		f.sessions = f.own
 	}
 }

@@ -64,7 +64,7 @@ type Processor struct {
 	cluster     *stream.Cluster
 	log         hclog.Logger
 	admin       *admin.Log
-	lanes       lanes
+	lanes       *lanes
 	metrics     *metrics
 	known       map[string]int // each input's partition count at the start
 	owners      atomic.Pointer[[]*owner]

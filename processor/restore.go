@@ -31,6 +31,10 @@ func (w *worker) restore(ctx context.Context) error {
 		if w.position, err = decodePosition(restored.Position); err != nil {
 			return fmt.Errorf("%s: %w", w.store.Changelog, err)
 		}
+	} else if folded, err := w.kafka.Committed(ctx, w.kind.group, w.kind.input); err != nil {
+		return err
+	} else if folded[w.partition] > w.position.next {
+		w.log.Warn("the changelog was recreated or emptied, and there is no local copy; folding the input again, which repeats its commands", "changelog", w.store.Changelog)
 	}
 	if w.position.Applied > len(w.admin.Entries()) {
 		if err := w.admin.Refresh(ctx); err != nil {

@@ -34,6 +34,7 @@ const (
 type kafka interface {
 	admin.Kafka
 	state.Log
+	Committed(ctx context.Context, group, topic string) (map[int]int64, error)
 	Fetch(ctx context.Context, topic string, partition int, offset int64, wait time.Duration, b *stream.Batch) error
 }
 
@@ -64,7 +65,7 @@ type worker struct {
 	metrics   *metrics
 	now       func() time.Time
 	cacheSize func() int
-	lanes     lanes
+	lanes     *lanes
 	// durable is told the input offset of every checkpoint that is written or restored.
 	durable func(next int64)
 

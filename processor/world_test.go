@@ -159,6 +159,8 @@ func (c *client) Partitions(_ context.Context, topic string) (int, error) {
 	return len(c.logs[topic]), nil
 }
 
+func (c *client) Committed(context.Context, string, string) (map[int]int64, error) { return nil, nil }
+
 func (c *client) Bounds(_ context.Context, topic string, partition int) (start, end int64, err error) {
 	if !c.pause() || c.fault("failed read", 2) {
 		return 0, 0, errNetwork

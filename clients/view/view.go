@@ -17,8 +17,8 @@ import (
 
 // An Entry is a command and its offset in the control topic. Entries are shared: do not change one.
 type Entry struct {
-	events.Command `json:",inline"`
-	Offset         int64 `json:"offset"`
+	events.Command
+	Offset int64 `json:"offset"`
 }
 
 // perSession bounds what one session can take of a view.

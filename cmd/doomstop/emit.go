@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -30,6 +31,13 @@ func (c *emitCmd) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	defer cluster.Close()
+	if _, err = cluster.Partitions(ctx, cluster.Topics.Events); errors.Is(err, stream.ErrNoTopic) {
+		env.Log.Warn("no processor has run under this prefix yet; creating the topics", "prefix", c.TopicPrefix)
+		err = cluster.Ensure(ctx, stream.Layout{})
+	}
+	if err != nil {
+		return err
+	}
 	bar := newProgress(env)
 	files := newFileReader(env, bar)
 	sent, err := publishFiles(ctx, env, cluster, &files.Reader, c.Files)

@@ -119,10 +119,10 @@ func (c *policyShowCmd) print(env *environment, entries []*admin.Entry) error {
 	for _, e := range entries {
 		if c.json() {
 			shown := struct {
-				admin.Entry `json:",inline"`
-				Token       struct{}  `json:"token,omitzero"` // it is what makes a pointer count
-				Digest      string    `json:"digest"`
-				Time        time.Time `json:"time"`
+				admin.Entry
+				Token  struct{}  `json:"token,omitzero"` // it is what makes a pointer count
+				Digest string    `json:"digest"`
+				Time   time.Time `json:"time"`
 			}{Entry: *e, Digest: e.Policy.Digest, Time: e.Time}
 			if err := printJSON(env.Stdout, shown); err != nil {
 				return err

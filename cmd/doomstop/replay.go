@@ -117,6 +117,8 @@ func (c *replayCmd) Run(ctx context.Context, env *environment) (err error) {
 		return errors.New("nothing could be read")
 	case page.Totals.Sessions == 0 && c.Session != "":
 		return fmt.Errorf("the history has no session %q in this range", c.Session)
+	case page.Totals.Sessions == 0:
+		env.Log.Warn("no events were found", "in", source)
 	}
 	if err = c.print(out, result, page); err == nil && c.HTML != "" {
 		err = writeFile(c.HTML, func(w io.Writer) error { return result.WriteHTML(w, page) })

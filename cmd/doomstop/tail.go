@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -38,16 +39,14 @@ func (c *tailCmd) Run(ctx context.Context, env *environment) error {
 	if c.Dead {
 		topic, show = cluster.Topics.Dead, func(r *stream.Record) error { return printJSON(env.Stdout, jsontext.Value(r.Value)) }
 	}
-	if _, err := cluster.Partitions(ctx, topic); err != nil {
-		return err
-	}
-	if c.NoFollow {
-		return cluster.ReadToEnd(ctx, topic, 0, 0, show)
-	}
 	start, from, err := cluster.Bounds(ctx, topic, 0)
-	if err != nil {
+	switch {
+	case errors.Is(err, stream.ErrNoTopic) && !c.NoFollow: // Follow waits for it
+	case err != nil:
 		return err
-	} else if c.FromBeginning {
+	case c.NoFollow:
+		return cluster.Read(ctx, topic, 0, start, from, show)
+	case c.FromBeginning:
 		from = start
 	}
 	env.Log.Info("following", "topic", topic)

@@ -63,7 +63,7 @@ func turn(id int) string { return fmt.Sprintf(`{"type":"turn","session_id":"s","
 func zipped(text string) string {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
-	w.Write([]byte(text))
+	_, _ = w.Write([]byte(text))
 	w.Close()
 	return out.String()
 }
@@ -73,14 +73,14 @@ func TestEveryLayoutGivesTheSameEvents(t *testing.T) {
 		documents := rapid.SliceOfN(rapid.SampledFrom([]string{turn(1), turn(2), openAI, anthropic}), 1, 5).Draw(rt, "documents")
 		for i, d := range documents {
 			value := jsontext.Value(d)
-			value.Compact()
+			_ = value.Compact()
 			documents[i] = string(value)
 		}
 		want := readFrom(t, rt, strings.NewReader(strings.Join(documents, "\n")), "-")
 		if rapid.Bool().Draw(rt, "indent") {
 			for i, d := range documents {
 				value := jsontext.Value(d)
-				value.Indent()
+				_ = value.Indent()
 				documents[i] = string(value)
 			}
 		}
@@ -149,7 +149,7 @@ func TestFolderIsWalkedParentsFirst(t *testing.T) {
 		"mixed.ndjson": "{}\n" + turn(0),
 	} {
 		path := filepath.Join(dir, name)
-		os.MkdirAll(filepath.Dir(path), 0o700)
+		_ = os.MkdirAll(filepath.Dir(path), 0o700) // the write reports it
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -41,7 +41,7 @@ type Fold struct {
 // subject is all that is remembered of one Subject.
 type subject struct {
 	Version int `json:"version"`
-	Subject `json:",inline"`
+	Subject
 	Sources map[int]source `json:"sources,omitempty"`
 	// Heard is when a total last added to it, and Wake when it next needs a look.
 	Heard int64 `json:"heard"`

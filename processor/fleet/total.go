@@ -65,9 +65,9 @@ func (c Counts) with(o Counts, op func(a, b int64) int64) Counts {
 // of its clock. Totals never fall, so the fleet fold can tell a redelivery from news.
 type Total struct {
 	Version int `json:"version"`
-	Subject `json:",inline"`
-	Source  int    `json:"source"`
-	Counts  Counts `json:"counts"`
+	Subject
+	Source int    `json:"source"`
+	Counts Counts `json:"counts"`
 	// Clock and Next are the source's, just after the last event that added to the counts.
 	Clock int64 `json:"clock"`
 	Next  int64 `json:"next"`

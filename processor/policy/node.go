@@ -79,11 +79,9 @@ func (n node) items() []node {
 }
 
 func (n node) text() string {
-	switch value := n.value.(type) {
+	switch n.value.(type) {
 	case map[string]any, []any:
 		return "a list or map"
-	case float64:
-		return strconv.FormatFloat(value, 'f', -1, 64)
 	case nil:
 		return ""
 	}

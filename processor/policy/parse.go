@@ -6,6 +6,8 @@ import (
 	"io"
 	"maps"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -86,12 +88,37 @@ func Parse(name, text string) (*Policy, error) {
 	if err := errors.Join(doc.errors...); err != nil {
 		return nil, err
 	}
-	canonical, err := json.Marshal(root.mapping(), json.Deterministic(true))
+	canonical, err := json.Marshal(unquoteNumbers(root.mapping()), json.Deterministic(true))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	p.Digest = events.DeriveID(string(canonical))[:16]
 	return p, nil
+}
+
+// unquoteNumbers makes 0.50 the same as 0.5, except among names.
+func unquoteNumbers(value any) any {
+	switch v := value.(type) {
+	case string:
+		if n, err := strconv.ParseFloat(v, 64); err == nil && n >= 0 && n < 1e6 { // a float holds these to the nano-dollar
+			return n
+		}
+	case []any:
+		v = slices.Clone(v)
+		for i := range v {
+			v[i] = unquoteNumbers(v[i])
+		}
+		return v
+	case map[string]any:
+		v = maps.Clone(v)
+		for key := range v {
+			if key != "key_id" && key != "loop_key" {
+				v[key] = unquoteNumbers(v[key])
+			}
+		}
+		return v
+	}
+	return value
 }
 
 // merge lays own over shared: maps merge, and anything else replaces.
@@ -120,14 +147,16 @@ type document struct {
 
 func (d *document) read(text string) (tree any, err error) {
 	tokens, depth := lexer.Tokenize(text), 0
-	for _, t := range tokens { // the parser's time grows with the square of the depth
+	for _, t := range tokens {
 		switch t.Type {
+		case token.IntegerType, token.OctetIntegerType, token.HexIntegerType, token.BinaryIntegerType, token.FloatType:
+			t.Type = token.StringType // as typed: the tenant 007 is not 7, and 010 steps are not 8
 		case token.SequenceStartType, token.MappingStartType:
 			depth++
 		case token.SequenceEndType, token.MappingEndType:
 			depth--
 		}
-		if depth > events.MaxDepth {
+		if depth > events.MaxDepth { // the parser's time grows with its square
 			return nil, fmt.Errorf("%s:%d: the policy is nested more than %d levels deep", d.name, t.Position.Line, events.MaxDepth)
 		}
 	}

@@ -59,6 +59,13 @@ func TestTenantsAndToolsInherit(t *testing.T) {
 	}
 }
 
+func TestNumbersAreReadAsTyped(t *testing.T) {
+	p := parse(t, "tenants:\n  007: {max_steps: 010}\n  1.10: {budgets: [{key_id: 0x1F, limit_usd: 123456789.000000001}]}")
+	if budgets := p.For("1.10").BudgetsFor("0x1F"); p.For("007").MaxSteps != 10 || p.For("7").MaxSteps != 250 || len(budgets) != 1 || budgets[0].Limit != 123456789_000000001 {
+		t.Errorf("got %d steps and %+v", p.For("007").MaxSteps, budgets)
+	}
+}
+
 func TestMistakesNameTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"mode: strict\nmax_step: 5":                              "policy.yaml:2: max_step",
@@ -85,6 +92,9 @@ func TestHowAFileIsSavedChangesNothing(t *testing.T) {
 	want, path := parse(t, sample).Digest, filepath.Join(t.TempDir(), "policy.yaml")
 	if parse(t, sample+"mode: strict\n").Digest == want {
 		t.Error("another policy has the same digest")
+	}
+	if parse(t, strings.NewReplacer("15", `"15"`, "0.50", `"0.50"`).Replace(sample)).Digest != want {
+		t.Error("quoting numbers changed the digest")
 	}
 	seeded.Check(t, func(t *rapid.T) {
 		text, end := rapid.SampledFrom([]string{"", "\ufeff", "---\n"}).Draw(t, "start"), rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "end")

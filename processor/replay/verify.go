@@ -204,7 +204,7 @@ func (v *verifier) published(r *stream.Record, caused bool) error {
 		return err
 	}
 	x, err := v.expected.find([]byte(c.ID))
-	if err != nil || x == nil && !(caused && v.inRange(r.Time)) {
+	if err != nil || x == nil && (!caused || !v.inRange(r.Time)) {
 		return err
 	}
 	if x, _, err = v.expected.edit([]byte(c.ID), 0); err != nil {

@@ -36,6 +36,7 @@ func TestAHistoryWithACrashAndOperatorsVerifies(t *testing.T) {
 	w.Settle()
 
 	contains(t, w.Run("replay", "--verify"), "matched, 0 differences")
+	contains(t, w.Run("replay", "--verify", "--session", "manual", "--format", "json"), `{"kind":"verdict","matched":`)
 	contains(t, w.Run("replay", "--session", "manual"), "a look", "all is well", "block repeat_failing: same call in 3 steps")
 	export := filepath.Join(t.TempDir(), "export.jsonl.gz")
 	rig.Start(t, w.Env("auditor"), "export", export).Succeeds()

@@ -31,6 +31,19 @@ func TestEmitRunTail(t *testing.T) {
 	}
 }
 
+func TestCommandsMayStartInAnyOrder(t *testing.T) {
+	if broker.Secure() {
+		t.Skip("no role may create topics")
+	}
+	t.Parallel()
+	w := &world{broker.Bare(t), t, t.TempDir()}
+	tail := w.Start("tail")
+	tail.AwaitLog("following")
+	w.Run("emit", rig.File(t, "events.jsonl", strings.Join(loop("s", 1, 6), "\n")))
+	w.start("")
+	rig.Eventually(t, "the stop", func() bool { return strings.Contains(tail.Stdout(), "step 6 fetch: stop") })
+}
+
 func TestTheCorpusGivesTheSameCommandsLiveAsReplayed(t *testing.T) {
 	files := outside.Corpus(t)
 	w := newWorld(t)

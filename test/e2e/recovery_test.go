@@ -121,6 +121,13 @@ func TestARecreatedChangelog(t *testing.T) {
 	contains(t, p.Stderr(), "the changelog was recreated")
 }
 
+func TestARecreatedChangelogWithNoLocalCopy(t *testing.T) {
+	w := halfway(t)
+	w.recreate(w.Topics.SessionChangelog)
+	w.dir = t.TempDir()
+	contains(t, w.finish().Stderr(), "folding the input again")
+}
+
 func TestARecreatedAdminTopic(t *testing.T) {
 	w := halfway(t)
 	w.recreate(w.Topics.Admin)

@@ -200,6 +200,13 @@ func TestTenantLimitsAndChangesOfPolicy(t *testing.T) {
 	g.chat("z", `"script":"dear",`).expect(t, 402, `"required_usd":0.3`)
 }
 
+func TestShadowModeRefusesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "enforce: false\nbudgets: [{key_id: a, limit_usd: 0.001}]")
+	w.gateway(t.TempDir(), "").chat("a", "").expect(t, 200)
+	w.AwaitCommand("what would be stopped", func(c *events.Command) bool { return c.Would == events.Stop && c.Scope == events.ScopeKey })
+}
+
 func TestOutages(t *testing.T) {
 	t.Parallel()
 	config := embedded.Config{Dir: t.TempDir()}

@@ -47,7 +47,7 @@ func TestABadLineIsNamedAndTheRestFolded(t *testing.T) {
 	lines[2] = `{"type":"usage","session_id":"s","step":1,"cost_usd":-1}`
 	p := rig.Start(t, nil, "replay", "--format", "json", rig.File(t, "events.jsonl", strings.Join(lines, "\n")))
 	p.Fails("events.jsonl:3: cost_usd: must not be negative")
-	says(t, p.Stdout(), `"action":"stop"`, `"steps":6,"tool_calls":6,"cost_usd":1.25,"stopped":true`)
+	says(t, p.Stdout(), `"action":"stop"`, `{"kind":"session","tenant":`, `"steps":6,"tool_calls":6,"cost_usd":1.25,"stopped":true`)
 }
 
 func TestSuggestFindsCapsPollingAndNoise(t *testing.T) {

@@ -44,8 +44,10 @@ func (l *Ledger) accountsOf(usage *events.Event) []*account {
 	return []*account{l.account(accountID{usage.Tenant, usage.KeyID}), l.account(accountID{usage.Tenant, ""})}
 }
 
+// budgeted is false in shadow mode, where the fleet fold says what would be stopped.
 func (a *account) budgeted(p *policy.Policy) bool {
-	return len(p.For(a.tenant).BudgetsFor(a.keyID)) > 0
+	settings := p.For(a.tenant)
+	return settings.Enforce && len(settings.BudgetsFor(a.keyID)) > 0
 }
 
 // sees reports whether the balance holds a charge that has landed.
