@@ -86,6 +86,13 @@ func main() {
 	}
 }
 
+// collectEagerly is for commands whose heap is mostly sessions that stay. Go would let it double.
+func collectEagerly(percent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
+}
+
 func exit(status int, err error) {
 	lines := strings.Split(err.Error(), "\n")
 	for i := range lines {

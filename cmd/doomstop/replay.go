@@ -80,6 +80,7 @@ func (c *replayCmd) Run(ctx context.Context, env *environment) (err error) {
 	if err != nil {
 		return err
 	}
+	collectEagerly(40)
 	out, bar := bufio.NewWriter(env.Stdout), newProgress(env)
 	defer func() { bar.clear(); err = cmp.Or(out.Flush(), err) }()
 	if c.json() && !c.Diff && !c.Suggest {

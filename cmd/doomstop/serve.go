@@ -7,8 +7,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
-	"os"
-	"runtime/debug"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -103,9 +101,7 @@ func (f *serveFlags) routes() (_ []notify.Route, err error) {
 
 // run serves until ctx ends. Each of also runs beside the processor, once the topics exist.
 func (s *server) run(parent context.Context, also ...func(context.Context)) error {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(20) // most of the heap is sessions that stay, and an event allocates little
-	}
+	collectEagerly(20)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.config.Registry = registry

@@ -53,7 +53,7 @@ type Result struct {
 	key      []byte
 
 	sessions  *table[tracked]
-	moments   *table[[]report.Moment]
+	moments   *table[report.Moment]
 	evidence  *evidence
 	tools     map[string]*report.Tool
 	policies  []string // digests, in order of first use
@@ -63,16 +63,16 @@ type Result struct {
 // tracked is all that replay keeps for one session.
 type tracked struct {
 	Run      run
-	Baseline *run `json:",omitzero"`
-	InRange  bool `json:",omitzero"`
-	Failed   bool `json:",omitzero"` // by its transcript's own account
+	Baseline *run
+	InRange  bool
+	Failed   bool // by its transcript's own account
 
 	// In a file, Clock is the greatest of the session's times so far, and Last the latest.
-	Clock, Last int64 `json:",omitzero"`
+	Clock, Last int64
 
-	Kept    bool `json:",omitzero"`
-	Moments int  `json:",omitzero"`
-	Skipped int  `json:",omitzero"`
+	Kept    bool
+	Moments int
+	Skipped int
 }
 
 // Fold replays a history.
@@ -92,8 +92,9 @@ func newResult(options Options) *Result {
 	options.Now = cmp.Or(options.Now, time.Now())
 	r := &Result{
 		options: options, fallback: policy.Default(), tools: map[string]*report.Tool{},
-		sessions: newTable[tracked](options.Log), moments: newTable[[]report.Moment](options.Log),
+		sessions: newTable[tracked](options.Log), moments: newTable[report.Moment](options.Log),
 	}
+	r.sessions.packedRoom = packedBytes
 	if options.Suggest {
 		r.evidence = newEvidence(options.Log)
 	}

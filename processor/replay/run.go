@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"encoding/base64"
 	"slices"
 
 	"github.com/doomstop/doomstop/events"
@@ -13,25 +12,11 @@ import (
 // run is one session under one line of policies: the fold's state, and the totals of its
 // whole history, which outlive the state's expiry.
 type run struct {
-	State   storedState
+	State   session.State
 	Session report.Session
-	Holds   []hold `json:",omitzero"`
+	Holds   []hold
 	// Looped is whether a loop rule blocked or stopped the session, or an operator stopped it.
-	Looped bool `json:",omitzero"`
-}
-
-type storedState struct{ session.State }
-
-func (s *storedState) MarshalText() ([]byte, error) {
-	return base64.StdEncoding.AppendEncode(nil, s.Encode(nil)), nil
-}
-
-func (s *storedState) UnmarshalText(text []byte) error {
-	data, err := base64.StdEncoding.AppendDecode(nil, text)
-	if err != nil {
-		return err
-	}
-	return s.Decode(data)
+	Looped bool
 }
 
 // hold is a stop in force, or one that would be but for shadow mode.
@@ -51,11 +36,11 @@ func (r *run) fold(f *session.Folder, p *policy.Policy, e *Entry, clock int64) *
 	var out *session.Output
 	switch {
 	case e.Event != nil:
-		out = f.Fold(p, &r.State.State, e.Event, clock)
+		out = f.Fold(p, &r.State, e.Event, clock)
 	case e.Resume:
-		out, r.Holds = f.Resume(p, &r.State.State, *e.Order, clock), nil
+		out, r.Holds = f.Resume(p, &r.State, *e.Order, clock), nil
 	default:
-		out = f.Stop(p, &r.State.State, *e.Order, clock)
+		out = f.Stop(p, &r.State, *e.Order, clock)
 	}
 	if out.Repeat {
 		return out

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,48 +13,63 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/state"
+	"github.com/doomstop/doomstop/state/codec"
 )
 
-// tableBytes is about how much of a table stays in memory.
-const tableBytes = 48 << 20
+// About how much of a table stays in memory as it is, and how much more of the sessions, packed.
+const (
+	tableBytes  = 32 << 20
+	packedBytes = 160 << 20
+)
 
-// table is a map that moves to a temporary store once it outgrows its room. Most replays
-// never do, and so need no disk.
+// table is a map whose values are packed once they outgrow their room, and moved to a temporary
+// store once they outgrow that too. Most replays never do, and so need no disk.
 type table[T any] struct {
-	room  int
-	log   hclog.Logger
-	cache map[string]*T
-	used  int
-	dir   string
-	db    *pebble.DB
+	room, packedRoom int
+	log              hclog.Logger
+
+	cache            map[string]*T
+	packed           map[string][]byte
+	used, packedUsed int
+	scratch          []byte
+	dir              string
+	db               *pebble.DB
 }
 
+// walker is a value that has a quicker form than JSON.
+type walker interface{ walk(*codec.Codec) }
+
 func newTable[T any](log hclog.Logger) *table[T] {
-	return &table[T]{room: tableBytes, log: log, cache: map[string]*T{}}
+	return &table[T]{room: tableBytes, log: log, cache: map[string]*T{}, packed: map[string][]byte{}}
 }
 
 // edit returns the value at key, new if it had none, to change until the next edit. The
 // caller says by about how many bytes it will grow.
 func (t *table[T]) edit(key []byte, growth int) (value *T, isNew bool, err error) {
-	if t.used > t.room {
-		if err := t.spill(); err != nil {
-			return nil, false, err
-		}
-	}
-	t.used += growth
-	if value = t.cache[string(key)]; value != nil {
+	if value = t.cache[string(key)]; value != nil && t.used <= t.room {
+		t.used += growth
 		return value, false, nil
 	}
-	value, size, err := t.load(key)
-	if err != nil {
-		return nil, false, err
+	size := 0
+	if value == nil {
+		if value, size, err = t.load(key); err != nil {
+			return nil, false, err
+		}
 	}
 	if isNew = value == nil; isNew {
 		value = new(T)
 	}
+	return value, isNew, t.put(key, value, growth+3*size)
+}
+
+// put sets a value of about size bytes.
+func (t *table[T]) put(key []byte, value *T, size int) (err error) {
 	const overhead = 768
-	t.cache[string(key)], t.used = value, t.used+overhead+len(key)+3*size
-	return value, isNew, nil
+	if t.used > t.room {
+		err = t.pack(t.packedRoom)
+	}
+	t.cache[string(key)], t.used = value, t.used+overhead+len(key)+size
+	return err
 }
 
 // find returns the value at key, or nil, to read.
@@ -66,18 +82,59 @@ func (t *table[T]) find(key []byte) (*T, error) {
 }
 
 func (t *table[T]) load(key []byte) (*T, int, error) {
-	if t.db == nil {
+	data := t.packed[string(key)]
+	if data == nil && t.db != nil {
+		stored, release, err := t.db.Get(key)
+		if err == nil {
+			defer release.Close()
+			data = stored
+		} else if !errors.Is(err, pebble.ErrNotFound) {
+			return nil, 0, spillError(err)
+		}
+	}
+	if data == nil {
 		return nil, 0, nil
 	}
-	data, release, err := t.db.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil, 0, nil
-	} else if err != nil {
-		return nil, 0, spillError(err)
-	}
-	defer release.Close()
+	value, err := unpack[T](data)
+	return value, len(data), err
+}
+
+func unpack[T any](data []byte) (*T, error) {
 	value := new(T)
-	return value, len(data), json.Unmarshal(data, value, verbatim())
+	if w, ok := any(value).(walker); ok {
+		c := codec.Reader(data)
+		w.walk(c)
+		return value, c.End()
+	}
+	return value, json.Unmarshal(data, value, verbatim())
+}
+
+// pack empties the cache, and spills if more than room bytes are then packed.
+func (t *table[T]) pack(room int) (err error) {
+	const overhead = 128
+	for key, value := range t.cache {
+		if w, ok := any(value).(walker); ok {
+			c := codec.Writer(t.scratch[:0])
+			w.walk(c)
+			t.scratch = c.Written()
+		} else if t.scratch, err = json.Marshal(value, verbatim()); err != nil {
+			return err
+		}
+		old, had := t.packed[key]
+		if !had {
+			t.packedUsed += overhead + len(key)
+		}
+		if t.packedUsed += len(t.scratch) - len(old); len(t.scratch) <= cap(old) {
+			t.packed[key] = append(old[:0], t.scratch...)
+		} else {
+			t.packed[key] = bytes.Clone(t.scratch)
+		}
+	}
+	clear(t.cache)
+	if t.used = 0; t.packedUsed > room {
+		return t.spill()
+	}
+	return nil
 }
 
 func (t *table[T]) spill() (err error) {
@@ -85,35 +142,38 @@ func (t *table[T]) spill() (err error) {
 		if t.dir, err = os.MkdirTemp("", "doomstop-replay-"); err != nil {
 			return spillError(err)
 		}
-		if t.db, err = pebble.Open(t.dir, &pebble.Options{DisableWAL: true, Logger: state.PebbleLog{Log: t.log, Abort: func(err error) { panic(spillError(err)) }}}); err != nil {
+		logger := state.PebbleLog{Log: t.log, Abort: func(err error) { panic(spillError(err)) }}
+		if t.db, err = pebble.Open(t.dir, &pebble.Options{DisableWAL: true, CacheSize: 24 << 20, Logger: logger}); err != nil {
 			return spillError(err)
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(t.cache)) {
-		data, err := json.Marshal(t.cache[key], verbatim())
-		if err == nil {
-			err = t.db.Set([]byte(key), data, pebble.NoSync)
-		}
-		if err != nil {
+	for _, key := range slices.Sorted(maps.Keys(t.packed)) {
+		if err := t.db.Set([]byte(key), t.packed[key], pebble.NoSync); err != nil {
 			return spillError(err)
 		}
 	}
-	clear(t.cache)
-	t.used = 0
+	clear(t.packed)
+	t.packedUsed = 0
 	return nil
 }
 
 // each visits every value in the order of the keys.
 func (t *table[T]) each(fn func(*T) error) error {
 	if t.db == nil {
-		for _, key := range slices.Sorted(maps.Keys(t.cache)) {
-			if err := fn(t.cache[key]); err != nil {
+		keys := slices.AppendSeq(slices.Collect(maps.Keys(t.cache)), maps.Keys(t.packed))
+		slices.Sort(keys)
+		for _, key := range slices.Compact(keys) {
+			value, err := t.find([]byte(key))
+			if err == nil {
+				err = fn(value)
+			}
+			if err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	if err := t.spill(); err != nil {
+	if err := t.pack(0); err != nil {
 		return err
 	}
 	it, err := t.db.NewIter(nil)
@@ -121,8 +181,8 @@ func (t *table[T]) each(fn func(*T) error) error {
 		return spillError(err)
 	}
 	for it.First(); it.Valid() && err == nil; it.Next() {
-		value := new(T)
-		if err = json.Unmarshal(it.Value(), value, verbatim()); err == nil {
+		var value *T
+		if value, err = unpack[T](it.Value()); err == nil {
 			err = fn(value)
 		}
 	}

@@ -29,12 +29,12 @@ func TestSpillingToDiskChangesNothing(t *testing.T) {
 	}
 	replayed := func(room int) string {
 		var out strings.Builder
-		r := newResult(Options{Timelines: KeepAll, Content: true, Control: func(c events.Control, _ *Entry) error {
+		r := newResult(Options{Timelines: KeepAll, Compare: true, Content: true, Control: func(c events.Control, _ *Entry) error {
 			_, err := fmt.Fprintln(&out, c.ID())
 			return err
 		}})
 		defer r.Close()
-		r.sessions.room, r.moments.room = room, 10*room
+		r.sessions.room, r.sessions.packedRoom, r.moments.room = room, room, 10*room
 		if err := history(t.Context(), r.fold); err != nil {
 			t.Fatal(err)
 		}
@@ -44,7 +44,7 @@ func TestSpillingToDiskChangesNothing(t *testing.T) {
 		}
 		return out.String()
 	}
-	if replayed(400_000) != replayed(tableBytes) {
+	if replayed(100_000) != replayed(tableBytes) {
 		t.Error("the results differ")
 	}
 	if left, _ := os.ReadDir(temporary); len(left) > 0 {

@@ -12,17 +12,15 @@ import (
 )
 
 const (
-	// A session's moments are stored in chunks, so that adding one rewrites little.
-	chunkMoments = 64
 	// Past maxMoments only those with a command are kept, and past twice as many, none.
 	maxMoments = 8000
 	// contentBytes is how much of an argument or output a timeline shows.
 	contentBytes = 400
 )
 
-func chunkKey(sessionKey []byte, chunk int) []byte {
+func momentKey(sessionKey []byte, n int) []byte {
 	key := append(make([]byte, 0, len(sessionKey)+5), sessionKey...)
-	return binary.BigEndian.AppendUint32(append(key, 0xff), uint32(chunk))
+	return binary.BigEndian.AppendUint32(append(key, 0xff), uint32(n))
 }
 
 func (r *Result) keep(t *tracked, entry *Entry, out *session.Output) error {
@@ -44,14 +42,9 @@ func (r *Result) keep(t *tracked, entry *Entry, out *session.Output) error {
 			m.Arguments, m.Output = excerpt(e.Arguments), excerpt(e.Output)
 		}
 	}
-	const momentBytes, commandBytes = 400, 600
-	growth := momentBytes + commandBytes*len(m.Commands) + len(m.Arguments) + len(m.Output)
-	chunk, _, err := r.moments.edit(chunkKey(r.key, t.Moments/chunkMoments), growth)
-	if err == nil {
-		*chunk = append(*chunk, m)
-		t.Moments++
-	}
-	return err
+	const commandBytes = 600
+	t.Moments++
+	return r.moments.put(momentKey(r.key, t.Moments-1), &m, commandBytes*len(m.Commands)+len(m.Arguments)+len(m.Output))
 }
 
 func excerpt(value jsontext.Value) string {
@@ -73,14 +66,12 @@ func (r *Result) Timeline(tenant, id string) (*report.Timeline, error) {
 		return nil, err
 	}
 	timeline := &report.Timeline{Session: t.Run.summary(), Omitted: t.Skipped}
-	for first := 0; first < t.Moments; first += chunkMoments {
-		chunk, err := r.moments.find(chunkKey(key, first/chunkMoments))
+	for n := range t.Moments {
+		m, err := r.moments.find(momentKey(key, n))
 		if err != nil {
 			return nil, err
 		}
-		for i := range *chunk {
-			timeline.Add(&(*chunk)[i])
-		}
+		timeline.Add(m)
 	}
 	return timeline, nil
 }

@@ -8,7 +8,7 @@ const formatVersion = 1
 // Encode appends the stored form of the state.
 func (s *State) Encode(dst []byte) []byte {
 	c := codec.Writer(dst)
-	s.walk(c)
+	s.Walk(c)
 	return c.Written()
 }
 
@@ -19,7 +19,7 @@ func (s *State) Decode(data []byte) error {
 		return nil
 	}
 	c := codec.Reader(data)
-	s.walk(c)
+	s.Walk(c)
 	return c.End()
 }
 
@@ -32,7 +32,8 @@ func StoredExpired(data []byte, clock int64) bool {
 	return s.Expired(clock)
 }
 
-func (s *State) walk(c *codec.Codec) {
+// Walk codes the state.
+func (s *State) Walk(c *codec.Codec) {
 	c.Version("a session's state", formatVersion)
 	c.Ints(&s.expires, &s.began, &s.folded, &s.steps, &s.toolCalls, &s.day, (*int64)(&s.granted),
 		&s.cost.total, &s.cost.base, &s.cost.last, &s.cost.prior, &s.tokens.total, &s.tokens.base, &s.tokens.last, &s.tokens.prior)

@@ -1,0 +1,33 @@
+package replay
+
+import "github.com/doomstop/doomstop/state/codec"
+
+// walk packs a session for the length of one replay, so it needs no version. Where thousands of
+// sessions interleave, one is unpacked for nearly every event, and JSON would take ten times as long.
+func (t *tracked) walk(c *codec.Codec) {
+	t.Run.walk(c)
+	if codec.Optional(c, &t.Baseline) {
+		t.Baseline.walk(c)
+	}
+	c.Bools(&t.InRange, &t.Failed, &t.Kept)
+	c.Ints(&t.Clock, &t.Last)
+	codec.Int(c, &t.Moments)
+	codec.Int(c, &t.Skipped)
+}
+
+func (r *run) walk(c *codec.Codec) {
+	r.State.Walk(c)
+	s := &r.Session
+	for _, text := range []*string{&s.Tenant, &s.ID, &s.Rule, (*string)(&s.Worst), (*string)(&s.At)} {
+		codec.String(c, text)
+	}
+	c.Ints(&s.Steps, &s.ToolCalls, (*int64)(&s.Cost), &s.StepsAfterStop, (*int64)(&s.CostAfterStop))
+	c.Bools(&s.Estimated, &s.Partial, &s.Shadow, &r.Looped)
+	for i := range codec.List(c, &r.Holds) {
+		h := &r.Holds[i]
+		for _, text := range []*string{(*string)(&h.Scope), (*string)(&h.Reason), &h.Agent, (*string)(&h.Step)} {
+			codec.String(c, text)
+		}
+		c.Bools(&h.Shadow)
+	}
+}
