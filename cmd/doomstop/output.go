@@ -44,7 +44,7 @@ func printJSON(w io.Writer, value any) error {
 // kinded is a line of JSON that says what it is.
 type kinded[T any] struct {
 	Kind  string `json:"kind"`
-	Value T      `json:",embed"`
+	Value T      `json:",embed"` //nolint:staticcheck // it knows only the option's former name
 }
 
 // writeFile replaces a file only once the new one is whole. Only its owner may read it.

@@ -6,16 +6,13 @@ import (
 	"github.com/doomstop/doomstop/events"
 )
 
-// PricesDated is the day on which the built-in prices were the vendors' base-tier list prices.
-const PricesDated = "2026-08-21"
-
 // perMillion takes thousandths of a dollar. A cache price of 0 means the input price.
 func perMillion(input, output, cacheRead, cacheWrite events.Money) Price {
 	const unit = events.Dollar / 1000
 	return Price{input * unit, output * unit, cmp.Or(cacheRead, input) * unit, cmp.Or(cacheWrite, input) * unit}
 }
 
-// builtInPrices is keyed by plainModel.
+// builtInPrices holds the vendors' base-tier list prices on 2026-08-21, by plainModel.
 func builtInPrices() map[string]Price {
 	return map[string]Price{
 		"claude-3-5-haiku":       perMillion(800, 4000, 80, 1000),

@@ -133,6 +133,24 @@ func TestAgents(t *testing.T) {
 	}
 }
 
+func TestASubAgentsLoopLeavesItsRootRunning(t *testing.T) {
+	r := rig.New(t)
+	client := open(t, doomstop.Config{URL: r.Processor(t.TempDir()).URL(), AlwaysAwait: true})
+	root := client.Session(doomstop.SessionOptions{})
+	if sub, own := (agent{failing: true, steps: 50}).run(t.Context(), root.Agent("helper")), (agent{steps: 2}).run(t.Context(), root); sub != "asked 6, ran 2, final 1: doom_loop" || own != "asked 2, ran 2, final 0: done" {
+		t.Errorf("the sub-agent %s, and the root %s", sub, own)
+	}
+	root.ProviderError(402, "credits")
+	root.End()
+	rig.Must(t, client.Flush(rig.Context(t)))
+	if shown := r.Run("session", "show", root.ID(), "--format", "json"); !strings.Contains(shown, `"cost_usd":0.1,"stopped":false`) {
+		t.Errorf("got %s", shown)
+	}
+	if _, alerts := r.Control(); !slices.ContainsFunc(alerts, func(a *events.Alert) bool { return a.LimitSource == "credits" }) {
+		t.Errorf("got %+v", alerts)
+	}
+}
+
 func TestAgentsOutliveTheProcessor(t *testing.T) {
 	r := rig.New(t)
 	addr, err := child.FreeAddr()

@@ -102,9 +102,6 @@ func (c *Cluster) Close() {
 	os.RemoveAll(c.dir)
 }
 
-// PID returns a broker's process id.
-func (c *Cluster) PID(broker int) int { return c.brokers[broker].PID() }
-
 // Kill ends a broker as kill -9 does.
 func (c *Cluster) Kill(broker int) {
 	if p := c.brokers[broker]; p != nil {
