@@ -28,26 +28,29 @@ type feed struct {
 	ledger  *ledger.Ledger
 	admin   *admin.Log
 	log     hclog.Logger
+	known   chan struct{} // closed once there is a policy
 	// balancesRead is the offset below which the ledger has every balance.
 	balancesRead atomic.Int64
 }
 
 func newFeed(cluster *stream.Cluster, books *ledger.Ledger, log hclog.Logger) *feed {
-	return &feed{cluster: cluster, ledger: books, admin: admin.New(cluster, cluster.Topics, log), log: log}
+	return &feed{cluster: cluster, ledger: books, admin: admin.New(cluster, cluster.Topics, log), log: log, known: make(chan struct{})}
 }
 
-// homes makes one attempt to learn the partition count that sessions hash over.
-func (f *feed) homes(context.Context) (int, error) {
-	if entries := f.admin.Entries(); len(entries) > 0 {
-		return len(entries[0].Events), nil
+// homes waits for the partition count that sessions hash over. Failing and being retried would
+// leave the emitter in a pause when the first requests come.
+func (f *feed) homes(ctx context.Context) (int, error) {
+	select {
+	case <-f.known:
+		return len(f.admin.Entries()[0].Events), nil
+	case <-ctx.Done():
+		return 0, ctx.Err()
 	}
-	return 0, admin.ErrEmpty
 }
 
 func (f *feed) run(parent context.Context) error {
 	group, ctx := errgroup.WithContext(parent)
-	known := make(chan struct{})
-	group.Go(func() error { return f.followPolicy(ctx, known) })
+	group.Go(func() error { return f.followPolicy(ctx) })
 	group.Go(func() error {
 		return f.cluster.Follow(ctx, f.cluster.Topics.Balances, 0, 0, func(batch *stream.Batch) (err error) {
 			for i := 0; i < len(batch.Records) && err == nil; i++ {
@@ -66,11 +69,6 @@ func (f *feed) run(parent context.Context) error {
 		})
 	})
 	group.Go(func() error {
-		select {
-		case <-known:
-		case <-ctx.Done():
-			return nil
-		}
 		if err := stream.Retry(ctx, f.log, "look for a stopped gateway's usage", func() error { return f.recover(ctx) }); err != nil {
 			return err
 		}
@@ -97,7 +95,7 @@ func every(ctx context.Context, interval time.Duration, fn func() error) error {
 	}
 }
 
-func (f *feed) followPolicy(ctx context.Context, known chan<- struct{}) error {
+func (f *feed) followPolicy(ctx context.Context) error {
 	var digest string
 	return f.cluster.Follow(ctx, f.cluster.Topics.Admin, 0, 0, func(batch *stream.Batch) error {
 		if len(batch.Records) == 0 {
@@ -108,7 +106,7 @@ func (f *feed) followPolicy(ctx context.Context, known chan<- struct{}) error {
 		}
 		if latest := f.admin.Latest(); latest != nil && latest.Policy.Digest != digest {
 			if f.ledger.SetPolicy(latest.Policy); digest == "" {
-				close(known)
+				close(f.known)
 			} else {
 				f.log.Info("policy changed", "digest", latest.Policy.Digest)
 			}
