@@ -38,12 +38,21 @@ func crowd(t *testing.T, key, fields string, gateways ...*gateway) (wait func())
 	return callers.Wait
 }
 
+// useUp spends what the crowd's reservations were holding when its last caller was refused.
+func (g *gateway) useUp(key string) {
+	for last := events.Money(-1); last != g.w.upstream.spent(); {
+		g.quiet()
+		for last = g.w.upstream.spent(); g.chat(key, "").status == 200; {
+		}
+	}
+}
+
 func TestOneGatewayNeverPassesALimit(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, eachKey(5))
 	g := w.gateway(t.TempDir(), "")
 	crowd(t, "a", "", g)()
-	g.quiet()
+	g.useUp("a")
 	spent := w.upstream.spent()
 	t.Logf("100 callers spent $%s of $5", spent)
 	if spent > 500*cent || spent < 490*cent || g.remaining("a") != 500*cent-spent {
@@ -172,6 +181,7 @@ func TestTwoGatewaysOvershootWithinTheBound(t *testing.T) {
 			w, dir := newWorld(t, eachKey(2)), t.TempDir()
 			first, second := w.launch(dir, c.settings), w.launch(dir, c.settings)
 			crowd(t, "a", "", first.ready(), second.ready())()
+			first.useUp("a")
 			t.Logf("two gateways spent $%s of $2", w.upstream.spent())
 			if spent := w.upstream.spent(); spent > 200*cent+c.bound || spent < 190*cent {
 				t.Errorf("spent $%s of $2, and the bound on the overshoot is $%s", spent, c.bound)
