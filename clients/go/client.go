@@ -19,10 +19,10 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/doomstop/doomstop/clients/emitter"
-	"github.com/doomstop/doomstop/clients/view"
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/emitter"
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/view"
 )
 
 // Config says where doomstop is and how to treat it. The zero value talks to `doomstop dev`.

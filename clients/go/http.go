@@ -18,10 +18,10 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"github.com/go-json-experiment/json"
 
-	"github.com/doomstop/doomstop/clients/emitter"
-	"github.com/doomstop/doomstop/clients/view"
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/emitter"
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/view"
 )
 
 const (

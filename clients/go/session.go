@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/doomstop/doomstop/clients/usage"
-	"github.com/doomstop/doomstop/clients/view"
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/events/view"
 )
 
 // SessionOptions are all optional.
@@ -141,7 +141,7 @@ func (s *Session) Usage(reply any) {
 	default:
 		body = encode(reply)
 	}
-	event, found := usage.Read(body)
+	event, found := provider.Read(body)
 	if !found {
 		s.client.config.Log.Warn("a reply holds no usage, so its cost is not counted; streams need stream_options.include_usage")
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/doomstop/doomstop/processor"
 	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/sinks/report"
 )
 
 type budgetCmd struct {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/doomstop/doomstop/cmd/doomstop/internal/gateway"
-	"github.com/doomstop/doomstop/cmd/doomstop/internal/receivers"
+	"github.com/doomstop/doomstop/clients/gateway"
+	"github.com/doomstop/doomstop/sinks/receivers"
 	"github.com/doomstop/doomstop/test/rig"
 )
 

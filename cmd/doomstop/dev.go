@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/doomstop/doomstop/cmd/doomstop/internal/simfleet"
+	"github.com/doomstop/doomstop/cmd/doomstop/internal/demo/simfleet"
 	"github.com/doomstop/doomstop/events/embedded"
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/policy"

@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/doomstop/doomstop/clients/emitter"
+	"github.com/doomstop/doomstop/events/emitter"
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/events/transcript"
-	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/sinks/report"
 )
 
 type emitCmd struct {

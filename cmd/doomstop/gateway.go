@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/doomstop/doomstop/cmd/doomstop/internal/gateway"
+	"github.com/doomstop/doomstop/clients/gateway"
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
 )

@@ -13,7 +13,7 @@ import (
 	"github.com/doomstop/doomstop/events/transcript"
 	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/replay"
-	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/sinks/report"
 )
 
 // moment is a flag that takes a time, or how long ago.

@@ -11,7 +11,7 @@ import (
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/sinks/report"
 )
 
 type policyCmd struct {

@@ -14,7 +14,7 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/replay"
-	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/sinks/report"
 )
 
 type replayCmd struct {

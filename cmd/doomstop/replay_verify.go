@@ -10,7 +10,7 @@ import (
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/replay"
-	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/sinks/report"
 )
 
 func (c *replayCmd) verify(ctx context.Context, out io.Writer, cluster *stream.Cluster, log *admin.Log, options replay.Options, bar *progress) error {

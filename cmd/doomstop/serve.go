@@ -15,12 +15,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/doomstop/doomstop/cmd/doomstop/internal/access"
-	"github.com/doomstop/doomstop/cmd/doomstop/internal/api"
-	"github.com/doomstop/doomstop/cmd/doomstop/internal/console"
-	"github.com/doomstop/doomstop/cmd/doomstop/internal/receivers"
 	"github.com/doomstop/doomstop/processor"
+	"github.com/doomstop/doomstop/processor/server/access"
+	"github.com/doomstop/doomstop/processor/server/api"
+	"github.com/doomstop/doomstop/processor/server/console"
 	"github.com/doomstop/doomstop/sinks/notify"
+	"github.com/doomstop/doomstop/sinks/receivers"
 )
 
 const defaultHTTP = "127.0.0.1:8787"

@@ -12,8 +12,8 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor"
 	"github.com/doomstop/doomstop/processor/admin"
-	"github.com/doomstop/doomstop/processor/replay/report"
 	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/sinks/report"
 )
 
 type sessionCmd struct {

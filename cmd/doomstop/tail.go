@@ -13,7 +13,7 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/sinks/report"
 )
 
 type tailCmd struct {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/doomstop/doomstop/cmd/doomstop/internal/access"
-	"github.com/doomstop/doomstop/cmd/doomstop/internal/yamlfile"
+	"github.com/doomstop/doomstop/processor/server/access"
+	"github.com/doomstop/doomstop/schemas/yamlfile"
 )
 
 type tokenCmd struct {

@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/sinks/report"
 )
 
 // Change is a session whose fate differs under the new policy.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/replay/report"
 	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/sinks/report"
 )
 
 // maxTools bounds the tool names that are told apart, since agents can make them up.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/replay/report"
 	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/sinks/report"
 )
 
 // run is one session under one line of policies: the fold's state, and the totals of its

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/replay/report"
 	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/sinks/report"
 )
 
 // headroom is how far above the largest finished session a suggested cap lies.

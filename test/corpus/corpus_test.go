@@ -18,7 +18,7 @@ import (
 	"github.com/doomstop/doomstop/events/transcript"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/replay"
-	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/sinks/report"
 	"github.com/doomstop/doomstop/test/outside"
 	"github.com/doomstop/doomstop/test/rig"
 )

@@ -26,7 +26,7 @@ def test_masks(vector):
     assert output_hash(output) == vector["hash"]
 
 
-@pytest.mark.parametrize("vector", json.loads((ROOT / "clients/testdata/usage.json").read_bytes()))
+@pytest.mark.parametrize("vector", json.loads((ROOT / "events/provider/testdata/usage.json").read_bytes()))
 def test_usage(vector):
     def stated(figures):
         return figures and {

@@ -1,6 +1,6 @@
 """What a model call cost, from the reply of OpenAI, OpenRouter or Anthropic.
 
-clients/testdata/usage.json holds this and the Go client to the same results.
+events/provider/testdata/usage.json holds this and the Go client to the same results.
 """
 
 from __future__ import annotations

@@ -1,0 +1,83 @@
+package gateway
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/doomstop/doomstop/processor/server/access"
+)
+
+func configFile(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "gateway.yaml")
+	if err := os.WriteFile(path, []byte(strings.ReplaceAll(text, "DIGEST", access.Digest("secret"))), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+const (
+	someUpstream = "upstream: {url: \"https://models.test/v1\"}\n"
+	someKeys     = "keys:\n  - {key_id: a, sha256: DIGEST}\n"
+)
+
+func TestConfigMistakesAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"":           "upstream.url must be",
+		someUpstream: "has no keys",
+		"upstream: {url: models.test}\n" + someKeys:                       "upstream.url must be",
+		"upstream: {url: \"https://u:sk-live@models.test\"}\n" + someKeys: "must not hold a password",
+		"upstream: {url: \"https://m.test\", api_key_env: sk-live}\n":     "not the key itself",
+		"upstream: {url: \"https://m.test\", api_key: sk-live}\n":         `gateway.yaml:1: unknown field "api_key"`,
+		someUpstream + "keys: [{key_id: a, sha256: sk-live}]":             "key 1: sha256 must be",
+		someUpstream + "keys: [{sha256: DIGEST}]":                         "key 1: key_id is required",
+		someUpstream + someKeys + "  - {key_id: b, sha256: DIGEST}":       "key 2: an earlier key",
+		someUpstream + someKeys + "default_max_tokens: -1":                "default_max_tokens must be from 1",
+		someUpstream + someKeys + "max_unconfirmed_usd: $2":               "max_unconfirmed_usd must be",
+		someUpstream + someKeys + "version: 2":                            "upgrade doomstop",
+	} {
+		if _, err := LoadConfig(configFile(t, text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "sk-live") {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestDefaultsFollowTheProvider(t *testing.T) {
+	for url, want := range map[string]struct {
+		path, field string
+		bills       bool
+	}{
+		"https://api.openai.com/v1/":                  {"/v1", "max_completion_tokens", false},
+		"https://openrouter.ai/api/v1":                {"/api/v1", "max_tokens", true},
+		"http://models.test:8000/v1/chat/completions": {"/v1", "max_tokens", false},
+	} {
+		c, err := LoadConfig(configFile(t, "upstream:\n  url: "+url+"\n"+someKeys))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if c.base.Path != want.path || c.Upstream.MaxTokensField != want.field || *c.Upstream.BillsAfterHangup != want.bills {
+			t.Errorf("%s: path %s, %+v", url, c.base.Path, c.Upstream)
+		}
+	}
+}
+
+func TestAddingAKeyKeepsTheRest(t *testing.T) {
+	path := configFile(t, "\ufeff"+strings.ReplaceAll(someUpstream+someKeys+"await_timeout: 2s # slow link\nmax_unconfirmed_usd: 2.50\n", "\n", "\r\n"))
+	secret, err := AddKey(path, "007", "b")
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, err := LoadConfig(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, _ := os.ReadFile(path)
+	if c.keys[access.Digest(secret)] != (owner{"007", "b"}) || c.keys[access.Digest("secret")] != (owner{"default", "a"}) ||
+		c.AwaitTimeout.Seconds() != 2 || c.maxUnconfirmed.String() != "2.5" || !strings.Contains(string(text), "# slow link") {
+		t.Errorf("the file is now:\n%s", text)
+	}
+	if _, err := AddKey(path, "", "*"); err == nil {
+		t.Error("made a key named *")
+	}
+}

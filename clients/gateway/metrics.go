@@ -1,0 +1,40 @@
+package gateway
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/doomstop/doomstop/clients/gateway/ledger"
+	"github.com/doomstop/doomstop/events"
+)
+
+type metrics struct {
+	requests                                             *prometheus.CounterVec
+	estimated, overruns, finalTurns, unanswered, dropped prometheus.Counter
+}
+
+// newMetrics names no tenant or key, since /metrics needs no credential.
+func newMetrics(registry prometheus.Registerer, books *ledger.Ledger) metrics {
+	const prefix = "doomstop_gateway_"
+	factory := promauto.With(registry)
+	counter := func(name, help string) prometheus.Counter {
+		return factory.NewCounter(prometheus.CounterOpts{Name: prefix + name, Help: help})
+	}
+	gauge := func(name, help string, value func(ledger.Status) float64) {
+		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: prefix + name, Help: help}, func() float64 { return value(books.Status()) })
+	}
+	dollars := func(m events.Money) float64 { return float64(m) / float64(events.Dollar) }
+	gauge("reserved_usd", "Worst cases held for requests in flight.", func(s ledger.Status) float64 { return dollars(s.Reserved) })
+	gauge("unconfirmed_usd", "Spend that no balance holds yet.", func(s ledger.Status) float64 { return dollars(s.Unconfirmed) })
+	gauge("buffered_requests", "Requests in flight or unconfirmed.", func(s ledger.Status) float64 { return float64(s.Buffered) })
+	return metrics{
+		requests: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: prefix + "requests_total", Help: "Requests, as forwarded or by the type of their error.",
+		}, []string{"result"}),
+		estimated:  counter("estimated_total", "Requests charged an estimate, for want of reported usage."),
+		overruns:   counter("overruns_total", "Requests that cost more than their worst case at the policy's prices."),
+		finalTurns: counter("final_turns_total", "Requests of stopped sessions that were given a turn with tools off."),
+		unanswered: counter("unanswered_total", "Waits for the processor's verdict that timed out."),
+		dropped:    counter("dropped_events_total", "Events lost to a full buffer. A budgeted key's usage never is."),
+	}
+}

@@ -1,0 +1,170 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/processor/server/access"
+)
+
+const (
+	heartbeat    = 10 * time.Second
+	writeTimeout = 30 * time.Second
+	everyTenant  = "*"
+)
+
+// A feed is one caller's stream of server-sent events.
+type feed struct {
+	w http.ResponseWriter
+	// The filter: answers is a prefix of the event ids whose allow is wanted.
+	tenant, session, answers string
+	cursor                   int64
+	reset                    bool
+}
+
+// mark tells a caller that it has everything before the cursor.
+type mark struct {
+	Kind   string `json:"kind"`
+	Cursor int64  `json:"cursor"`
+}
+
+func (s *Server) getCommands(w http.ResponseWriter, r *http.Request) {
+	query, grant := r.URL.Query(), access.From(r.Context())
+	f := &feed{w: w, tenant: cmp.Or(query.Get("tenant"), grant.Tenant, events.Default), session: query.Get("session_id"), answers: query.Get("answers")}
+	if !grant.Sees(f.tenant) {
+		access.Refuse(w, http.StatusForbidden, errForeign.Error())
+		return
+	}
+	resume := cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("cursor"))
+	var err error
+	if f.cursor, err = strconv.ParseInt(cmp.Or(resume, "0"), 10, 64); err != nil || f.cursor < 0 {
+		access.Refuse(w, http.StatusBadRequest, "the cursor must be an id from this stream, or 0 for every command still kept")
+		return
+	}
+	if !s.ready(w, r) {
+		return
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(s.running, cancel)()
+
+	// Another instance may be ahead of this one, but not ahead of the topic.
+	if f.cursor > s.view.Cursor() {
+		_, end, err := s.Cluster.Bounds(ctx, s.Cluster.Topics.Control, 0)
+		if err != nil {
+			s.unavailable(w, err)
+			access.Refuse(w, http.StatusServiceUnavailable, "Kafka cannot be read; try again")
+			return
+		}
+		f.reset = f.cursor > end
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Accel-Buffering", "no")
+	if resume == "" || f.reset {
+		err = s.begin(f)
+	}
+	if err == nil {
+		err = s.follow(ctx, f)
+	}
+	s.Log.Debug("a stream of commands ended", "cause", err)
+}
+
+// begin sends what is in force. None of it has an id, since only all of it can be resumed from.
+func (s *Server) begin(f *feed) (err error) {
+	f.cursor = s.view.Cursor()
+	if f.reset {
+		err = f.send("", "reset", mark{"reset", f.cursor})
+	}
+	entries := s.view.AccountStops(time.Now())
+	if f.session != "" {
+		force := s.view.InForce(view.Subject{Tenant: f.tenant, SessionID: f.session}, time.Now())
+		for _, e := range append(force.Stops, force.Observe) {
+			if e != nil && e.Scope != events.ScopeKey && e.Scope != events.ScopeTenant {
+				entries = append(entries, e)
+			}
+		}
+	}
+	for _, e := range entries {
+		if err == nil && f.wants(e) {
+			err = f.send("", events.KindCommand, e)
+		}
+	}
+	return err
+}
+
+func (s *Server) follow(ctx context.Context, f *feed) error {
+	var marked time.Time
+	for ctx.Err() == nil {
+		read := s.view.Cursor()
+		entries, from, next := s.view.Since(f.cursor)
+		if from > f.cursor {
+			if err := s.Cluster.Read(ctx, s.Cluster.Topics.Control, 0, f.cursor, from, func(record *stream.Record) error {
+				return f.command(view.Decode(record))
+			}); err != nil {
+				return err
+			}
+		}
+		for _, e := range entries {
+			if err := f.command(e); err != nil {
+				return err
+			}
+		}
+		f.cursor = next
+		if time.Since(marked) >= heartbeat {
+			if err := f.send(strconv.FormatInt(next, 10), "ready", mark{"ready", next}); err != nil {
+				return err
+			}
+			marked = time.Now()
+		}
+		if err := http.NewResponseController(f.w).Flush(); err != nil {
+			return err
+		}
+		idle, cancel := context.WithDeadline(ctx, marked.Add(heartbeat))
+		s.view.Wait(idle, func() bool { return s.view.Cursor() != read })
+		cancel()
+		// Hanging up sends the caller to an instance that can still hear Kafka, or tells it of the reset.
+		if s.view.Cursor() < read || time.Since(s.view.LastHeard()) > 3*heartbeat {
+			return errors.New("the control topic was replaced or cannot be read")
+		}
+	}
+	return ctx.Err()
+}
+
+func (f *feed) wants(e *view.Entry) bool {
+	return (f.tenant == everyTenant || e.Tenant == f.tenant) &&
+		(f.session == "" || e.SessionID == f.session || e.Scope == events.ScopeKey || e.Scope == events.ScopeTenant) &&
+		(e.Action != events.Allow || strings.HasPrefix(e.EventID, f.answers))
+}
+
+func (f *feed) command(e *view.Entry) error {
+	if e == nil || !f.wants(e) {
+		return nil
+	}
+	return f.send(strconv.FormatInt(e.Offset+1, 10), events.KindCommand, e)
+}
+
+// send writes JSON, which has no line ends, so an agent's text cannot start a field.
+func (f *feed) send(id, name string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	if id != "" {
+		id = "id: " + id + "\n"
+	}
+	_ = http.NewResponseController(f.w).SetWriteDeadline(time.Now().Add(writeTimeout))
+	_, err = fmt.Fprintf(f.w, "%sevent: %s\ndata: %s\n\n", id, name, data)
+	return err
+}

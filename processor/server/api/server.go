@@ -1,0 +1,93 @@
+// Package api serves runtimes that have no access to Kafka: it takes their events and
+// hands out their commands. A server keeps nothing that it cannot read from Kafka again,
+// so any instance can serve any session. schemas/openapi.yaml describes it.
+package api
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/doomstop/doomstop/events/emitter"
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/processor/server/access"
+)
+
+// Config is what a Server needs.
+type Config struct {
+	Cluster *stream.Cluster
+	Log     hclog.Logger
+	// Partitions returns the count that sessions hash over. The default is the events topic's.
+	Partitions func(context.Context) (int, error)
+	// Patience is how long a request waits for Kafka before it gets 503. The default is 3 s.
+	Patience time.Duration
+}
+
+// A Server handles /v1/. Serve it behind access.Guard.API, while Run runs.
+type Server struct {
+	http.Handler
+	Config
+	topic emitter.Destination
+	homes atomic.Int64
+	view  *view.View
+	// running ends with Run, and takes the streams with it, which would hold up a shutdown.
+	running context.Context
+	finish  context.CancelFunc
+}
+
+// New returns a server that has not touched the network yet.
+func New(config Config) *Server {
+	config.Log = cmp.Or(config.Log, hclog.NewNullLogger())
+	config.Patience = cmp.Or(config.Patience, 3*time.Second)
+	s := &Server{Config: config, topic: emitter.Kafka(config.Cluster), view: view.New(0)}
+	if config.Partitions != nil {
+		s.topic.Partitions = config.Partitions
+	}
+	s.running, s.finish = context.WithCancel(context.Background())
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /v1/events", s.postEvents)
+	mux.HandleFunc("GET /v1/commands", s.getCommands)
+	s.Handler = mux
+	return s
+}
+
+// Run follows the commands until ctx ends.
+func (s *Server) Run(ctx context.Context) error {
+	defer s.finish()
+	return s.view.Follow(ctx, s.Cluster, s.Log)
+}
+
+// ready answers 503 unless the server knows the stops in force and where sessions live.
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) bool {
+	if s.homes.Load() > 0 {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), s.Patience)
+	defer cancel()
+	err := s.view.Ready(ctx)
+	if err == nil {
+		err = stream.Retry(ctx, s.Log, "find the partitions of the events topic", func() error {
+			count, err := s.topic.Partitions(ctx)
+			if err == nil {
+				s.homes.Store(int64(count))
+			}
+			return err
+		})
+	}
+	if err != nil {
+		s.unavailable(w, err)
+		access.Refuse(w, http.StatusServiceUnavailable, "Kafka cannot be read yet; try again")
+	}
+	return err == nil
+}
+
+// unavailable logs the cause, which names brokers and so is not for tenants.
+func (s *Server) unavailable(w http.ResponseWriter, cause error) {
+	s.Log.Warn("a request got 503", "error", cause)
+	w.Header().Set("Retry-After", "1")
+}
