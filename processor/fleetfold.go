@@ -34,7 +34,7 @@ func openFleetFold(w *worker) (fold, error) {
 func (f *fleetFold) record(r *stream.Record) error {
 	err := f.totals.Read(f.policy, r, f.position.Clock)
 	if err != nil && !errors.Is(err, codec.ErrNewer) {
-		f.bury(r, err)
+		f.deadLetter(r, err)
 		return nil
 	}
 	return err

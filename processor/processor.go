@@ -60,15 +60,15 @@ func foldKinds(t stream.Topics) []*foldKind {
 
 // Processor is one member of the groups that share the two folds.
 type Processor struct {
-	config      Config
-	cluster     *stream.Cluster
-	log         hclog.Logger
-	admin       *admin.Log
-	lanes       *lanes
-	metrics     *metrics
-	known       map[string]int // each input's partition count at the start
-	owners      atomic.Pointer[[]*owner]
-	unreachable atomic.Bool
+	config       Config
+	cluster      *stream.Cluster
+	log          hclog.Logger
+	admin        *admin.Log
+	sharedCaches *sharedCaches
+	metrics      *metrics
+	known        map[string]int // each input's partition count at the start
+	owners       atomic.Pointer[[]*owner]
+	unreachable  atomic.Bool
 }
 
 // New creates and checks the topics, and records the policy.
@@ -77,7 +77,7 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 	if config.CacheBytes == 0 {
 		config.CacheBytes = DefaultCacheBytes
 	}
-	p := &Processor{config: config, cluster: c, log: config.Log, admin: admin.New(c, c.Topics, config.Log), metrics: newMetrics(config.Registry), known: map[string]int{}, lanes: newLanes()}
+	p := &Processor{config: config, cluster: c, log: config.Log, admin: admin.New(c, c.Topics, config.Log), metrics: newMetrics(config.Registry), known: map[string]int{}, sharedCaches: newSharedCaches()}
 	err := c.Ensure(ctx, config.Layout)
 	for _, kind := range foldKinds(c.Topics) {
 		if err == nil {
@@ -152,7 +152,7 @@ func (p *Processor) runOn(parent context.Context, store *state.Store) error {
 	return context.Cause(ctx)
 }
 
-// followAdmin finds the entries that no pointer leads to, so that the workers can write one.
+// followAdmin finds the entries that no marker leads to, so that the workers can write one.
 func (p *Processor) followAdmin(ctx context.Context, fail context.CancelCauseFunc) {
 	ticker := time.NewTicker(idleWait)
 	defer ticker.Stop()

@@ -62,7 +62,7 @@ func (w *worker) restore(ctx context.Context) error {
 		}
 		w.store.Reseed()
 	}
-	if w.store.Sweeping() {
+	if w.store.Rewriting() {
 		w.touch()
 	}
 	w.durable(w.position.next)
@@ -109,7 +109,7 @@ func (w *worker) verifyInput(ctx context.Context) error {
 }
 
 // survive returns loss, unless an operator has accepted it: an accept covers what a partition finds
-// before it reaches that entry's pointer. Earlier entries, whose pointers may be lost, apply at once.
+// before it reaches that entry's marker. Earlier entries, whose markers may be lost, apply at once.
 func (w *worker) survive(ctx context.Context, loss error) error {
 	if err := w.admin.Refresh(ctx); err != nil {
 		return err

@@ -26,8 +26,8 @@ type sessionFold struct {
 	*worker
 	router        intake.Router
 	folder        session.Folder
-	own, sessions *sessionCache // sessions is own, or a lane
-	laneUntil     time.Time
+	own, sessions *sessionCache // sessions is own, or a shared cache
+	turnUntil     time.Time
 	key           []byte
 	folded        map[events.Type]int
 
@@ -57,7 +57,7 @@ func (f *sessionFold) session(tenant, id string) (*session.State, error) {
 func (f *sessionFold) record(r *stream.Record) error {
 	route, err := f.router.Read(&f.position.Cursor, r)
 	if err != nil {
-		f.bury(r, err)
+		f.deadLetter(r, err)
 	} else if route == intake.Forward {
 		f.outbox.Add(f.kind.input, f.router.Home(), f.router.Forwarded(r))
 		f.metrics.forwarded.Inc()

@@ -74,7 +74,7 @@ func (w *world) fill(seed uint64) {
 			w.must(log.Submit(ctx, admin.Entry{Kind: admin.Resume, Sessions: s3, Amount: events.Dollar}))
 		}
 	}
-	// The author of this one died before writing its pointers.
+	// The author of this one died before writing its markers.
 	w.must(log.Submit(ctx, admin.Entry{Kind: admin.Stop, Sessions: []admin.Session{{Tenant: events.Default, ID: "late"}}}))
 	for _, l := range append(slices.Clone(w.logs[w.topics.Events]), w.logs[w.topics.Totals]...) {
 		l.Records = l.Records[:len(l.Records)-1]

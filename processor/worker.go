@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// idleWait is the longest fetch, and so how soon an idle worker sees a missing pointer.
+	// idleWait is the longest fetch, and so how soon an idle worker sees a missing marker.
 	idleWait = 5 * time.Second
 	// A checkpoint comes a second after a change. Under steady load it waits longer the more it
 	// has to write, since a session that changes again in that time is written only once.
@@ -26,8 +26,8 @@ const (
 	checkpointAtLatest  = 10 * time.Second
 	// saveEvery is how old the copy in Pebble may get while memory has room.
 	saveEvery = time.Minute
-	// pointerGrace is how long an entry's author has to write its pointers.
-	pointerGrace = 3 * time.Second
+	// markerGrace is how long an entry's author has to write its markers.
+	markerGrace = 3 * time.Second
 )
 
 // kafka is a cluster, or the simulation of one.
@@ -56,16 +56,16 @@ type fold interface {
 // A worker owns one partition: it fetches, folds, publishes and checkpoints, one after another.
 // So a checkpoint never gets ahead of the outputs of the input that it covers.
 type worker struct {
-	kind      *foldKind
-	partition int
-	kafka     kafka
-	admin     *admin.Log
-	store     *state.Partition
-	log       hclog.Logger
-	metrics   *metrics
-	now       func() time.Time
-	cacheSize func() int
-	lanes     *lanes
+	kind         *foldKind
+	partition    int
+	kafka        kafka
+	admin        *admin.Log
+	store        *state.Partition
+	log          hclog.Logger
+	metrics      *metrics
+	now          func() time.Time
+	cacheSize    func() int
+	sharedCaches *sharedCaches
 	// durable is told the input offset of every checkpoint that is written or restored.
 	durable func(next int64)
 
@@ -78,7 +78,7 @@ type worker struct {
 
 	flushAt                time.Time
 	changedAt, lastInputAt time.Time // zero changedAt: the latest checkpoint has it all
-	pointedAt, savedAt     time.Time
+	markedAt, savedAt      time.Time
 	// answered holds the append times of the events whose commands are in the outbox.
 	answered []int64
 }
@@ -108,7 +108,7 @@ func (w *worker) step(ctx, wake context.Context) error {
 		return err
 	}
 	w.metrics.lag(w).Set(float64(max(0, w.batch.End-w.position.next)))
-	w.repairPointer()
+	w.repairMarker()
 	if _, size := w.store.Size(); !w.changedAt.IsZero() && (size > w.cacheSize() || !w.now().Before(w.checkpointAt())) {
 		return w.checkpoint(ctx)
 	}
@@ -167,14 +167,14 @@ func (w *worker) foldBatch(ctx context.Context) error {
 }
 
 func (w *worker) foldRecord(ctx context.Context, r *stream.Record) error {
-	due, pointer, err := w.position.Advance(ctx, w.admin, r)
+	due, marker, err := w.position.Advance(ctx, w.admin, r)
 	switch {
-	case errors.Is(err, intake.ErrBadPointer):
-		w.bury(r, err)
+	case errors.Is(err, intake.ErrBadMarker):
+		w.deadLetter(r, err)
 		return nil
 	case err != nil:
 		return err
-	case pointer:
+	case marker:
 		return w.apply(due)
 	}
 	return w.fold.record(r)
@@ -190,8 +190,8 @@ func (w *worker) apply(entries []*admin.Entry) error {
 	return nil
 }
 
-// bury sends a record to the dead-letter topic.
-func (w *worker) bury(r *stream.Record, cause error) {
+// deadLetter sends a record to the dead-letter topic.
+func (w *worker) deadLetter(r *stream.Record, cause error) {
 	w.outbox.Add(w.outbox.Topics.Dead, 0, sinks.DeadLetter(w.kind.input, w.partition, r, cause))
 	w.metrics.deadLetters.Inc()
 	w.metrics.deadWarning.Do(func() {
@@ -199,16 +199,16 @@ func (w *worker) bury(r *stream.Record, cause error) {
 	})
 }
 
-// repairPointer writes the pointer that an operator's command did not live to write.
-func (w *worker) repairPointer() {
+// repairMarker writes the marker that an operator's command did not live to write.
+func (w *worker) repairMarker() {
 	entries, now := w.admin.Entries(), w.now()
 	if w.position.Applied >= len(entries) {
-		w.pointedAt = time.Time{}
-	} else if w.pointedAt.IsZero() {
-		w.pointedAt = now
-	} else if w.position.next >= w.batch.End && now.Sub(w.pointedAt) >= pointerGrace {
-		w.pointedAt = now
-		w.outbox.Add(w.kind.input, w.partition, entries[len(entries)-1].Pointer())
+		w.markedAt = time.Time{}
+	} else if w.markedAt.IsZero() {
+		w.markedAt = now
+	} else if w.position.next >= w.batch.End && now.Sub(w.markedAt) >= markerGrace {
+		w.markedAt = now
+		w.outbox.Add(w.kind.input, w.partition, entries[len(entries)-1].Marker())
 	}
 }
 
@@ -239,7 +239,7 @@ func (w *worker) checkpoint(ctx context.Context) error {
 	}
 	w.metrics.checkpoints.WithLabelValues(w.kind.name, "landed").Inc()
 	w.durable(w.position.next)
-	if w.changedAt = (time.Time{}); w.store.Sweeping() {
+	if w.changedAt = (time.Time{}); w.store.Rewriting() {
 		w.touch()
 	}
 	if err := w.store.Trim(ctx); err != nil && ctx.Err() == nil {

@@ -261,7 +261,7 @@ func (n *node) own(kind *foldKind, partition int) {
 		outbox: sinks.Outbox{Topics: n.topics},
 		now:    func() time.Time { return n.now }, cacheSize: func() int { return n.cacheBytes }, durable: func(int64) {},
 	}}
-	a.store.Limits = state.Limits{PartBytes: 400, SweepAbove: 600}
+	a.store.Limits = state.Limits{PartBytes: 400, RewriteAbove: 600}
 	n.must(a.admin.Refresh(n.t.Context()))
 	a.resume, a.kill = iter.Pull(func(yield func(struct{}) bool) {
 		defer a.store.Close()

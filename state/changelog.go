@@ -48,7 +48,7 @@ type summary struct {
 	// logBytes is the size of the log from the floor on, and liveBytes that of the state when the
 	// floor was set.
 	logBytes, liveBytes int64
-	sweptAt             int64 // the fold's clock when the floor was set
+	rewrittenAt         int64 // the fold's clock when the floor was set
 	position            []byte
 }
 
@@ -64,7 +64,7 @@ func (p *part) walk(c *codec.Codec) *codec.Codec {
 }
 
 func (s *summary) walk(c *codec.Codec) {
-	c.Ints(&s.floor, &s.logBytes, &s.liveBytes, &s.sweptAt)
+	c.Ints(&s.floor, &s.logBytes, &s.liveBytes, &s.rewrittenAt)
 	codec.Copy(c, &s.position)
 }
 

@@ -16,8 +16,8 @@ var ErrSuperseded = errors.New("another owner has written to the changelog")
 type Limits struct {
 	// PartBytes is the size at which a record is cut. One more value must fit in a batch after it.
 	PartBytes int
-	// SweepAbove is the size under which a log is not worth rewriting.
-	SweepAbove int64
+	// RewriteAbove is the size under which a log is not worth rewriting.
+	RewriteAbove int64
 }
 
 // Checkpoint writes the changes and the fold's position to the changelog. Every output of the input
@@ -26,27 +26,27 @@ type Limits struct {
 func (p *Partition) Checkpoint(ctx context.Context, position []byte, clock int64, expired func(key, value []byte) bool) error {
 	defer p.Close() // or an idle partition's reader would keep old files alive
 	h := &p.held
-	if h.position = position; h.sweptAt == 0 {
-		h.sweptAt = clock
+	if h.position = position; h.rewrittenAt == 0 {
+		h.rewrittenAt = clock
 	}
-	if p.sweep == nil && p.sweepDue(clock) {
-		p.beginSweep()
+	if p.rewrite == nil && p.rewriteDue(clock) {
+		p.beginRewrite()
 	}
 	w := writer{Partition: p, ctx: ctx, part: part{first: true}, buffers: p.store.buffers.Get().(*buffers)}
 	defer p.store.buffers.Put(w.buffers)
 	w.changes = w.changes[:0]
 	w.putChanged()
-	if p.sweep != nil {
-		if err := w.advanceSweep(expired); err != nil {
+	if p.rewrite != nil {
+		if err := w.advanceRewrite(expired); err != nil {
 			return err
 		}
 		w.putChanged()
-		p.sweep.logBytes += w.bytes
+		p.rewrite.logBytes += w.bytes
 	}
 	h.logBytes += w.bytes + int64(len(position))
-	if s := p.sweep; s != nil && s.done {
-		h.floor, h.logBytes, h.liveBytes, h.sweptAt = s.floor, s.logBytes, s.liveBytes+int64(p.table.bytes), clock
-		h.from, p.sweep = min(h.from, h.floor), nil
+	if s := p.rewrite; s != nil && s.done {
+		h.floor, h.logBytes, h.liveBytes, h.rewrittenAt = s.floor, s.logBytes, s.liveBytes+int64(p.table.bytes), clock
+		h.from, p.rewrite = min(h.from, h.floor), nil
 	}
 	w.part.summary = &h.summary
 	w.send()
@@ -74,7 +74,7 @@ func (w *writer) putChanged() {
 }
 
 func (w *writer) putRow(r *row) {
-	r.changed, r.sweep = false, w.sweeps
+	r.changed, r.rewrite = false, w.rewrites
 	w.put(r.key(), r.value())
 }
 

@@ -36,11 +36,11 @@ type Partition struct {
 	reader *pebble.Iterator // for Get, until the next write
 	saved  bool             // Pebble may have keys of this partition
 
-	held    held
-	next    int64 // where the next part must land
-	sweep   *sweep
-	sweeps  uint32
-	trimmed int64
+	held     held
+	next     int64 // where the next part must land
+	rewrite  *rewrite
+	rewrites uint32
+	trimmed  int64
 }
 
 // held says how much of the changelog has been applied.
@@ -60,7 +60,7 @@ func (h *held) walk(c *codec.Codec) *codec.Codec {
 // Partition returns the share of a fold, which is named by a letter.
 func (s *Store) Partition(fold byte, changelog Changelog) *Partition {
 	prefix := binary.BigEndian.AppendUint32([]byte{fold}, uint32(changelog.Partition))
-	return &Partition{Changelog: changelog, Limits: Limits{PartBytes: 256 << 10, SweepAbove: 4 << 20}, store: s, prefix: prefix, table: newTable()}
+	return &Partition{Changelog: changelog, Limits: Limits{PartBytes: 256 << 10, RewriteAbove: 4 << 20}, store: s, prefix: prefix, table: newTable()}
 }
 
 // Get returns a key's value, which is empty if it has none. It is valid until the next call.
@@ -169,8 +169,8 @@ func (p *Partition) Save(limit int) error {
 	}
 	_ = batch.Set(p.bound(heldTag), p.held.walk(codec.Writer(nil)).Written(), nil)
 	if p.table.size() > limit {
-		if p.table = newTable(); p.sweep != nil {
-			p.sweep.row = 0
+		if p.table = newTable(); p.rewrite != nil {
+			p.rewrite.row = 0
 		}
 	}
 	return p.store.explain(batch.Commit(pebble.NoSync))

@@ -23,7 +23,7 @@ type Restored struct {
 // It saves whenever memory holds more than limit bytes.
 func (p *Partition) Restore(ctx context.Context, limit int) (Restored, error) {
 	p.Close()
-	p.table, p.changed, p.sweep = newTable(), nil, nil
+	p.table, p.changed, p.rewrite = newTable(), nil, nil
 	start, end, err := p.Log.Bounds(ctx, p.Topic, p.Partition)
 	if err == nil {
 		err = p.loadHeld()

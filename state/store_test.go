@@ -72,7 +72,7 @@ func TestUnusableStoresAreSetAsideAndNewerOnesRefused(t *testing.T) {
 	}
 }
 
-// A partition behaves as a map does, through checkpoints, saves, sweeps and restores, and its log
+// A partition behaves as a map does, through checkpoints, saves, rewrites and restores, and its log
 // stays in proportion to its state.
 func TestPartitionIsAMap(t *testing.T) {
 	broker, err := embedded.Start(embedded.Config{})
@@ -91,7 +91,7 @@ func TestPartitionIsAMap(t *testing.T) {
 		disk += byte(rapid.IntRange(0, 1).Draw(t, "new disk"))
 		p := store.Partition(max(disk, 1), changelog)
 		defer p.Close()
-		p.Limits = Limits{PartBytes: 60, SweepAbove: 100}
+		p.Limits = Limits{PartBytes: 60, RewriteAbove: 100}
 		limit := rapid.SampledFrom([]int{0, 500, 1 << 20})
 		_, err := p.Restore(ctx, limit.Draw(t, "limit"))
 		must(t, err)

@@ -28,7 +28,7 @@ type row struct {
 	keyLen  uint16
 	changed bool   // since the last checkpoint
 	unsaved bool   // in Pebble
-	sweep   uint32 // the one during which it was last written to the changelog
+	rewrite uint32 // the one during which it was last written to the changelog
 }
 
 func (r *row) key() []byte   { return r.data[:r.keyLen] }

@@ -65,8 +65,8 @@ func (g *Gateway) sessionOf(key sessionKey) *session {
 	return s
 }
 
-// force leaves out key and tenant stops: the ledger refuses those requests itself.
-func (x *exchange) force() view.Force {
+// inForce leaves out key and tenant stops: the ledger refuses those requests itself.
+func (x *exchange) inForce() view.InForce {
 	f := x.g.view.InForce(view.Subject{Tenant: x.key.Tenant, KeyID: x.key.KeyID, SessionID: x.sessionID}, time.Now())
 	f.Stops = slices.DeleteFunc(f.Stops, func(e *view.Entry) bool { return e.Scope == events.ScopeKey || e.Scope == events.ScopeTenant })
 	return f
@@ -81,11 +81,11 @@ func (x *exchange) enforce(ctx context.Context) *refusal {
 	x.reportHistory()
 	x.await(ctx)
 
-	force := x.force()
+	inForce := x.inForce()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	notes := map[int]string{}
-	for _, block := range force.Blocks {
+	for _, block := range inForce.Blocks {
 		// Some providers number their calls afresh in every reply.
 		if reused := block.Step != s.step && slices.Contains(s.issued, xxhash.Sum64String(block.CallID)); reused {
 			continue
@@ -97,7 +97,7 @@ func (x *exchange) enforce(ctx context.Context) *refusal {
 			}
 		}
 	}
-	switch stop := force.Stop(); {
+	switch stop := inForce.Stop(); {
 	case stop == nil:
 		s.hadFinal, s.refused = false, false
 	case s.hadFinal || !stop.FinalResponse():
@@ -164,7 +164,7 @@ func (x *exchange) reportHistory() {
 		_, _ = digest.Write(m.Raw)
 	}
 	tail, inToolStep := messages[start:], start > 0 && messages[start-1].HasCalls
-	isStopped := x.force().Stop() != nil
+	isStopped := x.inForce().Stop() != nil
 
 	s := x.session
 	s.mu.Lock()
@@ -219,7 +219,7 @@ func (x *exchange) reportStep(used *events.Event) {
 		x.g.ledger.Settle(x.charge, used)
 		return
 	}
-	observe := x.force().Observe
+	observe := x.inForce().Observe
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.steps, s.cost = s.steps+1, events.Sum(s.cost, x.settings.Charge(used).Cost)

@@ -191,21 +191,21 @@ func (s *Session) Stopped() *StoppedError {
 func (s *Session) Observed() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.force().Observe != nil
+	return s.inForce().Observe != nil
 }
 
-// force needs the lock, like asking and emit.
-func (s *Session) force() view.Force {
-	force := s.client.view.InForce(view.Subject{
+// inForce needs the lock, like asking and emit.
+func (s *Session) inForce() view.InForce {
+	inForce := s.client.view.InForce(view.Subject{
 		Tenant: s.client.config.Tenant, KeyID: s.keyID, SessionID: s.id, AgentID: s.agentID, TurnID: s.turnID,
 	}, time.Now())
-	force.Stops = slices.DeleteFunc(force.Stops, func(e *view.Entry) bool { return e.ID == s.lapsed })
-	return force
+	inForce.Stops = slices.DeleteFunc(inForce.Stops, func(e *view.Entry) bool { return e.ID == s.lapsed })
+	return inForce
 }
 
 func (s *Session) asking() bool {
-	force := s.force()
-	return force.Stop() == nil && (s.client.config.AlwaysAwait || force.Observe != nil)
+	inForce := s.inForce()
+	return inForce.Stop() == nil && (s.client.config.AlwaysAwait || inForce.Observe != nil)
 }
 
 // emit leaves e.Await set only if an answer can be expected.
@@ -257,7 +257,7 @@ func (s *Session) await(ctx context.Context, eventID string) *view.Entry {
 func (s *Session) stop(ctx context.Context) *view.Entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stop := s.force().Stop()
+	stop := s.inForce().Stop()
 	if stop == nil || stop.SessionID != s.id || s.working || stop.ID == s.confirmed ||
 		stop.Scope == events.ScopeKey || stop.Scope == events.ScopeTenant || s.turnID != "" && stop.TurnID == s.turnID {
 		return stop
@@ -273,5 +273,5 @@ func (s *Session) stop(ctx context.Context) *view.Entry {
 			s.lapsed = stop.ID
 		}
 	}
-	return s.force().Stop()
+	return s.inForce().Stop()
 }

@@ -120,7 +120,7 @@ func (c *policyShowCmd) print(env *environment, entries []*admin.Entry) error {
 		if c.json() {
 			shown := struct {
 				admin.Entry
-				Token  struct{}  `json:"token,omitzero"` // it is what makes a pointer count
+				Token  struct{}  `json:"token,omitzero"` // it is what makes a marker count
 				Digest string    `json:"digest"`
 				Time   time.Time `json:"time"`
 			}{Entry: *e, Digest: e.Policy.Digest, Time: e.Time}

@@ -50,7 +50,7 @@ type Emitter struct {
 	group  sync.WaitGroup
 
 	mu       sync.Mutex
-	lanes    []*lane // one lane with no sender until the partition count is known
+	queues   []*queue // one queue with no sender until the partition count is known
 	bytes    int
 	serial   int64
 	stats    Stats
@@ -58,9 +58,9 @@ type Emitter struct {
 	progress chan struct{} // closed and replaced after every attempt
 }
 
-// A lane is one partition's queue. An entry leaves it only after its callback has run.
-type lane struct {
-	queue   []entry
+// A queue holds what waits for one partition. An entry leaves it only after its callback has run.
+type queue struct {
+	entries []entry
 	failure error
 	wake    chan struct{}
 }
@@ -77,7 +77,7 @@ func New(to Destination, config Config) *Emitter {
 	config.MaxBytes = cmp.Or(config.MaxBytes, 32<<20)
 	config.Log = cmp.Or(config.Log, hclog.NewNullLogger())
 	ctx, cancel := context.WithCancel(context.Background())
-	e := &Emitter{to: to, config: config, cancel: cancel, lanes: []*lane{{}}, progress: make(chan struct{})}
+	e := &Emitter{to: to, config: config, cancel: cancel, queues: []*queue{{}}, progress: make(chan struct{})}
 	e.group.Go(func() { e.open(ctx) })
 	return e
 }
@@ -107,17 +107,17 @@ func (e *Emitter) Emit(event *events.Event, done func(Position, error)) error {
 }
 
 func (e *Emitter) enqueue(item entry) {
-	l := e.lanes[stream.Home(string(item.record.Key), len(e.lanes))]
-	l.queue = append(l.queue, item)
+	q := e.queues[stream.Home(string(item.record.Key), len(e.queues))]
+	q.entries = append(q.entries, item)
 	select {
-	case l.wake <- struct{}{}:
+	case q.wake <- struct{}{}:
 	default:
 	}
 }
 
 // open learns the partition count, and deals out what was queued meanwhile.
 func (e *Emitter) open(ctx context.Context) {
-	early, count := e.lanes[0], 0
+	early, count := e.queues[0], 0
 	// Nothing can be sent without the count, so even a refusal is tried again.
 	err := stream.Retry(ctx, e.config.Log, "find the partitions of the events topic", func() (err error) {
 		count, err = e.to.Partitions(ctx)
@@ -131,31 +131,31 @@ func (e *Emitter) open(ctx context.Context) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.lanes = make([]*lane, count)
-	for partition := range e.lanes {
-		l := &lane{wake: make(chan struct{}, 1)}
-		e.lanes[partition] = l
-		e.group.Go(func() { e.send(ctx, partition, l) })
+	e.queues = make([]*queue, count)
+	for partition := range e.queues {
+		q := &queue{wake: make(chan struct{}, 1)}
+		e.queues[partition] = q
+		e.group.Go(func() { e.send(ctx, partition, q) })
 	}
-	for _, item := range early.queue {
+	for _, item := range early.entries {
 		e.enqueue(item)
 	}
 }
 
-func (e *Emitter) send(ctx context.Context, partition int, l *lane) {
+func (e *Emitter) send(ctx context.Context, partition int, q *queue) {
 	for ctx.Err() == nil {
 		var batch batch
 		e.mu.Lock()
-		for _, item := range l.queue {
+		for _, item := range q.entries {
 			if !batch.add(item.record) {
 				break
 			}
 		}
-		sent := l.queue[:len(batch.records)]
+		sent := q.entries[:len(batch.records)]
 		e.mu.Unlock()
 		if len(sent) == 0 {
 			select {
-			case <-l.wake:
+			case <-q.wake:
 			case <-ctx.Done():
 			}
 			continue
@@ -163,7 +163,7 @@ func (e *Emitter) send(ctx context.Context, partition int, l *lane) {
 		var first int64
 		err := stream.Retry(ctx, e.config.Log, "send events", func() (err error) {
 			first, err = e.to.Append(ctx, partition, batch.records)
-			e.attempted(l, err)
+			e.attempted(q, err)
 			return err
 		})
 		if err != nil && ctx.Err() != nil {
@@ -171,14 +171,14 @@ func (e *Emitter) send(ctx context.Context, partition int, l *lane) {
 		} else if err != nil {
 			e.config.Log.Error("events were refused and are dropped", "events", len(sent), "error", err)
 		}
-		e.finish(l, sent, Position{partition, first}, err)
+		e.finish(q, sent, Position{partition, first}, err)
 	}
 }
 
-func (e *Emitter) attempted(l *lane, err error) {
+func (e *Emitter) attempted(q *queue, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	l.failure = err
+	q.failure = err
 	e.announce()
 }
 
@@ -187,8 +187,8 @@ func (e *Emitter) announce() {
 	e.progress = make(chan struct{})
 }
 
-// finish reports on the head of a lane and removes it.
-func (e *Emitter) finish(l *lane, head []entry, at Position, err error) {
+// finish reports on the head of a queue and removes it.
+func (e *Emitter) finish(q *queue, head []entry, at Position, err error) {
 	size := 0
 	for _, item := range head {
 		if item.done != nil {
@@ -199,8 +199,8 @@ func (e *Emitter) finish(l *lane, head []entry, at Position, err error) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	clear(l.queue[:len(head)])
-	l.queue, l.failure = l.queue[len(head):], nil
+	clear(q.entries[:len(head)])
+	q.entries, q.failure = q.entries[len(head):], nil
 	e.bytes -= size
 	e.stats.Pending -= len(head)
 	if err == nil {
@@ -216,8 +216,8 @@ func (e *Emitter) Stats() Stats {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	stats := e.stats
-	for _, l := range e.lanes {
-		stats.Failure = cmp.Or(stats.Failure, l.failure)
+	for _, q := range e.queues {
+		stats.Failure = cmp.Or(stats.Failure, q.failure)
 	}
 	return stats
 }
@@ -226,14 +226,14 @@ func (e *Emitter) Stats() Stats {
 func (e *Emitter) Failure(sessionID string) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.lanes[stream.Home(sessionID, len(e.lanes))].failure
+	return e.queues[stream.Home(sessionID, len(e.queues))].failure
 }
 
 // Flush waits until every event emitted before the call is delivered or dropped.
 func (e *Emitter) Flush(ctx context.Context) error {
 	e.mu.Lock()
 	last := e.serial
-	for slices.ContainsFunc(e.lanes, func(l *lane) bool { return len(l.queue) > 0 && l.queue[0].serial <= last }) {
+	for slices.ContainsFunc(e.queues, func(q *queue) bool { return len(q.entries) > 0 && q.entries[0].serial <= last }) {
 		progress := e.progress
 		e.mu.Unlock()
 		select {
@@ -260,8 +260,8 @@ func (e *Emitter) Close(ctx context.Context) error {
 	err := e.Flush(ctx)
 	e.cancel()
 	e.group.Wait()
-	for partition, l := range e.lanes {
-		e.finish(l, l.queue, Position{Partition: partition}, ErrClosed)
+	for partition, q := range e.queues {
+		e.finish(q, q.entries, Position{Partition: partition}, ErrClosed)
 	}
 	return err
 }

@@ -102,8 +102,8 @@ func TestMemoryIsBoundedAndAStopOutlastsItsSessionsBlocks(t *testing.T) {
 	if v.held > 100 || v.answers.Len() > 100 || v.seen.Len() > 400 || len(v.recent) > 100 {
 		t.Errorf("%d held, %d answers, %d ids, %d recent", v.held, v.answers.Len(), v.seen.Len(), len(v.recent))
 	}
-	if force := v.InForce(Subject{Tenant: "acme", SessionID: "s"}, time.Time{}); force.Stop() == nil || force.Block("c4999") == nil {
-		t.Errorf("forgot too much: %+v", force)
+	if inForce := v.InForce(Subject{Tenant: "acme", SessionID: "s"}, time.Time{}); inForce.Stop() == nil || inForce.Block("c4999") == nil {
+		t.Errorf("forgot too much: %+v", inForce)
 	}
 	if kept, from, next := v.Since(0); from != kept[0].Offset || next != 5001 || int64(len(kept)) != next-from {
 		t.Errorf("%d commands cover [%d, %d)", len(kept), from, next)

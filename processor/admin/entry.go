@@ -1,5 +1,5 @@
 // Package admin owns the log of policies and operator actions. An entry takes effect where a
-// pointer to it appears in an input partition, so that every refold and every replay applies
+// marker to it appears in an input partition, so that every refold and every replay applies
 // it between the same two events.
 package admin
 
@@ -19,7 +19,7 @@ import (
 	"github.com/doomstop/doomstop/state/codec"
 )
 
-// version covers entries and pointers.
+// version covers entries and markers.
 const version = 1
 
 // Limits on an entry.
@@ -115,20 +115,20 @@ func decodeEntry(record *stream.Record) (*Entry, error) {
 	return e, e.check()
 }
 
-// pointerHeader marks a record of an input topic as a pointer.
-const pointerHeader = "doomstop-admin"
+// markerHeader marks a record of an input topic as a marker.
+const markerHeader = "doomstop-admin"
 
-// Pointer returns the record that puts this entry, and all before it, into effect. Only readers
+// Marker returns the record that puts this entry, and all before it, into effect. Only readers
 // of the admin topic know the token, so a runtime cannot write one ahead of the operator.
-func (e *Entry) Pointer() stream.Record {
-	return stream.Record{Headers: []stream.Header{{Key: pointerHeader, Value: fmt.Appendf(nil, "%d:%d:%s", version, e.Offset, e.Token)}}}
+func (e *Entry) Marker() stream.Record {
+	return stream.Record{Headers: []stream.Header{{Key: markerHeader, Value: fmt.Appendf(nil, "%d:%d:%s", version, e.Offset, e.Token)}}}
 }
 
-// IsPointer reports whether a record of an input topic is meant as a pointer.
-func IsPointer(record *stream.Record) bool { return record.Header(pointerHeader) != nil }
+// IsMarker reports whether a record of an input topic is meant as a marker.
+func IsMarker(record *stream.Record) bool { return record.Header(markerHeader) != nil }
 
-func parsePointer(record *stream.Record) (offset int64, token string, ok bool) {
-	fields := strings.SplitN(string(record.Header(pointerHeader)), ":", 3)
+func parseMarker(record *stream.Record) (offset int64, token string, ok bool) {
+	fields := strings.SplitN(string(record.Header(markerHeader)), ":", 3)
 	if len(fields) != 3 {
 		return 0, "", false
 	}

@@ -128,14 +128,14 @@ func (l *Log) add(record *stream.Record) error {
 	return nil
 }
 
-// Resolve returns how many entries a pointer puts into effect, or 0 if it points at none.
-func (l *Log) Resolve(ctx context.Context, pointer *stream.Record) (int, error) {
-	offset, token, ok := parsePointer(pointer)
+// Resolve returns how many entries a marker puts into effect, or 0 if it names none.
+func (l *Log) Resolve(ctx context.Context, marker *stream.Record) (int, error) {
+	offset, token, ok := parseMarker(marker)
 	if !ok {
 		return 0, nil
 	}
 	if latest := l.Latest(); latest == nil || latest.Offset < offset {
-		// A pointer is written only after its entry, so whether this finds it does not depend on when.
+		// A marker is written only after its entry, so whether this finds it does not depend on when.
 		if err := l.Refresh(ctx); err != nil {
 			return 0, err
 		}
@@ -187,8 +187,8 @@ func (l *Log) Apply(ctx context.Context, p *policy.Policy, by, why string) (chan
 	return true, l.Submit(ctx, Entry{Kind: Apply, Text: p.Text, By: by, Why: why})
 }
 
-// Submit records an entry and points every input partition at it, so that it applies to all that
-// is published afterwards. If it is cut short, the processors write the missing pointers.
+// Submit records an entry and writes its marker to every input partition, so that it applies to all that
+// is published afterwards. If it is cut short, the processors write the missing markers.
 func (l *Log) Submit(ctx context.Context, e Entry) error {
 	recorded, err := l.append(ctx, e)
 	if err != nil {
@@ -197,7 +197,7 @@ func (l *Log) Submit(ctx context.Context, e Entry) error {
 	for _, topic := range []string{l.topics.Events, l.topics.Totals} {
 		n, err := l.kafka.Partitions(ctx, topic)
 		for p := 0; p < n && err == nil; p++ {
-			err = l.kafka.Publish(ctx, topic, p, []stream.Record{recorded.Pointer()})
+			err = l.kafka.Publish(ctx, topic, p, []stream.Record{recorded.Marker()})
 		}
 		if err != nil {
 			return fmt.Errorf("it is recorded, and takes effect when a processor finds it; do not repeat it: %w", err)

@@ -14,14 +14,14 @@ import (
 	"github.com/doomstop/doomstop/state/codec"
 )
 
-// ErrBadPointer is the cause of a dead letter.
-var ErrBadPointer = errors.New("the record is marked as a pointer to the admin topic, which has no such entry")
+// ErrBadMarker is the cause of a dead letter.
+var ErrBadMarker = errors.New("the record is an admin marker, and the admin topic has no such entry")
 
 // Cursor is all that reading a partition carries from one record to the next.
 type Cursor struct {
 	// Clock is the greatest append time so far, in Unix milliseconds.
 	Clock int64
-	// Applied counts the admin entries in effect. It starts at 1: the install needs no pointer.
+	// Applied counts the admin entries in effect. It starts at 1: the install needs no marker.
 	Applied int
 	// Forwarded holds, for each source partition, the offset after the last record taken from it.
 	Forwarded []int64
@@ -39,18 +39,18 @@ func (k *Cursor) Walk(c *codec.Codec) {
 // Policy returns the policy in force.
 func (k *Cursor) Policy(log *admin.Log) *policy.Policy { return log.Entries()[k.Applied-1].Policy }
 
-// Advance moves the clock to a record. If that is a pointer, it returns the entries that take
+// Advance moves the clock to a record. If that is a marker, it returns the entries that take
 // effect there: none if they already have.
-func (k *Cursor) Advance(ctx context.Context, log *admin.Log, record *stream.Record) (due []*admin.Entry, pointer bool, err error) {
+func (k *Cursor) Advance(ctx context.Context, log *admin.Log, record *stream.Record) (due []*admin.Entry, marker bool, err error) {
 	k.Clock = max(k.Clock, record.Time)
-	if len(record.Headers) == 0 || !admin.IsPointer(record) {
+	if len(record.Headers) == 0 || !admin.IsMarker(record) {
 		return nil, false, nil
 	}
 	n, err := log.Resolve(ctx, record)
 	if err != nil {
 		return nil, true, err
 	} else if n == 0 {
-		return nil, true, ErrBadPointer
+		return nil, true, ErrBadMarker
 	}
 	return k.Reach(log, n), true, nil
 }
@@ -62,7 +62,7 @@ func (k *Cursor) Reach(log *admin.Log, n int) []*admin.Entry {
 	return due
 }
 
-// Skip passes over the entries made before a time, for a reader whose log has lost their pointers.
+// Skip passes over the entries made before a time, for a reader whose log has lost their markers.
 func (k *Cursor) Skip(log *admin.Log, before time.Time) {
 	for entries := log.Entries(); k.Applied < len(entries) && entries[k.Applied].Time.Before(before); {
 		k.Applied++

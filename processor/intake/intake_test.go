@@ -48,7 +48,7 @@ func TestForwardedRecordsAreFoldedOnceWithTheirOwnTime(t *testing.T) {
 	})
 }
 
-func TestPointersApplyEachEntryOnceAndInOrder(t *testing.T) {
+func TestMarkersApplyEachEntryOnceAndInOrder(t *testing.T) {
 	r, ctx := rig.New(t), t.Context()
 	log := admin.New(r.Cluster, r.Topics, hclog.NewNullLogger())
 	rig.Must(t, log.Install(ctx, policy.Default(), "", ""))
@@ -66,16 +66,16 @@ func TestPointersApplyEachEntryOnceAndInOrder(t *testing.T) {
 	}
 	seeded.Check(t, func(t *rapid.T) {
 		cursor, applied, furthest := Cursor{Applied: 1}, entries[:1:1], 0
-		for _, i := range rapid.SliceOfN(rapid.IntRange(0, 5), 0, 8).Draw(t, "pointers") {
-			pointer := entries[i].Pointer()
-			forged := stream.Record{Headers: slices.Clone(pointer.Headers)}
-			forged.Headers[0].Value = pointer.Headers[0].Value[:rapid.IntRange(1, len(pointer.Headers[0].Value)-1).Draw(t, "cut")]
-			if _, _, err := cursor.Advance(ctx, log, &forged); !errors.Is(err, ErrBadPointer) {
+		for _, i := range rapid.SliceOfN(rapid.IntRange(0, 5), 0, 8).Draw(t, "markers") {
+			marker := entries[i].Marker()
+			forged := stream.Record{Headers: slices.Clone(marker.Headers)}
+			forged.Headers[0].Value = marker.Headers[0].Value[:rapid.IntRange(1, len(marker.Headers[0].Value)-1).Draw(t, "cut")]
+			if _, _, err := cursor.Advance(ctx, log, &forged); !errors.Is(err, ErrBadMarker) {
 				t.Fatalf("%s: %v", forged.Headers[0].Value, err)
 			}
-			due, _, err := cursor.Advance(ctx, log, &pointer)
+			due, _, err := cursor.Advance(ctx, log, &marker)
 			if applied, furthest = append(applied, due...), max(furthest, i); err != nil || !slices.Equal(applied, entries[:furthest+1]) {
-				t.Fatalf("%d applied after a pointer to %d (%v)", len(applied), furthest, err)
+				t.Fatalf("%d applied after a marker to %d (%v)", len(applied), furthest, err)
 			}
 		}
 	})

@@ -61,20 +61,20 @@ func openSpan(ctx context.Context, cluster *stream.Cluster, topic string, partit
 
 var errEnough = errors.New("the rest is past the range")
 
-// read passes on the records of a span that are not pointers, and the entries that pointers apply.
+// read passes on the records of a span that are not markers, and the entries that markers apply.
 func (t *Topic) read(ctx context.Context, topic string, s span, cursor *intake.Cursor, entry func(*admin.Entry, *stream.Record) error, record func(*stream.Record) error) error {
 	*cursor = intake.Cursor{Applied: 1}
 	err := t.cluster.Read(ctx, topic, s.partition, s.from, s.to, func(r *stream.Record) error {
 		if cursor.Clock == 0 && s.skips {
 			cursor.Skip(t.admin, time.UnixMilli(r.Time))
 		}
-		due, pointer, err := cursor.Advance(ctx, t.admin, r)
+		due, marker, err := cursor.Advance(ctx, t.admin, r)
 		switch {
 		case t.filter.after(cursor.Clock):
 			return errEnough
-		case errors.Is(err, intake.ErrBadPointer):
+		case errors.Is(err, intake.ErrBadMarker):
 			return nil
-		case !pointer:
+		case !marker:
 			return record(r)
 		}
 		for i := 0; i < len(due) && err == nil; i++ {

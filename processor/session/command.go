@@ -24,13 +24,13 @@ func (a action) wire() events.Action {
 	return [...]events.Action{"", events.Allow, events.Observe, events.Block, events.Stop, events.Resume}[a]
 }
 
-// Enforced and shadow rules run in separate lanes, so that a rule on trial never hides a real one.
-type lane uint8
+// Enforced and shadow rules are judged apart, so that a rule on trial never hides a real one.
+type enforcement uint8
 
 const (
-	enforced lane = iota
+	enforced enforcement = iota
 	shadow
-	lanes
+	enforcements
 )
 
 // verdict is a command without what its event supplies.
@@ -47,18 +47,18 @@ type verdict struct {
 	by, why      string
 }
 
-func (v *verdict) lane() lane {
+func (v *verdict) enforcement() enforcement {
 	if v.shadow {
 		return shadow
 	}
 	return enforced
 }
 
-// propose keeps the strongest verdict in each lane, and the first among equals.
+// propose keeps the strongest verdict for each enforcement, and the first among equals.
 func (f *Folder) propose(v verdict) bool {
-	stronger := v.action > f.verdicts[v.lane()].action
+	stronger := v.action > f.verdicts[v.enforcement()].action
 	if stronger {
-		f.verdicts[v.lane()] = v
+		f.verdicts[v.enforcement()] = v
 	}
 	return stronger
 }
@@ -66,7 +66,7 @@ func (f *Folder) propose(v verdict) bool {
 // publish turns the verdicts on the event into commands.
 func (f *Folder) publish(a *agent, current *step) {
 	said := false
-	for _, l := range [...]lane{shadow, enforced} { // a client takes the last command for its answer
+	for _, l := range [...]enforcement{shadow, enforced} { // a client takes the last command for its answer
 		v := &f.verdicts[l]
 		if v.action == none {
 			continue

@@ -46,7 +46,7 @@ type Folder struct {
 	clock    int64
 	at       int64          // the event's time
 	identity jsontext.Value // of its call, if known
-	verdicts [lanes]verdict
+	verdicts [enforcements]verdict
 }
 
 // Fold applies one decoded event to its session. The clock, in Unix milliseconds, drives
@@ -73,7 +73,7 @@ func (f *Folder) Fold(p *policy.Policy, s *State, e *events.Event, clock int64) 
 
 func (f *Folder) begin(p *policy.Policy, s *State, e *events.Event, clock int64) {
 	f.policy, f.settings, f.s, f.e, f.clock, f.at = p, p.For(e.Tenant), s, e, clock, clock
-	f.out, f.identity, f.verdicts = Output{Commands: f.out.Commands[:0]}, nil, [lanes]verdict{}
+	f.out, f.identity, f.verdicts = Output{Commands: f.out.Commands[:0]}, nil, [enforcements]verdict{}
 	if !e.Time.IsZero() {
 		f.at = e.Time.UnixMilli()
 	}
@@ -115,7 +115,7 @@ func (f *Folder) fold() {
 	}
 	if f.verdicts[enforced].action != stop {
 		if l := s.stopOn(a); l != nil {
-			f.verdicts = [lanes]verdict{}
+			f.verdicts = [enforcements]verdict{}
 			f.stopAgain(l, a, current)
 		} else if e.Type == events.ToolCall {
 			f.call(a, current, ordinal)

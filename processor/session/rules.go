@@ -13,13 +13,13 @@ func (f *Folder) judge(is issue, rule policy.Rule, count int64, blocked *marks) 
 	reached := func(rung int64) bool { return rung > 0 && count >= rung }
 	v := verdict{scope: events.ScopeCall, reason: events.DoomLoop, total: count, shadow: !ladder.Enforce}
 	free := f.settings.Strict // its streaks outlive the turn that was warned
-	told := free || ladder.Observe == 0 || is.agent.observed.before(v.lane(), is.ordinal)
+	told := free || ladder.Observe == 0 || is.agent.observed.before(v.enforcement(), is.ordinal)
 	switch {
-	case told && reached(ladder.Stop) && (free || ladder.Block == 0 || blocked.before(v.lane(), is.ordinal)):
+	case told && reached(ladder.Stop) && (free || ladder.Block == 0 || blocked.before(v.enforcement(), is.ordinal)):
 		v.action, v.limit, v.scope = stop, ladder.Stop, f.agentScope()
 	case told && reached(ladder.Block):
 		v.action, v.limit = block, ladder.Block
-		blocked.set(v.lane(), is.ordinal)
+		blocked.set(v.enforcement(), is.ordinal)
 	case reached(ladder.Observe):
 		v.action, v.limit = observe, ladder.Observe
 	default:
@@ -91,7 +91,7 @@ func (f *Folder) refuse(is issue, c *call, worst *toolError) bool {
 			c.errors, c.errorStep = counting(c.errors, c.errorStep, is.ordinal), is.ordinal
 		}
 	}
-	if worst != nil && worst.blocked[v.lane()] != 0 {
+	if worst != nil && worst.blocked[v.enforcement()] != 0 {
 		worst.steps, worst.step, worst.blockedAt = counting(worst.steps, worst.step, is.ordinal), is.ordinal, f.at
 	}
 	return true

@@ -98,7 +98,7 @@ const (
 	stalling
 	finalStep
 	toldToStop
-	warned // shifted by the lane
+	warned // shifted by the enforcement
 )
 
 func (f step) is(flag step) bool { return f&flag != 0 }
@@ -110,16 +110,16 @@ func (f *step) mark(flag step) bool {
 	return was != *f
 }
 
-// marks holds the step at which a rung was first reached, or 0, in each lane.
-type marks [lanes]int64
+// marks holds the step at which a rung was first reached, or 0, for each enforcement.
+type marks [enforcements]int64
 
-func (m *marks) set(l lane, step int64) {
+func (m *marks) set(l enforcement, step int64) {
 	if m[l] == 0 {
 		m[l] = step
 	}
 }
 
-func (m *marks) before(l lane, step int64) bool { return m[l] != 0 && m[l] < step }
+func (m *marks) before(l enforcement, step int64) bool { return m[l] != 0 && m[l] < step }
 
 // push adds to a table of at most limit entries.
 func push[T any](table []T, entry T, limit int) []T {

@@ -14,7 +14,7 @@ import (
 )
 
 // deliver returns nil once the alert at offset has been accepted, or is in the dead-letter topic.
-func (c *courier) deliver(ctx context.Context, offset int64) error {
+func (c *sender) deliver(ctx context.Context, offset int64) error {
 	return c.cluster.Read(ctx, c.cluster.Topics.Control, 0, offset, offset+1, func(record *stream.Record) error {
 		control, err := events.DecodeControl(record.Value)
 		// The route is checked again in case the topic was recreated, and the offset is another record's.
@@ -35,13 +35,13 @@ func (c *courier) deliver(ctx context.Context, offset int64) error {
 	})
 }
 
-func (c *courier) bury(ctx context.Context, record *stream.Record, refusal error) error {
+func (c *sender) bury(ctx context.Context, record *stream.Record, refusal error) error {
 	letter := sinks.DeadLetter(c.cluster.Topics.Control, 0, record, fmt.Errorf("receiver %s refused it: %w", c.Name, refusal))
 	return c.cluster.Publish(ctx, c.cluster.Topics.Dead, 0, []stream.Record{letter})
 }
 
 // retry calls op until it succeeds, is refused for good, or ctx ends.
-func (c *courier) retry(ctx context.Context, failure string, op func() error) error {
+func (c *sender) retry(ctx context.Context, failure string, op func() error) error {
 	pauses := &obedient{BackOff: backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(250*time.Millisecond), backoff.WithMaxInterval(30*time.Second), backoff.WithMaxElapsedTime(0))}
 	return backoff.RetryNotify(func() error {

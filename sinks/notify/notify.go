@@ -48,16 +48,16 @@ func (r Route) takes(tenant, severity string) bool {
 
 // Run delivers the journal's alerts along every route until ctx ends. The journal must be running.
 func Run(ctx context.Context, journal *Journal, routes []Route, registry prometheus.Registerer, log hclog.Logger) {
-	var couriers sync.WaitGroup
+	var senders sync.WaitGroup
 	for _, route := range routes {
-		c := &courier{Route: route, journal: journal, cluster: journal.cluster, log: log.With("receiver", route.Name)}
+		c := &sender{Route: route, journal: journal, cluster: journal.cluster, log: log.With("receiver", route.Name)}
 		c.instrument(promauto.With(registry))
-		couriers.Go(func() { c.run(ctx) })
+		senders.Go(func() { c.run(ctx) })
 	}
-	couriers.Wait()
+	senders.Wait()
 }
 
-func (c *courier) instrument(metrics promauto.Factory) {
+func (c *sender) instrument(metrics promauto.Factory) {
 	labels := prometheus.Labels{"receiver": c.Name}
 	c.delivered = metrics.NewCounter(prometheus.CounterOpts{
 		Name: "doomstop_receiver_deliveries_total", ConstLabels: labels,

@@ -119,7 +119,7 @@ func (in *input) derived() []string {
 }
 
 // forget deletes everything but the events, so that the next instance finds them new. The first
-// policy applies from the start of the log, so doomstop has written no pointer among them.
+// policy applies from the start of the log, so doomstop has written no marker among them.
 func (in *input) forget(ctx context.Context) error {
 	if !in.used {
 		in.used = true

@@ -89,8 +89,8 @@ func (s *Server) begin(f *feed) (err error) {
 	}
 	entries := s.view.AccountStops(time.Now())
 	if f.session != "" {
-		force := s.view.InForce(view.Subject{Tenant: f.tenant, SessionID: f.session}, time.Now())
-		for _, e := range append(force.Stops, force.Observe) {
+		inForce := s.view.InForce(view.Subject{Tenant: f.tenant, SessionID: f.session}, time.Now())
+		for _, e := range append(inForce.Stops, inForce.Observe) {
 			if e != nil && e.Scope != events.ScopeKey && e.Scope != events.ScopeTenant {
 				entries = append(entries, e)
 			}

@@ -196,9 +196,9 @@ func (s *Server) answer(ctx context.Context, items []*item, out *reply) {
 	}
 	for subject, turn := range turns {
 		subject.TurnID = turn
-		force := s.view.InForce(subject, time.Now())
-		add(force.Stops...)
-		add(force.Observe)
+		inForce := s.view.InForce(subject, time.Now())
+		add(inForce.Stops...)
+		add(inForce.Observe)
 	}
 	out.Commands = slices.SortedFunc(maps.Values(commands), func(a, b *view.Entry) int { return cmp.Compare(a.Offset, b.Offset) })
 }

@@ -118,7 +118,7 @@ func (s *session) call(ctx context.Context, c call) {
 	s.view.Await(waiting, s.tenant, s.id, eventID)
 
 	result := events.Event{Type: events.ToolResult, CallID: callID}
-	if force := s.inForce(); force.Stop() != nil || force.Block(callID) != nil {
+	if inForce := s.inForce(); inForce.Stop() != nil || inForce.Block(callID) != nil {
 		result.Status = events.Blocked
 	} else {
 		result.Output = jsontext.Value(strconv.Quote(cmp.Or(c.failure, c.output, "result of step "+strconv.Itoa(s.step))))
@@ -129,7 +129,7 @@ func (s *session) call(ctx context.Context, c call) {
 	s.emit(result)
 }
 
-func (s *session) inForce() view.Force {
+func (s *session) inForce() view.InForce {
 	return s.view.InForce(view.Subject{Tenant: s.tenant, KeyID: s.keyID, SessionID: s.id}, time.Now())
 }
 

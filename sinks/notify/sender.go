@@ -17,8 +17,8 @@ import (
 // An idle receiver's position follows the commands this often, to keep lag tools quiet.
 const idleCommit = 10 * time.Second
 
-// courier serves one route: it joins the receiver's group and delivers while it is the owner.
-type courier struct {
+// sender serves one route: it joins the receiver's group and delivers while it is the owner.
+type sender struct {
 	Route
 	journal *Journal
 	cluster *stream.Cluster
@@ -37,11 +37,11 @@ type cursor struct {
 	history int64
 }
 
-func (c *courier) wants(at *cursor) func(entry) bool {
+func (c *sender) wants(at *cursor) func(entry) bool {
 	return func(e entry) bool { return e.ended >= at.history && c.takes(e.tenant.Value(), e.severity.Value()) }
 }
 
-func (c *courier) run(ctx context.Context) {
+func (c *sender) run(ctx context.Context) {
 	// An instance that is still reading must not take the receiver from one that can deliver.
 	select {
 	case <-c.journal.Loaded():
@@ -93,10 +93,10 @@ func awaitOwnership(ctx context.Context, owner <-chan bool, want bool) bool {
 	}
 }
 
-func (c *courier) group() string { return c.cluster.Topics.ReceiverGroup(c.Name) }
+func (c *sender) group() string { return c.cluster.Topics.ReceiverGroup(c.Name) }
 
 // serve delivers until ctx ends. Whatever Kafka refuses is tried again from the committed position.
-func (c *courier) serve(ctx context.Context) {
+func (c *sender) serve(ctx context.Context) {
 	defer c.cursor.Store(nil)
 	_ = c.retry(ctx, "cannot use Kafka for the receiver", func() error {
 		at, err := c.resume(ctx)
@@ -109,7 +109,7 @@ func (c *courier) serve(ctx context.Context) {
 
 // resume finds the committed position. A receiver without one starts at the oldest alert that
 // was firing when this process began.
-func (c *courier) resume(ctx context.Context) (cursor, error) {
+func (c *sender) resume(ctx context.Context) (cursor, error) {
 	topic := c.cluster.Topics.Control
 	committed, err := c.cluster.Committed(ctx, c.group(), topic)
 	if err != nil {
@@ -134,7 +134,7 @@ func (c *courier) resume(ctx context.Context) (cursor, error) {
 	return cursor{history: c.journal.history}, nil
 }
 
-func (c *courier) follow(ctx context.Context, at cursor) error {
+func (c *sender) follow(ctx context.Context, at cursor) error {
 	forgetful, _ := c.Receiver.(Forgetful)
 	var remindAt time.Time
 	for ctx.Err() == nil {
@@ -167,7 +167,7 @@ func (c *courier) follow(ctx context.Context, at cursor) error {
 }
 
 // commit may fail during a rebalance. The next one makes up for it, or an alert is sent twice.
-func (c *courier) commit(at cursor) {
+func (c *sender) commit(at cursor) {
 	c.cursor.Store(&at)
 	if err := c.member.Load().Commit(map[int]int64{0: at.next}); err != nil {
 		c.log.Debug("position not committed", "error", err)
@@ -175,7 +175,7 @@ func (c *courier) commit(at cursor) {
 }
 
 // remind makes one attempt: the next reminder is its retry.
-func (c *courier) remind(ctx context.Context, receiver Forgetful) {
+func (c *sender) remind(ctx context.Context, receiver Forgetful) {
 	firing := slices.DeleteFunc(c.journal.Firing(), func(a *events.Alert) bool { return !c.takes(a.Tenant, a.Severity) })
 	if err := receiver.Remind(ctx, firing); err != nil && ctx.Err() == nil {
 		c.retried.Inc()

@@ -13,8 +13,8 @@ import (
 // stops that outlive a turn.
 type Subject struct{ Tenant, KeyID, SessionID, AgentID, TurnID string }
 
-// Force is what applies to a subject now. It holds no shadow commands.
-type Force struct {
+// InForce is what applies to a subject now. It holds no shadow commands.
+type InForce struct {
 	// Stops is ordered from the widest scope: tenant, key, session, agent.
 	Stops []*Entry
 	// Observe is the latest observe in the session: ask before you act.
@@ -24,7 +24,7 @@ type Force struct {
 }
 
 // Stop returns the stop to obey, or nil: one that allows no final response, or else the widest.
-func (f Force) Stop() *Entry {
+func (f InForce) Stop() *Entry {
 	if len(f.Stops) == 0 {
 		return nil
 	}
@@ -32,7 +32,7 @@ func (f Force) Stop() *Entry {
 }
 
 // Block returns the command that refused a call, or nil.
-func (f Force) Block(callID string) *Entry {
+func (f InForce) Block(callID string) *Entry {
 	if i := slices.IndexFunc(f.Blocks, func(e *Entry) bool { return e.CallID == callID }); i >= 0 {
 		return f.Blocks[i]
 	}
@@ -40,7 +40,7 @@ func (f Force) Block(callID string) *Entry {
 }
 
 // InForce returns what applies to a subject at a time.
-func (v *View) InForce(s Subject, now time.Time) (f Force) {
+func (v *View) InForce(s Subject, now time.Time) (f InForce) {
 	tenant := cmp.Or(s.Tenant, events.Default)
 	v.mu.Lock()
 	defer v.mu.Unlock()

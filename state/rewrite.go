@@ -6,18 +6,18 @@ import (
 	"math"
 )
 
-// A log is swept when it is this many times the size of its state, or after this long.
+// A log is rewritten when it is this many times the size of its state, or after this long.
 const (
-	sweepRatio       = 3
-	sweepEveryMillis = 24 * 60 * 60 * 1000
+	rewriteRatio       = 3
+	rewriteEveryMillis = 24 * 60 * 60 * 1000
 )
 
-// A sweep copies every live key to the head of the log, a little with each checkpoint, so that
+// A rewrite copies every live key to the head of the log, a little with each checkpoint, so that
 // the records below its floor can go. One that is interrupted begins again.
 //
 // It goes through memory first, and then through the keys that only Pebble has. A key enters
-// memory only by being written, so one that does so behind the sweep is above the floor anyway.
-type sweep struct {
+// memory only by being written, so one that does so behind the rewrite is above the floor anyway.
+type rewrite struct {
 	floor, logBytes int64
 	liveBytes       int64 // of the keys that were not in memory
 	row             int
@@ -25,29 +25,29 @@ type sweep struct {
 	atOnce, done    bool
 }
 
-func (p *Partition) sweepDue(clock int64) bool {
+func (p *Partition) rewriteDue(clock int64) bool {
 	h := &p.held
-	return h.logBytes > max(p.Limits.SweepAbove, sweepRatio*max(h.liveBytes, int64(p.table.bytes))) || clock-h.sweptAt > sweepEveryMillis
+	return h.logBytes > max(p.Limits.RewriteAbove, rewriteRatio*max(h.liveBytes, int64(p.table.bytes))) || clock-h.rewrittenAt > rewriteEveryMillis
 }
 
-func (p *Partition) beginSweep() {
-	p.sweep = &sweep{floor: p.next}
-	p.sweeps++
+func (p *Partition) beginRewrite() {
+	p.rewrite = &rewrite{floor: p.next}
+	p.rewrites++
 }
 
 // Reseed makes the next checkpoint carry every key, so that it depends on no earlier record.
 func (p *Partition) Reseed() {
-	p.beginSweep()
-	p.sweep.atOnce = true
+	p.beginRewrite()
+	p.rewrite.atOnce = true
 }
 
-// Sweeping reports whether more checkpoints are needed, even if nothing changes.
-func (p *Partition) Sweeping() bool { return p.sweep != nil }
+// Rewriting reports whether more checkpoints are needed, even if nothing changes.
+func (p *Partition) Rewriting() bool { return p.rewrite != nil }
 
-// advanceSweep copies up to twice what has changed, so that it outpaces the log.
-func (w *writer) advanceSweep(expired func(key, value []byte) bool) error {
-	s := w.sweep
-	enough := w.bytes + max(2*w.bytes, w.Limits.SweepAbove/2)
+// advanceRewrite copies up to twice what has changed, so that it outpaces the log.
+func (w *writer) advanceRewrite(expired func(key, value []byte) bool) error {
+	s := w.rewrite
+	enough := w.bytes + max(2*w.bytes, w.Limits.RewriteAbove/2)
 	if s.atOnce {
 		enough = math.MaxInt64
 	}
@@ -58,7 +58,7 @@ func (w *writer) advanceSweep(expired func(key, value []byte) bool) error {
 		case len(r.value()) == 0:
 		case expired(r.key(), r.value()):
 			w.Put(bytes.Clone(r.key()), nil)
-		case r.sweep != w.sweeps:
+		case r.rewrite != w.rewrites:
 			w.putRow(r)
 		}
 	}
@@ -83,6 +83,6 @@ func (p *Partition) Trim(ctx context.Context) error {
 	if p.held.floor <= p.trimmed {
 		return nil
 	}
-	p.trimmed = p.held.floor // after a failure, the next sweep's trim covers this one's
+	p.trimmed = p.held.floor // after a failure, the next rewrite's trim covers this one's
 	return p.Log.Trim(ctx, p.Topic, p.Partition, p.held.floor)
 }
