@@ -12,6 +12,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/sinks"
 	"github.com/doomstop/doomstop/state"
@@ -152,7 +153,7 @@ func (o *owner) work(owned context.Context, w *worker) error {
 
 	var err error
 	if w.partition >= o.known[o.kind.input] {
-		err = o.cluster.Ensure(owned, stream.Layout{}) // it names a changed partition count
+		err = topics.Ensure(owned, o.cluster, topics.Layout{}) // it names a changed partition count
 	}
 	// Two owners would spoil each other's checkpoints for ever, so one that has met another goes on
 	// only once the group has confirmed it.

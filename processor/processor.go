@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/state"
@@ -29,7 +30,7 @@ const DefaultCacheBytes = 320 << 20
 // Config is what a Processor needs.
 type Config struct {
 	Cluster *stream.Cluster
-	Layout  stream.Layout
+	Layout  topics.Layout
 	DataDir string
 	FS      vfs.FS // nil is the real disk
 	// Policy is applied at the start if it differs from the one in force. If it is nil that one
@@ -78,7 +79,7 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 		config.CacheBytes = DefaultCacheBytes
 	}
 	p := &Processor{config: config, cluster: c, log: config.Log, admin: admin.New(c, c.Topics, config.Log), metrics: newMetrics(config.Registry), known: map[string]int{}, sharedCaches: newSharedCaches()}
-	err := c.Ensure(ctx, config.Layout)
+	err := topics.Ensure(ctx, c, config.Layout)
 	for _, kind := range foldKinds(c.Topics) {
 		if err == nil {
 			p.known[kind.input], err = c.Partitions(ctx, kind.changelog)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/doomstop/doomstop/events/embedded"
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/state/codec"
 	"github.com/doomstop/doomstop/test/seeded"
 )
@@ -83,7 +84,7 @@ func TestPartitionIsAMap(t *testing.T) {
 	defer store.Close()
 	ctx, cluster := t.Context(), stream.Open(stream.Config{Brokers: []string{broker.Addr()}})
 	defer cluster.Close()
-	must(t, cluster.Ensure(ctx, stream.Layout{Partitions: 1}))
+	must(t, topics.Ensure(ctx, cluster, topics.Layout{Partitions: 1}))
 	changelog := Changelog{cluster, cluster.Topics.SessionChangelog, 0}
 
 	durable, disk := map[string]string{}, byte('a')

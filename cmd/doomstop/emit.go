@@ -12,6 +12,7 @@ import (
 
 	"github.com/doomstop/doomstop/events/emitter"
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/events/transcript"
 	"github.com/doomstop/doomstop/sinks/report"
 )
@@ -33,7 +34,7 @@ func (c *emitCmd) Run(ctx context.Context, env *environment) error {
 	defer cluster.Close()
 	if _, err = cluster.Partitions(ctx, cluster.Topics.Events); errors.Is(err, stream.ErrNoTopic) {
 		env.Log.Warn("no processor has run under this prefix yet; creating the topics", "prefix", c.TopicPrefix)
-		err = cluster.Ensure(ctx, stream.Layout{})
+		err = topics.Ensure(ctx, cluster, topics.Layout{})
 	}
 	if err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/sinks/report"
@@ -64,7 +64,7 @@ func (c *policyApplyCmd) Run(ctx context.Context, env *environment) error {
 	defer cluster.Close()
 	ctx, cancel := context.WithTimeout(ctx, writeWait)
 	defer cancel()
-	if err := cluster.Ensure(ctx, stream.Layout{}); err != nil {
+	if err := topics.Ensure(ctx, cluster, topics.Layout{}); err != nil {
 		return err
 	}
 	changed, err := admin.New(cluster, cluster.Topics, env.Log).Apply(ctx, p, c.who(), c.Why)

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/processor/admin"
 )
 
@@ -30,8 +30,8 @@ func (c *topicsAcceptCmd) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	defer cluster.Close()
-	if err = cluster.Ensure(ctx, stream.Layout{}); errors.Is(err, stream.ErrPartitionsChanged) {
-		err = cluster.GrowChangelogs(ctx)
+	if err = topics.Ensure(ctx, cluster, topics.Layout{}); errors.Is(err, topics.ErrPartitionsChanged) {
+		err = topics.GrowChangelogs(ctx, cluster)
 	}
 	if err == nil {
 		err = c.submit(ctx, log, admin.Entry{Kind: admin.Accept})

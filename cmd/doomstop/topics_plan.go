@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 )
 
 type topicsPlanCmd struct {
@@ -26,19 +26,19 @@ func (*topicsPlanCmd) Help() string {
 }
 
 type topicsPlan struct {
-	Topics []stream.TopicPlan `json:"topics"`
-	Roles  []stream.Role      `json:"roles"`
+	Topics []topics.Topic `json:"topics"`
+	Roles  []topics.Role  `json:"roles"`
 }
 
 func (c *topicsPlanCmd) Run(_ context.Context, env *environment) error {
-	topics, err := c.topics()
+	names, err := c.topics()
 	if err != nil {
 		return err
 	}
 	if c.Partitions < 1 || c.Replication < 1 {
 		return errors.New("--partitions and --replication must be at least 1")
 	}
-	plan := topicsPlan{topics.Plan(stream.Layout{Partitions: c.Partitions, Replication: c.Replication}), topics.Roles()}
+	plan := topicsPlan{topics.Plan(names, topics.Layout{Partitions: c.Partitions, Replication: c.Replication}), topics.Roles(names)}
 	var out strings.Builder
 	switch c.Format {
 	case "json":

@@ -6,6 +6,7 @@ import (
 
 	"github.com/doomstop/doomstop/events/embedded"
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
@@ -21,7 +22,7 @@ func TestTopicsSurviveARestart(t *testing.T) {
 		c, err := stream.Connect(ctx, stream.Config{Brokers: []string{broker.Addr()}})
 		rig.Must(t, err)
 		defer c.Close()
-		rig.Must(t, c.Ensure(ctx, stream.Layout{Partitions: 1}))
+		rig.Must(t, topics.Ensure(ctx, c, topics.Layout{Partitions: 1}))
 		offset, err := c.Append(ctx, c.Topics.Events, 0, []stream.Record{{Value: []byte("v")}})
 		rig.Must(t, err)
 		var b stream.Batch

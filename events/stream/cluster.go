@@ -1,5 +1,5 @@
 // Package stream owns every conversation with Kafka: connections, fetching, appending, group
-// membership, and the topics and ACLs that doomstop needs.
+// membership, and creating topics.
 //
 // kafka-go provides connections, TLS, SASL and routing. Record batches are read and written here,
 // because its readers deliver aborted records and its writers acknowledge nothing by default.

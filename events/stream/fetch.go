@@ -92,7 +92,7 @@ func (c *Cluster) Read(ctx context.Context, topic string, partition int, from, t
 	var b Batch
 	defer c.release(&b)
 	for next, first := max(from, 0), true; next < to; next, first = b.Next, false {
-		err := c.insist(ctx, "read "+topic, func() error { return c.Fetch(ctx, topic, partition, next, followWait, &b) })
+		err := c.Insist(ctx, "read "+topic, func() error { return c.Fetch(ctx, topic, partition, next, followWait, &b) })
 		if first && errors.Is(err, ErrOutOfRange) {
 			if start, _, boundsErr := c.bounds(ctx, topic, partition); boundsErr == nil && start > next {
 				return c.Read(ctx, topic, partition, start, to, fn)

@@ -57,11 +57,11 @@ func TestMembersSharePartitions(t *testing.T) {
 	b := join(t, r)
 	_, kept := a.holds(t, 2)
 	_, moved := b.holds(t, 1)
-	equal(t, slices.Sorted(slices.Values(slices.Concat(kept, moved))), []int{0, 1, 2})
-	fails(t, stale.Commit(map[int]int64{0: 9}), nil, "commit")
+	rig.Equal(t, slices.Sorted(slices.Values(slices.Concat(kept, moved))), []int{0, 1, 2})
+	rig.Fails(t, stale.Commit(map[int]int64{0: 9}), nil, "commit")
 	offsets, err := r.Cluster.Committed(rig.Context(t), r.Topics.SessionGroup, r.Topics.Events)
 	rig.Must(t, err)
-	equal(t, offsets, map[int]int64{0: 7})
+	rig.Equal(t, offsets, map[int]int64{0: 7})
 
 	a.leave()
 	b.holds(t, 3)
@@ -83,7 +83,7 @@ func TestSettleWaitsForTheGroup(t *testing.T) {
 	rig.Must(t, m.Commit(map[int]int64{0: 1}))
 	soon, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
-	fails(t, r.Cluster.Settle(soon), context.DeadlineExceeded)
+	rig.Fails(t, r.Cluster.Settle(soon), context.DeadlineExceeded)
 	rig.Must(t, m.Commit(map[int]int64{0: 2}))
 	r.Settle()
 }

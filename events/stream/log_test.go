@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +13,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
@@ -25,7 +24,7 @@ func TestMain(m *testing.M) { rig.Main(m, &broker) }
 
 func newRig(t *testing.T) *rig.Rig {
 	t.Parallel()
-	return broker.Rig(t, stream.Layout{Partitions: 3})
+	return broker.Rig(t, topics.Layout{Partitions: 3})
 }
 
 func values(r *rig.Rig, topic string) (all []string) {
@@ -42,25 +41,6 @@ func publish(t *testing.T, r *rig.Rig, topic string, values ...string) {
 	rig.Must(t, r.Cluster.Publish(rig.Context(t), topic, 0, records))
 }
 
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got %.500v, want %.500v", fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
-
-func fails(t *testing.T, err, kind error, phrases ...string) {
-	t.Helper()
-	if err == nil || kind != nil && !errors.Is(err, kind) {
-		t.Fatalf("got error %v, want %v %q", err, kind, phrases)
-	}
-	for _, phrase := range phrases {
-		if !strings.Contains(err.Error(), phrase) {
-			t.Errorf("error %q does not say %q", err, phrase)
-		}
-	}
-}
-
 func TestRecordsComeBackAsWritten(t *testing.T) {
 	r, ctx := newRig(t), rig.Context(t)
 	publish(t, r, r.Topics.Control, "first")
@@ -72,22 +52,22 @@ func TestRecordsComeBackAsWritten(t *testing.T) {
 	}
 	offset, err := r.Cluster.Append(ctx, r.Topics.Control, 0, records)
 	rig.Must(t, err)
-	equal(t, offset, 1)
+	rig.Equal(t, offset, 1)
 
 	var b stream.Batch
 	for from := range records {
 		rig.Must(t, r.Cluster.Fetch(ctx, r.Topics.Control, 0, int64(1+from), 0, &b))
-		equal(t, b.Records, records[from:])
-		equal(t, [2]int64{b.Next, b.End}, [2]int64{4, 4})
+		rig.Equal(t, b.Records, records[from:])
+		rig.Equal(t, [2]int64{b.Next, b.End}, [2]int64{4, 4})
 	}
 	rig.Must(t, r.Cluster.Fetch(ctx, r.Topics.Control, 0, 4, time.Millisecond, &b))
-	equal(t, [3]int64{int64(len(b.Records)), b.Next, b.End}, [3]int64{0, 4, 4})
-	fails(t, r.Cluster.Fetch(ctx, r.Topics.Control, 0, 5, 0, &b), stream.ErrOutOfRange)
+	rig.Equal(t, [3]int64{int64(len(b.Records)), b.Next, b.End}, [3]int64{0, 4, 4})
+	rig.Fails(t, r.Cluster.Fetch(ctx, r.Topics.Control, 0, 5, 0, &b), stream.ErrOutOfRange)
 
 	for at, want := range map[int64]int64{0: 0, now + 5: 3, now + 6: 4} {
 		offset, err := r.Cluster.OffsetAt(ctx, r.Topics.Control, 0, time.UnixMilli(at))
 		rig.Must(t, err)
-		equal(t, offset, want)
+		rig.Equal(t, offset, want)
 	}
 }
 
@@ -100,7 +80,7 @@ func TestInputTopicsIgnoreTheProducersClock(t *testing.T) {
 	r.Each(r.Topics.Events, 0, func(record *stream.Record) {
 		inRange = append(inRange, before <= record.Time && record.Time <= time.Now().UnixMilli())
 	})
-	equal(t, inRange, []bool{true, true})
+	rig.Equal(t, inRange, []bool{true, true})
 }
 
 func TestEveryCodecIsRead(t *testing.T) {
@@ -112,7 +92,7 @@ func TestEveryCodecIsRead(t *testing.T) {
 		p.Send(batch...)
 		want = append(want, batch...)
 	}
-	equal(t, values(r, r.Topics.Events), want)
+	rig.Equal(t, values(r, r.Topics.Events), want)
 }
 
 func TestOnlyCommittedRecordsAreRead(t *testing.T) {
@@ -124,7 +104,7 @@ func TestOnlyCommittedRecordsAreRead(t *testing.T) {
 	b.Send("committed 1")
 	publish(t, r, topic, "plain")
 	a.Send("aborted 3")
-	equal(t, values(r, topic), nil) // an open transaction holds back all that follows it
+	rig.Equal(t, values(r, topic), nil) // an open transaction holds back all that follows it
 	a.End(false)
 	b.End(true)
 	a.Send("committed 2")
@@ -136,13 +116,13 @@ func TestOnlyCommittedRecordsAreRead(t *testing.T) {
 		_, n, err := r.Cluster.Bounds(ctx, topic, 0)
 		return err == nil && n == end
 	})
-	equal(t, values(r, topic), []string{"committed 1", "plain", "committed 2"})
+	rig.Equal(t, values(r, topic), []string{"committed 1", "plain", "committed 2"})
 
 	// A reader may resume anywhere, also inside an aborted transaction, and must get to the end.
 	var batch stream.Batch
 	for from := range int64(end) {
 		rig.Must(t, r.Cluster.Fetch(ctx, topic, 0, from, 0, &batch))
-		equal(t, batch.Next, end)
+		rig.Equal(t, batch.Next, end)
 		if slices.ContainsFunc(batch.Records, func(r stream.Record) bool { return bytes.HasPrefix(r.Value, []byte("aborted")) }) {
 			t.Errorf("an aborted record was read from offset %d", from)
 		}
@@ -154,13 +134,13 @@ func TestLargeWrites(t *testing.T) {
 	want := slices.Repeat([]string{strings.Repeat("x", 100_000)}, 40)
 	want = append(want, strings.Repeat("larger than a fetch", 100_000), "last")
 	publish(t, r, r.Topics.Events, want...)
-	equal(t, values(r, r.Topics.Events), want)
+	rig.Equal(t, values(r, r.Topics.Events), want)
 
 	tooLarge := []stream.Record{{Value: []byte("small")}, {Value: make([]byte, stream.MaxBatchBytes)}}
 	_, err := r.Cluster.Append(ctx, r.Topics.Control, 0, tooLarge)
-	fails(t, err, nil, "max.message.bytes")
-	equal(t, stream.Permanent(err), true)
-	equal(t, values(r, r.Topics.Control), nil)
+	rig.Fails(t, err, nil, "max.message.bytes")
+	rig.Equal(t, stream.Permanent(err), true)
+	rig.Equal(t, values(r, r.Topics.Control), nil)
 }
 
 func TestTrimmedLog(t *testing.T) {
@@ -168,25 +148,25 @@ func TestTrimmedLog(t *testing.T) {
 	topic := r.Topics.SessionChangelog
 	publish(t, r, topic, "0", "1", "2", "3")
 	rig.Must(t, r.Cluster.Trim(ctx, topic, 0, -1))
-	equal(t, values(r, topic), []string{"0", "1", "2", "3"})
+	rig.Equal(t, values(r, topic), []string{"0", "1", "2", "3"})
 	rig.Must(t, r.Cluster.Trim(ctx, topic, 0, 2))
-	equal(t, values(r, topic), []string{"2", "3"})
-	fails(t, r.Cluster.Fetch(ctx, topic, 0, 1, 0, new(stream.Batch)), stream.ErrOutOfRange)
+	rig.Equal(t, values(r, topic), []string{"2", "3"})
+	rig.Fails(t, r.Cluster.Fetch(ctx, topic, 0, 1, 0, new(stream.Batch)), stream.ErrOutOfRange)
 
 	var read []int64
 	rig.Must(t, r.Cluster.Read(ctx, topic, 0, 0, 3, func(record *stream.Record) error {
 		read = append(read, record.Offset)
 		return nil
 	}))
-	equal(t, read, []int64{2})
+	rig.Equal(t, read, []int64{2})
 
 	for from, warning := range map[int64]string{1: "lost to retention", 9: "recreated"} {
 		var log bytes.Buffer
 		c := stream.Open(stream.Config{Brokers: broker.Addrs, Prefix: r.Prefix, Log: hclog.New(&hclog.LoggerOptions{Output: &log})})
 		defer c.Close()
 		enough := errors.New("enough")
-		fails(t, c.Follow(ctx, topic, 0, from, func(b *stream.Batch) error {
-			equal(t, b.Records[0].Offset, 2)
+		rig.Fails(t, c.Follow(ctx, topic, 0, from, func(b *stream.Batch) error {
+			rig.Equal(t, b.Records[0].Offset, 2)
 			return enough
 		}), enough)
 		if !strings.Contains(log.String(), warning) {
@@ -199,7 +179,7 @@ func TestFollowWaitsForItsTopic(t *testing.T) {
 	t.Parallel()
 	r := broker.Bare(t)
 	_, err := r.Cluster.Append(rig.Context(t), r.Topics.Control, 0, []stream.Record{{}})
-	fails(t, err, stream.ErrNoTopic, r.Topics.Control)
+	rig.Fails(t, err, stream.ErrNoTopic, r.Topics.Control)
 
 	ctx, cancel := context.WithCancel(rig.Context(t))
 	defer cancel()
@@ -214,8 +194,8 @@ func TestFollowWaitsForItsTopic(t *testing.T) {
 			return nil
 		})
 	}()
-	rig.Must(t, r.Cluster.Ensure(ctx, stream.Layout{Partitions: 1}))
+	rig.Must(t, topics.Ensure(ctx, r.Cluster, topics.Layout{Partitions: 1}))
 	publish(t, r, r.Topics.Control, "hello")
-	fails(t, <-done, context.Canceled)
-	equal(t, got, "hello")
+	rig.Fails(t, <-done, context.Canceled)
+	rig.Equal(t, got, "hello")
 }

@@ -47,7 +47,7 @@ func (c *Cluster) Bounds(ctx context.Context, topic string, partition int) (star
 
 // bounds is Bounds with retries.
 func (c *Cluster) bounds(ctx context.Context, topic string, partition int) (start, end int64, err error) {
-	err = c.insist(ctx, "list offsets", func() (err error) {
+	err = c.Insist(ctx, "list offsets", func() (err error) {
 		start, end, err = c.Bounds(ctx, topic, partition)
 		return err
 	})
@@ -87,7 +87,7 @@ func (c *Cluster) Trim(ctx context.Context, topic string, partition int, before 
 
 // Committed returns a group's offsets by partition. Partitions without one are left out.
 func (c *Cluster) Committed(ctx context.Context, group, topic string) (offsets map[int]int64, err error) {
-	err = c.insist(ctx, "read offsets of group "+group, func() error {
+	err = c.Insist(ctx, "read offsets of group "+group, func() error {
 		n, err := c.Partitions(ctx, topic)
 		if err != nil {
 			return err

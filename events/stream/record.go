@@ -5,6 +5,9 @@ import (
 	"hash/crc32"
 )
 
+// MaxBatchBytes is the largest batch that a topic must take: a 1 MiB event with room to spare.
+const MaxBatchBytes = 2 << 20
+
 // Header is a record's named attachment.
 type Header struct {
 	Key   string

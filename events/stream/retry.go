@@ -18,8 +18,6 @@ var (
 	ErrNoTopic = errors.New("no such topic; `doomstop run` creates it, and `doomstop topics plan` shows how to by hand")
 	// ErrOutOfRange means that an offset lies before the start of its partition or past the end.
 	ErrOutOfRange = errors.New("the offset is not in the log")
-	// ErrPartitionsChanged means that an input topic has more partitions than its changelog.
-	ErrPartitionsChanged = errors.New("the partition count has changed")
 
 	errMalformed = errors.New("the broker's answer is malformed")
 )
@@ -57,7 +55,7 @@ func (c *Cluster) check(code int16) error {
 func Permanent(err error) bool {
 	var code kafka.Error
 	if !errors.As(err, &code) {
-		return errors.Is(err, ErrOutOfRange) || errors.Is(err, ErrPartitionsChanged) || errors.Is(err, ErrSettings)
+		return errors.Is(err, ErrOutOfRange)
 	}
 	switch code {
 	case kafka.TopicAuthorizationFailed, kafka.GroupAuthorizationFailed, kafka.ClusterAuthorizationFailed,
@@ -76,8 +74,8 @@ func Retry(ctx context.Context, log hclog.Logger, what string, op func() error) 
 	return retry(ctx, log, what, 0, Permanent, op)
 }
 
-// insist is Retry that gives up after patience.
-func (c *Cluster) insist(ctx context.Context, what string, op func() error) error {
+// Insist is Retry that gives up after patience.
+func (c *Cluster) Insist(ctx context.Context, what string, op func() error) error {
 	return retry(ctx, c.log, what, patience, Permanent, op)
 }
 

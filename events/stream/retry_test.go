@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
@@ -28,8 +29,8 @@ func TestRetryEnds(t *testing.T) {
 			}
 			return last()
 		})
-		fails(t, err, cause)
-		equal(t, calls, 2)
+		rig.Fails(t, err, cause)
+		rig.Equal(t, calls, 2)
 	}
 }
 
@@ -38,11 +39,11 @@ func TestWritesAndReadsFollowTheLeader(t *testing.T) {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(3))
 	rig.Must(t, err)
 	t.Cleanup(cluster.Close)
-	r := (&rig.Broker{Addrs: cluster.ListenAddrs()}).Rig(t, stream.Layout{Partitions: 1})
+	r := (&rig.Broker{Addrs: cluster.ListenAddrs()}).Rig(t, topics.Layout{Partitions: 1})
 	for node, value := range []string{"a", "b", "c"} {
 		rig.Must(t, cluster.MoveTopicPartition(r.Topics.Control, 0, int32(node)))
 		publish(t, r, r.Topics.Control, value)
 	}
 	rig.Must(t, cluster.MoveTopicPartition(r.Topics.Control, 0, 0))
-	equal(t, values(r, r.Topics.Control), []string{"a", "b", "c"})
+	rig.Equal(t, values(r, r.Topics.Control), []string{"a", "b", "c"})
 }

@@ -28,8 +28,8 @@ func TestSecretFiles(t *testing.T) {
 		Mechanism: "plain", User: "u", PasswordFile: savedByWindows(t, rig.File(t, "password", " two words\n")),
 	}.Load()
 	rig.Must(t, err)
-	equal(t, len(config.Certificates), 1)
-	equal[any](t, mechanism, plain.Mechanism{Username: "u", Password: " two words"})
+	rig.Equal(t, len(config.Certificates), 1)
+	rig.Equal[any](t, mechanism, plain.Mechanism{Username: "u", Password: " two words"})
 
 	for want, security := range map[string]stream.Security{
 		"no PEM certificate":     {CAFile: files.KeyFile},
@@ -42,8 +42,8 @@ func TestSecretFiles(t *testing.T) {
 		"does not allow":         {User: "u", Password: "hunter2\x07"},
 	} {
 		_, _, err := security.Load()
-		fails(t, err, nil, want)
-		equal(t, strings.Contains(err.Error(), "hunter2"), false)
+		rig.Fails(t, err, nil, want)
+		rig.Equal(t, strings.Contains(err.Error(), "hunter2"), false)
 	}
 }
 
@@ -52,11 +52,11 @@ func TestUnreachableIsNotAMissingTopic(t *testing.T) {
 	rig.Must(t, err)
 	config := stream.Config{Brokers: []string{addr}}
 	_, err = stream.Connect(rig.Context(t), config)
-	fails(t, err, stream.ErrUnreachable, addr)
+	rig.Fails(t, err, stream.ErrUnreachable, addr)
 
 	c := stream.Open(config)
 	defer c.Close()
 	_, err = c.Append(rig.Context(t), c.Topics.Events, 0, []stream.Record{{}})
-	fails(t, err, stream.ErrUnreachable, addr)
-	equal(t, stream.Permanent(err), false)
+	rig.Fails(t, err, stream.ErrUnreachable, addr)
+	rig.Equal(t, stream.Permanent(err), false)
 }

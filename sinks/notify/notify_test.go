@@ -16,6 +16,7 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/embedded"
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 )
 
 // inbox is a receiver that keeps the ids it accepts.
@@ -75,7 +76,7 @@ func newBench(t *testing.T) bench {
 	t.Cleanup(func() { broker.Close() })
 	cluster := stream.Open(stream.Config{Brokers: []string{broker.Addr()}, Prefix: "doomstop"})
 	t.Cleanup(cluster.Close)
-	if err := cluster.Ensure(t.Context(), stream.Layout{Partitions: 1}); err != nil {
+	if err := topics.Ensure(t.Context(), cluster, topics.Layout{Partitions: 1}); err != nil {
 		t.Fatal(err)
 	}
 	return bench{t, cluster}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/test/bench/workload"
 )
 
@@ -148,7 +149,7 @@ func (in *input) create(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("create the peer's topic: %w", err)
 	}
-	return errors.Join(response.Errors[in.peerCommands()], in.Ensure(ctx, stream.Layout{Partitions: partitions}))
+	return errors.Join(response.Errors[in.peerCommands()], topics.Ensure(ctx, in.Cluster, topics.Layout{Partitions: partitions}))
 }
 
 func (in *input) delete(ctx context.Context, topics []string) error {

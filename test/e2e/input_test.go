@@ -9,6 +9,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/test/child"
 	"github.com/doomstop/doomstop/test/kafka"
 	"github.com/doomstop/doomstop/test/outside"
@@ -145,7 +146,7 @@ func TestLogins(t *testing.T) {
 	rig.Start(t, w.Env("runtime"), "policy", "apply", rig.File(t, "policy.yaml", "")).Fails("not authorized")
 
 	cluster := broker.Apache
-	w.Allow(kafka.ClientPrincipal, w.Topics.Roles()[0].ACLs)
+	w.Allow(kafka.ClientPrincipal, topics.Roles(w.Topics)[0].ACLs)
 	mutual := []string{"DOOMSTOP_BROKERS=" + cluster.MutualAddrs[0], "DOOMSTOP_SASL_USER=", "DOOMSTOP_SASL_PASSWORD="}
 	tail(append(mutual, "DOOMSTOP_TLS_CERT="+cluster.CertFile, "DOOMSTOP_TLS_KEY="+cluster.KeyFile)...).Succeeds()
 	tail(mutual...).Fails()

@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
@@ -29,7 +29,7 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	t.Parallel()
-	return &world{broker.Rig(t, stream.Layout{Partitions: partitions}), t, t.TempDir()}
+	return &world{broker.Rig(t, topics.Layout{Partitions: partitions}), t, t.TempDir()}
 }
 
 func (w *world) start(policy string) *rig.Process {

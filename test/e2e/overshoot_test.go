@@ -9,13 +9,14 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
 // BenchmarkBudgetOvershoot spends a cent every 5 ms, each in another session, on a new key with a
 // limit of $1 until its stop is read. Run it with -benchtime 100x.
 func BenchmarkBudgetOvershoot(b *testing.B) {
-	r, ctx := broker.Rig(b, stream.Layout{}), b.Context()
+	r, ctx := broker.Rig(b, topics.Layout{}), b.Context()
 	r.Processor(b.TempDir(), "--policy", rig.File(b, "policy.yaml", "{budgets: [{key_id: '*', limit_usd: 1}], alerts: {spend_spike: off}}")).AwaitLog("assigned: fold=session")
 	stops, done := make(chan time.Time, 1), errors.New("done")
 	var millis, cents []float64
@@ -41,7 +42,7 @@ func BenchmarkBudgetOvershoot(b *testing.B) {
 				reached = time.Now()
 			}
 			value := fmt.Appendf(nil, `{"type":"usage","session_id":%q,"key_id":"k%d","step":1,"cost_usd":0.01}`, session, key)
-			rig.Must(b, r.Cluster.Publish(ctx, r.Topics.Events, stream.Home(session, stream.DefaultPartitions), []stream.Record{{Value: value}}))
+			rig.Must(b, r.Cluster.Publish(ctx, r.Topics.Events, stream.Home(session, topics.DefaultPartitions), []stream.Record{{Value: value}}))
 		}
 		ticker.Stop()
 		millis, cents = append(millis, (<-stops).Sub(reached).Seconds()*1000), append(cents, float64(n-100))

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
@@ -34,7 +35,7 @@ func (w *world) finish() *rig.Process {
 
 func (w *world) recreate(topic string) {
 	w.DeleteTopic(topic)
-	rig.Must(w.t, w.Cluster.Ensure(rig.Context(w.t), stream.Layout{}))
+	rig.Must(w.t, topics.Ensure(rig.Context(w.t), w.Cluster, topics.Layout{}))
 }
 
 func (w *world) accept() { w.Run("topics", "accept", "--why", "testing") }

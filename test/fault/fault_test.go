@@ -17,6 +17,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/test/bench/workload"
 	"github.com/doomstop/doomstop/test/kafka"
 	"github.com/doomstop/doomstop/test/rig"
@@ -116,7 +117,7 @@ func TestFaultsChangeNothing(t *testing.T) {
 	broker, err := rig.StartApache(kafka.Options{Brokers: 3})
 	rig.Must(t, err)
 	t.Cleanup(broker.Close)
-	f := &fleet{Rig: broker.Rig(t, stream.Layout{}), t: t, rand: rand.New(rand.NewPCG(*seed, 0))}
+	f := &fleet{Rig: broker.Rig(t, topics.Layout{}), t: t, rand: rand.New(rand.NewPCG(*seed, 0))}
 	load := workload.New(workload.Shape{Seed: *seed, Events: *eventCount, Sessions: *eventCount / 100, Hashed: true})
 	want := foldOffline(t, load)
 	f.Run("policy", "apply", rig.File(t, "policy.yaml", want.policy.Text))
@@ -166,7 +167,7 @@ func (f *fleet) publish(ctx context.Context, load *workload.Workload, from, to i
 		}
 	}()
 	for e := range load.Range(from, to, nil) {
-		p := (stream.Home(load.SessionID(e.Session), stream.DefaultPartitions) + e.Session%10/9) % stream.DefaultPartitions
+		p := (stream.Home(load.SessionID(e.Session), topics.DefaultPartitions) + e.Session%10/9) % topics.DefaultPartitions
 		batches[p] = append(batches[p], stream.Record{Value: slices.Clone(e.JSON)})
 		if n++; n == from+(to-from)/3+1 {
 			close(flowing)

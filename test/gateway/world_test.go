@@ -16,6 +16,7 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
@@ -41,7 +42,7 @@ func newWorld(t testing.TB, policy string) *world {
 func bareWorld(t testing.TB, on *rig.Broker) *world {
 	transport := &http.Transport{MaxIdleConnsPerHost: 200, ExpectContinueTimeout: rig.Patience}
 	t.Cleanup(transport.CloseIdleConnections)
-	return &world{Rig: on.Rig(t, stream.Layout{Partitions: 3}), t: t, upstream: newUpstream(t), client: &http.Client{Transport: transport}}
+	return &world{Rig: on.Rig(t, topics.Layout{Partitions: 3}), t: t, upstream: newUpstream(t), client: &http.Client{Transport: transport}}
 }
 
 func (w *world) startProcessor(policy string) {

@@ -9,12 +9,13 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 )
 
 func (r *Rig) allowRoles() {
 	r.t.Helper()
 	var plan struct {
-		Roles []stream.Role `json:"roles"`
+		Roles []topics.Role `json:"roles"`
 	}
 	Must(r.t, json.Unmarshal([]byte(r.Run("topics", "plan", "--format", "json")), &plan))
 	for _, role := range plan.Roles {
@@ -23,7 +24,7 @@ func (r *Rig) allowRoles() {
 }
 
 // Allow gives a principal ACLs on a secure broker.
-func (r *Rig) Allow(principal string, acls []stream.ACL) {
+func (r *Rig) Allow(principal string, acls []topics.ACL) {
 	r.t.Helper()
 	var entries []kafkago.ACLEntry
 	for _, acl := range acls {

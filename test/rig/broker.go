@@ -8,6 +8,7 @@ import (
 
 	"github.com/doomstop/doomstop/events/embedded"
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/test/kafka"
 )
 
@@ -41,7 +42,7 @@ func StartBroker() (*Broker, error) {
 		return StartApache(kafka.Options{})
 	case "apache-secure":
 		users := map[string]string{}
-		for _, role := range stream.Names("").Roles() {
+		for _, role := range topics.Roles(stream.Names("")) {
 			users[role.Name] = Password(role.Name)
 		}
 		return StartApache(kafka.Options{Users: users})

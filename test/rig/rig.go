@@ -17,6 +17,7 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 )
 
 // Patience bounds every wait. It is long, because only a failing test spends it.
@@ -39,14 +40,14 @@ func New(t testing.TB) *Rig {
 	broker, err := startEmbedded()
 	Must(t, err)
 	t.Cleanup(broker.Close)
-	return broker.Rig(t, stream.Layout{})
+	return broker.Rig(t, topics.Layout{})
 }
 
 // Rig returns a Rig with its topics created.
-func (b *Broker) Rig(t testing.TB, layout stream.Layout) *Rig {
+func (b *Broker) Rig(t testing.TB, layout topics.Layout) *Rig {
 	t.Helper()
 	r := b.Bare(t)
-	Must(t, r.Cluster.Ensure(Context(t), layout))
+	Must(t, topics.Ensure(Context(t), r.Cluster, layout))
 	return r
 }
 

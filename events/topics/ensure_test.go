@@ -1,27 +1,32 @@
-package stream_test
+package topics_test
 
 import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/test/rig"
 )
+
+// broker is the embedded one, or Apache Kafka with DOOMSTOP_TEST_BROKER=apache.
+var broker *rig.Broker
+
+func TestMain(m *testing.M) { rig.Main(m, &broker) }
 
 func TestRacingCreatorsAgree(t *testing.T) {
 	t.Parallel()
 	r, ctx := broker.Bare(t), rig.Context(t)
 	var racers errgroup.Group
 	for n := range 4 {
-		racers.Go(func() error { return r.Cluster.Ensure(ctx, stream.Layout{Partitions: 2 + n}) })
+		racers.Go(func() error { return topics.Ensure(ctx, r.Cluster, topics.Layout{Partitions: 2 + n}) })
 	}
 	rig.Must(t, racers.Wait())
 	input, err := r.Cluster.Partitions(ctx, r.Topics.Events)
 	rig.Must(t, err)
 	changelog, err := r.Cluster.Partitions(ctx, r.Topics.SessionChangelog)
 	rig.Must(t, err)
-	equal(t, changelog, input)
+	rig.Equal(t, changelog, input)
 }
 
 func TestEachHarmfulSettingIsNamed(t *testing.T) {
@@ -33,7 +38,7 @@ func TestEachHarmfulSettingIsNamed(t *testing.T) {
 	})
 	r.CreateTopic(r.Topics.Control, 2, nil)
 	r.CreateTopic(r.Topics.Stops, 1, map[string]string{"cleanup.policy": "compact,delete"})
-	fails(t, r.Cluster.Ensure(rig.Context(t), stream.Layout{}), stream.ErrSettings,
+	rig.Fails(t, topics.Ensure(rig.Context(t), r.Cluster, topics.Layout{}), topics.ErrSettings,
 		"events has message.timestamp.type=CreateTime", "events has max.message.bytes=1048588",
 		"changelog has cleanup.policy=compact", "changelog has retention.ms=604800000", "changelog has retention.bytes=1000000",
 		"changelog has unclean.leader.election.enable=true", "changelog has min.insync.replicas=2 but only 1",
@@ -41,16 +46,16 @@ func TestEachHarmfulSettingIsNamed(t *testing.T) {
 }
 
 func TestChangedPartitionCount(t *testing.T) {
-	r, ctx := newRig(t), rig.Context(t)
+	r, ctx := broker.Rig(t, topics.Layout{Partitions: 3}), rig.Context(t)
 	r.GrowTopic(r.Topics.Events, 5)
-	fails(t, r.Cluster.Ensure(ctx, stream.Layout{}), stream.ErrPartitionsChanged, "5 partitions", "topics accept")
-	rig.Must(t, r.Cluster.GrowChangelogs(ctx))
-	rig.Must(t, r.Cluster.Ensure(ctx, stream.Layout{}))
+	rig.Fails(t, topics.Ensure(ctx, r.Cluster, topics.Layout{}), topics.ErrPartitionsChanged, "5 partitions", "topics accept")
+	rig.Must(t, topics.GrowChangelogs(ctx, r.Cluster))
+	rig.Must(t, topics.Ensure(ctx, r.Cluster, topics.Layout{}))
 
 	// A deleted input comes back with the changelog's count.
 	r.DeleteTopic(r.Topics.Events)
-	rig.Must(t, r.Cluster.Ensure(ctx, stream.Layout{Partitions: 2}))
+	rig.Must(t, topics.Ensure(ctx, r.Cluster, topics.Layout{Partitions: 2}))
 	n, err := r.Cluster.Partitions(ctx, r.Topics.Events)
 	rig.Must(t, err)
-	equal(t, n, 5)
+	rig.Equal(t, n, 5)
 }

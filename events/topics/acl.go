@@ -1,4 +1,6 @@
-package stream
+package topics
+
+import "github.com/doomstop/doomstop/events/stream"
 
 // Role is a kind of Kafka user, with all that it needs to be allowed.
 type Role struct {
@@ -16,7 +18,7 @@ type ACL struct {
 }
 
 // Roles returns the ACLs of each kind of user, on a cluster whose topics already exist.
-func (t Topics) Roles() []Role {
+func Roles(t stream.Topics) []Role {
 	topics := func(operation string, names ...string) ACL {
 		return ACL{Operations: []string{operation}, Resource: "topic", Names: names}
 	}
@@ -28,7 +30,7 @@ func (t Topics) Roles() []Role {
 			{Operations: []string{"Read", "Write", "DescribeConfigs"}, Resource: "topic", Names: t.All()},
 			topics("Delete", t.SessionChangelog, t.FleetChangelog), // what Kafka asks for to trim a log
 			groups("Read"),
-			{Operations: []string{"Read"}, Resource: "group", Names: []string{t.receiverGroups}, Prefixed: true},
+			{Operations: []string{"Read"}, Resource: "group", Names: []string{t.ReceiverGroups}, Prefixed: true},
 		}},
 		{"operator", "policy, session, budget and topics accept", []ACL{
 			{Operations: []string{"Read", "DescribeConfigs"}, Resource: "topic", Names: t.All()},

@@ -1,55 +1,21 @@
-package stream
+// Package topics owns what doomstop needs of a cluster: its topics with their settings, the ACLs of
+// each role, and the checks that an existing cluster keeps the guarantees.
+package topics
 
 import (
 	"cmp"
 	"strconv"
 	"time"
+
+	"github.com/doomstop/doomstop/events/stream"
 )
 
 const (
-	// DefaultPrefix begins the name of every topic and group.
-	DefaultPrefix = "doomstop"
 	// DefaultPartitions is the partition count of a new Events topic.
 	DefaultPartitions = 12
 	// TotalsPartitions is the partition count of a new Totals topic.
 	TotalsPartitions = 4
-	// MaxBatchBytes is every topic's max.message.bytes: a 1 MiB event with room to spare.
-	MaxBatchBytes = 2 << 20
 )
-
-// Topics names the topics and consumer groups of one installation.
-type Topics struct {
-	Events, Totals                   string
-	SessionChangelog, FleetChangelog string
-	Control, Admin                   string
-	Stops, Balances                  string
-	Dead                             string
-	SessionGroup, FleetGroup         string
-
-	receiverGroups string
-}
-
-// Names returns the names under prefix, or under DefaultPrefix if it is empty.
-func Names(prefix string) Topics {
-	p := cmp.Or(prefix, DefaultPrefix) + "."
-	return Topics{
-		Events: p + "events", Totals: p + "totals",
-		SessionChangelog: p + "session-changelog", FleetChangelog: p + "fleet-changelog",
-		Control: p + "control", Admin: p + "admin",
-		Stops: p + "stops", Balances: p + "balances",
-		Dead:         p + "dead",
-		SessionGroup: p + "sessions", FleetGroup: p + "fleet",
-		receiverGroups: p + "receiver.",
-	}
-}
-
-// ReceiverGroup names the group that keeps an alert receiver's position in Control.
-func (t Topics) ReceiverGroup(name string) string { return t.receiverGroups + name }
-
-// All returns the names of the topics.
-func (t Topics) All() []string {
-	return []string{t.Events, t.Totals, t.SessionChangelog, t.FleetChangelog, t.Control, t.Admin, t.Stops, t.Balances, t.Dead}
-}
 
 // Layout sizes new topics.
 type Layout struct {
@@ -57,8 +23,8 @@ type Layout struct {
 	Replication int // 0: 3, or the number of brokers if that is less
 }
 
-// TopicPlan is how one topic is created.
-type TopicPlan struct {
+// Topic is how one topic is created.
+type Topic struct {
 	Name        string    `json:"name"`
 	Holds       string    `json:"holds"`
 	Partitions  int       `json:"partitions"`
@@ -77,7 +43,7 @@ type Setting struct {
 }
 
 // Plan returns every topic with its settings.
-func (t Topics) Plan(layout Layout) []TopicPlan {
+func Plan(t stream.Topics, layout Layout) []Topic {
 	partitions, replication := cmp.Or(layout.Partitions, DefaultPartitions), cmp.Or(layout.Replication, 3)
 	millis := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 	var (
@@ -95,14 +61,14 @@ func (t Topics) Plan(layout Layout) []TopicPlan {
 	if replication >= 3 {
 		inSync = Setting{Name: inSync.Name, Value: "2", AtLeast: true, Otherwise: "an acknowledged write could die with one broker"}
 	}
-	topic := func(name, holds string, partitions int, settings ...Setting) TopicPlan {
-		return TopicPlan{Name: name, Holds: holds, Partitions: partitions, Replication: replication, Settings: append(settings,
-			Setting{Name: "max.message.bytes", Value: strconv.Itoa(MaxBatchBytes), AtLeast: true, Otherwise: "the largest records would be refused"},
+	topic := func(name, holds string, partitions int, settings ...Setting) Topic {
+		return Topic{Name: name, Holds: holds, Partitions: partitions, Replication: replication, Settings: append(settings,
+			Setting{Name: "max.message.bytes", Value: strconv.Itoa(stream.MaxBatchBytes), AtLeast: true, Otherwise: "the largest records would be refused"},
 			inSync,
 			Setting{Name: "unclean.leader.election.enable", Value: "false", Otherwise: "a failover could drop acknowledged records"},
 		)}
 	}
-	return []TopicPlan{
+	return []Topic{
 		topic(t.Events, "what agents did, keyed by session", partitions, whole, month, appendTime),
 		topic(t.Totals, "running totals for the fleet fold", TotalsPartitions, whole, month, appendTime),
 		topic(t.SessionChangelog, "checkpoints of the session fold", partitions, whole, anyAge, anySize),
