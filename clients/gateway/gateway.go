@@ -6,7 +6,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"sync"
@@ -15,8 +14,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/clients/gateway/chat"
@@ -25,6 +22,7 @@ import (
 	"github.com/doomstop/doomstop/events/emitter"
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/processor/server/httpd"
 )
 
 // At shutdown, requests get drainTime to finish, and then their events get flushTime.
@@ -58,7 +56,7 @@ type Gateway struct {
 
 // New opens the journal in dataDir. It does not need Kafka to be up. Call Serve, once.
 func New(config *Config, cluster *stream.Cluster, dataDir string, log hclog.Logger) (*Gateway, error) {
-	g := &Gateway{config: config, log: log, view: view.New(0), registry: prometheus.NewRegistry(), alerted: map[alertKey]time.Time{}}
+	g := &Gateway{config: config, log: log, view: view.New(0), registry: httpd.NewRegistry(), alerted: map[alertKey]time.Time{}}
 	var err error
 	if g.secret, err = config.Upstream.secret(); err != nil {
 		return nil, err
@@ -77,7 +75,6 @@ func New(config *Config, cluster *stream.Cluster, dataDir string, log hclog.Logg
 	g.sessions, _ = lru.New[sessionKey, *session](maxSessions)
 	g.transport = http.DefaultTransport.(*http.Transport).Clone()
 	g.transport.MaxIdleConns, g.transport.MaxIdleConnsPerHost, g.transport.WriteBufferSize = 512, 512, 32<<10
-	g.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	g.metrics = newMetrics(g.registry, g.ledger)
 	return g, nil
 }
@@ -97,17 +94,14 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	group.Go(func() error { return g.view.Follow(following, g.feed.cluster, g.log) })
 
 	var connections sync.WaitGroup
-	server := &http.Server{
-		Handler: g.routes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		ErrorLog: g.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
-		ConnState: func(_ net.Conn, state http.ConnState) {
-			switch state {
-			case http.StateNew:
-				connections.Add(1)
-			case http.StateClosed, http.StateHijacked:
-				connections.Done()
-			}
-		},
+	server := httpd.NewServer(g.routes(), g.log)
+	server.ConnState = func(_ net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateNew:
+			connections.Add(1)
+		case http.StateClosed, http.StateHijacked:
+			connections.Done()
+		}
 	}
 	group.Go(func() error {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -142,15 +136,7 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 func (g *Gateway) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", g)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(g.registry, promhttp.HandlerOpts{}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := g.ledger.Status().Err; err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
+	httpd.AddProbes(mux, g.registry, func() error { return g.ledger.Status().Err })
 	return mux
 }
 

@@ -50,11 +50,11 @@ func (c *devCmd) Run(ctx context.Context, env *environment) error {
 	env.Log.Info("the broker is listening", "brokers", kafka.Addr())
 	cluster := stream.Open(stream.Config{Brokers: []string{kafka.Addr()}, Prefix: c.TopicPrefix, Log: env.Log})
 	defer cluster.Close()
-	if s.config.Cluster = cluster; !c.Demo {
-		return s.run(ctx)
+	if s.Config.Cluster = cluster; !c.Demo {
+		return s.Run(ctx)
 	}
-	if s.config.Initial, err = policy.Parse("the demo's policy", simfleet.Policy); err != nil {
+	if s.Config.Initial, err = policy.Parse("the demo's policy", simfleet.Policy); err != nil {
 		return fmt.Errorf("--demo: %w", err)
 	}
-	return s.run(ctx, func(ctx context.Context) { simfleet.Run(ctx, cluster, env.Log) })
+	return s.Run(ctx, func(ctx context.Context) { simfleet.Run(ctx, cluster, env.Log) })
 }

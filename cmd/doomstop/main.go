@@ -106,3 +106,11 @@ func exit(status int, err error) {
 func examples(text string, lines ...string) string {
 	return strings.TrimSpace(text + "\n\nExample:\n\n    " + strings.Join(lines, "\n    "))
 }
+
+// unlessEnded is for commands that run until they are interrupted, which is then no failure.
+func unlessEnded(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}

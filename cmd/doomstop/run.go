@@ -19,10 +19,10 @@ func (c *runCmd) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	if s.config.Cluster, err = c.connect(ctx, env.Log); err != nil {
+	if s.Config.Cluster, err = c.connect(ctx, env.Log); err != nil {
 		return unlessEnded(ctx, err)
 	}
-	defer s.config.Cluster.Close()
-	s.config.Layout.Replication = c.Replication
-	return s.run(ctx)
+	defer s.Config.Cluster.Close()
+	s.Config.Layout.Replication = c.Replication
+	return s.Run(ctx)
 }

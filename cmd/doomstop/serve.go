@@ -1,24 +1,13 @@
 package main
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"net"
-	"net/http"
-	"net/http/pprof"
-	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/processor"
+	"github.com/doomstop/doomstop/processor/server"
 	"github.com/doomstop/doomstop/processor/server/access"
-	"github.com/doomstop/doomstop/processor/server/api"
-	"github.com/doomstop/doomstop/processor/server/console"
 	"github.com/doomstop/doomstop/sinks/notify"
 	"github.com/doomstop/doomstop/sinks/receivers"
 )
@@ -41,39 +30,31 @@ type serveFlags struct {
 	Receivers       string `group:"Alerts" placeholder:"FILE" help:"More receivers, such as each tenant's own."`
 }
 
-// A server is a processor with its HTTP side and its receivers.
-type server struct {
-	config   processor.Config
-	guard    *access.Guard
-	listener net.Listener // nil for no HTTP
-	routes   []notify.Route
-	pprof    bool
-}
-
 // prepare reads the files and binds the port, so that a mistake shows before Kafka is touched.
-func (f *serveFlags) prepare(env *environment, dataDir string) (s *server, err error) {
+func (f *serveFlags) prepare(env *environment, dataDir string) (s *server.Server, err error) {
+	collectEagerly(20)
 	if f.Partitions < 0 || f.CacheMiB < 1 {
 		return nil, errors.New("--partitions and --cache-mib must be at least 1")
 	}
-	s = &server{pprof: f.Pprof, config: processorConfig(env, dataDir)}
-	s.config.Layout.Partitions, s.config.CacheBytes = f.Partitions, f.CacheMiB<<20
-	if s.config.Policy, err = optionalPolicy(f.Policy); err != nil {
+	s = &server.Server{Pprof: f.Pprof, Config: processorConfig(env, dataDir)}
+	s.Config.Layout.Partitions, s.Config.CacheBytes = f.Partitions, f.CacheMiB<<20
+	if s.Config.Policy, err = optionalPolicy(f.Policy); err != nil {
 		return nil, err
 	}
-	if s.routes, err = f.routes(); err != nil {
+	if s.Routes, err = f.routes(); err != nil {
 		return nil, err
 	}
-	if s.guard, err = access.Load(f.Tokens); err != nil {
+	if s.Guard, err = access.Load(f.Tokens); err != nil {
 		return nil, err
 	}
 	switch f.HTTP {
 	case "off":
 	case "":
-		if s.listener, err = s.guard.Listen(defaultHTTP); err != nil { // a second processor on this machine
-			s.listener, err = s.guard.Listen("127.0.0.1:0")
+		if s.Listener, err = s.Guard.Listen(defaultHTTP); err != nil { // a second processor on this machine
+			s.Listener, err = s.Guard.Listen("127.0.0.1:0")
 		}
 	default:
-		s.listener, err = s.guard.Listen(f.HTTP)
+		s.Listener, err = s.Guard.Listen(f.HTTP)
 	}
 	return s, err
 }
@@ -97,90 +78,4 @@ func (f *serveFlags) routes() (_ []notify.Route, err error) {
 		}
 	}
 	return receivers.Routes(specs)
-}
-
-// run serves until ctx ends. Each of also runs beside the processor, once the topics exist.
-func (s *server) run(parent context.Context, also ...func(context.Context)) error {
-	collectEagerly(20)
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.config.Registry = registry
-	p, err := processor.New(parent, s.config)
-	if err != nil {
-		return unlessEnded(parent, err)
-	}
-	cluster, log := s.config.Cluster, s.config.Log
-	group, ctx := errgroup.WithContext(parent)
-	start := func(run func(context.Context) error) { group.Go(func() error { return unlessEnded(ctx, run(ctx)) }) }
-	group.Go(func() error { return p.Run(ctx) })
-	journal := notify.NewJournal(cluster, log)
-	start(journal.Run)
-	for _, run := range append(also, func(ctx context.Context) { notify.Run(ctx, journal, s.routes, registry, log) }) {
-		group.Go(func() error { run(ctx); return nil })
-	}
-	if s.listener == nil {
-		return group.Wait()
-	}
-
-	events := api.New(api.Config{Cluster: cluster, Log: log, Partitions: func(context.Context) (int, error) { return len(p.Admin().Entries()[0].Events), nil }})
-	pages := console.New(cluster, p.Admin(), journal, log)
-	start(events.Run)
-	start(pages.Run)
-	mux := http.NewServeMux()
-	mux.Handle("/v1/", s.guard.API(events))
-	mux.Handle("/", s.guard.Pages(pages))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := p.Ready(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
-	if s.pprof {
-		mux.Handle("/debug/pprof/", s.guard.API(http.HandlerFunc(profile)))
-	}
-	log.Info("serving the console and the API", "url", "http://"+s.listener.Addr().String())
-	start(func(ctx context.Context) error { return serveHTTP(ctx, s.listener, mux, log) })
-	return group.Wait()
-}
-
-func profile(w http.ResponseWriter, r *http.Request) {
-	switch {
-	case !access.From(r.Context()).Operator:
-		access.Refuse(w, http.StatusForbidden, "profiles need an operator's token")
-	case r.URL.Path == "/debug/pprof/profile":
-		pprof.Profile(w, r)
-	default:
-		pprof.Index(w, r)
-	}
-}
-
-// serveHTTP has no write timeout, which would cut the stream of commands.
-func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log hclog.Logger) error {
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		ErrorLog: log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
-	}
-	defer server.Close()
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-	defer cancel()
-	_ = server.Shutdown(draining) // Close cuts off whoever is left
-	<-failed
-	return nil
-}
-
-func unlessEnded(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return nil
-	}
-	return err
 }

@@ -56,10 +56,7 @@ func (c *tailCmd) Run(ctx context.Context, env *environment) error {
 		}
 		return err
 	})
-	if ctx.Err() != nil {
-		return nil
-	}
-	return err
+	return unlessEnded(ctx, err)
 }
 
 func (c *tailCmd) controlPrinter(env *environment) func(*stream.Record) error {

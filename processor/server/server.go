@@ -1,0 +1,105 @@
+// Package server runs a processor together with its HTTP API, its console and its alert receivers.
+package server
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/doomstop/doomstop/processor"
+	"github.com/doomstop/doomstop/processor/server/access"
+	"github.com/doomstop/doomstop/processor/server/api"
+	"github.com/doomstop/doomstop/processor/server/console"
+	"github.com/doomstop/doomstop/processor/server/httpd"
+	"github.com/doomstop/doomstop/sinks/notify"
+)
+
+// A Server is a processor with its HTTP side and its receivers.
+type Server struct {
+	Config   processor.Config
+	Guard    *access.Guard
+	Listener net.Listener // nil for no HTTP
+	Routes   []notify.Route
+	Pprof    bool
+}
+
+// Run serves until ctx ends. Each of also runs beside the processor, once the topics exist.
+func (s *Server) Run(parent context.Context, also ...func(context.Context)) error {
+	registry := httpd.NewRegistry()
+	s.Config.Registry = registry
+	p, err := processor.New(parent, s.Config)
+	if err != nil {
+		if parent.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	cluster, log := s.Config.Cluster, s.Config.Log
+	group, ctx := errgroup.WithContext(parent)
+	start := func(run func(context.Context) error) {
+		group.Go(func() error {
+			err := run(ctx)
+			if ctx.Err() != nil {
+				return nil
+			}
+			return err
+		})
+	}
+	group.Go(func() error { return p.Run(ctx) })
+	journal := notify.NewJournal(cluster, log)
+	start(journal.Run)
+	for _, run := range append(also, func(ctx context.Context) { notify.Run(ctx, journal, s.Routes, registry, log) }) {
+		group.Go(func() error { run(ctx); return nil })
+	}
+	if s.Listener == nil {
+		return group.Wait()
+	}
+
+	events := api.New(api.Config{Cluster: cluster, Log: log, Partitions: func(context.Context) (int, error) { return len(p.Admin().Entries()[0].Events), nil }})
+	pages := console.New(cluster, p.Admin(), journal, log)
+	start(events.Run)
+	start(pages.Run)
+	mux := http.NewServeMux()
+	mux.Handle("/v1/", s.Guard.API(events))
+	mux.Handle("/", s.Guard.Pages(pages))
+	httpd.AddProbes(mux, registry, p.Ready)
+	if s.Pprof {
+		mux.Handle("/debug/pprof/", s.Guard.API(http.HandlerFunc(profile)))
+	}
+	log.Info("serving the console and the API", "url", "http://"+s.Listener.Addr().String())
+	start(func(ctx context.Context) error { return serveHTTP(ctx, s.Listener, mux, log) })
+	return group.Wait()
+}
+
+func profile(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case !access.From(r.Context()).Operator:
+		access.Refuse(w, http.StatusForbidden, "profiles need an operator's token")
+	case r.URL.Path == "/debug/pprof/profile":
+		pprof.Profile(w, r)
+	default:
+		pprof.Index(w, r)
+	}
+}
+
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log hclog.Logger) error {
+	server := httpd.NewServer(handler, log)
+	defer server.Close()
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	_ = server.Shutdown(draining) // Close cuts off whoever is left
+	<-failed
+	return nil
+}
