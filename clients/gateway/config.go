@@ -2,13 +2,10 @@ package gateway
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/url"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
@@ -40,7 +37,7 @@ type Config struct {
 
 	base           *url.URL
 	maxUnconfirmed events.Money
-	keys           map[string]owner // by digest
+	keys           access.Holders[owner] // by digest
 }
 
 // Upstream is the provider behind the gateway.
@@ -86,22 +83,11 @@ func AddKey(path, tenant, keyID string) (secret string, err error) {
 	}
 	secret = access.NewSecret("dsk_")
 	c.Keys = append(c.Keys, storedKey{yamlfile.Name(keyID), yamlfile.Name(tenant), yamlfile.Name(access.Digest(secret))})
-	text, err := yaml.MarshalWithOptions(c, yaml.WithComment(comments), yaml.IndentSequence(true))
-	if err = cmp.Or(err, c.resolve()); err != nil {
+	written := *c // without the defaults that resolve fills in
+	if err := c.resolve(); err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
-	if path, err = filepath.EvalSymlinks(path); err != nil {
-		return "", err
-	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return "", err
-	}
-	// Renaming keeps the other keys if the write fails half-way.
-	if err := os.WriteFile(path+".new", text, info.Mode().Perm()); err != nil {
-		return "", err
-	}
-	return secret, os.Rename(path+".new", path)
+	return secret, yamlfile.Write(path, &written, comments)
 }
 
 func readConfig(path string, comments yaml.CommentMap) (*Config, error) {
@@ -179,25 +165,15 @@ func (c *Config) resolveUpstream() (err error) {
 }
 
 func (c *Config) resolveKeys() error {
-	c.keys = map[string]owner{}
+	c.keys = access.Holders[owner]{}
 	for i, key := range c.Keys {
-		digest, problem := strings.ToLower(strings.TrimSpace(string(key.SHA256))), ""
-		sum, err := hex.DecodeString(digest)
-		_, repeated := c.keys[digest]
-		switch {
-		case key.KeyID == "" || key.KeyID == "*" || key.Tenant == "*" || max(len(key.KeyID), len(key.Tenant)) > events.MaxIdentifier:
-			problem = "key_id is required, and it and tenant must be names of at most 256 bytes, other than *"
-		case err != nil || len(sum) != sha256.Size:
-			problem = "sha256 must be the 64 hex digits of the secret's digest, not the secret"
-		case digest == access.Digest(""):
-			problem = "sha256 is the digest of an empty secret; make one with `doomstop gateway key`"
-		case repeated:
-			problem = "an earlier key has the same sha256; remove one"
+		if key.KeyID == "" || key.KeyID == "*" || key.Tenant == "*" || max(len(key.KeyID), len(key.Tenant)) > events.MaxIdentifier {
+			return fmt.Errorf("key %d: key_id is required, and it and tenant must be names of at most 256 bytes, other than *", i+1)
 		}
-		if problem != "" {
-			return fmt.Errorf("key %d: %s", i+1, problem)
+		holder := owner{cmp.Or(string(key.Tenant), events.Default), string(key.KeyID)}
+		if err := c.keys.Add(string(key.SHA256), holder); err != nil {
+			return fmt.Errorf("key %d: %w", i+1, err)
 		}
-		c.keys[digest] = owner{cmp.Or(string(key.Tenant), events.Default), string(key.KeyID)}
 	}
 	return nil
 }

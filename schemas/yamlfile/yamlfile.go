@@ -1,4 +1,4 @@
-// Package yamlfile reads the configuration files that may hold secrets.
+// Package yamlfile reads and writes the configuration files that may hold secrets.
 package yamlfile
 
 import (
@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/google/renameio/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -42,6 +45,22 @@ func Read(path string, v any, options ...yaml.DecodeOption) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
+}
+
+// Write replaces a file only once the new one is whole. The file keeps its comments and its
+// permissions, and a link to it stays a link.
+func Write(path string, v any, comments yaml.CommentMap) error {
+	text, err := yaml.MarshalWithOptions(v, yaml.WithComment(comments), yaml.IndentSequence(true))
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	target, err := filepath.EvalSymlinks(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		target = path
+	} else if err != nil {
+		return err
+	}
+	return renameio.WriteFile(target, text, 0o644)
 }
 
 // Name is an identifier as it was typed. A plain string would read the tenant 007 as 7.

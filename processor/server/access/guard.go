@@ -34,7 +34,7 @@ func From(ctx context.Context) Grant {
 
 // A Guard checks requests. The zero value has no tokens: whoever is on this machine is an operator.
 type Guard struct {
-	grants map[string]Grant // by digest, so that a lookup's timing tells nothing about a token
+	grants Holders[Grant]
 }
 
 // Listen binds an address, which must be loopback unless there are tokens.

@@ -1,14 +1,9 @@
 package access
 
 import (
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"strings"
 
 	"github.com/goccy/go-yaml"
 
@@ -29,15 +24,6 @@ type Token struct {
 type file struct {
 	Version int     `yaml:"version"`
 	Tokens  []Token `yaml:"tokens"`
-}
-
-// NewSecret returns 128 random bits or more, after a prefix that secret scanners can look for.
-func NewSecret(prefix string) string { return prefix + strings.ToLower(rand.Text()) }
-
-// Digest is the stored form of a secret. A fast hash is enough, since secrets are random.
-func Digest(secret string) string {
-	sum := sha256.Sum256([]byte(secret))
-	return hex.EncodeToString(sum[:])
 }
 
 // Load returns the guard for a tokens file. An empty path gives the guard without tokens.
@@ -68,15 +54,7 @@ func Add(path string, token Token) (secret string, err error) {
 	if _, err := f.guard(path); err != nil {
 		return "", err
 	}
-	text, err := yaml.MarshalWithOptions(f, yaml.WithComment(comments), yaml.IndentSequence(true))
-	if err != nil {
-		return "", err
-	}
-	// Renaming keeps the other tokens if the write fails half-way.
-	if err := os.WriteFile(path+".new", text, 0o644); err != nil {
-		return "", err
-	}
-	return secret, os.Rename(path+".new", path)
+	return secret, yamlfile.Write(path, f, comments)
 }
 
 func read(path string, comments yaml.CommentMap) (f file, err error) {
@@ -90,27 +68,19 @@ func read(path string, comments yaml.CommentMap) (f file, err error) {
 }
 
 func (f file) guard(path string) (*Guard, error) {
-	g := &Guard{grants: map[string]Grant{}}
+	g := &Guard{grants: Holders[Grant]{}}
 	for i, token := range f.Tokens {
-		digest, problem := strings.ToLower(string(token.SHA256)), ""
-		sum, err := hex.DecodeString(digest)
-		_, repeated := g.grants[digest]
+		err := g.grants.Add(string(token.SHA256), Grant{string(token.Tenant), token.Operator})
 		switch {
-		case err != nil || len(sum) != sha256.Size:
-			problem = "sha256 must be the 64 hex digits of the token's digest, not the token"
-		case digest == Digest(""):
-			problem = "sha256 is the digest of an empty token; make one with `doomstop token`"
-		case repeated:
-			problem = "an earlier token has the same sha256; remove one"
+		case err != nil:
 		case token.Operator == (token.Tenant != ""):
-			problem = "give either a tenant or operator: true"
+			err = errors.New("give either a tenant or operator: true")
 		case len(token.Tenant) > events.MaxIdentifier || token.Tenant == "*":
-			problem = "the tenant must be a name of at most 256 bytes; for every tenant, use operator: true"
+			err = errors.New("the tenant must be a name of at most 256 bytes; for every tenant, use operator: true")
 		}
-		if problem != "" {
-			return nil, fmt.Errorf("%s: token %d: %s", path, i+1, problem)
+		if err != nil {
+			return nil, fmt.Errorf("%s: token %d: %w", path, i+1, err)
 		}
-		g.grants[digest] = Grant{string(token.Tenant), token.Operator}
 	}
 	return g, nil
 }
