@@ -61,3 +61,24 @@ func (r Reset) Window(t time.Time) (start, end time.Time) {
 	}
 	return time.Time{}, time.Time{}
 }
+
+func readBudget(n node) Budget {
+	n.only("key_id", "limit_usd", "limit_reset", "warn_at", "include_byok_in_limit")
+	b := Budget{Reset: Never, IncludeBYOK: true}
+	if key := n.child("key_id"); key.value != nil {
+		b.KeyID = key.name()
+	}
+	if n.child("limit_usd").value == nil {
+		n.fail("needs limit_usd")
+	}
+	n.child("limit_usd").money(&b.Limit)
+	oneOf(n.child("limit_reset"), &b.Reset, Resets()...)
+	n.child("include_byok_in_limit").boolean(&b.IncludeBYOK)
+	for _, item := range n.child("warn_at").items() {
+		var share float64
+		item.ratio(&share, 1)
+		b.WarnAt = append(b.WarnAt, share)
+	}
+	slices.Sort(b.WarnAt)
+	return b
+}

@@ -3,7 +3,6 @@
 package policy
 
 import (
-	"regexp"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -63,67 +62,6 @@ const (
 	PerTurn    CostWindow = "turn"
 	PerDay     CostWindow = "day"
 )
-
-// Rule is one way to recognise a loop.
-type Rule uint8
-
-const (
-	RepeatFailing Rule = iota
-	RepeatUnchanged
-	RepeatPolling
-	SameError
-	Futile
-	Stall
-	Rules // how many there are
-)
-
-func (r Rule) String() string {
-	return [Rules]string{"repeat_failing", "repeat_unchanged", "repeat_polling", "same_error", "futile", "stall"}[r]
-}
-
-// Ladder holds the counts at which a rule acts. A rung of 0 is off.
-type Ladder struct {
-	Observe, Block, Stop int64
-	Enforce              bool
-}
-
-// Tool is the policy as it applies to one tool.
-type Tool struct {
-	Rules   [Rules]Ladder
-	Exempt  bool     // loop_key: false
-	LoopKey *LoopKey // nil: all the arguments, as they are
-}
-
-type toolGlob struct {
-	pattern *regexp.Regexp
-	tool    *Tool
-}
-
-// Tool returns the entry with this name, or else the longest glob that matches it.
-func (s *Settings) Tool(name string) *Tool {
-	if t, ok := s.tools[name]; ok {
-		return t
-	}
-	for _, g := range s.globs {
-		if g.pattern.MatchString(name) {
-			return g.tool
-		}
-	}
-	return &s.anyTool
-}
-
-// Alerts holds the thresholds of the alerts that budgets do not set.
-type Alerts struct {
-	SessionStopped, SpendSpike, ToolFailing, ProviderLimit, UnpricedModel Threshold
-}
-
-// Threshold says when one alert fires. A Window of 0 is off.
-type Threshold struct {
-	Window time.Duration
-	Count  int64        // sessions or errors in the window
-	Ratio  float64      // a spike's factor, or a tool's error rate
-	Spend  events.Money // the least spend that can be a spike
-}
 
 func defaults() *Settings {
 	const window = 5 * time.Minute

@@ -81,3 +81,16 @@ func (p Price) Cost(input, output, cacheRead, cacheWrite int64) events.Money {
 	cost, _ := bits.Div64(high, low, million)
 	return events.Money(cost)
 }
+
+func readPrice(n node) (p Price) {
+	n.only("input", "output", "cache_read", "cache_write")
+	if n.child("input").value == nil || n.child("output").value == nil {
+		n.fail("needs input and output, in dollars per million tokens")
+	}
+	n.child("input").money(&p.Input)
+	n.child("output").money(&p.Output)
+	p.CacheRead, p.CacheWrite = p.Input, p.Input
+	n.child("cache_read").money(&p.CacheRead)
+	n.child("cache_write").money(&p.CacheWrite)
+	return p
+}
