@@ -32,7 +32,7 @@ func TestConfigMistakesAreNamed(t *testing.T) {
 		"upstream: {url: \"https://m.test\", api_key: sk-live}\n":         `gateway.yaml:1: unknown field "api_key"`,
 		someUpstream + "keys: [{key_id: a, sha256: sk-live}]":             "key 1: sha256 must be",
 		someUpstream + "keys: [{sha256: DIGEST}]":                         "key 1: key_id is required",
-		someUpstream + someKeys + "  - {key_id: b, sha256: DIGEST}":       "key 2: an earlier key",
+		someUpstream + someKeys + "  - {key_id: b, sha256: DIGEST}":       "key 2: an earlier entry",
 		someUpstream + someKeys + "default_max_tokens: -1":                "default_max_tokens must be from 1",
 		someUpstream + someKeys + "max_unconfirmed_usd: $2":               "max_unconfirmed_usd must be",
 		someUpstream + someKeys + "version: 2":                            "upgrade doomstop",

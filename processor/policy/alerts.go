@@ -6,6 +6,15 @@ import (
 	"github.com/doomstop/doomstop/events"
 )
 
+// alertDefaults is the part of the built-in defaults that is about alerts.
+const alertDefaults = `alerts:
+  session_stopped: {sessions: 1, window: 5m}
+  spend_spike: {factor: 5, min_usd: 10, window: 5m}
+  tool_failing: {sessions: 20, error_rate: 0.5, window: 5m}
+  provider_limit: {errors: 1, window: 5m}
+  unpriced_model: {window: 24h}
+`
+
 // Alerts holds the thresholds of the alerts that budgets do not set.
 type Alerts struct {
 	SessionStopped, SpendSpike, ToolFailing, ProviderLimit, UnpricedModel Threshold
@@ -42,5 +51,6 @@ func readAlerts(n node, a *Alerts) {
 	read("spend_spike", &a.SpendSpike, day, "factor", "min_usd")
 	read("tool_failing", &a.ToolFailing, day, "sessions", "error_rate")
 	read("provider_limit", &a.ProviderLimit, day, "errors")
+	a.UnpricedModel.Count = 1
 	read("unpriced_model", &a.UnpricedModel, 30*day)
 }

@@ -62,6 +62,17 @@ func (r Reset) Window(t time.Time) (start, end time.Time) {
 	return time.Time{}, time.Time{}
 }
 
+func readBudgets(n node) (budgets []Budget) {
+	for _, entry := range n.items() {
+		b := readBudget(entry)
+		if slices.ContainsFunc(budgets, func(o Budget) bool { return o.KeyID == b.KeyID && o.Reset == b.Reset }) {
+			entry.fail("an earlier budget has the same key_id and limit_reset; keep one")
+		}
+		budgets = append(budgets, b)
+	}
+	return budgets
+}
+
 func readBudget(n node) Budget {
 	n.only("key_id", "limit_usd", "limit_reset", "warn_at", "include_byok_in_limit")
 	b := Budget{Reset: Never, IncludeBYOK: true}

@@ -50,7 +50,10 @@ func Load(path string) (*Policy, error) {
 }
 
 // Parse reads a policy in YAML or JSON. Its error has a line for each mistake, starting name:line.
-func Parse(name, text string) (*Policy, error) {
+func Parse(name, text string) (*Policy, error) { return BuiltIn().Parse(name, text) }
+
+// Parse reads a policy on this basis.
+func (b Basis) Parse(name, text string) (*Policy, error) {
 	if len(text) > MaxBytes {
 		return nil, fmt.Errorf("%s: the policy is over the limit of 256 KiB", name)
 	}
@@ -64,10 +67,16 @@ func Parse(name, text string) (*Policy, error) {
 		return nil, err
 	}
 
-	p := &Policy{Text: text, tenants: map[string]*Settings{}, chosen: map[string]bool{}}
-	root, prices := node{doc: doc, value: tree}, builtInPrices()
-	p.base = readSettings(root, prices)
-	if err := errors.Join(doc.errors...); err != nil {
+	defaults := node{doc: &document{name: "the recorded defaults"}}
+	defaults.value, err = defaults.doc.read(b.Defaults)
+	if err != nil {
+		return nil, err
+	}
+
+	p := &Policy{Text: text, Basis: b, tenants: map[string]*Settings{}, chosen: map[string]bool{}}
+	root := node{doc: doc, value: tree}
+	p.base = readSettings(defaults, root, b.Prices)
+	if err := errors.Join(slices.Concat(defaults.doc.errors, doc.errors)...); err != nil {
 		return nil, err // or every tenant would repeat it
 	}
 	shared := maps.Clone(root.mapping())
@@ -83,7 +92,7 @@ func Parse(name, text string) (*Policy, error) {
 			fleetWide.fail("this alert is fleet-wide; set it outside tenants")
 		}
 		own.value = merge(shared, own.mapping())
-		p.tenants[tenant] = readSettings(own, prices)
+		p.tenants[tenant] = readSettings(defaults, own, b.Prices)
 	}
 	if err := errors.Join(doc.errors...); err != nil {
 		return nil, err

@@ -13,6 +13,8 @@ type Policy struct {
 	Text string
 	// Digest is equal for files that differ only in comments, layout or order.
 	Digest string
+	// Basis is what the text was read on.
+	Basis Basis
 
 	base    *Settings
 	tenants map[string]*Settings
@@ -43,12 +45,8 @@ type Settings struct {
 	Budgets []Budget
 	Alerts  Alerts
 
-	anyTool  Tool
-	tools    map[string]*Tool
-	globs    []toolGlob // longest first
-	prices   map[string]Price
-	builtIn  map[string]Price
-	fallback Price
+	loops
+	pricing
 }
 
 // MaxAgentsLimit is the largest max_agents, and so how many sub-agents a session tells apart.
@@ -62,31 +60,3 @@ const (
 	PerTurn    CostWindow = "turn"
 	PerDay     CostWindow = "day"
 )
-
-func defaults() *Settings {
-	const window = 5 * time.Minute
-	return &Settings{
-		Enforce:            true,
-		AllowFinalResponse: true,
-		MaxSteps:           250,
-		MaxCost:            50 * events.Dollar,
-		MaxCostWindow:      PerSession,
-		SessionTTL:         7 * 24 * time.Hour,
-		Alerts: Alerts{
-			SessionStopped: Threshold{Window: window, Count: 1},
-			SpendSpike:     Threshold{Window: window, Ratio: 5, Spend: 10 * events.Dollar},
-			ToolFailing:    Threshold{Window: window, Count: 20, Ratio: 0.5},
-			ProviderLimit:  Threshold{Window: window, Count: 1},
-			UnpricedModel:  Threshold{Window: 24 * time.Hour, Count: 1},
-		},
-		anyTool: Tool{Rules: [Rules]Ladder{
-			RepeatFailing:   {Observe: 2, Block: 3, Stop: 6},
-			RepeatUnchanged: {Observe: 3, Block: 4, Stop: 7},
-			RepeatPolling:   {Observe: 5, Block: 20, Stop: 23},
-			SameError:       {Observe: 3, Block: 6, Stop: 9},
-			Futile:          {Observe: 4, Block: 10, Stop: 13},
-			Stall:           {Observe: 8, Stop: 15},
-		}},
-		fallback: perMillion(5000, 25000, 500, 6250),
-	}
-}

@@ -1,27 +1,31 @@
 package policy
 
 import (
-	"math/bits"
-	"regexp"
-	"strings"
-
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/prices"
 )
 
-// Price is what a million tokens cost.
-type Price struct{ Input, Output, CacheRead, CacheWrite events.Money }
+// priceDefaults is the part of the built-in defaults that is about prices.
+const priceDefaults = "fallback_price: {input: 5, output: 25, cache_read: 0.5, cache_write: 6.25}\n"
+
+// pricing is the part of Settings that prices usage.
+type pricing struct {
+	list      *prices.List
+	ownPrices map[string]prices.Price
+	fallback  prices.Price
+}
 
 // Price returns a model's price from the policy or the built-in table. If neither has it,
 // known is false and the price is the fallback.
-func (s *Settings) Price(model string) (price Price, known bool) {
-	if p, ok := s.prices[model]; ok {
+func (s *Settings) Price(model string) (price prices.Price, known bool) {
+	if p, ok := s.ownPrices[model]; ok {
 		return p, true
 	}
-	plain := plainModel(model)
-	if p, ok := s.prices[plain]; ok {
+	plain := prices.PlainModel(model)
+	if p, ok := s.ownPrices[plain]; ok {
 		return p, true
 	}
-	if p, ok := s.builtIn[plain]; ok {
+	if p, ok := s.list.Models[plain]; ok {
 		return p, true
 	}
 	return s.fallback, false
@@ -52,37 +56,24 @@ func (s *Settings) Charge(e *events.Event) (c Charge) {
 	return c
 }
 
-var modelDressing = regexp.MustCompile(`^.*(/|\banthropic\.)|([-@]20\d\d-?\d\d-?\d\d|-latest|-v\d:0)+$`)
-
-// plainModel drops a provider's prefix and a date, and spells dots as dashes. It never
-// matches by prefix: gpt-5-pro costs twelve times what gpt-5 does.
-func plainModel(model string) string {
-	plain := strings.ReplaceAll(modelDressing.ReplaceAllString(strings.ToLower(model), ""), ".", "-")
-	return strings.TrimSuffix(plain, "-0")
-}
-
-// Cost prices tokens exactly and rounds once. Input includes the cached tokens.
-func (p Price) Cost(input, output, cacheRead, cacheWrite int64) events.Money {
-	const million = 1_000_000
-	var high, low uint64 = 0, million / 2
-	for _, part := range [...][2]int64{
-		{max(0, input-events.Sum(cacheRead, cacheWrite)), int64(p.Input)},
-		{output, int64(p.Output)},
-		{cacheRead, int64(p.CacheRead)},
-		{cacheWrite, int64(p.CacheWrite)},
-	} {
-		h, l := bits.Mul64(uint64(part[0]), uint64(part[1]))
-		var carry uint64
-		low, carry = bits.Add64(low, l, 0)
-		if high += h + carry; high >= million/2 {
-			return events.MaxMoney
+func readPricing(n node, s *pricing) {
+	s.ownPrices = map[string]prices.Price{}
+	for model, entry := range n.child("prices").entries() {
+		s.ownPrices[model] = readPrice(entry)
+		// gpt-4.1 also prices openai/gpt-4.1, but a name with a provider or date prices only itself.
+		if !prices.Dressed(model) {
+			s.ownPrices[prices.PlainModel(model)] = s.ownPrices[model]
 		}
 	}
-	cost, _ := bits.Div64(high, low, million)
-	return events.Money(cost)
+	if entry := n.child("fallback_price"); entry.value != nil {
+		s.fallback = readPrice(entry)
+		if s.fallback.Input == 0 || s.fallback.Output == 0 {
+			entry.fail("a model with no price is never free; give a free model its own entry under prices")
+		}
+	}
 }
 
-func readPrice(n node) (p Price) {
+func readPrice(n node) (p prices.Price) {
 	n.only("input", "output", "cache_read", "cache_write")
 	if n.child("input").value == nil || n.child("output").value == nil {
 		n.fail("needs input and output, in dollars per million tokens")

@@ -7,6 +7,33 @@ import (
 	"strings"
 )
 
+// RulesVersion grows with each release whose folds could give other commands for the same events
+// and policy.
+const RulesVersion = 2
+
+// loopKeys are the keys of a policy that readLoops reads.
+var loopKeys = []string{"rules", "tools"}
+
+// loopDefaults returns the part of the built-in defaults that is about rules. A rule that a
+// recorded basis does not name is off under it.
+func loopDefaults() string {
+	return `rules:
+  repeat_failing: {observe: 2, block: 3, stop: 6}
+  repeat_unchanged: {observe: 3, block: 4, stop: 7}
+  repeat_polling: {observe: 5, block: 20, stop: 23}
+  same_error: {observe: 3, block: 6, stop: 9}
+  futile: {observe: 4, block: 10, stop: 13}
+  stall: {observe: 8, stop: 15}
+`
+}
+
+// loops is the part of Settings that recognises loops.
+type loops struct {
+	anyTool Tool
+	tools   map[string]*Tool
+	globs   []toolGlob // longest first
+}
+
 // Rule is one way to recognise a loop.
 type Rule uint8
 
@@ -53,6 +80,14 @@ func (s *Settings) Tool(name string) *Tool {
 		}
 	}
 	return &s.anyTool
+}
+
+func readLoops(n node, s *Settings) {
+	for rule := range Rules {
+		s.anyTool.Rules[rule].Enforce = s.Enforce
+	}
+	readRules(n.child("rules"), &s.anyTool)
+	readTools(n.child("tools"), s)
 }
 
 func readRules(n node, tool *Tool) {

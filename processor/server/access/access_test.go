@@ -91,7 +91,7 @@ func TestBadTokenFilesNeverOpenTheServer(t *testing.T) {
 		"tokens: [{tenant: a, token: dst_s}]":  `:1: unknown field "token"`,
 		"tokens: [{sha256: " + digest + "}]":   "either a tenant or operator",
 		"tokens: [{tenant: '*', sha256: " + digest + "}]":                                    "operator: true",
-		"tokens: [{tenant: a, sha256: " + access.Digest("") + "}]":                           "empty token",
+		"tokens: [{tenant: a, sha256: " + access.Digest("") + "}]":                           "empty secret",
 		"tokens: [{tenant: a, sha256: " + digest + "}, {tenant: b, sha256: " + digest + "}]": "token 2",
 		"version: 2": "upgrade",
 	} {

@@ -1,4 +1,4 @@
-package policy
+package prices
 
 import (
 	"cmp"
@@ -12,7 +12,7 @@ func perMillion(input, output, cacheRead, cacheWrite events.Money) Price {
 	return Price{input * unit, output * unit, cmp.Or(cacheRead, input) * unit, cmp.Or(cacheWrite, input) * unit}
 }
 
-// builtInPrices holds the vendors' base-tier list prices on 2026-08-21, by plainModel.
+// builtInPrices holds the vendors' base-tier list prices on 2026-08-21, by PlainModel.
 func builtInPrices() map[string]Price {
 	return map[string]Price{
 		"claude-3-5-haiku":       perMillion(800, 4000, 80, 1000),
