@@ -73,6 +73,10 @@ type Command struct {
 	SessionStart time.Time `json:"session_start,omitzero"`
 
 	Message string `json:"message,omitzero"`
+	// An observe may carry Advice, a message to give the model before its next step, or a Model
+	// to use for that one step.
+	Advice string `json:"advice,omitzero"`
+	Model  string `json:"model,omitzero"`
 	// AllowFinalResponse is set on every stop, and on nothing else.
 	AllowFinalResponse *bool     `json:"allow_final_response,omitzero"`
 	Until              time.Time `json:"until,omitzero"`

@@ -106,6 +106,12 @@ func (d *Decoder) set(e *Event, name []byte, value token) error {
 		e.Output = value.raw
 	case "output_hash":
 		return d.readID(&e.OutputHash, value)
+	case "output_sketch":
+		return d.readDigest(&e.OutputSketch, value)
+	case "text":
+		e.Text = value.raw
+	case "text_digest":
+		return d.readDigest(&e.TextDigest, value)
 	case "model":
 		return readName(d, &e.Model, value)
 	case "input_tokens":
@@ -141,7 +147,7 @@ func (e *Event) check() error {
 	switch e.Type {
 	case "":
 		missing = "type"
-	case ToolCall, Usage:
+	case ToolCall, Usage, Text:
 		if e.Step == "" {
 			missing = "step"
 		} else if e.Type == ToolCall && e.Tool == "" {
@@ -157,9 +163,9 @@ func (e *Event) check() error {
 		if !e.Source.Fresh() && e.Source != Agent && e.Source != Retry {
 			return fmt.Errorf("source: %q is not human, schedule, agent or retry", e.Source)
 		}
-	case ProviderError, SessionEnd:
+	case Compaction, ProviderError, SessionEnd:
 	default:
-		return fmt.Errorf("type: %q is unknown; use tool_call, tool_result, usage, turn, provider_error or session_end", e.Type)
+		return fmt.Errorf("type: %q is unknown; use tool_call, tool_result, usage, text, turn, compaction, provider_error or session_end", e.Type)
 	}
 	switch {
 	case missing != "":

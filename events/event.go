@@ -29,7 +29,9 @@ const (
 	ToolCall      Type = "tool_call"
 	ToolResult    Type = "tool_result"
 	Usage         Type = "usage"
+	Text          Type = "text"
 	Turn          Type = "turn"
+	Compaction    Type = "compaction"
 	ProviderError Type = "provider_error"
 	SessionEnd    Type = "session_end"
 )
@@ -100,9 +102,13 @@ type Event struct {
 	Arguments jsontext.Value `json:"arguments,omitzero"`
 	LoopKey   jsontext.Value `json:"loop_key,omitzero"`
 
-	Status     Status         `json:"status,omitzero"`
-	Output     jsontext.Value `json:"output,omitzero"`
-	OutputHash string         `json:"output_hash,omitzero"`
+	Status       Status         `json:"status,omitzero"`
+	Output       jsontext.Value `json:"output,omitzero"`
+	OutputHash   string         `json:"output_hash,omitzero"`
+	OutputSketch string         `json:"output_sketch,omitzero"`
+
+	Text       jsontext.Value `json:"text,omitzero"` // a JSON string
+	TextDigest string         `json:"text_digest,omitzero"`
 
 	Model            string `json:"model,omitzero"`
 	InputTokens      int64  `json:"input_tokens,omitzero"`
