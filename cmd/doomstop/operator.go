@@ -11,6 +11,7 @@ import (
 
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/processor/ops"
 )
 
 const (
@@ -39,6 +40,18 @@ func whoami() string {
 	}
 	host, _ := os.Hostname()
 	return strings.TrimSuffix(name+"@"+host, "@")
+}
+
+func (f whyFlag) actor() ops.Actor { return ops.Actor{By: f.who(), Why: f.Why} }
+
+// operate connects to an installation, and passes it to act.
+func (f brokerFlags) operate(ctx context.Context, env *environment, act func(*ops.Service) error) error {
+	cluster, log, err := f.installation(ctx, env)
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	return act(ops.New(cluster, log, env.Log))
 }
 
 // submit records an action.

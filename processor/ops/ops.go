@@ -1,0 +1,99 @@
+// Package ops owns every question that an operator asks and every action that one takes. The
+// command line and the server both go through it, so they cannot disagree. It keeps nothing that it
+// cannot read from Kafka again, so any instance answers for the whole fleet.
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/processor/admin"
+)
+
+const (
+	// writeWait bounds how long an action is retried.
+	writeWait = time.Minute
+	// foldWait covers the longest time between checkpoints.
+	foldWait = 15 * time.Second
+)
+
+// The kinds of error that are the asker's to mend. Any other means that Kafka failed.
+var (
+	ErrInvalid   = errors.New("invalid request")
+	ErrNotFound  = errors.New("not found")
+	ErrAmbiguous = errors.New("ambiguous")
+)
+
+// refusal is an error of one of those kinds, in words that anyone may see.
+type refusal struct {
+	kind error
+	text string
+}
+
+func (r refusal) Error() string { return r.text }
+func (r refusal) Unwrap() error { return r.kind }
+
+func refuse(kind error, format string, args ...any) error {
+	return refusal{kind: kind, text: fmt.Sprintf(format, args...)}
+}
+
+// Service answers for one installation. It is safe for concurrent use.
+type Service struct {
+	cluster *stream.Cluster
+	admin   *admin.Log
+	log     hclog.Logger
+	// Now is the clock by which budgets reset and sessions expire.
+	Now func() time.Time
+
+	mirrors mirrors
+}
+
+// New returns a service that has not touched the network yet.
+func New(cluster *stream.Cluster, log *admin.Log, logger hclog.Logger) *Service {
+	return &Service{cluster: cluster, admin: log, log: logger, Now: time.Now}
+}
+
+// Actor is who takes an action, and why. Both are recorded with it.
+type Actor struct {
+	By, Why string
+}
+
+func (a Actor) check() error {
+	if strings.TrimSpace(a.Why) == "" {
+		return refuse(ErrInvalid, "why is empty; say why, for whoever reads the record")
+	}
+	if len(a.Why) > admin.MaxWhy {
+		return refuse(ErrInvalid, "why is longer than %d bytes", admin.MaxWhy)
+	}
+	return nil
+}
+
+// submit records an action. It applies to every event that is published afterwards.
+func (s *Service) submit(ctx context.Context, actor Actor, entry admin.Entry) error {
+	if err := actor.check(); err != nil {
+		return err
+	}
+	// A caller that hangs up must not leave an entry without its markers.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeWait)
+	defer cancel()
+	entry.By = actor.By
+	entry.Why = actor.Why
+	return s.admin.Submit(ctx, entry)
+}
+
+// CatchUp waits for the processors to fold all that has been published, and reports whether they did.
+func (s *Service) CatchUp(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, foldWait)
+	defer cancel()
+	err := s.cluster.Settle(ctx)
+	if err != nil {
+		s.log.Warn("the processors are behind: what is shown may be out of date, and what is recorded applies once they catch up", "error", err)
+	}
+	return err == nil
+}
