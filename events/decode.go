@@ -122,6 +122,16 @@ func (d *Decoder) set(e *Event, name []byte, value token) error {
 		return readCount(&e.CacheReadTokens, value)
 	case "cache_write_tokens":
 		return readCount(&e.CacheWriteTokens, value)
+	case "provider":
+		return readName(d, &e.Provider, value)
+	case "service_tier":
+		return readName(d, &e.ServiceTier, value)
+	case "speed":
+		return readName(d, &e.Speed, value)
+	case "region":
+		return readName(d, &e.Region, value)
+	case "estimated":
+		return readBool(&e.Estimated, value)
 	case "cost_usd":
 		e.Cost = new(Money)
 		return e.Cost.UnmarshalText(value.text())

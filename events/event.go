@@ -86,8 +86,8 @@ func (s *Step) UnmarshalJSON(raw []byte) error {
 // Event is one thing that happened in a session. Read it with a Decoder, which
 // checks it and fills in the defaults.
 type Event struct {
-	Type      Type      `json:"type"`
-	SessionID string    `json:"session_id"`
+	Type      Type      `json:"type,omitzero"`
+	SessionID string    `json:"session_id,omitzero"`
 	ID        string    `json:"id,omitzero"`
 	Time      time.Time `json:"time,omitzero"`
 	Tenant    string    `json:"tenant,omitzero"`
@@ -110,15 +110,30 @@ type Event struct {
 	Text       jsontext.Value `json:"text,omitzero"` // a JSON string
 	TextDigest string         `json:"text_digest,omitzero"`
 
-	Model            string `json:"model,omitzero"`
-	InputTokens      int64  `json:"input_tokens,omitzero"`
-	OutputTokens     int64  `json:"output_tokens,omitzero"`
-	CacheReadTokens  int64  `json:"cache_read_tokens,omitzero"`
-	CacheWriteTokens int64  `json:"cache_write_tokens,omitzero"`
-	Cost             *Money `json:"cost_usd,omitzero"` // nil asks for the tokens to be priced
-	BYOK             bool   `json:"byok,omitzero"`
-	UpstreamCost     *Money `json:"upstream_cost_usd,omitzero"`
-	ResponseID       string `json:"response_id,omitzero"`
+	// What a model call is billed by. See usage.go.
+	Provider    string `json:"provider,omitzero"`
+	Model       string `json:"model,omitzero"`
+	ServiceTier string `json:"service_tier,omitzero"` // as served, not as asked for
+	Speed       string `json:"speed,omitzero"`
+	Region      string `json:"region,omitzero"`
+
+	InputTokens          int64 `json:"input_tokens,omitzero"`  // cached ones included
+	OutputTokens         int64 `json:"output_tokens,omitzero"` // reasoning included
+	CacheReadTokens      int64 `json:"cache_read_tokens,omitzero"`
+	CacheWriteTokens     int64 `json:"cache_write_tokens,omitzero"`
+	CacheWriteLongTokens int64 `json:"cache_write_long_tokens,omitzero"` // the writes kept for an hour or more
+	ReasoningTokens      int64 `json:"reasoning_tokens,omitzero"`
+	WebSearches          int64 `json:"web_searches,omitzero"`
+	FileSearches         int64 `json:"file_searches,omitzero"`
+	Requests             int64 `json:"requests,omitzero"` // how many calls the counts add up; 0 means 1
+
+	Cost         *Money `json:"cost_usd,omitzero"` // nil asks for the tokens to be priced
+	BYOK         bool   `json:"byok,omitzero"`
+	UpstreamCost *Money `json:"upstream_cost_usd,omitzero"`
+	Estimated    bool   `json:"estimated,omitzero"` // the provider did not report these figures
+	ResponseID   string `json:"response_id,omitzero"`
+	// Parts are further usage, each priced by itself. A part has only the fields above and a time.
+	Parts []Event `json:"parts,omitzero"`
 
 	Source Source `json:"source,omitzero"`
 

@@ -1,6 +1,3 @@
-// Package provider reads what a model call cost from a provider's reply: OpenAI's Chat
-// Completions and Responses, OpenRouter, and Anthropic's Messages. The Python client
-// is held to the same vectors, in events/provider/testdata/usage.json.
 package provider
 
 import (
@@ -66,4 +63,9 @@ func Read(body []byte) (events.Event, bool) {
 		e.BYOK, e.UpstreamCost = true, u.CostDetails.Upstream
 	}
 	return e, true
+}
+
+// ReadUsage is Read for a bare usage object.
+func ReadUsage(object []byte) (events.Event, bool) {
+	return Read([]byte(`{"usage":` + string(object) + `}`))
 }

@@ -35,7 +35,13 @@ func (s *Settings) Price(model string) (price prices.Price, known bool) {
 type Charge struct {
 	Cost, BYOK events.Money // BYOK is part of Cost
 	Tokens     int64
-	Estimated  bool // at the fallback price
+	// Estimated is set if the usage was not reported, or if a price was missing.
+	Estimated bool
+	// Unpriced is set if UnpricedModel was charged the fallback price.
+	Unpriced      bool
+	UnpricedModel string
+	// Unreported is set if the usage itself is a guess.
+	Unreported bool
 }
 
 // Charge takes the cost that a usage event reports, or else prices its tokens.
@@ -52,9 +58,37 @@ func (s *Settings) Charge(e *events.Event) (c Charge) {
 		if c.Cost, c.Estimated = price.Cost(input, e.OutputTokens, e.CacheReadTokens, e.CacheWriteTokens), !known; e.BYOK {
 			c.BYOK = c.Cost
 		}
+		if !known {
+			c.Unpriced = true
+			c.UnpricedModel = e.Model
+		}
 	}
+	c.Unreported = e.Estimated
+	c.Estimated = c.Unpriced || c.Unreported
 	return c
 }
+
+// Ceiling returns the dearest rates at which a request can be billed.
+func (s *Settings) Ceiling(r prices.Request) prices.Ceiling {
+	price, _ := s.Price(r.Model)
+	return prices.Ceiling{Input: max(price.Input, price.CacheWrite), Output: price.Output}
+}
+
+// PriceSource says where a model's price comes from.
+func (s *Settings) PriceSource(provider, model string) prices.Source {
+	_, exact := s.ownPrices[model]
+	_, plain := s.ownPrices[prices.PlainModel(model)]
+	if exact || plain {
+		return prices.FromPolicy
+	}
+	if _, known := s.Price(model); known {
+		return prices.FromList
+	}
+	return prices.FromFallback
+}
+
+// ProviderAt names the provider whose API is at a URL, or returns "".
+func (s *Settings) ProviderAt(url string) string { return "" }
 
 func readPricing(n node, s *pricing) {
 	s.ownPrices = map[string]prices.Price{}
