@@ -73,6 +73,8 @@ type Command struct {
 	SessionStart time.Time `json:"session_start,omitzero"`
 
 	Message string `json:"message,omitzero"`
+	// Evidence is what a rule saw, in a sentence for people.
+	Evidence string `json:"evidence,omitzero"`
 	// An observe may carry Advice, a message to give the model before its next step, or a Model
 	// to use for that one step.
 	Advice string `json:"advice,omitzero"`

@@ -89,6 +89,9 @@ func (f *Folder) publish(a *agent, current *step) {
 				current.mark(toldToStop)
 			}
 		}
+		if !v.again {
+			f.s.catches.add(v, f.e.Tool, f.at)
+		}
 		f.out.Commands, said = append(f.out.Commands, f.command(v, a.id)), true
 	}
 	if f.e.Await && !said {

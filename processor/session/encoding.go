@@ -3,7 +3,7 @@ package session
 import "github.com/doomstop/doomstop/state/codec"
 
 // formatVersion covers the walks below, the hash functions whose values they store, and Key.
-const formatVersion = 1
+const formatVersion = 2
 
 // Encode appends the stored form of the state.
 func (s *State) Encode(dst []byte) []byte {
@@ -19,7 +19,13 @@ func (s *State) Decode(data []byte) error {
 		return nil
 	}
 	c := codec.Reader(data)
-	s.Walk(c)
+	if data[0] == 1 {
+		*s = State{}
+		c.Version("a session's state", 1)
+		s.walkVersion1(c)
+	} else {
+		s.Walk(c)
+	}
 	return c.End()
 }
 
@@ -35,6 +41,18 @@ func StoredExpired(data []byte, clock int64) bool {
 // Walk codes the state.
 func (s *State) Walk(c *codec.Codec) {
 	c.Version("a session's state", formatVersion)
+	s.walkVersion1(c)
+	c.Ints(&s.active, &s.afterFirst, &s.afterLast)
+	codec.Int(c, &s.catches.action)
+	c.Require(s.catches.action <= resume)
+	c.Ints(&s.catches.observes, &s.catches.blocks, &s.catches.at)
+	codec.String(c, &s.catches.reason)
+	codec.String(c, &s.catches.rule)
+	codec.String(c, &s.catches.tool)
+	c.Bools(&s.catches.shadow)
+}
+
+func (s *State) walkVersion1(c *codec.Codec) {
 	c.Ints(&s.expires, &s.began, &s.folded, &s.steps, &s.toolCalls, &s.day, (*int64)(&s.granted),
 		&s.cost.total, &s.cost.base, &s.cost.last, &s.cost.prior, &s.tokens.total, &s.tokens.base, &s.tokens.last, &s.tokens.prior)
 	codec.String(c, &s.keyID)

@@ -23,8 +23,10 @@ type Output struct {
 	// What the fleet fold counts.
 	Spend, BYOKSpend events.Money // added by this event; BYOKSpend is part of Spend
 	Unpriced         bool
-	Stopped          bool   // a new stop is in force
-	Tool             string // that gave this result, or was blocked
+	Stopped          bool         // a new stop is in force
+	Stop             Stop         // which one
+	Cost             events.Money // what the session had cost by then
+	Tool             string       // that gave this result, or was blocked
 	Succeeded        bool
 	Failed           bool
 	// NewlyFailing and NewlyLooping are set once per session, tool and alert window.
@@ -84,6 +86,7 @@ func (f *Folder) begin(p *policy.Policy, s *State, e *events.Event, clock int64)
 
 func (f *Folder) keepAlive() {
 	if f.clock > 0 { // a file may have no times at all
+		f.s.active = f.clock
 		f.s.began, f.s.expires = cmp.Or(f.s.began, f.clock), f.clock+f.settings.SessionTTL.Milliseconds()
 	}
 }

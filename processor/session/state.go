@@ -6,7 +6,6 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/doomstop/doomstop/events"
 )
@@ -36,7 +35,11 @@ const (
 type State struct {
 	expires int64 // fixed when the session is touched, so that a later policy cannot revive it
 	began   int64 // the clock at its first event
+	active  int64 // and at its latest
 	keyID   string
+
+	afterFirst, afterLast int64 // one past the offsets of its first and latest event, or 0
+	catches               catches
 
 	folded  int64 // events, not counting repeats
 	ids     hashes
@@ -181,52 +184,4 @@ const keySeparator = "\xff"
 func SplitKey(key string) (tenant, sessionID string) {
 	tenant, sessionID, _ = strings.Cut(key, keySeparator)
 	return tenant, sessionID
-}
-
-// Summary is a session as people and reports see it.
-type Summary struct {
-	KeyID     string       `json:"key_id,omitzero"`
-	Steps     int64        `json:"steps"`
-	ToolCalls int64        `json:"tool_calls"`
-	Tokens    int64        `json:"tokens"`
-	Cost      events.Money `json:"cost_usd"`
-	Estimated bool         `json:"estimated,omitzero"` // some of the cost is at the fallback price
-	Granted   events.Money `json:"granted_usd,omitzero"`
-	Stopped   bool         `json:"stopped"`
-	Stops     []Stop       `json:"stops,omitempty"`
-}
-
-// Stop is a stop in force, on the session or on one of its sub-agents.
-type Stop struct {
-	Scope   events.Scope  `json:"scope"`
-	AgentID string        `json:"agent_id,omitzero"`
-	Reason  events.Reason `json:"reason"`
-	Rule    string        `json:"rule,omitzero"`
-	Tool    string        `json:"tool,omitzero"`
-	By      string        `json:"by,omitzero"`
-	Why     string        `json:"why,omitzero"`
-	Time    time.Time     `json:"time,omitzero"`
-}
-
-// Summary returns the session's totals and its stops in force.
-func (s *State) Summary() Summary {
-	sum := Summary{KeyID: s.keyID, Steps: s.steps, ToolCalls: s.toolCalls, Tokens: s.tokens.total,
-		Cost: events.Money(s.cost.total), Estimated: s.estimated, Granted: s.granted, Stopped: s.stop != nil}
-	add := func(l *latch, agentID string) {
-		if l != nil {
-			sum.Stops = append(sum.Stops, Stop{l.scope, agentID, l.reason, l.rule, l.tool, l.by, l.why, timeOf(l.at)})
-		}
-	}
-	add(s.stop, "")
-	for i := range s.agents {
-		add(s.agents[i].stop, s.agents[i].id)
-	}
-	return sum
-}
-
-func timeOf(ms int64) time.Time {
-	if ms == 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(ms).UTC()
 }

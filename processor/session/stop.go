@@ -45,6 +45,11 @@ func (f *Folder) latch(v *verdict, a *agent) {
 		}
 	}
 	f.out.Stopped = true
+	f.out.Cost = events.Money(f.s.cost.total)
+	f.out.Stop = l.describe("")
+	if v.scope == events.ScopeAgent {
+		f.out.Stop.AgentID = a.id
+	}
 }
 
 // stopAgain answers an event under a stop: once for each step or turn, and whenever asked.
@@ -105,6 +110,7 @@ func (f *Folder) Stop(p *policy.Policy, s *State, o Order, clock int64) *Output 
 	f.beginOrder(p, s, o, clock)
 	v := verdict{action: stop, scope: events.ScopeSession, reason: events.Operator, by: o.By, why: o.Why}
 	f.latch(&v, nil)
+	s.catches.add(&v, "", f.at)
 	c := f.command(&v, "")
 	c.EventID = ""
 	f.out.Commands = append(f.out.Commands, c)
