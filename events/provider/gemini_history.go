@@ -1,0 +1,49 @@
+package provider
+
+import "cmp"
+
+// readGeminiContent reads an entry of Gemini's contents. Python's dumps of it are in snake case.
+func readGeminiContent(content members) (Message, bool) {
+	parts := content.get("parts")
+	role := roleNamed(cmp.Or(content.text("role"), "user"))
+	if !parts.Exists() || role == "" {
+		return Message{}, false
+	}
+	// A chat keeps each chunk of a streamed reply as an entry of its own.
+	m := Message{Role: role, Partial: role == ModelRole}
+	for _, entry := range parts.Array() {
+		m.say(entry.Str)
+		m.readGeminiPart(membersOf(entry))
+	}
+	return m, true
+}
+
+func (m *Message) readGeminiPart(part members) {
+	call := membersOf(part.get("functionCall", "function_call"))
+	answer := membersOf(part.get("functionResponse", "function_response"))
+	switch {
+	case call != nil:
+		m.Calls = append(m.Calls, namedCall(call.text("id"), call))
+	case answer != nil:
+		m.Results = append(m.Results, geminiResult(answer))
+	case part.get("thought").Bool():
+	case !m.readTextBlock(part):
+		m.noteUnread(part)
+	}
+}
+
+func geminiResult(answer members) ToolResult {
+	output := answer.get("response")
+	flag := Unflagged
+	response := membersOf(output)
+	if failure := response.get("error"); failure.Exists() && failure.Raw != "false" && failure.Raw != `""` {
+		flag = FlaggedFailed
+	}
+	if only := response.get("error", "output", "result", "content"); only.Exists() && len(response) == 1 {
+		output = only
+	}
+	result := ReadResult(output, flag)
+	result.CallID = answer.text("id")
+	result.Tool = answer.text("name")
+	return result
+}

@@ -1,0 +1,93 @@
+package provider
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/doomstop/doomstop/events"
+)
+
+// Tail is the end of a request's history: the model's last reply, and what has happened
+// since. All that comes before the reply was in an earlier request.
+type Tail struct {
+	// Reply is the last reply, its entries joined. It has no Role if there is none.
+	Reply Message
+	// The reply's entries begin at index ReplyStart, and those of After at index Start.
+	ReplyStart, Start int
+	// After has one message for each entry that follows the reply, leaving out the start of
+	// an answer that the caller wrote for the model. An unknown entry has no Role.
+	After []Message
+	// Turn says who prompted the model since its reply, and is empty if nobody did.
+	// Frameworks also put user messages between the steps of a run, so a prompt that follows
+	// a reply with calls is less sure to be a person's.
+	Turn events.Source
+	// Compaction is true if After holds a summary of earlier messages.
+	Compaction bool
+}
+
+// ReadTail reads a history from its end, and no further back than it must.
+func ReadTail(entries []gjson.Result) Tail {
+	var tail Tail
+	next := len(entries) - 1 // the latest entry that is not yet part of the tail
+	read := func() Message {
+		if next < 0 {
+			return Message{}
+		}
+		m, _ := ReadMessage(entries[next])
+		return m
+	}
+	m := read()
+	if next > 0 && m.Role == ModelRole && len(m.Calls) == 0 {
+		next--
+		m = read()
+	}
+	for next >= 0 && m.Role != ModelRole {
+		tail.After = append(tail.After, m)
+		next--
+		m = read()
+	}
+	slices.Reverse(tail.After)
+	tail.Start = next + 1
+	for m.Role == ModelRole && (tail.Reply.Role == "" || m.Partial || tail.Reply.Partial) {
+		m.Join(tail.Reply)
+		tail.Reply = m
+		next--
+		m = read()
+	}
+	tail.ReplyStart = next + 1
+	tail.judge(m)
+	return tail
+}
+
+// judge sets Turn and Compaction, given the message that came before the reply.
+func (t *Tail) judge(before Message) {
+	for _, m := range t.After {
+		t.Compaction = t.Compaction || m.Compaction
+		switch {
+		case m.Prompt == "":
+		case len(t.Reply.Calls) == 0 && m.Repeats(before):
+			t.Turn = events.Retry
+		default:
+			t.Turn = m.Prompt
+		}
+	}
+	if t.Compaction && t.After[len(t.After)-1].Prompt == "" {
+		t.Turn = "" // the prompts ahead of a summary are old ones, kept beside it
+	}
+}
+
+// Join adds a later entry of the same reply.
+func (m *Message) Join(later Message) {
+	m.say(later.Text)
+	m.Calls = append(m.Calls, later.Calls...)
+	m.Results = append(m.Results, later.Results...)
+	m.Compaction = m.Compaction || later.Compaction
+}
+
+// Repeats reports whether a prompt says just what an earlier one did. If the model called no
+// tool in between, that is a harness sending it back, and not new work.
+func (m *Message) Repeats(earlier Message) bool {
+	return earlier.Prompt != "" && strings.TrimSpace(m.Text) != "" && m.Text == earlier.Text
+}
