@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"time"
+
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/prices"
 )
@@ -67,6 +69,9 @@ func (s *Settings) Charge(e *events.Event) (c Charge) {
 	c.Estimated = c.Unpriced || c.Unreported
 	return c
 }
+
+// ChargeAt is Charge for an event that may have no time of its own.
+func (s *Settings) ChargeAt(e *events.Event, _ time.Time) Charge { return s.Charge(e) }
 
 // Ceiling returns the dearest rates at which a request can be billed.
 func (s *Settings) Ceiling(r prices.Request) prices.Ceiling {
