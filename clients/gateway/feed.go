@@ -178,3 +178,10 @@ func (f *feed) confirm(ctx context.Context) error {
 		return err
 	})
 }
+
+// leave puts the journal on disk. Call it once the emitter is closed.
+func (f *feed) leave(context.Context) {
+	if err := f.ledger.Maintain(); err != nil {
+		f.log.Error("cannot write the journal", "error", err)
+	}
+}
