@@ -9,8 +9,10 @@ const DefaultPrefix = "doomstop"
 type Topics struct {
 	Events, Totals                   string
 	SessionChangelog, FleetChangelog string
+	SessionIndex, Summaries          string
 	Control, Admin                   string
 	Stops, Balances                  string
+	Spend, Alerts                    string
 	Dead                             string
 	SessionGroup, FleetGroup         string
 	// ReceiverGroups begins the name of each alert receiver's group.
@@ -21,13 +23,22 @@ type Topics struct {
 func Names(prefix string) Topics {
 	p := cmp.Or(prefix, DefaultPrefix) + "."
 	return Topics{
-		Events: p + "events", Totals: p + "totals",
-		SessionChangelog: p + "session-changelog", FleetChangelog: p + "fleet-changelog",
-		Control: p + "control", Admin: p + "admin",
-		Stops: p + "stops", Balances: p + "balances",
-		Dead:         p + "dead",
-		SessionGroup: p + "sessions", FleetGroup: p + "fleet",
-		ReceiverGroups: p + "receiver.",
+		Events:           p + "events",
+		Totals:           p + "totals",
+		SessionChangelog: p + "session-changelog",
+		FleetChangelog:   p + "fleet-changelog",
+		SessionIndex:     p + "session-index",
+		Summaries:        p + "summaries",
+		Control:          p + "control",
+		Admin:            p + "admin",
+		Stops:            p + "stops",
+		Balances:         p + "balances",
+		Spend:            p + "spend",
+		Alerts:           p + "alerts",
+		Dead:             p + "dead",
+		SessionGroup:     p + "sessions",
+		FleetGroup:       p + "fleet",
+		ReceiverGroups:   p + "receiver.",
 	}
 }
 
@@ -36,6 +47,9 @@ func (t Topics) ReceiverGroup(name string) string { return t.ReceiverGroups + na
 
 // All returns the names of the topics.
 func (t Topics) All() []string {
-	return []string{t.Events, t.Totals, t.SessionChangelog, t.FleetChangelog, t.Control, t.Admin, t.Stops, t.Balances, t.Dead}
+	return []string{
+		t.Events, t.Totals, t.SessionChangelog, t.FleetChangelog, t.SessionIndex, t.Summaries,
+		t.Control, t.Admin, t.Stops, t.Balances, t.Spend, t.Alerts, t.Dead,
+	}
 }
 

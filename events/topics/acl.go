@@ -26,30 +26,29 @@ func Roles(t stream.Topics) []Role {
 		return ACL{Operations: []string{operation}, Resource: "group", Names: []string{t.SessionGroup, t.FleetGroup}}
 	}
 	return []Role{
-		{"processor", "run, with its HTTP API and alert receivers", []ACL{
+		{Name: "processor", Runs: "run, with its HTTP API and alert receivers", ACLs: []ACL{
 			{Operations: []string{"Read", "Write", "DescribeConfigs"}, Resource: "topic", Names: t.All()},
 			topics("Delete", t.SessionChangelog, t.FleetChangelog), // what Kafka asks for to trim a log
 			groups("Read"),
 			{Operations: []string{"Read"}, Resource: "group", Names: []string{t.ReceiverGroups}, Prefixed: true},
 		}},
-		{"operator", "policy, session, budget and topics accept", []ACL{
+		{Name: "operator", Runs: "policy, session, budget and topics accept", ACLs: []ACL{
 			{Operations: []string{"Read", "DescribeConfigs"}, Resource: "topic", Names: t.All()},
 			topics("Write", t.Admin, t.Events, t.Totals),
 			topics("Alter", t.SessionChangelog, t.FleetChangelog),
 			groups("Describe"),
 		}},
-		{"runtime", "the Go and Python clients, emit and tail", []ACL{
+		{Name: "runtime", Runs: "the Go and Python clients, emit and tail", ACLs: []ACL{
 			topics("Write", t.Events),
 			topics("Read", t.Control, t.Stops),
 		}},
-		{"gateway", "gateway", []ACL{
-			topics("Write", t.Events),
+		{Name: "gateway", Runs: "gateway", ACLs: []ACL{
+			topics("Write", t.Events, t.Totals), // it asks for allowances through Totals
 			// After a crash it looks in Events for its own usage, and waits for both folds to count it.
 			topics("Read", t.Events, t.Control, t.Stops, t.Balances, t.Admin),
-			topics("Describe", t.Totals),
 			groups("Describe"),
 		}},
-		{"auditor", "replay, tail and every show command", []ACL{
+		{Name: "auditor", Runs: "replay, tail and every show command", ACLs: []ACL{
 			topics("Read", t.All()...),
 			groups("Describe"),
 		}},

@@ -44,13 +44,15 @@ type Setting struct {
 
 // Plan returns every topic with its settings.
 func Plan(t stream.Topics, layout Layout) []Topic {
-	partitions, replication := cmp.Or(layout.Partitions, DefaultPartitions), cmp.Or(layout.Replication, 3)
+	partitions := cmp.Or(layout.Partitions, DefaultPartitions)
+	replication := cmp.Or(layout.Replication, 3)
 	millis := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 	var (
 		appendTime = Setting{Name: "message.timestamp.type", Value: "LogAppendTime", Otherwise: "a producer's wrong clock would expire sessions and move budget windows"}
 		whole      = Setting{Name: "cleanup.policy", Value: "delete", Otherwise: "compaction would remove records that are still needed"}
 		compact    = Setting{Name: "cleanup.policy", Value: "compact", Otherwise: "retention would remove values that are still in force"}
 		month      = Setting{Name: "retention.ms", Value: millis(30 * 24 * time.Hour)}
+		twoDays    = Setting{Name: "retention.ms", Value: millis(48 * time.Hour)} // a changelog is rewritten daily
 		anyAge     = Setting{Name: "retention.ms", Value: "-1", Otherwise: "retention would remove the only copy of live state"}
 		anySize    = Setting{Name: "retention.bytes", Value: "-1", Otherwise: anyAge.Otherwise}
 		roll       = Setting{Name: "segment.ms", Value: millis(10 * time.Minute)}
@@ -73,10 +75,14 @@ func Plan(t stream.Topics, layout Layout) []Topic {
 		topic(t.Totals, "running totals for the fleet fold", TotalsPartitions, whole, month, appendTime),
 		topic(t.SessionChangelog, "checkpoints of the session fold", partitions, whole, anyAge, anySize),
 		topic(t.FleetChangelog, "checkpoints of the fleet fold", TotalsPartitions, whole, anyAge, anySize),
+		topic(t.SessionIndex, "where each session lies in the changelog", partitions, whole, twoDays),
+		topic(t.Summaries, "each session that is observed, blocked or stopped", 1, compact, roll, lag),
 		topic(t.Control, "commands and alerts", 1, whole, month),
 		topic(t.Admin, "policies and operator actions", 1, whole, anyAge, anySize, appendTime),
 		topic(t.Stops, "the latest budget stop or resume of each key", 1, compact, lag),
 		topic(t.Balances, "the spend of each key and tenant", 1, compact, roll),
+		topic(t.Spend, "the spend of each key, by model and day", 1, compact, roll, lag),
+		topic(t.Alerts, "the latest figures of each firing alert", 1, compact, roll, lag),
 		topic(t.Dead, "unreadable records and refused alerts", 1, whole, month),
 	}
 }
