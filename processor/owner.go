@@ -30,12 +30,28 @@ type owner struct {
 	fail    context.CancelCauseFunc
 	workers sync.WaitGroup
 	nudge   chan struct{} // there are offsets to commit
+	joined  chan struct{} // closed at the first assignment
 
-	mu      sync.Mutex
-	member  *stream.Member
-	running map[int]context.CancelFunc
-	done    map[int]chan struct{} // of each partition's latest worker
-	durable map[int]int64
+	mu         sync.Mutex
+	member     *stream.Member
+	standingBy bool // the group is in the hands of another edition
+	running    map[int]context.CancelFunc
+	done       map[int]chan struct{} // of each partition's latest worker
+	durable    map[int]int64
+}
+
+func newOwner(p *Processor, kind *foldKind, store *state.Store, fail context.CancelCauseFunc) *owner {
+	return &owner{
+		Processor: p,
+		kind:      kind,
+		store:     store,
+		fail:      fail,
+		nudge:     make(chan struct{}, 1),
+		joined:    make(chan struct{}),
+		running:   map[int]context.CancelFunc{},
+		done:      map[int]chan struct{}{},
+		durable:   map[int]int64{},
+	}
 }
 
 // run returns when ctx has ended and every worker has stopped. It reports failures through fail.
@@ -44,7 +60,10 @@ func (o *owner) run(ctx context.Context) {
 	membership, leave := context.WithCancel(context.WithoutCancel(ctx))
 	var joined sync.WaitGroup
 	joined.Go(func() {
-		err := o.cluster.Join(membership, o.kind.group, o.kind.input, func(m *stream.Member, partitions []int) { o.assign(ctx, m, partitions) })
+		as := stream.Edition{Name: edition(), StandingBy: o.standBy}
+		err := o.cluster.JoinAs(membership, o.kind.group, o.kind.input, as, func(m *stream.Member, partitions []int) {
+			o.assign(ctx, m, partitions)
+		})
 		if err != nil {
 			o.fail(err)
 		}
@@ -61,9 +80,18 @@ func (o *owner) run(ctx context.Context) {
 	clear(o.running) // assign sees that ctx has ended, and starts no more
 	o.mu.Unlock()
 	o.workers.Wait()
-	_ = o.commit() // the offsets are only for tools that show lag
+	_ = o.commit() // only Settle and tools that show lag read the offsets; the checkpoints are the truth
 	leave()
 	joined.Wait()
+}
+
+func (o *owner) standBy() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.standingBy {
+		o.log.Info("standing by until every processor of the other release has stopped", "fold", o.kind.name)
+	}
+	o.standingBy = true
 }
 
 func (o *owner) commit() error {
@@ -93,7 +121,11 @@ func (o *owner) assign(ctx context.Context, member *stream.Member, partitions []
 	if o.member == nil || !slices.Equal(partitions, slices.Sorted(maps.Keys(o.running))) {
 		o.log.Info("assigned", "fold", o.kind.name, "partitions", partitions)
 	}
+	if o.member == nil {
+		close(o.joined)
+	}
 	o.member = member
+	o.standingBy = false
 	for p, stop := range o.running {
 		if !slices.Contains(partitions, p) {
 			stop()
@@ -112,6 +144,11 @@ func (o *owner) assign(ctx context.Context, member *stream.Member, partitions []
 			defer close(done)
 			if previous != nil {
 				<-previous
+			}
+			select {
+			case <-o.tookOver:
+			case <-owned.Done():
+				return
 			}
 			if err := o.work(owned, o.newWorker(p)); err != nil {
 				o.fail(err)
@@ -206,9 +243,9 @@ func classify(err error) error {
 	return err
 }
 
-// ready reports whether the owner is in its group, and has restored all its partitions.
+// ready reports whether the owner stands by, or is in its group and has restored all its partitions.
 func (o *owner) ready() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.member != nil && len(o.durable) == len(o.running)
+	return o.standingBy || o.member != nil && o.hasTakenOver() && len(o.durable) == len(o.running)
 }

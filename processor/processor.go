@@ -33,8 +33,8 @@ type Config struct {
 	Layout  topics.Layout
 	DataDir string
 	FS      vfs.FS // nil is the real disk
-	// Policy is applied at the start if it differs from the one in force. If it is nil that one
-	// stays, and a new installation gets Initial, or else the default.
+	// Policy is applied at the start if it differs from what was last applied that way. If it is
+	// nil the one in force stays, and a new installation gets Initial, or else the default.
 	Policy, Initial *policy.Policy
 	By              string // who is recorded as having applied it
 	CacheBytes      int
@@ -69,6 +69,7 @@ type Processor struct {
 	metrics      *metrics
 	known        map[string]int // each input's partition count at the start
 	owners       atomic.Pointer[[]*owner]
+	tookOver     chan struct{} // closed once this release is recorded
 	unreachable  atomic.Bool
 }
 
@@ -78,26 +79,29 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 	if config.CacheBytes == 0 {
 		config.CacheBytes = DefaultCacheBytes
 	}
-	p := &Processor{config: config, cluster: c, log: config.Log, admin: admin.New(c, c.Topics, config.Log), metrics: newMetrics(config.Registry), known: map[string]int{}, sharedCaches: newSharedCaches()}
-	err := topics.Ensure(ctx, c, config.Layout)
-	for _, kind := range foldKinds(c.Topics) {
-		if err == nil {
-			p.known[kind.input], err = c.Partitions(ctx, kind.changelog)
-		}
+	p := &Processor{
+		config:       config,
+		cluster:      c,
+		log:          config.Log,
+		admin:        admin.New(c, c.Topics, config.Log),
+		metrics:      newMetrics(config.Registry),
+		known:        map[string]int{},
+		sharedCaches: newSharedCaches(),
+		tookOver:     make(chan struct{}),
 	}
-	switch {
-	case err != nil:
-	case config.Policy != nil:
-		_, err = p.admin.Apply(ctx, config.Policy, config.By, "--policy at start")
-	case config.Initial != nil:
-		err = p.admin.Install(ctx, config.Initial, config.By, "first start")
-	default:
-		err = p.admin.Install(ctx, policy.Default(), config.By, "first start")
-	}
-	if err != nil {
+	if err := topics.Ensure(ctx, c, config.Layout); err != nil {
 		return nil, err
 	}
-	p.log.Info("policy in force", "digest", p.admin.Latest().Policy.Digest)
+	for _, kind := range foldKinds(c.Topics) {
+		partitions, err := c.Partitions(ctx, kind.changelog)
+		if err != nil {
+			return nil, err
+		}
+		p.known[kind.input] = partitions
+	}
+	if err := p.prepare(ctx); err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 
@@ -105,7 +109,8 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 func (p *Processor) Admin() *admin.Log { return p.admin }
 
 // Ready returns nil once the processor has joined its groups and restored its partitions, for as
-// long as Kafka answers. Its error names no broker, so anyone may see it.
+// long as Kafka answers. One that stands by for an upgrade is ready too, so that a rolling upgrade
+// goes on to the next. Its error names no broker, so anyone may see it.
 func (p *Processor) Ready() error {
 	if p.unreachable.Load() {
 		return stream.ErrUnreachable
@@ -119,13 +124,15 @@ func (p *Processor) Ready() error {
 // Run folds until ctx ends, and then checkpoints and leaves its groups.
 func (p *Processor) Run(ctx context.Context) error {
 	store, err := state.Open(state.Options{
-		Dir: filepath.Join(p.config.DataDir, "state"), Owner: p.admin.Entries()[0].Token, FS: p.config.FS, Log: p.log.Named("store"), Abort: p.config.Abort,
+		Dir: filepath.Join(p.config.DataDir, "state"), Owner: p.admin.Installation().Token, FS: p.config.FS, Log: p.log.Named("store"), Abort: p.config.Abort,
 	})
 	if err != nil {
 		return err
 	}
-	if err = p.runOn(ctx, store); errors.Is(err, state.ErrCorrupt) {
-		if err = store.SetAside(err); err == nil {
+	err = p.runOn(ctx, store)
+	if errors.Is(err, state.ErrCorrupt) {
+		err = store.SetAside(err)
+		if err == nil {
 			err = p.runOn(ctx, store)
 		}
 	}
@@ -138,11 +145,15 @@ func (p *Processor) runOn(parent context.Context, store *state.Store) error {
 	var owners []*owner
 	var running sync.WaitGroup
 	for _, kind := range foldKinds(p.cluster.Topics) {
-		o := &owner{Processor: p, kind: kind, store: store, fail: fail, nudge: make(chan struct{}, 1),
-			running: map[int]context.CancelFunc{}, done: map[int]chan struct{}{}, durable: map[int]int64{}}
+		o := newOwner(p, kind, store, fail)
 		owners = append(owners, o)
 		running.Go(func() { o.run(ctx) })
 	}
+	running.Go(func() {
+		if err := p.takeOverOnceJoined(ctx, owners); err != nil {
+			fail(err)
+		}
+	})
 	p.owners.Store(&owners)
 	p.followAdmin(ctx, fail)
 	p.owners.Store(nil)
@@ -164,7 +175,8 @@ func (p *Processor) followAdmin(ctx context.Context, fail context.CancelCauseFun
 		case <-ticker.C:
 		}
 		err := p.admin.Refresh(ctx)
-		if p.unreachable.Store(errors.Is(err, stream.ErrUnreachable)); errors.Is(err, admin.ErrBroken) {
+		p.unreachable.Store(errors.Is(err, stream.ErrUnreachable))
+		if errors.Is(err, admin.ErrBroken) {
 			fail(err)
 		}
 	}

@@ -22,7 +22,7 @@ func (w *worker) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	install := w.admin.Entries()[0]
+	install := w.admin.Installation()
 	w.position = position{Cursor: intake.Cursor{Applied: 1}, installation: install.Token}
 	if starts := w.kind.starts(install); w.partition < len(starts) {
 		w.position.next = starts[w.partition]
@@ -50,6 +50,11 @@ func (w *worker) restore(ctx context.Context) error {
 	w.changedAt, w.flushAt, w.savedAt = time.Time{}, began, began
 	if w.fold, err = w.kind.open(w); err != nil {
 		return err
+	}
+	if m, ok := w.fold.(migrator); ok {
+		if err := m.migrate(ctx); err != nil {
+			return err
+		}
 	}
 	if foreign {
 		if err := w.survive(ctx, admin.Recreated(w.outbox.Topics)); err != nil {

@@ -53,6 +53,11 @@ type fold interface {
 	release()
 }
 
+// A migrator is a fold that needs more than its stored state to take up from an earlier format.
+type migrator interface {
+	migrate(ctx context.Context) error
+}
+
 // A worker owns one partition: it fetches, folds, publishes and checkpoints, one after another.
 // So a checkpoint never gets ahead of the outputs of the input that it covers.
 type worker struct {

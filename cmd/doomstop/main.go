@@ -18,9 +18,6 @@ import (
 	"github.com/doomstop/doomstop/events"
 )
 
-// version is set by a release build.
-var version string
-
 type cli struct {
 	Demo    demoCmd    `cmd:"" help:"Catch a few sample sessions, with nothing to set up."`
 	Dev     devCmd     `cmd:"" help:"Run a broker and a processor on this machine."`
@@ -50,17 +47,10 @@ type environment struct {
 
 func newParser(c *cli, options ...kong.Option) *kong.Kong {
 	return kong.Must(c, append([]kong.Option{
-		kong.Name("doomstop"), kong.DefaultEnvars("DOOMSTOP"), kong.Vars{"version": "doomstop " + buildVersion()},
+		kong.Name("doomstop"), kong.DefaultEnvars("DOOMSTOP"), kong.Vars{"version": "doomstop " + events.Release()},
 		kong.Description("A circuit breaker for fleets of AI agents. Start with: doomstop demo"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}),
 	}, options...)...)
-}
-
-func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
-		return info.Main.Version
-	}
-	return version
 }
 
 func main() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -79,8 +78,9 @@ func (c *policyApplyCmd) Run(ctx context.Context, env *environment) error {
 }
 
 type policyShowCmd struct {
-	Digest  string `arg:"" optional:"" help:"An earlier policy, as a command names it."`
-	History bool   `help:"List every policy and operator action, with who and why."`
+	Digest   string `arg:"" optional:"" help:"An earlier policy, as a command names it."`
+	Defaults bool   `help:"Print the defaults that are in force, for the keys that the policy leaves out."`
+	History  bool   `help:"List every policy and operator action, with who and why."`
 	formatFlag
 	brokerFlags
 }
@@ -98,6 +98,10 @@ func (c *policyShowCmd) Run(ctx context.Context, env *environment) error {
 	if c.History {
 		return c.print(env, log.Entries())
 	}
+	if c.Defaults {
+		_, err := fmt.Fprint(env.Stdout, log.Latest().Policy.Basis.Defaults)
+		return err
+	}
 	for _, e := range slices.Backward(log.Entries()) {
 		if e.Kind != admin.Install && e.Kind != admin.Apply || c.Digest != "" && c.Digest != e.Policy.Digest {
 			continue
@@ -114,38 +118,33 @@ func (c *policyShowCmd) Run(ctx context.Context, env *environment) error {
 	return fmt.Errorf("no policy with the digest %q was ever applied; --history lists them", c.Digest)
 }
 
+// shownEntry is an entry without its token, which is what makes a marker count, and with the
+// names of its basis in place of the whole.
+type shownEntry struct {
+	admin.Entry
+	Token  struct{}  `json:"token,omitzero"`
+	Basis  struct{}  `json:"basis,omitzero"`
+	Digest string    `json:"digest"`
+	Rules  int       `json:"rules_version"`
+	Prices string    `json:"prices_digest"`
+	Time   time.Time `json:"time"`
+}
+
 func (c *policyShowCmd) print(env *environment, entries []*admin.Entry) error {
-	table := report.NewTable("TIME", "ACTION", "OF", "BY", "WHY")
-	for _, e := range entries {
-		if c.json() {
-			shown := struct {
-				admin.Entry
-				Token  struct{}  `json:"token,omitzero"` // it is what makes a marker count
-				Digest string    `json:"digest"`
-				Time   time.Time `json:"time"`
-			}{Entry: *e, Digest: e.Policy.Digest, Time: e.Time}
-			if err := printJSON(env.Stdout, shown); err != nil {
-				return err
-			}
-		}
-		of := ""
-		switch {
-		case e.Kind == admin.Install || e.Kind == admin.Apply:
-			of = e.Policy.Digest
-		case e.Kind == admin.Grant:
-			of = strings.TrimSuffix(e.Tenant+"/"+e.KeyID, "/")
-		case len(e.Sessions) == 1:
-			of = e.Sessions[0].Tenant + "/" + e.Sessions[0].ID
-		case len(e.Sessions) > 1:
-			of = report.Plural(len(e.Sessions), "session")
-		}
-		if e.Amount > 0 {
-			of += " +" + e.Amount.USD()
-		}
-		table.Row(e.Time.Format(time.RFC3339), string(e.Kind), of, e.By, e.Why)
-	}
 	if !c.json() {
-		fmt.Fprint(env.Stdout, table)
+		table := report.NewTable("TIME", "ACTION", "OF", "BY", "WHY")
+		for _, e := range entries {
+			table.Row(e.Time.Format(time.RFC3339), string(e.Kind), e.Subject(), e.By, e.Why)
+		}
+		_, err := fmt.Fprint(env.Stdout, table)
+		return err
+	}
+	for _, e := range entries {
+		basis := e.Policy.Basis
+		shown := shownEntry{Entry: *e, Digest: e.Policy.Digest, Rules: basis.Rules, Prices: basis.Prices.Digest, Time: e.Time}
+		if err := printJSON(env.Stdout, shown); err != nil {
+			return err
+		}
 	}
 	return nil
 }

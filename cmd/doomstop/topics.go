@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/processor/admin"
@@ -20,24 +21,34 @@ type topicsAcceptCmd struct {
 }
 
 func (*topicsAcceptCmd) Help() string {
-	return examples("For added partitions, a recreated topic, or input lost to retention. Sessions keep their state.",
+	return examples("For added partitions, a recreated topic, input lost to retention, or a stray record in the admin topic. Sessions keep their state.",
 		`doomstop topics accept --why "down for longer than retention"`)
 }
 
 func (c *topicsAcceptCmd) Run(ctx context.Context, env *environment) error {
-	cluster, log, err := c.installation(ctx, env)
+	if strings.TrimSpace(c.Why) == "" {
+		return errors.New("--why is empty; say why, for whoever reads the record")
+	}
+	cluster, err := c.connect(ctx, env.Log)
 	if err != nil {
 		return err
 	}
 	defer cluster.Close()
-	if err = topics.Ensure(ctx, cluster, topics.Layout{}); errors.Is(err, topics.ErrPartitionsChanged) {
+	if _, err := cluster.Partitions(ctx, cluster.Topics.Admin); err != nil {
+		return err
+	}
+	err = topics.Ensure(ctx, cluster, topics.Layout{})
+	if errors.Is(err, topics.ErrPartitionsChanged) {
 		err = topics.GrowChangelogs(ctx, cluster)
 	}
-	if err == nil {
-		err = c.submit(ctx, log, admin.Entry{Kind: admin.Accept})
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		fmt.Fprintln(env.Stdout, "accepted; start the processors again")
+	ctx, cancel := context.WithTimeout(ctx, writeWait)
+	defer cancel()
+	if err := admin.New(cluster, cluster.Topics, env.Log).Accept(ctx, c.who(), c.Why); err != nil {
+		return err
 	}
-	return err
+	fmt.Fprintln(env.Stdout, "accepted; start the processors again")
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/consumer"
@@ -28,8 +29,10 @@ const (
 	// recountEvery is the number of heartbeats after which the leader looks for new partitions.
 	recountEvery = 3
 
-	protocolType = "consumer" // so that Kafka's tools can show members and lag
-	balancerName = "doomstop-sticky-1"
+	protocolType   = "consumer" // so that Kafka's tools can show members and lag
+	balancerPrefix = "doomstop-sticky-"
+	// standbyInterval is how often a process asks whether those of another edition have left.
+	standbyInterval = 250 * time.Millisecond
 )
 
 // Member is one generation's membership of a group. Membership spreads work and fences nothing:
@@ -37,6 +40,7 @@ const (
 type Member struct {
 	cluster      *Cluster
 	group, topic string
+	balancer     string
 	id           string
 	generation   int32
 	partitions   []int
@@ -46,17 +50,39 @@ type Member struct {
 // Partitions returns what this generation was assigned.
 func (m *Member) Partitions() []int { return m.partitions }
 
-// Join keeps this process in group until ctx ends, and then leaves it and returns nil. Each
+// An Edition is a kind of member that cannot share work with other kinds. The broker sees to it
+// that a group has members of one edition at a time, since each names another way of balancing.
+type Edition struct {
+	Name string
+	// StandingBy is called each time the group is found in the hands of another edition.
+	StandingBy func()
+}
+
+// Join is JoinAs for a group whose members can share work whatever their release.
+func (c *Cluster) Join(ctx context.Context, group, topic string, assigned func(m *Member, partitions []int)) error {
+	return c.JoinAs(ctx, group, topic, Edition{Name: "1", StandingBy: func() {}}, assigned)
+}
+
+// JoinAs keeps this process in group until ctx ends, and then leaves it and returns nil. Each
 // generation calls assigned with this member's partitions of topic, sorted; it must not block for
-// long. Join outlasts every error that is not Permanent.
+// long. It waits until all members of another edition have left, and outlasts every error that is
+// not Permanent.
 //
 // kafka.ConsumerGroup is not used, because it cannot be cancelled while joining and asks brokers
 // to create a missing topic with default settings.
-func (c *Cluster) Join(ctx context.Context, group, topic string, assigned func(m *Member, partitions []int)) error {
-	m := Member{cluster: c, group: group, topic: topic}
+func (c *Cluster) JoinAs(ctx context.Context, group, topic string, edition Edition, assigned func(m *Member, partitions []int)) error {
+	m := Member{cluster: c, group: group, topic: topic, balancer: balancerPrefix + edition.Name}
 	defer m.leave(ctx)
-	for {
+	enter := func() error {
 		err := Retry(ctx, c.log, "join group "+group, func() error { return m.join(ctx) })
+		if errors.Is(err, kafka.InconsistentGroupProtocol) {
+			edition.StandingBy()
+			return err
+		}
+		return backoff.Permanent(err)
+	}
+	for {
+		err := backoff.Retry(enter, backoff.WithContext(backoff.NewConstantBackOff(standbyInterval), ctx))
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -82,7 +108,7 @@ func (m *Member) join(ctx context.Context) error {
 	message, err := c.send(ctx, rebalanceTimeout, &joingroup.Request{
 		GroupID: m.group, MemberID: m.id, ProtocolType: protocolType,
 		SessionTimeoutMS: int32(sessionTimeout.Milliseconds()), RebalanceTimeoutMS: int32(rebalanceTimeout.Milliseconds()),
-		Protocols: []joingroup.RequestProtocol{{Name: balancerName, Metadata: subscription}},
+		Protocols: []joingroup.RequestProtocol{{Name: m.balancer, Metadata: subscription}},
 	})
 	if err != nil {
 		return err
@@ -105,7 +131,7 @@ func (m *Member) join(ctx context.Context) error {
 	}
 
 	request := &syncgroup.Request{
-		GroupID: m.group, GenerationID: joined.GenerationID, MemberID: m.id, ProtocolType: protocolType, ProtocolName: balancerName,
+		GroupID: m.group, GenerationID: joined.GenerationID, MemberID: m.id, ProtocolType: protocolType, ProtocolName: m.balancer,
 	}
 	if joined.LeaderID == m.id {
 		if request.Assignments, err = m.divide(ctx, joined.Members); err != nil {

@@ -4,8 +4,11 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/test/rig"
@@ -86,4 +89,27 @@ func TestSettleWaitsForTheGroup(t *testing.T) {
 	rig.Fails(t, r.Cluster.Settle(soon), context.DeadlineExceeded)
 	rig.Must(t, m.Commit(map[int]int64{0: 2}))
 	r.Settle()
+}
+
+func TestAnotherEditionStandsByUntilTheGroupIsEmpty(t *testing.T) {
+	r := newRig(t)
+	var standingBy, oldJoined, newJoined atomic.Bool
+	var members errgroup.Group
+	join := func(edition string, joined *atomic.Bool) (leave func()) {
+		ctx, leave := context.WithCancel(rig.Context(t))
+		as := stream.Edition{Name: edition, StandingBy: func() { standingBy.Store(true) }}
+		members.Go(func() error {
+			return r.Cluster.JoinAs(ctx, r.Topics.SessionGroup, r.Topics.Events, as, func(*stream.Member, []int) { joined.Store(true) })
+		})
+		return leave
+	}
+	leaveOld := join("old", &oldJoined)
+	rig.Eventually(t, "the old edition to join", oldJoined.Load)
+	leaveNew := join("new", &newJoined)
+	rig.Eventually(t, "the new edition to stand by", standingBy.Load)
+	rig.Equal(t, newJoined.Load(), false)
+	leaveOld()
+	rig.Eventually(t, "the new edition to join", newJoined.Load)
+	leaveNew()
+	rig.Must(t, members.Wait())
 }

@@ -6,8 +6,6 @@ package admin
 import (
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -19,8 +17,8 @@ import (
 	"github.com/doomstop/doomstop/state/codec"
 )
 
-// version covers entries and markers.
-const version = 1
+// Version is the format of the entries that this release writes. Version 1 recorded no basis.
+const Version = 2
 
 // Limits on an entry.
 const (
@@ -32,25 +30,49 @@ const (
 type Kind string
 
 const (
-	// Install is the first entry: a policy that applies from the start, and the layout.
+	// Install is the first entry: a policy that applies from the start, its basis, and the layout.
 	Install Kind = "install"
+	// Upgrade replaces the basis with that of a new release.
+	Upgrade Kind = "upgrade"
 	Apply   Kind = "policy"
-	Stop    Kind = "stop"
-	Resume  Kind = "resume"
-	Grant   Kind = "grant"
+	Prices  Kind = "prices"
+
+	Stop   Kind = "stop"
+	Resume Kind = "resume"
+
+	Grant Kind = "grant"
+	// Adjust corrects what an account has spent.
+	Adjust Kind = "adjust"
+	// Release frees the allowance that a vanished gateway holds.
+	Release Kind = "release"
+
 	// Accept lets the processors go on after a loss that they have reported.
 	Accept Kind = "accept"
 )
 
+// since returns the first format version that has the kind, or 0 if none that is known does.
+func (k Kind) since() int {
+	switch k {
+	case Install, Apply, Stop, Resume, Grant, Accept:
+		return 1
+	case Upgrade, Prices, Adjust, Release:
+		return 2
+	}
+	return 0
+}
+
 // Entry is one record of the admin topic.
 type Entry struct {
-	Version int    `json:"version"`
-	Token   string `json:"token"`
-	Kind    Kind   `json:"kind"`
-	By      string `json:"by,omitzero"`
-	Why     string `json:"why,omitzero"`
+	Version int `json:"version"`
+	// WrittenBy is the release that wrote the entry, and so one that can read it.
+	WrittenBy string `json:"release,omitzero"`
+	Token     string `json:"token"`
+	Kind      Kind   `json:"kind"`
+	By        string `json:"by,omitzero"`
+	Why       string `json:"why,omitzero"`
 
-	Text string `json:"policy,omitzero"`
+	Text  string       `json:"policy,omitzero"`
+	Basis *StoredBasis `json:"basis,omitzero"`
 	// Events and Totals hold the first offset of each partition at the install. Their lengths
 	// fix every key's home for good: a partition that is added later only forwards.
 	Events []int64 `json:"events,omitzero"`
@@ -60,6 +82,15 @@ type Entry struct {
 	Tenant   string       `json:"tenant,omitzero"`
 	KeyID    string       `json:"key_id,omitzero"`
 	Amount   events.Money `json:"amount_usd,omitzero"`
+	// An adjustment has Change, in nano-dollars up or down, or else SetTo.
+	Change int64         `json:"change_nano_usd,omitzero"`
+	SetTo  *events.Money `json:"set_to_usd,omitzero"`
+	// Day is the UTC day whose spend it corrects, if not the present one.
+	Day time.Time `json:"day,omitzero"`
+	// Gateway is whose allowance a release frees: for one account or, with no Tenant, for all.
+	Gateway string `json:"gateway,omitzero"`
+	// Skips holds the offsets of the unreadable records that an accept passes over.
+	Skips []int64 `json:"skips,omitzero"`
 
 	Offset int64     `json:"-"`
 	Time   time.Time `json:"-"`
@@ -73,8 +104,16 @@ type Session struct {
 	ID     string `json:"session_id"`
 }
 
+// ChangesPolicy reports whether the entry gives the policy a new text or a new basis.
+func (e *Entry) ChangesPolicy() bool {
+	return e.Kind == Install || e.Kind == Upgrade || e.Kind == Apply || e.Kind == Prices
+}
+
 // Orders returns what a stop or resume asks of the sessions whose home is the partition.
 func (e *Entry) Orders(partition, homes int) (orders []session.Order) {
+	if e.Kind != Stop && e.Kind != Resume {
+		return nil
+	}
 	for _, s := range e.Sessions {
 		if stream.Home(s.ID, homes) == partition {
 			orders = append(orders, session.Order{ID: events.DeriveID(e.Token), Tenant: s.Tenant, SessionID: s.ID, By: e.By, Why: e.Why, Grant: e.Amount})
@@ -84,7 +123,7 @@ func (e *Entry) Orders(partition, homes int) (orders []session.Order) {
 }
 
 func (e *Entry) check() error {
-	names := []string{e.Token, e.By, e.Tenant, e.KeyID}
+	names := []string{e.Token, e.By, e.Tenant, e.KeyID, e.Gateway}
 	for _, s := range e.Sessions {
 		names = append(names, s.Tenant, s.ID)
 	}
@@ -93,45 +132,57 @@ func (e *Entry) check() error {
 			return fmt.Errorf("the name %.20q… is longer than %d bytes", name, events.MaxIdentifier)
 		}
 	}
+	needsBasis := e.Kind == Upgrade || e.Kind == Prices || e.Kind == Install && e.Version > 1
+	lacksLayout := e.Kind == Install && (len(e.Events) == 0 || len(e.Totals) == 0)
 	switch {
+	case e.Kind.since() == 0:
+		return fmt.Errorf("its kind, %.40q, is unknown", e.Kind)
 	case len(e.Why) > MaxWhy:
 		return fmt.Errorf("the reason is longer than %d bytes", MaxWhy)
 	case len(e.Sessions) > MaxSessions:
 		return fmt.Errorf("it names more than %d sessions", MaxSessions)
-	case e.Token == "" || e.Kind == Install && (len(e.Events) == 0 || len(e.Totals) == 0):
+	case e.Token == "" || lacksLayout || needsBasis && e.Basis == nil:
 		return errors.New("it is incomplete")
 	}
 	return nil
 }
 
+// decodeEntry returns as much of the entry as it could read, even with an error.
 func decodeEntry(record *stream.Record) (*Entry, error) {
 	e := &Entry{Offset: record.Offset, Time: time.UnixMilli(record.Time).UTC()}
-	if err := json.Unmarshal(record.Value, e); err != nil && e.Version <= version {
-		return nil, codec.ErrDamaged
-	}
-	if err := codec.CheckVersion("the admin topic", e.Version, version); err != nil {
-		return nil, err
+	// The version and the release come first, so they are read even if a later member fails.
+	err := json.Unmarshal(record.Value, e, json.RejectUnknownMembers(true))
+	switch {
+	case e.Version > Version:
+		return e, codec.CheckVersion("it", e.Version, Version)
+	case e.Kind != "" && e.Kind.since() == 0:
+		return e, e.check()
+	case errors.Is(err, json.ErrUnknownName):
+		return e, errors.New("it has a field that is unknown")
+	case err != nil || e.Version < 1:
+		return e, errors.New("it is not an entry in any known format")
 	}
 	return e, e.check()
 }
 
-// markerHeader marks a record of an input topic as a marker.
-const markerHeader = "doomstop-admin"
-
-// Marker returns the record that puts this entry, and all before it, into effect. Only readers
-// of the admin topic know the token, so a runtime cannot write one ahead of the operator.
-func (e *Entry) Marker() stream.Record {
-	return stream.Record{Headers: []stream.Header{{Key: markerHeader, Value: fmt.Appendf(nil, "%d:%d:%s", version, e.Offset, e.Token)}}}
-}
-
-// IsMarker reports whether a record of an input topic is meant as a marker.
-func IsMarker(record *stream.Record) bool { return record.Header(markerHeader) != nil }
-
-func parseMarker(record *stream.Record) (offset int64, token string, ok bool) {
-	fields := strings.SplitN(string(record.Header(markerHeader)), ":", 3)
-	if len(fields) != 3 {
-		return 0, "", false
+// resolve sets Policy, given the one that was in force before. For the install that is nil.
+func (e *Entry) resolve(before *policy.Policy, name string) (err error) {
+	if !e.ChangesPolicy() {
+		e.Policy = before
+		return nil
 	}
-	offset, err := strconv.ParseInt(fields[1], 10, 64)
-	return offset, fields[2], err == nil
+	basis, text := policy.Version1(), e.Text
+	if before != nil {
+		basis = before.Basis
+	}
+	if e.Kind == Upgrade || e.Kind == Prices {
+		text = before.Text
+	}
+	if e.Basis != nil {
+		if basis, err = e.Basis.Over(basis); err != nil {
+			return err
+		}
+	}
+	e.Policy, err = basis.Parse(name, text)
+	return err
 }

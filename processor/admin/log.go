@@ -1,20 +1,16 @@
 package admin
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
-	"github.com/go-json-experiment/json"
+	"github.com/cenkalti/backoff/v4"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/state/codec"
 )
 
 // ErrEmpty means that nothing has been installed under this topic prefix.
@@ -41,6 +37,11 @@ type Log struct {
 	entries []*Entry // only ever appended to
 	tokens  map[string]bool
 	next    int64
+	// format is the version that the installation's processors read.
+	format int
+	// unreadable is the record at which reading has halted, and behind holds those after it.
+	unreadable *unreadable
+	behind     []stream.Record
 }
 
 // New returns a Log that has read nothing yet.
@@ -70,6 +71,17 @@ func (l *Log) Entries() []*Entry {
 	return l.entries
 }
 
+// Installation returns the first entry. The log must not be empty.
+func (l *Log) Installation() *Entry { return l.Entries()[0] }
+
+// Upgraded reports whether this release has taken over the installation. Until then its processors
+// may be of an earlier one, and nothing may be written that they cannot read.
+func (l *Log) Upgraded() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.format == Version && l.entries[len(l.entries)-1].Policy.Basis.Rules == policy.RulesVersion
+}
+
 // Latest returns the last entry read so far, or nil.
 func (l *Log) Latest() *Entry {
 	if entries := l.Entries(); len(entries) > 0 {
@@ -92,7 +104,10 @@ func (l *Log) Refresh(ctx context.Context) error {
 	case end < next:
 		return Recreated(l.topics)
 	}
-	return l.kafka.Read(ctx, l.topics.Admin, 0, next, end, l.add)
+	if err := l.kafka.Read(ctx, l.topics.Admin, 0, next, end, l.receive); err != nil {
+		return err
+	}
+	return l.halted()
 }
 
 // Recreated is the error for state that was folded under another admin topic.
@@ -101,141 +116,51 @@ func Recreated(topics stream.Topics) error {
 		ErrBroken, topics.Admin)
 }
 
-func (l *Log) add(record *stream.Record) error {
+func (l *Log) receive(record *stream.Record) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if record.Offset < l.next {
-		return nil
+	if record.Offset >= l.next {
+		l.next = record.Offset + 1
+		l.add(record)
+	}
+	return nil
+}
+
+// add needs the lock.
+func (l *Log) add(record *stream.Record) {
+	if l.unreadable != nil {
+		l.holdBack(record)
+		return
 	}
 	e, err := decodeEntry(record)
-	if err == nil && (e.Kind == Install || e.Kind == Apply) {
-		e.Policy, err = policy.Parse(fmt.Sprintf("%s@%d", l.topics.Admin, e.Offset), e.Text)
+	if err == nil && (l.tokens[e.Token] || (e.Kind == Install) != (len(l.entries) == 0)) {
+		return // a redelivery, or the loser of two processors that started at once
 	}
-	switch {
-	case errors.Is(err, codec.ErrNewer):
-		return err
-	case err != nil:
-		l.log.Warn("ignoring a record of the admin topic", "offset", record.Offset, "error", err)
-	case l.tokens[e.Token] || (e.Kind == Install) != (len(l.entries) == 0):
-		// A redelivery, or the loser of two processors that started at once.
-	default:
-		if e.Policy == nil {
-			e.Policy = l.entries[len(l.entries)-1].Policy
-		}
-		l.entries, l.tokens[e.Token] = append(l.entries, e), true
-	}
-	l.next = record.Offset + 1
-	return nil
-}
-
-// Resolve returns how many entries a marker puts into effect, or 0 if it names none.
-func (l *Log) Resolve(ctx context.Context, marker *stream.Record) (int, error) {
-	offset, token, ok := parseMarker(marker)
-	if !ok {
-		return 0, nil
-	}
-	if latest := l.Latest(); latest == nil || latest.Offset < offset {
-		// A marker is written only after its entry, so whether this finds it does not depend on when.
-		if err := l.Refresh(ctx); err != nil {
-			return 0, err
-		}
-	}
-	entries := l.Entries()
-	i, found := slices.BinarySearchFunc(entries, offset, func(e *Entry, offset int64) int { return cmp.Compare(e.Offset, offset) })
-	if !found || entries[i].Token != token {
-		return 0, nil
-	}
-	return i + 1, nil
-}
-
-// Install records the first policy, unless there is one.
-func (l *Log) Install(ctx context.Context, first *policy.Policy, by, why string) (err error) {
-	if err := l.Sync(ctx); err != nil || l.Latest() != nil {
-		return err
-	}
-	e := Entry{Kind: Install, Text: first.Text, By: by, Why: why}
-	err = stream.Retry(ctx, l.log, "find the start of the input", func() error {
-		if e.Events, err = l.starts(ctx, l.topics.Events); err == nil {
-			e.Totals, err = l.starts(ctx, l.topics.Totals)
-		}
-		return err
-	})
 	if err == nil {
-		_, err = l.append(ctx, e)
+		var before *policy.Policy
+		if len(l.entries) > 0 {
+			before = l.entries[len(l.entries)-1].Policy
+		}
+		err = e.resolve(before, "its policy")
 	}
-	return err
-}
-
-func (l *Log) starts(ctx context.Context, topic string) ([]int64, error) {
-	n, err := l.kafka.Partitions(ctx, topic)
-	starts := make([]int64, n)
-	for p := 0; p < n && err == nil; p++ {
-		starts[p], _, err = l.kafka.Bounds(ctx, topic, p)
-	}
-	return starts, err
-}
-
-// Apply puts a policy in force, and reports whether it differs from the one that was.
-func (l *Log) Apply(ctx context.Context, p *policy.Policy, by, why string) (changed bool, err error) {
-	if err := l.Sync(ctx); err != nil {
-		return false, err
-	}
-	first := l.Latest() == nil
-	if err := l.Install(ctx, p, by, why); err != nil || l.Latest().Policy.Digest == p.Digest {
-		return first, err
-	}
-	return true, l.Submit(ctx, Entry{Kind: Apply, Text: p.Text, By: by, Why: why})
-}
-
-// Submit records an entry and writes its marker to every input partition, so that it applies to all that
-// is published afterwards. If it is cut short, the processors write the missing markers.
-func (l *Log) Submit(ctx context.Context, e Entry) error {
-	recorded, err := l.append(ctx, e)
 	if err != nil {
-		return err
+		l.unreadable = &unreadable{offset: record.Offset, writtenBy: e.WrittenBy, cause: err}
+		return
 	}
-	for _, topic := range []string{l.topics.Events, l.topics.Totals} {
-		n, err := l.kafka.Partitions(ctx, topic)
-		for p := 0; p < n && err == nil; p++ {
-			err = l.kafka.Publish(ctx, topic, p, []stream.Record{recorded.Marker()})
-		}
-		if err != nil {
-			return fmt.Errorf("it is recorded, and takes effect when a processor finds it; do not repeat it: %w", err)
-		}
+	if e.Kind == Install || e.Kind == Upgrade {
+		l.format = e.Version
 	}
-	return nil
-}
-
-func (l *Log) append(ctx context.Context, e Entry) (*Entry, error) {
-	e.Version, e.Token = version, rand.Text()
-	if err := e.check(); err != nil {
-		return nil, err
-	}
-	value, err := json.Marshal(e)
-	if err != nil {
-		return nil, err
-	}
-	if err := l.kafka.Publish(ctx, l.topics.Admin, 0, []stream.Record{{Value: value}}); err != nil {
-		return nil, err
-	}
-	if err := l.Sync(ctx); err != nil {
-		return nil, err
-	}
-	for _, recorded := range slices.Backward(l.Entries()) {
-		if recorded.Token == e.Token || recorded.Kind == Install && e.Kind == Install {
-			return recorded, nil
-		}
-	}
-	return nil, ErrEmpty
+	l.entries = append(l.entries, e)
+	l.tokens[e.Token] = true
 }
 
 // Sync is Refresh with retries.
-func (l *Log) Sync(ctx context.Context) (err error) {
-	retried := stream.Retry(ctx, l.log, "read the admin topic", func() error {
-		if err = l.Refresh(ctx); errors.Is(err, ErrBroken) || errors.Is(err, codec.ErrNewer) {
-			return nil
+func (l *Log) Sync(ctx context.Context) error {
+	return stream.Retry(ctx, l.log, "read the admin topic", func() error {
+		err := l.Refresh(ctx)
+		if errors.Is(err, ErrBroken) {
+			return backoff.Permanent(err)
 		}
 		return err
 	})
-	return cmp.Or(retried, err)
 }

@@ -55,9 +55,9 @@ func TestMarkersApplyEachEntryOnceAndInOrder(t *testing.T) {
 	for n := range 5 {
 		rig.Must(t, log.Submit(ctx, admin.Entry{Kind: admin.Accept, Why: fmt.Sprint(n)}))
 	}
-	// Neither a redelivery, a second install nor rubbish is an entry.
+	// Neither a redelivery nor a second install is an entry.
 	r.Each(r.Topics.Admin, 0, func(record *stream.Record) {
-		rig.Must(t, r.Cluster.Publish(ctx, r.Topics.Admin, 0, []stream.Record{{Value: record.Value}, {Value: record.Value[1:]}}))
+		rig.Must(t, r.Cluster.Publish(ctx, r.Topics.Admin, 0, []stream.Record{{Value: record.Value}}))
 	})
 	rig.Must(t, log.Sync(ctx))
 	entries := log.Entries()

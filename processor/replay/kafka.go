@@ -34,7 +34,7 @@ type span struct {
 // those it wants began before a time.
 func OpenTopic(ctx context.Context, cluster *stream.Cluster, log *admin.Log, filter Filter, notBefore time.Time) (*Topic, error) {
 	t := &Topic{cluster: cluster, admin: log, filter: filter}
-	starts := log.Entries()[0].Events
+	starts := log.Installation().Events
 	for p := range starts {
 		if filter.Session != "" && p != stream.Home(filter.Session, len(starts)) {
 			continue
@@ -94,7 +94,7 @@ func (t *Topic) History(ctx context.Context, fn func(*Entry) error) error {
 	for _, s := range t.spans {
 		total += max(0, s.to-s.from)
 	}
-	homes := len(t.admin.Entries()[0].Events)
+	homes := len(t.admin.Installation().Events)
 	for _, s := range t.spans {
 		var cursor intake.Cursor
 		var first int64

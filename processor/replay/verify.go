@@ -163,7 +163,7 @@ func (v *verifier) replayFleet(ctx context.Context) error {
 	if v.filter.Session != "" {
 		return nil
 	}
-	topics, starts := v.cluster.Topics, v.admin.Entries()[0].Totals
+	topics, starts := v.cluster.Topics, v.admin.Installation().Totals
 	folded, err := v.cluster.Committed(ctx, topics.FleetGroup, topics.Totals)
 	for p := 0; p < len(starts) && err == nil; p++ {
 		var s span
@@ -227,7 +227,7 @@ func (v *verifier) published(r *stream.Record, caused bool) error {
 
 // differs reports a difference, unless retention explains it.
 func (v *verifier) differs(d Difference, clock int64) error {
-	c, install := d.Command, v.admin.Entries()[0]
+	c, install := d.Command, v.admin.Installation()
 	explained := v.totalsLost[fleet.Subject{Tenant: c.Tenant}.Home(len(install.Totals))]
 	if c.SessionID != "" {
 		t, err := v.result.sessions.find(session.Key(nil, c.Tenant, c.SessionID))
