@@ -28,6 +28,11 @@ func (c *exportCmd) Run(ctx context.Context, env *environment) error {
 	if c.File == "-" && isTerminal(env.Stdout) {
 		return errors.New("an export is gzipped; name a file, or redirect the output")
 	}
+	if c.File != "-" {
+		if err := replay.ExportFile(c.File).Check(); err != nil {
+			return err
+		}
+	}
 	cluster, log, err := c.installation(ctx, env)
 	if err != nil {
 		return err
@@ -47,7 +52,7 @@ func (c *exportCmd) Run(ctx context.Context, env *environment) error {
 	if c.File == "-" {
 		err = write(env.Stdout)
 	} else {
-		err = writeFile(c.File, write)
+		err = replay.ExportFile(c.File).Write(write)
 	}
 	if bar.clear(); err == nil {
 		env.Log.Info("exported", "events", count.Events, "operator_actions", count.Orders, "policies", count.Policies, "from_before_the_range", count.LeadIn)

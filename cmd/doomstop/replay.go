@@ -76,6 +76,11 @@ func optionalPolicy(path string) (*policy.Policy, error) {
 }
 
 func (c *replayCmd) Run(ctx context.Context, env *environment) (err error) {
+	if c.HTML != "" {
+		if err := report.File(c.HTML).Check(); err != nil {
+			return fmt.Errorf("--html: %w", err)
+		}
+	}
 	options, err := c.options(env)
 	if err != nil {
 		return err
@@ -122,7 +127,7 @@ func (c *replayCmd) Run(ctx context.Context, env *environment) (err error) {
 		env.Log.Warn("no events were found", "in", source)
 	}
 	if err = c.print(out, result, page); err == nil && c.HTML != "" {
-		err = writeFile(c.HTML, func(w io.Writer) error { return result.WriteHTML(w, page) })
+		err = report.File(c.HTML).Write(func(w io.Writer) error { return result.WriteHTML(w, page) })
 	}
 	return cmp.Or(err, files.err())
 }

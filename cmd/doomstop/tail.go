@@ -13,6 +13,7 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/sinks"
 	"github.com/doomstop/doomstop/sinks/report"
 )
 
@@ -20,7 +21,7 @@ type tailCmd struct {
 	FromBeginning bool   `help:"Begin with the oldest record that is retained."`
 	NoFollow      bool   `help:"Print what there is, from the beginning, and exit."`
 	Dead          bool   `help:"Read the dead-letter topic instead. Its records hold the events as they were sent."`
-	Tenant        string `placeholder:"NAME" help:"Only this tenant."`
+	Tenant        string `placeholder:"NAME" help:"Only this tenant. With --dead, that leaves out records too broken to show whose they are."`
 	formatFlag
 	brokerFlags
 }
@@ -37,7 +38,7 @@ func (c *tailCmd) Run(ctx context.Context, env *environment) error {
 	defer cluster.Close()
 	topic, show := cluster.Topics.Control, c.controlPrinter(env)
 	if c.Dead {
-		topic, show = cluster.Topics.Dead, func(r *stream.Record) error { return printJSON(env.Stdout, jsontext.Value(r.Value)) }
+		topic, show = cluster.Topics.Dead, c.deadPrinter(env)
 	}
 	start, from, err := cluster.Bounds(ctx, topic, 0)
 	switch {
@@ -57,6 +58,20 @@ func (c *tailCmd) Run(ctx context.Context, env *environment) error {
 		return err
 	})
 	return unlessEnded(ctx, err)
+}
+
+func (c *tailCmd) deadPrinter(env *environment) func(*stream.Record) error {
+	return func(record *stream.Record) error {
+		dead, err := sinks.DecodeDead(record.Value)
+		if err != nil {
+			env.Log.Warn("skipping a record that is not a dead letter", "offset", record.Offset)
+			return nil
+		}
+		if c.Tenant != "" && dead.Tenant != c.Tenant {
+			return nil
+		}
+		return printJSON(env.Stdout, jsontext.Value(record.Value))
+	}
 }
 
 func (c *tailCmd) controlPrinter(env *environment) func(*stream.Record) error {

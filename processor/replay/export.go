@@ -16,6 +16,7 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/sinks"
 	"github.com/doomstop/doomstop/state/codec"
 )
 
@@ -46,6 +47,19 @@ type exportLine struct {
 // verbatim carries an event's strings through byte for byte, since fingerprints hash them.
 func verbatim() json.Options {
 	return json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
+}
+
+// ExportFile is where an export may be written.
+func ExportFile(path string) sinks.File {
+	return sinks.File{Path: path, Kind: "a doomstop export", Is: func(r io.Reader) bool {
+		const start = `{"doomstop_export":`
+		unzipped, err := gzip.NewReader(r)
+		if err != nil {
+			return false
+		}
+		head, err := io.ReadAll(io.LimitReader(unzipped, int64(len(start))))
+		return err == nil && (len(head) == 0 || string(head) == start) // an export of nothing is empty
+	}}
 }
 
 // Exported counts what an export holds.

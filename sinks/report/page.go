@@ -1,6 +1,7 @@
 package report
 
 import (
+	"bytes"
 	"embed"
 	"fmt"
 	"html/template"
@@ -10,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/sinks"
 )
 
 //go:embed *.html
@@ -107,3 +109,11 @@ func (p *Page) Worst() []Session { return p.Flagged[:min(len(p.Flagged), 10)] }
 
 // WriteHTML writes one self-contained page.
 func (p *Page) WriteHTML(w io.Writer) error { return templates().ExecuteTemplate(w, "page", p) }
+
+// File is where a page may be written.
+func File(path string) sinks.File {
+	return sinks.File{Path: path, Kind: "a doomstop report", Is: func(r io.Reader) bool {
+		head, _ := io.ReadAll(io.LimitReader(r, 1024)) // what cannot be read is not replaced
+		return bytes.HasPrefix(head, []byte("<!doctype html>")) && bytes.Contains(head, []byte("<title>doomstop replay</title>"))
+	}}
+}
