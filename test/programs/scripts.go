@@ -1,0 +1,39 @@
+package programs
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/doomstop/doomstop/test/rig"
+)
+
+// Python returns a Python script as a Program. It can import the frameworks and this checkout's
+// client. OPENAI_BASE_URL and OPENAI_API_KEY name the endpoint.
+func Python(t testing.TB, script string, to Endpoint) *Program {
+	t.Helper()
+	python := PythonPath(t)
+	script, err := filepath.Abs(script)
+	rig.Must(t, err)
+	// OpenAI Agents sends traces to OpenAI by default. A script that wants its spans sets this to 0,
+	// and replaces the default processor.
+	return newProgram(t, python, script).Set(to.openAI()...).Set(
+		"PYTHONPATH="+filepath.Join(rig.Root(t), "clients", "python", "src"),
+		"OPENAI_AGENTS_DISABLE_TRACING=1",
+		"LANGSMITH_TRACING=false")
+}
+
+// Node returns a copy of a JavaScript module as a Program. It can import the SDKs, and whatever
+// is installed in its working folder. OPENAI_BASE_URL and OPENAI_API_KEY name the endpoint.
+func Node(t testing.TB, script string, to Endpoint) *Program {
+	t.Helper()
+	modules := NodeModules(t, pins(t))
+	p := newProgram(t, "node").Set(to.openAI()...)
+	rig.Must(t, os.Symlink(modules, filepath.Join(filepath.Dir(p.Work), "node_modules")))
+	p.Args = append(p.Args, copyInto(t, p.Work, script))
+	return p
+}
+
+func (e Endpoint) openAI() []string {
+	return []string{"OPENAI_BASE_URL=" + e.URL + "/v1", "OPENAI_API_KEY=" + e.key()}
+}
