@@ -20,7 +20,7 @@ func Decode(record *stream.Record) *Entry {
 	if control.Command == nil {
 		return nil
 	}
-	return &Entry{*control.Command, record.Offset}
+	return &Entry{Command: *control.Command, Offset: record.Offset}
 }
 
 // Follow fills the view from all of the stops topic and the end of the control topic, and
@@ -28,21 +28,29 @@ func Decode(record *stream.Record) *Entry {
 func (v *View) Follow(ctx context.Context, cluster *stream.Cluster, log hclog.Logger) error {
 	var firstStop, from int64
 	err := stream.Retry(ctx, log, "find the control topics", func() (err error) {
-		var end int64
-		if firstStop, _, err = cluster.Bounds(ctx, cluster.Topics.Stops, 0); err == nil {
-			from, end, err = cluster.Bounds(ctx, cluster.Topics.Control, 0)
-			from = max(from, end-int64(v.capacity))
+		firstStop, _, err = cluster.Bounds(ctx, cluster.Topics.Stops, 0)
+		if err != nil {
+			return err
 		}
+		start, end, err := cluster.Bounds(ctx, cluster.Topics.Control, 0)
+		from = max(start, end-int64(v.capacity))
 		return err
 	})
 	if err != nil {
 		return unlessEnded(ctx, err)
 	}
 	v.mu.Lock()
-	v.oldest, v.cursor = from, from
+	v.oldest = from
+	v.cursor = from
 	v.mu.Unlock()
 
 	var stopsRead, controlRead bool // guarded by v.mu
+	caughtUp := func() {
+		if v.heard.IsZero() {
+			v.known.fromStart = from == 0
+		}
+		v.heard = time.Now()
+	}
 	group, following := errgroup.WithContext(ctx)
 	follow := func(topic string, from int64, read *bool, take func([]*Entry, *stream.Batch)) {
 		group.Go(func() error {
@@ -56,8 +64,9 @@ func (v *View) Follow(ctx context.Context, cluster *stream.Cluster, log hclog.Lo
 				v.mu.Lock()
 				defer v.mu.Unlock()
 				take(entries, batch)
-				if *read = *read || batch.Next >= batch.End; stopsRead && controlRead {
-					v.heard = time.Now()
+				*read = *read || batch.Next >= batch.End
+				if stopsRead && controlRead {
+					caughtUp()
 				}
 				v.announce()
 				return nil
@@ -65,9 +74,13 @@ func (v *View) Follow(ctx context.Context, cluster *stream.Cluster, log hclog.Lo
 		})
 	}
 	// An empty topic's first fetch would wait out its long poll, and hold up a new process.
-	stopsRead, controlRead = exhausted(ctx, cluster, cluster.Topics.Stops), exhausted(ctx, cluster, cluster.Topics.Control)
+	stopsRead = exhausted(ctx, cluster, cluster.Topics.Stops)
+	controlRead = exhausted(ctx, cluster, cluster.Topics.Control)
 	if stopsRead && controlRead {
-		v.Heard(time.Now())
+		v.mu.Lock()
+		caughtUp()
+		v.announce()
+		v.mu.Unlock()
 	}
 	follow(cluster.Topics.Stops, firstStop, &stopsRead, func(entries []*Entry, _ *stream.Batch) {
 		for _, e := range entries {

@@ -21,6 +21,12 @@ type InForce struct {
 	Observe *Entry
 	// Blocks are the agent's latest refused calls, one for each call id.
 	Blocks []*Entry
+	// Advice are the agent's latest observes that carry advice or a model. Act on each one once.
+	Advice []*Entry
+	// Unknown means that the subject may be under a stop which the view has dropped, or which
+	// is older than what it has read. Ask: await any event of the subject but a usage. The view
+	// learns from the answer, so a healthy session is asked about once.
+	Unknown bool
 }
 
 // Stop returns the stop to obey, or nil: one that allows no final response, or else the widest.
@@ -44,26 +50,34 @@ func (v *View) InForce(s Subject, now time.Time) (f InForce) {
 	tenant := cmp.Or(s.Tenant, events.Default)
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	stops := [...]*Entry{v.accounts[accountKey{tenant, ""}], v.accounts[accountKey{tenant, cmp.Or(s.KeyID, events.Default)}], nil, nil}
-	entries, _ := v.sessions.Get(sessionKey{tenant, s.SessionID})
-	for _, e := range entries {
+	var sessionStop, agentStop *Entry
+	for _, e := range v.sessions.of(tenant, s.SessionID) {
+		own := e.AgentID == s.AgentID
 		switch {
 		case s.TurnID != "" && e.TurnID != s.TurnID && !outlivesTurn(e):
 		case latches(e) && e.Scope == events.ScopeSession:
-			stops[2] = e
-		case latches(e) && e.AgentID == s.AgentID:
-			stops[3] = e
-		case e.Action == events.Observe && (f.Observe == nil || f.Observe.Offset < e.Offset):
-			f.Observe = e
-		case e.Action == events.Block && e.AgentID == s.AgentID:
+			sessionStop = e
+		case latches(e) && own:
+			agentStop = e
+		case e.Action == events.Block && own:
 			f.Blocks = append(f.Blocks, e)
+		case e.Action == events.Observe:
+			if f.Observe == nil || f.Observe.Offset < e.Offset {
+				f.Observe = e
+			}
+			if own && (e.Advice != "" || e.Model != "") {
+				f.Advice = append(f.Advice, e)
+			}
 		}
 	}
-	for _, e := range stops {
+	tenantStop := v.accounts[accountKey{tenant, ""}]
+	keyStop := v.accounts[accountKey{tenant, cmp.Or(s.KeyID, events.Default)}]
+	for _, e := range []*Entry{tenantStop, keyStop, sessionStop, agentStop} {
 		if stopping(e, now) {
 			f.Stops = append(f.Stops, e)
 		}
 	}
+	f.Unknown = !stopping(sessionStop, now) && !v.known.has(tenant, s.SessionID, s.AgentID)
 	return f
 }
 

@@ -1,12 +1,11 @@
-// Package view remembers the commands that are in force and the answers to awaited
-// events, within a fixed number of commands. Forgetting a session's stop is safe: the
-// processor repeats it at the session's next step.
+// Package view remembers the commands that are in force and the answers to awaited events,
+// within a fixed number of commands. It also knows what it may have missed: InForce says
+// when a session has to be asked about.
 package view
 
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -21,11 +20,7 @@ type Entry struct {
 	Offset int64 `json:"offset"`
 }
 
-// perSession bounds what one session can take of a view.
-const perSession = 48
-
 type (
-	sessionKey struct{ tenant, session string }
 	eventKey   struct{ tenant, session, event string }
 	accountKey struct{ tenant, key string } // the whole tenant has no key
 )
@@ -35,8 +30,8 @@ type View struct {
 	capacity int
 
 	mu       sync.Mutex
-	sessions *simplelru.LRU[sessionKey, []*Entry]
-	held     int // entries in sessions
+	sessions *sessions
+	known    *knowledge
 	answers  *simplelru.LRU[eventKey, *Entry]
 	seen     *simplelru.LRU[string, struct{}]
 	// accounts has one entry for each key or tenant that ever ran out, and is never cut,
@@ -53,11 +48,8 @@ type View struct {
 // New returns an empty view that keeps about capacity commands for sessions, and as many
 // answers; 0 means 20,000. Fill it with Follow or Apply.
 func New(capacity int) *View {
-	v := &View{capacity: cmp.Or(max(capacity, 0), 20_000), accounts: map[accountKey]*Entry{}, changed: make(chan struct{})}
-	// NewLRU fails only for a size below 1.
-	v.sessions, _ = simplelru.NewLRU(v.capacity, func(_ sessionKey, entries []*Entry) { v.held -= len(entries) })
-	v.answers, _ = simplelru.NewLRU[eventKey, *Entry](v.capacity, nil)
-	v.seen, _ = simplelru.NewLRU[string, struct{}](4*v.capacity, nil)
+	v := &View{capacity: cmp.Or(max(capacity, 0), 20_000), changed: make(chan struct{})}
+	v.reset()
 	return v
 }
 
@@ -71,6 +63,17 @@ func (v *View) Apply(entries ...*Entry) {
 	v.announce()
 }
 
+// Vouch says that the view has missed no stop of these subjects: their ids have just been
+// made up, or a server has said what is in force for them.
+func (v *View) Vouch(subjects ...Subject) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, s := range subjects {
+		v.known.learn(cmp.Or(s.Tenant, events.Default), s.SessionID, s.AgentID)
+	}
+	v.announce()
+}
+
 // Reset forgets everything, for when the control topic has been replaced.
 func (v *View) Reset() {
 	v.mu.Lock()
@@ -79,11 +82,14 @@ func (v *View) Reset() {
 }
 
 func (v *View) reset() {
-	v.recent, v.oldest = nil, 0
-	v.sessions.Purge()
-	v.answers.Purge()
-	v.seen.Purge()
-	clear(v.accounts)
+	v.recent = nil
+	v.oldest = 0
+	v.known = newKnowledge(knownPerCommand * v.capacity)
+	v.sessions = newSessions(v.capacity, v.known.lose)
+	v.accounts = map[accountKey]*Entry{}
+	// NewLRU fails only for a size below 1.
+	v.answers, _ = simplelru.NewLRU[eventKey, *Entry](v.capacity, nil)
+	v.seen, _ = simplelru.NewLRU[string, struct{}](4*v.capacity, nil)
 }
 
 func (v *View) announce() {
@@ -94,6 +100,7 @@ func (v *View) announce() {
 // apply reports whether the command was new.
 func (v *View) apply(e *Entry) bool {
 	repeat := v.seen.Contains(e.ID)
+	v.seen.Add(e.ID, struct{}{})
 	if e.EventID != "" {
 		// A repeated event is answered again, maybe after the first answer was forgotten.
 		key := eventKey{e.Tenant, e.SessionID, e.EventID}
@@ -101,16 +108,19 @@ func (v *View) apply(e *Entry) bool {
 			v.answers.Add(key, e)
 		}
 	}
-	if repeat {
-		return false
-	}
-	v.seen.Add(e.ID, struct{}{})
-	if e.Scope == events.ScopeKey || e.Scope == events.ScopeTenant {
+	if forAccount(e) {
 		v.applyAccount(e)
-	} else if !e.Shadow && e.Action != events.Allow {
-		v.applySession(e)
+		return !repeat
 	}
-	return true
+	if !repeat && settles(e) {
+		v.known.learn(e.Tenant, e.SessionID, e.AgentID)
+	}
+	// A server repeats a stop under its first id, and the view may have dropped it since.
+	lost := e.Action == events.Stop && !v.known.has(e.Tenant, e.SessionID, e.AgentID)
+	if (!repeat || lost) && !e.Shadow && e.Action != events.Allow {
+		v.sessions.add(e)
+	}
+	return !repeat
 }
 
 func (v *View) applyAccount(e *Entry) {
@@ -123,38 +133,16 @@ func (v *View) applyAccount(e *Entry) {
 	}
 }
 
+func forAccount(e *Entry) bool { return e.Scope == events.ScopeKey || e.Scope == events.ScopeTenant }
+
 func latches(e *Entry) bool { return e.Action == events.Stop || e.Action == events.Resume }
 
-// replaces reports whether two commands of a session speak of the same thing, so that only the later counts.
-func replaces(a, b *Entry) bool {
-	if latches(a) && latches(b) {
-		return a.Scope == b.Scope && (a.Scope == events.ScopeSession || a.AgentID == b.AgentID)
-	}
-	return a.Action == b.Action && a.AgentID == b.AgentID && (a.Action == events.Observe || a.CallID == b.CallID)
-}
-
-func (v *View) applySession(e *Entry) {
-	key := sessionKey{e.Tenant, e.SessionID}
-	entries, _ := v.sessions.Peek(key)
-	before := len(entries)
-	if i := slices.IndexFunc(entries, func(old *Entry) bool { return replaces(old, e) }); i >= 0 {
-		if entries[i].Offset > e.Offset {
-			return
-		}
-		entries = slices.Delete(entries, i, i+1)
-	} else if before == perSession {
-		i := slices.IndexFunc(entries, func(old *Entry) bool { return old.Action == events.Block })
-		if i < 0 {
-			i = slices.IndexFunc(entries, func(old *Entry) bool { return !latches(old) || old.Scope != events.ScopeSession })
-		}
-		entries = slices.Delete(entries, i, i+1)
-	}
-	entries = append(entries, e)
-	v.held += len(entries) - before
-	v.sessions.Add(key, entries)
-	for v.held > v.capacity && v.sessions.Len() > 1 {
-		v.sessions.RemoveOldest()
-	}
+// settles reports whether a command shows if its agent is stopped. Under a stop every event
+// is answered with that stop, but for the usage of the final step, which is allowed.
+func settles(e *Entry) bool {
+	allowsUsage := e.Action == events.Allow && e.Step != "" && e.Tool == ""
+	hidesAgentsStop := e.Action == events.Stop && e.Scope == events.ScopeSession && e.AgentID != ""
+	return e.EventID != "" && !allowsUsage && !hidesAgentsStop
 }
 
 // Answer returns the last command that an event caused, or nil.

@@ -99,8 +99,8 @@ func TestMemoryIsBoundedAndAStopOutlastsItsSessionsBlocks(t *testing.T) {
 		block := events.Command{ID: id, Action: events.Block, Scope: events.ScopeCall, Tenant: "acme", SessionID: session, CallID: id, EventID: id}
 		v.advance([]*Entry{{block, int64(i + 1)}}, &stream.Batch{Next: int64(i + 2)})
 	}
-	if v.held > 100 || v.answers.Len() > 100 || v.seen.Len() > 400 || len(v.recent) > 100 {
-		t.Errorf("%d held, %d answers, %d ids, %d recent", v.held, v.answers.Len(), v.seen.Len(), len(v.recent))
+	if v.sessions.held > 100 || v.answers.Len() > 100 || v.seen.Len() > 400 || len(v.recent) > 100 {
+		t.Errorf("%d held, %d answers, %d ids, %d recent", v.sessions.held, v.answers.Len(), v.seen.Len(), len(v.recent))
 	}
 	if inForce := v.InForce(Subject{Tenant: "acme", SessionID: "s"}, time.Time{}); inForce.Stop() == nil || inForce.Block("c4999") == nil {
 		t.Errorf("forgot too much: %+v", inForce)
