@@ -1,0 +1,79 @@
+package api
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/test/rig"
+)
+
+// forgetful returns an instance that started too late to read what came before.
+func forgetful(t *testing.T, r *rig.Rig) *instance {
+	for i := range 10 {
+		publish(t, r, r.Topics.Control, events.Command{ID: fmt.Sprint(i), Action: events.Allow, SessionID: "other"})
+	}
+	return serve(t, r, rig.Patience)
+}
+
+func TestTheServerAsksAboutASessionThatItNeverRead(t *testing.T) {
+	r := rig.New(t)
+	r.Processor(t.TempDir())
+	r.Publish(turn)
+	r.Settle()
+	r.Run("session", "stop", "s", "--why", "test")
+	r.AwaitCommand("the stop", func(c *events.Command) bool { return c.Action == events.Stop })
+	in := forgetful(t, r)
+
+	_, got := in.post("?wait_ms=30000", turn)
+	if len(got.Commands) != 1 || got.Commands[0].Reason != events.Operator || len(got.Unknown) > 0 {
+		t.Errorf("the stopped session got %+v", got)
+	}
+	for range 3 {
+		_, got = in.post("?wait_ms=30000", `{"type":"turn","session_id":"healthy"}`)
+		if len(got.Commands)+len(got.Unknown) > 0 {
+			t.Errorf("the healthy session got %+v", got)
+		}
+	}
+	asked := 0
+	r.Each(r.Topics.Events, stream.Home("healthy", int(in.server.homes.Load())), func(record *stream.Record) {
+		if string(record.Key) == "healthy" && strings.Contains(string(record.Value), "await") {
+			asked++
+		}
+	})
+	rig.Equal(t, asked, 1)
+}
+
+func TestTheReplyNamesASessionThatNobodyAnsweredFor(t *testing.T) {
+	_, got := forgetful(t, rig.New(t)).post("?wait_ms=0", turn)
+	rig.Equal(t, got.Unknown, []string{"s"})
+}
+
+func TestZippedBodies(t *testing.T) {
+	zip := func(text string) []byte {
+		var zipped bytes.Buffer
+		writer := gzip.NewWriter(&zipped)
+		_, _ = writer.Write([]byte(text))
+		rig.Must(t, writer.Close())
+		return zipped.Bytes()
+	}
+	for status, body := range map[int][]byte{
+		http.StatusOK:                    zip(turn),
+		http.StatusBadRequest:            []byte(turn),
+		http.StatusRequestEntityTooLarge: zip(strings.Repeat(" ", maxBodyBytes+1)),
+	} {
+		request := httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(body))
+		request.Header.Set("Content-Encoding", "gzip")
+		response := httptest.NewRecorder()
+		text, ok := readBody(response, request)
+		if response.Code != status || ok && string(text) != turn {
+			t.Errorf("got %d and %q, want %d", response.Code, text, status)
+		}
+	}
+}

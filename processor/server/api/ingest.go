@@ -1,0 +1,156 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/emitter"
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/processor/server/access"
+)
+
+var errForeign = errors.New("tenant: the token is for another tenant; leave the field out")
+
+// A submission is what a way in has made of a request's body.
+type submission struct {
+	// texts are the events as JSON, not yet checked.
+	texts [][]byte
+	// obeys is set if the sender acts on commands. Only then does the reply hold any.
+	obeys bool
+	// wait bounds the wait for the answers to awaited events.
+	wait time.Duration
+}
+
+// A reply says what became of a submission. Indexes count its texts.
+type reply struct {
+	status     int
+	Error      string        `json:"error,omitzero"`
+	Accepted   int           `json:"accepted"`
+	Rejected   []rejection   `json:"rejected,omitempty"`
+	Unsent     []int         `json:"unsent,omitempty"`
+	Unanswered []string      `json:"unanswered,omitempty"`
+	Unknown    []string      `json:"unknown,omitempty"`
+	Commands   []*view.Entry `json:"commands"`
+}
+
+type rejection struct {
+	Index int    `json:"index"`
+	Error string `json:"error"`
+}
+
+// An item is a valid event of a submission.
+type item struct {
+	index   int
+	event   events.Event
+	record  stream.Record
+	awaited bool // by the sender, whereas event.Await may be the server's own question
+	landed  bool
+}
+
+// ingest is the one path by which events come in: it validates, authorises, publishes and
+// awaits. The caller writes the reply, unless ingest has refused the whole request.
+func (s *Server) ingest(w http.ResponseWriter, r *http.Request, in submission) (out *reply, ok bool) {
+	if len(in.texts) > maxEvents {
+		access.Refuse(w, http.StatusRequestEntityTooLarge, tooLarge)
+		return nil, false
+	}
+	if !s.ready(w, r) {
+		return nil, false
+	}
+	out = &reply{status: http.StatusOK}
+	items := admit(in.texts, access.From(r.Context()), out)
+	if in.obeys {
+		s.addQuestions(items)
+	}
+
+	err := s.publish(r.Context(), items)
+	var landed []*item
+	for _, it := range items {
+		if it.landed {
+			landed = append(landed, it)
+		} else {
+			out.Unsent = append(out.Unsent, it.index)
+		}
+	}
+	out.Accepted = len(landed)
+	if err != nil {
+		s.unavailable(w, err)
+		out.status = http.StatusServiceUnavailable
+		out.Error = "Kafka did not acknowledge the events in unsent; send them again with the same ids"
+	}
+	if in.obeys {
+		if err == nil {
+			s.await(r.Context(), landed, in.wait)
+		}
+		s.addCommands(landed, out)
+	}
+	return out, true
+}
+
+// admit returns the events that are valid and the sender's own, and notes the others in the reply.
+func admit(texts [][]byte, grant access.Grant, out *reply) (items []*item) {
+	var decoder events.Decoder
+	for index, text := range texts {
+		it := &item{index: index}
+		err := it.read(&decoder, text, grant)
+		if err == nil {
+			items = append(items, it)
+			continue
+		}
+		out.Rejected = append(out.Rejected, rejection{Index: index, Error: err.Error()})
+		out.Error = cmp.Or(out.Error, fmt.Sprintf("event %d: %v", index, err))
+		out.status = max(out.status, http.StatusBadRequest)
+		if errors.Is(err, errForeign) {
+			out.status = http.StatusForbidden
+		}
+	}
+	return items
+}
+
+// read encodes the event anew, so that no reader can find another tenant in it than was checked.
+func (it *item) read(decoder *events.Decoder, text []byte, grant access.Grant) (err error) {
+	if err := decoder.Decode(text, &it.event); err != nil {
+		return err
+	}
+	if it.event.Tenant == events.Default && !grant.Operator {
+		it.event.Tenant = grant.Tenant
+	}
+	if !grant.Sees(it.event.Tenant) {
+		return errForeign
+	}
+	it.awaited = it.event.Await
+	it.record, err = emitter.Record(&it.event)
+	return err
+}
+
+// publish has no buffer behind it: a copy that landed long after its 503 would be out of order.
+func (s *Server) publish(ctx context.Context, items []*item) error {
+	homes := map[int][]*item{}
+	for _, it := range items {
+		home := stream.Home(it.event.SessionID, int(s.homes.Load()))
+		homes[home] = append(homes[home], it)
+	}
+	var group errgroup.Group
+	for home, items := range homes {
+		group.Go(func() error {
+			records := make([]stream.Record, len(items))
+			for i, it := range items {
+				records[i] = it.record
+			}
+			written, err := s.topic.Write(ctx, s.Log, s.Patience, home, records)
+			for _, it := range items[:written] {
+				it.landed = true
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
