@@ -6,6 +6,7 @@ package view
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -115,12 +116,17 @@ func (v *View) apply(e *Entry) bool {
 	if !repeat && settles(e) {
 		v.known.learn(e.Tenant, e.SessionID, e.AgentID)
 	}
-	// A server repeats a stop under its first id, and the view may have dropped it since.
-	lost := e.Action == events.Stop && !v.known.has(e.Tenant, e.SessionID, e.AgentID)
-	if (!repeat || lost) && !e.Shadow && e.Action != events.Allow {
+	if !e.Shadow && e.Action != events.Allow && (!repeat || v.dropped(e)) {
 		v.sessions.add(e)
 	}
 	return !repeat
+}
+
+// dropped reports whether a command that came before is a stop that the view has lost since.
+// A server repeats what is in force under its first id.
+func (v *View) dropped(e *Entry) bool {
+	held := slices.ContainsFunc(v.sessions.of(e.Tenant, e.SessionID), func(old *Entry) bool { return replaces(old, e) })
+	return e.Action == events.Stop && !held && !v.known.has(e.Tenant, e.SessionID, e.AgentID)
 }
 
 func (v *View) applyAccount(e *Entry) {
