@@ -9,8 +9,9 @@ import threading
 from urllib.parse import urlsplit
 
 from ._encoding import fit
+from ._guard import Source
 from ._link import Link, Settings, Stats
-from ._session import Session, Source
+from ._session import Session
 from ._waiting import arun, run
 
 

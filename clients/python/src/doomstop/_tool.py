@@ -5,13 +5,11 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ._encoding import canonical, digest, fit, output_hash
+from ._guard import Guard
 from ._waiting import arun, run
-
-if TYPE_CHECKING:
-    from ._session import Session
 
 _MAX_VALUE_BYTES = 256 << 10  # which keeps an event well within 1 MiB
 _UNSET = object()
@@ -23,7 +21,7 @@ class Call:
     Set `output` inside the block. An exception, or `fail`, reports an error.
     """
 
-    def __init__(self, session: Session, tool: str, arguments: object, loop_key: object) -> None:
+    def __init__(self, session: Guard, tool: str, arguments: object, loop_key: object) -> None:
         self.output: object = _UNSET
         self._session = session
         self._tool = fit(tool or "unnamed")
@@ -70,7 +68,7 @@ class Call:
         self._session._finish(self._id, self._tool, self._identity, status, output_hash(output), raw)
 
 
-def wrap(session: Session, function: Callable[..., Any], name: str, loop_key: Any) -> Any:
+def wrap(session: Guard, function: Callable[..., Any], name: str, loop_key: Any) -> Any:
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:  # some built-ins have no signature
