@@ -9,12 +9,20 @@ import (
 // MaxDigestBytes limits output_sketch and text_digest.
 const MaxDigestBytes = 4096
 
-// Conceal replaces an event's output with what the rules need of it, so that it need not leave
-// the agent's machine.
+// Conceal replaces an event's output and text with what the rules need of them, so that they need
+// not leave the agent's machine.
 func (e *Event) Conceal() {
+	var outcomes Outcomes
 	if len(e.Output) > 0 {
-		e.OutputHash = OutputHash(e.Output)
+		masked := outcomes.masked(e.Output)
+		outcomes.sketch.draw(masked)
+		e.OutputHash = hashOfMasked(masked)
+		e.OutputSketch = outcomes.sketch.String()
 		e.Output = nil
+	}
+	if len(e.Text) > 0 {
+		e.TextDigest = digestText(outcomes.masked(e.Text)).String()
+		e.Text = nil
 	}
 }
 

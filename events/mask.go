@@ -6,10 +6,10 @@ import (
 	"math/bits"
 )
 
-// Mask appends text to dst with each timestamp, duration and request id replaced by "#".
+// maskTimes appends text to dst with each timestamp, duration and request id replaced by "#".
 // It is a scanner, not a regular expression, because it sees every byte of every output.
 // Clients in other languages are held to it by testdata/masks.json.
-func Mask(dst, text []byte) []byte {
+func maskTimes(dst, text []byte) []byte {
 	copied := 0
 	for i := nextTrigger(text, 0); i < len(text); i = nextTrigger(text, i+1) {
 		from, to := i, 0

@@ -12,8 +12,10 @@ import (
 
 // OutputHash is what a client sends as output_hash: the first 128 bits of the SHA-256
 // of the masked output. A string stands for its text, anything else for its canonical JSON.
-func OutputHash(output jsontext.Value) string {
-	sum := sha256.Sum256(new(Outcomes).masked(output))
+func OutputHash(output jsontext.Value) string { return hashOfMasked(new(Outcomes).masked(output)) }
+
+func hashOfMasked(masked []byte) string {
+	sum := sha256.Sum256(masked)
 	return hex.EncodeToString(sum[:16])
 }
 
@@ -26,10 +28,15 @@ const (
 	EmptyOutput uint64 = 1
 )
 
-// Outcomes hashes the outputs of results, reusing its buffers. The zero value is ready.
-type Outcomes struct{ text, mask []byte }
+// Outcomes reads the outputs of results, whole or concealed, reusing its buffers. The zero value is ready.
+type Outcomes struct {
+	text       []byte
+	withoutIDs []byte
+	mask       []byte
+	sketch     Sketch
+}
 
-// Hash is equal for two results whose outputs differ only in what Mask hides.
+// Hash is equal for two results whose outputs differ only in what is masked.
 func (o *Outcomes) Hash(e *Event) uint64 {
 	switch {
 	case e.OutputHash == emptyOutputHash || e.OutputHash == "" && string(e.Output) == `""`:
@@ -42,15 +49,51 @@ func (o *Outcomes) Hash(e *Event) uint64 {
 	return NoOutput
 }
 
+// HashVersion1 is the Hash that version 1 of a session's state holds, for which fewer ids were masked.
+func (o *Outcomes) HashVersion1(e *Event) uint64 {
+	if e.OutputHash != "" || len(e.Output) == 0 || string(e.Output) == `""` {
+		return o.Hash(e)
+	}
+	return xxhash.Sum64(maskTimes(nil, new(Outcomes).plain(e.Output)))
+}
+
+// Sketch returns the sketch of the result that was just given to Hash, or nil if its output is
+// empty or it came with none that can be read. It is valid until the next call.
+func (o *Outcomes) Sketch(e *Event) *Sketch {
+	switch {
+	case e.OutputHash != "":
+		if e.OutputHash == emptyOutputHash || !o.sketch.parse(e.OutputSketch) {
+			return nil
+		}
+	case len(e.Output) == 0 || string(e.Output) == `""`:
+		return nil
+	default:
+		o.sketch.draw(o.mask)
+	}
+	return &o.sketch
+}
+
+// masked returns an output's text with the details of its own run replaced by "#".
 func (o *Outcomes) masked(output jsontext.Value) []byte {
+	text := o.plain(output)
+	withoutIDs, changed := maskIDs(o.withoutIDs[:0], text)
+	if changed {
+		o.withoutIDs = withoutIDs
+		text = withoutIDs
+	}
+	o.mask = maskTimes(slices.Grow(o.mask[:0], len(text)), text)
+	return o.mask
+}
+
+func (o *Outcomes) plain(output jsontext.Value) []byte {
 	if cap(o.text) > 64<<10 { // one large output must not hold its room for good
 		*o = Outcomes{}
 	}
-	if output = bytes.TrimSpace(output); len(output) >= 2 && output[0] == '"' {
+	output = bytes.TrimSpace(output)
+	if len(output) >= 2 && output[0] == '"' {
 		o.text = appendText(slices.Grow(o.text[:0], len(output)), output)
 	} else {
 		o.text = Canonical(o.text, output)
 	}
-	o.mask = Mask(slices.Grow(o.mask[:0], len(o.text)), o.text)
-	return o.mask
+	return o.text
 }
