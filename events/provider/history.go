@@ -97,6 +97,16 @@ func ReadMessage(entry gjson.Result) (Message, bool) {
 	return Message{}, false
 }
 
+// ReadContent reads a message that is known only by its role and its content.
+func ReadContent(role Role, content gjson.Result) Message {
+	m := Message{Role: role}
+	m.readContent(content)
+	if role == UserRole {
+		m.judgePrompt()
+	}
+	return m
+}
+
 // roleNamed returns "" for a name that no API uses.
 func roleNamed(name string) Role {
 	switch strings.ToLower(name) {

@@ -33,9 +33,8 @@ var (
 	}
 )
 
-var formatComplaint = lazyPattern(`(?i)^[^\n]{0,200}(?:` + strings.Join([]string{
+var formatComplaint = lazyPattern(`(?i)^\W*(?:(?:format|parse|parsing|tool call) error:|invalid tool payload)|^[^\n]{0,200}(?:` + strings.Join([]string{
 	`\bexactly one (?:action|command|tool call|code block)`,
-	`\b(?:format|parse|parsing) error\b`,
 	`\b(?:invalid|incorrect|wrong) (?:response|output|action) format\b`,
 	`\b(?:output|response) was not formatted correctly`,
 	`\b(?:could not|couldn't|failed to) parse your\b`,

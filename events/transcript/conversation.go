@@ -4,227 +4,208 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/bits"
-	"strconv"
-	"strings"
+	"iter"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/provider"
 )
 
-// conversation is a whole session in one document: a transcript or a request body.
+// conversation is a session's history in any API's form. It is read twice, an entry at a time,
+// so that a long one needs little more memory than its text.
 type conversation struct {
-	ID        word           `json:"id"`
-	SessionID word           `json:"session_id"`
-	Tenant    word           `json:"tenant"`
-	KeyID     word           `json:"key_id"`
-	Source    word           `json:"source"`
-	Success   flag           `json:"success"`
-	Model     word           `json:"model"`
-	Messages  []message      `json:"messages"`
-	Input     jsontext.Value `json:"input"` // the Responses API's name for messages
-	Usage     jsontext.Value `json:"usage"` // one entry per assistant message, or the session's total
-	Cost      *events.Money  `json:"cost_usd"`
+	session, tenant, keyID, model string
+	began                         time.Time
+	history                       iter.Seq[gjson.Result]
+	// reply is the entries of the answer that a log keeps beside a request.
+	reply      []gjson.Result
+	replyUsage *events.Event
+	// usage is a list with one entry for each step, or the session's total.
+	usage gjson.Result
+	cost  *events.Money
+	// finished is true for the record of a whole run, which no other document repeats.
+	finished bool
 }
 
-func (r *Reader) conversation(data []byte) error {
-	var c conversation
-	if err := unmarshal(data, &c); err != nil {
+// entry is one entry of a history, read.
+type entry struct {
+	provider.Message
+	number   int
+	at       time.Time
+	newStep  bool
+	model    string
+	usage    *events.Event
+	inAnswer bool // it is part of the conversation's reply
+}
+
+// each calls visit for every entry in order.
+func (c *conversation) each(visit func(*entry) error) error {
+	stepUsages := c.usage.Array()
+	if !c.usage.IsArray() {
+		stepUsages = nil
+	}
+	var last entry
+	read := func(raw gjson.Result, inAnswer bool) error {
+		e, err := c.readEntry(raw, &last, inAnswer)
+		if e.newStep && len(stepUsages) > 0 {
+			e.usage = cmp.Or(e.usage, usageOf(stepUsages[0], e.model))
+			stepUsages = stepUsages[1:]
+		}
+		last = e
+		if err == nil {
+			err = visit(&e)
+		}
+		if refusal, ok := errors.AsType[Refusal](err); ok {
+			return Refuse(fmt.Errorf("message %d: %w", e.number, refusal.error))
+		}
 		return err
 	}
-	if c.Messages == nil && c.Input.Kind() == '[' {
-		if err := unmarshal(c.Input, &c.Messages); err != nil {
-			return within("/input", err)
+	for raw := range c.history {
+		if err := read(raw, false); err != nil {
+			return err
 		}
 	}
-	return r.play(&c)
-}
-
-func within(where string, err error) error { return Refuse(fmt.Errorf("%s%w", where, err)) }
-
-// looseMessage collects a conversation that is written as a bare list of messages.
-func (r *Reader) looseMessage(line int, data []byte) error {
-	f := &r.file
-	if f.looseBytes += len(data); f.looseBytes > maxDocument {
-		return Refuse(errTooLarge)
-	}
-	var m message
-	if err := unmarshal(data, &m); err != nil {
-		return err
-	}
-	f.loose, f.looseLine = append(f.loose, m), cmp.Or(f.looseLine, line)
-	return nil
-}
-
-func (r *Reader) flushLoose() error {
-	f := &r.file
-	messages, line := f.loose, f.looseLine
-	if f.loose, f.looseLine, f.looseBytes = nil, 0, 0; messages == nil {
-		return nil
-	}
-	r.item = Item{Imported: true, File: f.name, Line: line}
-	return r.settle(line, r.play(&conversation{Messages: messages}))
-}
-
-// play delivers a conversation's events. An id is a hash of the conversation up to its
-// event, so a log in which each request repeats the history counts every event once.
-func (r *Reader) play(c *conversation) error {
-	list, origins, err := c.events()
-	if err != nil {
-		return err
-	}
-	session := string(cmp.Or(c.SessionID, c.ID))
-	if session == "" {
-		session = r.file.nextName()
-	}
-	r.item.Label = Label{Source: string(c.Source), Success: c.Success.value}
-	chain := strconv.FormatUint(hash(string(c.Tenant), session), 16)
-	var canonical jsontext.Value
-	for i := range list {
-		e := &list[i]
-		if canonical = canonical[:0]; e.Arguments != nil {
-			canonical = events.Canonical(canonical, e.Arguments)
-		}
-		key := hash(chain, string(e.Type), e.Tool, e.CallID, string(canonical))
-		chain = strconv.FormatUint(key, 16)
-		if e.Type == events.Usage { // another run of the same steps was paid for again
-			key = hash(chain, fmt.Sprint(e.InputTokens, e.OutputTokens, e.Cost))
-		}
-		if _, repeated := r.seen.get(key); repeated {
-			continue
-		}
-		r.seen.put(key, struct{}{})
-		e.ID = strconv.FormatUint(key, 16)
-		e.SessionID, e.Tenant, e.KeyID = session, string(c.Tenant), string(c.KeyID)
-		err := r.deliver(e)
-		if refusal, ok := errors.AsType[Refusal](err); ok && max(len(session), len(c.Tenant), len(c.KeyID)) <= events.MaxIdentifier {
-			r.report(r.item.Line, fmt.Errorf("message %d: %w", origins[i]+1, refusal.error))
-		} else if err != nil {
+	for _, raw := range c.reply {
+		if err := read(raw, true); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// nextName names a conversation that has no id after its file.
-func (f *fileState) nextName() string {
-	name := f.name
-	if f.unnamed++; f.unnamed > 1 {
-		name += "#" + strconv.Itoa(f.unnamed)
+func (c *conversation) readEntry(raw gjson.Result, last *entry, inAnswer bool) (entry, error) {
+	e := entry{number: last.number + 1, inAnswer: inAnswer}
+	var known bool
+	e.Message, known = provider.ReadMessage(raw)
+	switch {
+	case raw.Type == gjson.String:
+		e.Message = provider.UserMessage(raw.Str)
+	case !known && raw.Get("role").Exists():
+		return e, Refuse(fmt.Errorf("role %.40q is not system, developer, user, assistant or tool", raw.Get("role").String()))
+	case !known:
+		return e, Refuse(errors.New("it is in no form that doomstop can read; convert the document to events"))
+	case e.Unread != "":
+		return e, unreadCalls(e.Unread)
 	}
-	return strings.ToValidUTF8(name[max(0, len(name)-events.MaxIdentifier):], "")
+	var err error
+	e.at, err = timeOf(raw.Get("timestamp"))
+	if e.Role != provider.ModelRole {
+		return e, err
+	}
+	continues := last.Role == provider.ModelRole && (e.Partial || last.Partial) && last.inAnswer == inAnswer
+	e.newStep = !continues
+	own := documentOf(provider.LangChainFields(raw))
+	e.model = cmp.Or(own.word("model"), c.model)
+	switch {
+	case inAnswer && e.newStep:
+		e.usage = c.replyUsage
+	case inAnswer:
+	case own.has("usage", "usage_metadata", "usageMetadata", "response_metadata"):
+		e.usage = usageIn(own.root, e.model)
+	case own.has("extra"): // where mini-swe-agent keeps the provider's reply
+		e.usage = usageIn(own.get("extra").Get("response"), e.model)
+	}
+	return e, err
 }
 
-// events returns the conversation's events and, for each, the index of its message.
-func (c *conversation) events() (list []events.Event, origins []int, err error) {
-	var usages []*usage
-	var total *usage
-	if c.Usage.Kind() == '[' {
-		err = unmarshal(c.Usage, &usages)
-	} else if c.Usage.Kind() == '{' {
-		err = unmarshal(c.Usage, &total)
-	}
+// survey is what must be known of a whole conversation before its first event goes out.
+type survey struct {
+	steps    int
+	weight   int64 // of all steps, for sharing a cost
+	measured bool  // some step has usage
+	priced   bool  // some step has a cost
+	began    time.Time
+	lineage  lineage
+}
+
+func (c *conversation) survey(runs *runs) (survey, error) {
+	s := survey{lineage: lineage{runs: runs, chain: hash(c.tenant)}}
+	err := c.each(func(e *entry) error {
+		if c.session == "" {
+			s.lineage.add(e)
+		}
+		if s.began.IsZero() {
+			s.began = e.at
+		}
+		if e.newStep {
+			s.steps++
+		}
+		if e.newStep || e.usage != nil {
+			s.weight += weightOf(e.usage)
+		}
+		if u := e.usage; u != nil {
+			s.measured = true
+			s.priced = s.priced || u.Cost != nil && *u.Cost > 0 || u.UpstreamCost != nil
+		}
+		return nil
+	})
+	return s, err
+}
+
+// play delivers a conversation's events.
+func (c *conversation) play(r *Reader) error {
+	s, err := c.survey(&r.runs)
 	if err != nil {
-		return nil, nil, within("/usage", err)
+		return err
 	}
-	var (
-		step, lastUsage int
-		idle            bool // the last message is the assistant's and calls no tool
-		replying        bool // the last message is the assistant's
-		measured        bool
-		unnamed         []string // ids made up for calls that had none, until a result claims them
-		at              = c.firstTime()
-	)
-	for i := range c.Messages {
-		m := &c.Messages[i]
-		activity, err := m.activity()
-		if err != nil {
-			return nil, nil, within(fmt.Sprintf("/messages/%d/content", i), err)
-		}
-		start := len(list)
-		item := m.Role == "" && m.Type != "" && !strings.HasSuffix(string(m.Type), "_output")
-		switch {
-		case m.Role == "assistant" || item:
-			// The Responses API spreads one reply over several items.
-			if !replying || m.Type == "" || c.Input == nil {
-				u := m.Usage
-				if step++; step <= len(usages) {
-					u = cmp.Or(u, usages[step-1])
-				}
-				lastUsage, measured = len(list), measured || u != nil
-				list = append(list, u.event(cmp.Or(m.Model, c.Model)))
-				unnamed = nil
-			}
-		case m.Role == "user" && len(activity) == 0:
-			turn := events.Event{Type: events.Turn, Source: events.Human}
-			if idle && Complaint(m.Content) {
-				turn.Source = events.Retry
-			}
-			list = append(list, turn)
-		case len(activity) == 0 && m.Role != "system" && m.Role != "developer":
-			return nil, nil, Refuse(fmt.Errorf("message %d: role %.40q is not system, developer, user, assistant or tool", i+1, m.Role))
-		}
-		replying = m.Role == "assistant" || item
-		idle = replying && len(activity) == 0
-		for j, e := range activity {
-			if e.CallID == "" && e.Type == events.ToolCall {
-				e.CallID = fmt.Sprintf("call-%d-%d", i+1, j+1)
-				unnamed = append(unnamed, e.CallID)
-			} else if e.CallID == "" && len(unnamed) > 0 {
-				e.CallID, unnamed = unnamed[0], unnamed[1:]
-			}
-			list = append(list, e)
-		}
-		if !m.Timestamp.at.IsZero() {
-			at = m.Timestamp.at
-		}
-		for j := start; j < len(list); j++ {
-			if list[j].Time = at; list[j].Type == events.Usage || list[j].Type == events.ToolCall {
-				list[j].Step = events.StepNumber(step)
-			}
-			origins = append(origins, i)
-		}
+	t := &track{Tenant: c.tenant, KeyID: c.keyID, Session: c.session, At: cmp.Or(s.began, c.began)}
+	if t.Session == "" {
+		t.Session = s.lineage.session(&r.file, c.finished || s.measured && c.replyUsage == nil)
 	}
-	if total != nil && step > 0 && !measured {
-		last := total.event(word(list[lastUsage].Model))
-		last.Step, last.Time = list[lastUsage].Step, list[lastUsage].Time
-		list[lastUsage] = last
+	t.Chain = hash(t.Tenant, t.Session)
+
+	var total *events.Event
+	if !s.measured {
+		total = usageOf(c.usage, c.model)
 	}
-	if c.Cost != nil && *c.Cost > 0 {
-		spread(*c.Cost, list)
+	if total != nil {
+		total.Requests = int64(s.steps)
+		s.weight += weightOf(total) - weightOf(nil)
 	}
-	return list, origins, nil
+	// What was charged beats what a price list would estimate.
+	var shared *sharedCost
+	if c.cost != nil && *c.cost > 0 && !s.priced && (total == nil || total.Cost == nil) {
+		shared = &sharedCost{left: *c.cost, weight: s.weight}
+	}
+
+	err = c.each(func(e *entry) error {
+		if e.newStep {
+			if err := t.beginStep(r); err != nil {
+				return err
+			}
+		}
+		t.At = cmp.Or(e.at, t.At)
+		if e.newStep && t.Step == s.steps && total != nil {
+			e.usage = total
+			e.usage.Model = cmp.Or(e.usage.Model, e.model)
+		}
+		if err := charge(r, t, e, shared); err != nil {
+			return err
+		}
+		return t.add(r, e.Message)
+	})
+	if err == nil && s.steps == 0 && total != nil { // a request, with the usage of its answer
+		t.Step = 1
+		err = t.usage(r, *total)
+	}
+	return cmp.Or(err, t.flushText(r))
 }
 
-func (c *conversation) firstTime() time.Time {
-	for i := range c.Messages {
-		if at := c.Messages[i].Timestamp.at; !at.IsZero() {
-			return at
-		}
+func charge(r *Reader, t *track, e *entry, shared *sharedCost) error {
+	switch {
+	case e.usage == nil && !e.newStep:
+		return nil
+	case e.usage == nil && shared == nil:
+		return t.freeStep(r, e.model)
 	}
-	return time.Time{}
-}
-
-// spread shares a session's reported cost among its steps, by their tokens, unless any step
-// has a cost of its own. What was charged beats what a price table would estimate.
-func spread(cost events.Money, list []events.Event) {
-	var steps []*events.Event
-	var weight int64
-	weigh := func(e *events.Event) int64 { return min(e.InputTokens+e.OutputTokens, 1<<32) + 1 }
-	for i := range list {
-		if e := &list[i]; e.Type == events.Usage {
-			if e.Cost != nil && *e.Cost > 0 || e.UpstreamCost != nil {
-				return
-			}
-			steps, weight = append(steps, e), weight+weigh(e)
-		}
+	usage := *cmp.Or(e.usage, &events.Event{Model: e.model})
+	if usage.ResponseID != "" { // a relay may give every reply the same one
+		usage.ResponseID = hex(extend(t.Chain, usage.ResponseID))
 	}
-	for _, e := range steps {
-		high, low := bits.Mul64(uint64(cost), uint64(weigh(e)))
-		share, _ := bits.Div64(high, low, uint64(weight))
-		e.Cost = new(events.Money(share))
-		cost, weight = cost-*e.Cost, weight-weigh(e)
+	if shared != nil {
+		usage.Cost = shared.take(weightOf(e.usage))
 	}
+	return t.usage(r, usage)
 }

@@ -37,7 +37,7 @@ const claudeSession = `{"type":"summary","leafUuid":"0"}
 {"type":"a-later-invention"}`
 
 func brief(e *events.Event) string {
-	text := fmt.Sprint(e.AgentID, " ", e.Type, " ", e.Step, " ", e.Source, " ", e.Tool, " ", e.CallID, " ", string(e.Arguments), " ", e.Status, " ", string(e.Output))
+	text := fmt.Sprint(e.AgentID, " ", e.Type, " ", e.Step, " ", e.Source, " ", e.Tool, " ", e.CallID, " ", string(e.Arguments), " ", e.Status, " ", string(e.Output), " ", string(e.Text))
 	if e.Type == events.Usage {
 		text += fmt.Sprintf(" %d/%d/%d/%d $%v", e.InputTokens, e.CacheReadTokens, e.CacheWriteTokens, e.OutputTokens, e.Cost)
 	}
@@ -47,10 +47,10 @@ func brief(e *events.Event) string {
 func TestImports(t *testing.T) {
 	const steps = `"messages":[{"role":"assistant"},{"role":"assistant"},{"role":"assistant"}]`
 	for name, c := range map[string][2]string{
-		"openai":      {openAI, `turn human; usage 1 100/60/0/5 $0.01; tool_call 1 find c "{\"q\":1}"; tool_result c error "Error: no index"; usage 2 0/0/0/0 $0; turn retry`},
+		"openai":      {openAI, `turn human; usage 1 100/60/0/5 $0.01; tool_call 1 find c "{\"q\":1}"; tool_result c error "Error: no index"; usage 2 0/0/0/0 $0; text 2 "Hmm."; turn retry`},
 		"anthropic":   {anthropic, `turn human; usage 1 100/60/30/5 $<nil>; tool_call 1 find c {"q":1}; tool_call 1 log d {}; tool_result c error "nope"; tool_result d ok "Error: a line of the log"`},
-		"responses":   {responses, `turn human; usage 1 0/0/0/0 $0; tool_call 1 find c "{}"; tool_result c ok "it"; usage 2 0/0/0/0 $0`},
-		"claude code": {claudeSession, `turn human; usage 1 10/9/0/1 $<nil>; tool_call 1 Task c {}; sub turn agent; sub usage 1 2/0/0/0 $<nil>`},
+		"responses":   {responses, `turn human; usage 1 0/0/0/0 $0; tool_call 1 find c "{}"; tool_result c ok "it"; usage 2 0/0/0/0 $0; text 2 "Done."`},
+		"claude code": {claudeSession, `turn human; usage 1 10/9/0/1 $<nil>; text 1 "Yes."; tool_call 1 Task c {}; sub turn agent; sub usage 1 2/0/0/0 $<nil>`},
 		"bare list with old function calls": {
 			`[{"role":"assistant","function_call":{"name":"f","arguments":"{}"}},{"role":"function","name":"f","content":"1"}]`,
 			`usage 1 0/0/0/0 $0; tool_call 1 f call-1-1 "{}"; tool_result call-1-1 ok "1"`,
@@ -81,21 +81,5 @@ func TestLargeContentTravelsAsAHash(t *testing.T) {
 	}
 	if call, result := got.events[1], got.events[2]; len(call.Arguments) != 66 || result.Output != nil || result.OutputHash != events.OutputHash([]byte(large)) {
 		t.Errorf("arguments of %d bytes, output hash %q", len(call.Arguments), result.OutputHash)
-	}
-}
-
-func TestFailureIsJudgedFromTheStart(t *testing.T) {
-	for want, texts := range map[bool][]string{
-		true: {
-			"Error: no such user", "Traceback (most recent call last):\n  File", "<returncode>2</returncode>", "Exit code: 1", "ls: cannot access 'x'",
-			"bash: foo: command not found", "Tool call timed out.", `{"error":{"code":404}}`, `{"content":[{"type":"text","text":"no"}],"isError":true}`,
-		},
-		false: {"", "[]", "errors.go\nmain.go", "<returncode>0</returncode>\nError: expected", "3 passed\nError: later", `{"error":null,"rows":3}`},
-	} {
-		for _, text := range texts {
-			if failed(text) != want {
-				t.Errorf("failed(%q) = %v", text, !want)
-			}
-		}
 	}
 }

@@ -1,7 +1,6 @@
 // Package transcript reads history from files: doomstop's own events, and the logs that
-// agents already leave behind (OpenAI and Anthropic conversations, request bodies and
-// Claude Code sessions). It recognises each JSON document by its shape and turns it into
-// checked events, holding one document in memory at a time.
+// agents already leave behind. It recognises each JSON document by its shape and turns it
+// into checked events, holding one document in memory at a time. format.go lists the formats.
 package transcript
 
 import (
@@ -9,9 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/doomstop/doomstop/events"
 )
@@ -70,9 +66,14 @@ type Reader struct {
 
 	decoder events.Decoder
 	item    Item
-	seen    recent[struct{}]
-	claude  claudeCode
 	file    fileState
+	formats []format
+	// seen holds the events delivered, and the lines and replies that a later file may copy.
+	seen   keySet
+	tracks recent[*track]
+	runs   runs
+	// speaking lists the tracks that hold text back.
+	speaking []*track
 }
 
 // Refusal marks an error as the fault of one document.
@@ -85,19 +86,16 @@ func Refuse(cause error) error { return Refusal{cause} }
 type fileState struct {
 	source
 	recognised  bool
-	unnamed     int       // transcripts without an id so far
-	loose       []message // a conversation written as one message per document
-	looseLine   int
-	looseBytes  int
+	unnamed     int // transcripts without an id so far
 	strangers   int // unrecognised documents ahead of the first recognised one
 	strangeLine int
-	claudeCode  bool
 }
-
-var errUnrecognised = errors.New("neither an event (with type and session_id) nor a transcript (with messages)")
 
 // Read reads files, folders and "-" in order. It fails only if ctx ends or a callback fails.
 func (r *Reader) Read(ctx context.Context, paths ...string) error {
+	if r.formats == nil {
+		r.formats = newFormats()
+	}
 	sources, total := r.list(paths)
 	meter := &meter{total: total, report: r.Progress}
 	for _, s := range sources {
@@ -123,14 +121,39 @@ func (r *Reader) readFile(ctx context.Context, meter *meter) error {
 			}
 			return r.settle(line, r.document(line, data))
 		},
-		boundary: r.flushLoose,
+		boundary: r.endFile,
 		broken:   r.report,
 	})
 	if err == nil {
-		err = r.flushLoose()
+		err = r.endFile()
 	}
 	if r.file.strangers > 0 && r.Skipped != nil {
 		r.Skipped(r.file.name)
+	}
+	return err
+}
+
+// endFile delivers what was held back, at the end of a file or of a list of documents.
+func (r *Reader) endFile() error {
+	for _, f := range r.formats {
+		if err := r.reportRefusal(f.endFile(r)); err != nil {
+			return err
+		}
+	}
+	for len(r.speaking) > 0 {
+		r.item.Imported = true
+		if err := r.reportRefusal(r.speaking[0].flushText(r)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reportRefusal reports a refusal of the document at hand, and passes any other error on.
+func (r *Reader) reportRefusal(err error) error {
+	if refusal, refused := errors.AsType[Refusal](err); refused {
+		r.report(r.item.Line, refusal.error)
+		return nil
 	}
 	return err
 }
@@ -146,7 +169,8 @@ func (r *Reader) settle(line int, err error) error {
 	refusal, refused := errors.AsType[Refusal](err)
 	switch {
 	case refused && errors.Is(refusal.error, errUnrecognised) && f.walked && !f.recognised:
-		if f.strangers++; f.strangers == 1 {
+		f.strangers++
+		if f.strangers == 1 {
 			f.strangeLine = line
 		}
 		return nil
@@ -155,27 +179,9 @@ func (r *Reader) settle(line int, err error) error {
 	case f.strangers > 1:
 		r.report(f.strangeLine, fmt.Errorf("%d documents from here on are %w", f.strangers, errUnrecognised))
 	}
-	f.recognised, f.strangers = true, 0
-	if refused {
-		r.report(line, refusal.error)
-		return nil
-	}
-	return err
-}
-
-// shape holds the fields by which a document that is not an event is recognised.
-type shape struct {
-	Export        present `json:"doomstop_export"`
-	Messages      present `json:"messages"`
-	Input         present `json:"input"`
-	Model         present `json:"model"`
-	Role          present `json:"role"`
-	Type          word    `json:"type"`
-	SessionID     present `json:"session_id"`
-	ClaudeSession present `json:"sessionId"`
-	UUID          present `json:"uuid"`
-	LeafUUID      present `json:"leafUuid"`
-	MessageID     present `json:"messageId"`
+	f.recognised = true
+	f.strangers = 0
+	return r.reportRefusal(err)
 }
 
 func (r *Reader) document(line int, data []byte) error {
@@ -184,31 +190,30 @@ func (r *Reader) document(line int, data []byte) error {
 	if notEvent == nil {
 		return r.Event(&r.item)
 	}
-	if jsontext.Value(data).Kind() != '{' && jsontext.Value(data).IsValid() {
-		return Refuse(errUnrecognised)
-	}
-	var s shape
-	if err := unmarshal(data, &s); err != nil {
+	d, err := parseDocument(data)
+	if err != nil {
 		return err
 	}
 	r.item.Imported = true
-	switch events.Type(s.Type) {
+	switch events.Type(d.word("type")) {
 	case events.ToolCall, events.ToolResult, events.Usage, events.Turn, events.ProviderError, events.SessionEnd:
 		return Refuse(notEvent)
 	}
-	switch {
-	case bool(s.Export) && r.Exported != nil:
+	if d.has("doomstop_export") {
+		if r.Exported == nil {
+			return Refuse(errors.New("this line is part of an export, which only `doomstop replay` reads"))
+		}
 		return r.Exported(data)
-	case bool(s.Export):
-		return Refuse(errors.New("this line is part of an export, which only `doomstop replay` reads"))
-	case bool(s.Messages || s.Input && s.Model && !s.Role):
-		return r.conversation(data)
-	case bool(s.Role):
-		return r.looseMessage(line, data)
-	case s.Type != "" && (bool(s.ClaudeSession || s.UUID || s.LeafUUID || s.MessageID) || r.file.claudeCode && !bool(s.SessionID)):
-		r.file.claudeCode = true
-		return r.claudeLine(s.Type, data)
-	case bool(s.SessionID):
+	}
+	for _, f := range r.formats {
+		if f.recognises(d) {
+			return f.read(r, d)
+		}
+	}
+	switch {
+	case holdsCalls(d):
+		return Refuse(errUnreadCalls)
+	case d.has("session_id") && d.has("type", "step", "tool", "call_id"):
 		return Refuse(notEvent)
 	}
 	return Refuse(errUnrecognised)
@@ -220,50 +225,34 @@ func (r *Reader) deliver(e *events.Event) error {
 	// Room is left for the time that emit adds.
 	const limit = events.MaxEventBytes - 64
 	err := r.encode(e)
-	if (err != nil || len(r.item.Data) > limit) && len(e.Output)+len(e.Arguments) > 0 {
-		if len(e.Output) > 0 {
-			e.Output, e.OutputHash = nil, events.OutputHash(e.Output)
-		} else {
+	if err != nil || len(r.item.Data) > limit {
+		e.Conceal()
+		if len(e.Arguments) > 0 {
 			e.Arguments = quote(events.Fingerprint(e.Tool, events.Canonical(nil, e.Arguments)))
 		}
 		err = r.encode(e)
 	}
-	if err != nil {
-		return Refuse(err)
+	switch {
+	case err == nil:
+		return r.Event(&r.item)
+	case max(len(e.SessionID), len(e.Tenant), len(e.KeyID)) > events.MaxIdentifier:
+		return Refuse(err) // and so would every other event of the document be
 	}
-	return r.Event(&r.item)
+	r.report(r.item.Line, fmt.Errorf("%s event%s: %w", e.Type, ofStep(e.Step), err))
+	return nil
+}
+
+func ofStep(step events.Step) string {
+	if step == "" {
+		return ""
+	}
+	return " of step " + string(step)
 }
 
 func (r *Reader) encode(e *events.Event) (err error) {
-	if r.item.Data, err = e.Encode(); err != nil {
+	r.item.Data, err = e.Encode()
+	if err != nil {
 		return err
 	}
 	return r.decoder.Decode(r.item.Data, &r.item.Event)
-}
-
-// unmarshal refuses a document in words that quote none of its content.
-func unmarshal(data []byte, into any) error {
-	err := json.Unmarshal(data, into, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	if err == nil {
-		return nil
-	}
-	if _, ok := errors.AsType[*jsontext.SyntacticError](err); !ok {
-		if wrong, ok := errors.AsType[*json.SemanticError](err); ok && wrong.Err != nil {
-			return Refuse(fmt.Errorf("%s: %w", wrong.JSONPointer, wrong.Err))
-		} else if ok {
-			return Refuse(fmt.Errorf("%s: is the wrong kind of JSON value", wrong.JSONPointer))
-		}
-	}
-	return Refuse(invalidJSON(err))
-}
-
-func invalidJSON(err error) error {
-	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
-	switch {
-	case !ok:
-		return err
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("invalid JSON: the document is cut off")
-	}
-	return fmt.Errorf("invalid JSON at byte %d", syntax.ByteOffset+1)
 }

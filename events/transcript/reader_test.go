@@ -131,7 +131,7 @@ func TestProblemsNameLineAndCause(t *testing.T) {
 		"array cut":       {"[\n" + turn(1) + ",\n", "cut off", 1},
 		"gzip cut":        {long[:len(long)-4], "the gzip file is cut off", 2},
 		"negative tokens": {`{"messages":[{"role":"assistant","usage":{"prompt_tokens":-1}}]}`, "stdin:1: /messages/0/usage/prompt_tokens: must be a whole number", 0},
-		"nameless tool":   {`{"messages":[{"role":"assistant","tool_calls":[{"id":"c"}]}]}`, "stdin:1: message 1: tool is required", 1},
+		"nameless tool":   {`{"messages":[{"role":"assistant","tool_calls":[{"id":"c"}]}]}`, "stdin:1: tool_call event of step 1: tool is required", 1},
 		"unknown role":    {`{"messages":[{"role":"narrator","content":"x"}]}`, `role "narrator"`, 0},
 		"too large":       {turn(1) + "\n" + strings.Repeat("x", maxDocument+1) + "\n" + turn(2), "stdin:2: the document is larger", 2},
 	} {

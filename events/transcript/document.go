@@ -1,0 +1,125 @@
+package transcript
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+
+	"github.com/doomstop/doomstop/events"
+)
+
+// document is one JSON object of a file.
+type document struct {
+	root gjson.Result
+	// fields spares a search through a large document for each name.
+	fields map[string]gjson.Result
+}
+
+// parseDocument refuses invalid JSON in words that quote none of it.
+func parseDocument(data []byte) (document, error) {
+	var ignored struct{}
+	if jsontext.Value(data).IsValid(lenient()) {
+		return documentOf(gjson.ParseBytes(data)), nil
+	}
+	err := json.Unmarshal(data, &ignored, lenient())
+	if _, syntactic := errors.AsType[*jsontext.SyntacticError](err); !syntactic {
+		return document{}, Refuse(errors.New("invalid JSON"))
+	}
+	return document{}, Refuse(invalidJSON(err))
+}
+
+// lenient accepts what programs really write: repeated names, and text cut inside a character.
+func lenient() json.Options {
+	return json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+func invalidJSON(err error) error {
+	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case !ok:
+		return err
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("invalid JSON: the document is cut off")
+	}
+	return fmt.Errorf("invalid JSON at byte %d", syntax.ByteOffset+1)
+}
+
+func documentOf(value gjson.Result) document {
+	return document{root: value, fields: value.Map()}
+}
+
+// get returns the first of the named fields that is neither absent nor null.
+func (d document) get(names ...string) gjson.Result {
+	for _, name := range names {
+		if value := d.fields[name]; value.Type != gjson.Null {
+			return value
+		}
+	}
+	return gjson.Result{}
+}
+
+func (d document) has(names ...string) bool { return d.get(names...).Exists() }
+
+// word returns the first of the named fields that is a string or a number. The result
+// is a copy, so keeping it does not keep the document.
+func (d document) word(names ...string) string {
+	for _, name := range names {
+		if text := wordOf(d.fields[name]); text != "" {
+			return text
+		}
+	}
+	return ""
+}
+
+func wordOf(value gjson.Result) string {
+	if value.Type == gjson.Number {
+		return strings.Clone(strings.TrimSuffix(value.Raw, ".0"))
+	}
+	return strings.Clone(value.Str)
+}
+
+// flag returns nil for a field that is neither true nor false, however those are spelled.
+func (d document) flag(name string) *bool {
+	value, err := strconv.ParseBool(d.fields[name].String())
+	if err != nil {
+		return nil
+	}
+	return &value
+}
+
+// timeOf reads a time in any spelling that an event may use. An absent one is zero.
+func timeOf(value gjson.Result) (time.Time, error) {
+	text := wordOf(value)
+	if text == "" {
+		return time.Time{}, nil
+	}
+	at, err := events.ParseTime(text)
+	if err != nil {
+		return at, Refuse(fmt.Errorf("timestamp: %w", err))
+	}
+	return at, nil
+}
+
+// moneyOf reads an amount in dollars. An absent one is nil.
+func moneyOf(name string, value gjson.Result) (*events.Money, error) {
+	if value.Type == gjson.Null {
+		return nil, nil
+	}
+	amount := new(events.Money)
+	if err := amount.UnmarshalText([]byte(wordOf(value))); err != nil {
+		return nil, Refuse(fmt.Errorf("%s: %w", name, err))
+	}
+	return amount, nil
+}
+
+func quote(text string) jsontext.Value {
+	quoted, _ := jsontext.AppendQuote(nil, text) // invalid UTF-8 becomes U+FFFD
+	return quoted
+}

@@ -1,0 +1,244 @@
+package transcript
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/provider"
+)
+
+const (
+	// maxOpenCalls is how many calls of one step can be paired with their results.
+	maxOpenCalls = 1024
+	// keptPrompts is how many of an agent's prompts a later one is compared with.
+	keptPrompts = 8
+	// longPrompt is the length from which a person is unlikely to say the same thing twice.
+	longPrompt = 120
+)
+
+// A track turns what one agent of a session did into events, whatever the format. It numbers
+// the steps, pairs results with calls, and gives each event an id that is a hash of all before it.
+type track struct {
+	Tenant, KeyID, Session, Agent string
+	// At is the time of the events to come.
+	At time.Time
+
+	Step int
+	// Chain is the hash of all so far, and StepChain what it was when the step began.
+	Chain, StepChain uint64
+	// Replying is true until something answers the step.
+	Replying bool
+	// Text is what the model has said in the step. It goes out once, ahead of the first call.
+	Text  string `json:"-"`
+	Spoke bool
+	Calls []openCall
+
+	Prompts   []uint64
+	Worked    bool // a tool was called since the last prompt
+	Compacted bool // nothing has happened since a compaction
+}
+
+// openCall is a call of the latest step.
+type openCall struct {
+	GivenID, ID, Tool string
+	Answered          bool
+}
+
+// trackOf returns the track of an agent whose log is spread over many documents.
+func (r *Reader) trackOf(session, agent string) *track {
+	key := hash(session, agent)
+	t, ok := r.tracks.get(key)
+	if !ok {
+		t = &track{Session: session, Agent: agent, Chain: key}
+		r.tracks.put(key, t)
+	}
+	return t
+}
+
+// beginStep starts the model's next reply.
+func (t *track) beginStep(r *Reader) error {
+	err := t.flushText(r)
+	t.Step++
+	t.Chain = extend(t.Chain, "step")
+	t.StepChain = t.Chain
+	t.Replying = true
+	t.Spoke = false
+	t.Compacted = false
+	t.Calls = t.Calls[:0]
+	return err
+}
+
+// add delivers a message. One of the model's belongs to the step that was last begun.
+func (t *track) add(r *Reader, m provider.Message) error {
+	if m.Unread != "" {
+		return unreadCalls(m.Unread)
+	}
+	if m.Role == provider.ModelRole {
+		t.say(r, m.Text)
+	} else if m.Role != provider.SystemRole {
+		t.Replying = false
+	}
+	if m.Compaction {
+		if err := t.compact(r); err != nil {
+			return err
+		}
+	}
+	for _, call := range m.Calls {
+		if err := t.call(r, call); err != nil {
+			return err
+		}
+	}
+	for _, result := range m.Results {
+		if err := t.result(r, result); err != nil {
+			return err
+		}
+	}
+	if m.Prompt != "" {
+		return t.advance(r, events.Event{Type: events.Turn, Source: t.sourceOf(m)})
+	}
+	return nil
+}
+
+func unreadCalls(part string) error {
+	return Refuse(fmt.Errorf("%.40q holds tool calls in a form that doomstop cannot read; convert the document to events", part))
+}
+
+func (t *track) say(r *Reader, text string) {
+	if t.Spoke || strings.TrimSpace(text) == "" {
+		return
+	}
+	if t.Text != "" {
+		t.Text += "\n"
+	}
+	t.Text += text
+	if !slices.Contains(r.speaking, t) {
+		r.speaking = append(r.speaking, t)
+	}
+}
+
+func (t *track) flushText(r *Reader) error {
+	if t.Text == "" {
+		return nil
+	}
+	e := events.Event{Type: events.Text, Step: events.StepNumber(t.Step), Text: quote(t.Text)}
+	t.Text = ""
+	t.Spoke = true
+	r.speaking = slices.DeleteFunc(r.speaking, func(other *track) bool { return other == t })
+	return t.deliver(r, e, extend(t.StepChain, "text"))
+}
+
+// usage charges the step. Other figures for the same step were paid for as well, unless they
+// share a response id.
+func (t *track) usage(r *Reader, e events.Event) error {
+	e.Type = events.Usage
+	e.Step = events.StepNumber(t.Step)
+	figures, err := new(e.AsPart()).Encode()
+	if err != nil {
+		return Refuse(err)
+	}
+	r.seen.add(extend(t.StepChain, "counted"))
+	return t.deliver(r, e, extend(t.StepChain, e.ResponseID, string(figures)))
+}
+
+// freeStep marks a step of which the log has no usage, unless an earlier document had it.
+func (t *track) freeStep(r *Reader, model string) error {
+	e := events.Event{Type: events.Usage, Step: events.StepNumber(t.Step), Model: model, Cost: new(events.Money)}
+	return t.deliver(r, e, extend(t.StepChain, "counted"))
+}
+
+func (t *track) compact(r *Reader) error {
+	if t.Compacted { // logs mark a compaction, and then hold its summary
+		return nil
+	}
+	t.Compacted = true
+	return t.advance(r, events.Event{Type: events.Compaction})
+}
+
+// call gives a call an id of its own if it has none, or shares one with another of its step.
+func (t *track) call(r *Reader, call provider.ToolCall) error {
+	open := openCall{GivenID: strings.Clone(call.ID), ID: fitID(call.ID), Tool: strings.Clone(call.Tool)}
+	if call.ID == "" || slices.ContainsFunc(t.Calls, func(c openCall) bool { return c.GivenID == call.ID }) {
+		open.ID = fmt.Sprintf("call-%d-%d", t.Step, len(t.Calls)+1)
+	}
+	if len(t.Calls) < maxOpenCalls {
+		t.Calls = append(t.Calls, open)
+	}
+	t.Worked = true
+	e := call.Event()
+	e.CallID = open.ID
+	e.Step = events.StepNumber(t.Step)
+	return t.advance(r, e)
+}
+
+// result answers the first open call that has its id or, failing that, its tool's name.
+func (t *track) result(r *Reader, result provider.ToolResult) error {
+	e := result.Event()
+	e.CallID = fitID(e.CallID)
+	sameID := func(c openCall) bool {
+		return !c.Answered && (c.GivenID == result.CallID || c.GivenID == "" || result.CallID == "")
+	}
+	i := slices.IndexFunc(t.Calls, func(c openCall) bool { return sameID(c) && c.Tool == result.Tool })
+	if i < 0 {
+		i = slices.IndexFunc(t.Calls, sameID)
+	}
+	if i >= 0 {
+		t.Calls[i].Answered = true
+		e.CallID = t.Calls[i].ID
+	}
+	return t.advance(r, e)
+}
+
+// fitID shortens a call id in which a provider has packed its model's reasoning.
+func fitID(id string) string {
+	if len(id) > events.MaxIdentifier {
+		return hex(hash(id))
+	}
+	return strings.Clone(id)
+}
+
+// sourceOf reads a prompt that comes again as a harness's. A person may well say "go on" many
+// times, so a short one counts only if it came last time too, and led to no work.
+func (t *track) sourceOf(m provider.Message) events.Source {
+	text := hash(m.Text)
+	insists := len(t.Prompts) > 0 && t.Prompts[len(t.Prompts)-1] == text && !t.Worked && m.Text != ""
+	scripted := len(m.Text) >= longPrompt && slices.Contains(t.Prompts, text)
+	t.Prompts = append(t.Prompts[max(0, len(t.Prompts)+1-keptPrompts):], text)
+	t.Worked = false
+	switch {
+	case t.Step > 0 && (m.Prompt == events.Retry || insists || scripted):
+		return events.Retry
+	case t.Agent != "" || m.Prompt == events.Agent:
+		return events.Agent
+	}
+	return events.Human
+}
+
+// advance delivers an event on which the ids of all later ones depend.
+func (t *track) advance(r *Reader, e events.Event) error {
+	if err := t.flushText(r); err != nil {
+		return err
+	}
+	var arguments []byte
+	if e.Arguments != nil {
+		arguments = events.Canonical(nil, e.Arguments)
+	}
+	t.Chain = extend(t.Chain, string(e.Type), e.Tool, e.CallID, string(arguments))
+	return t.deliver(r, e, t.Chain)
+}
+
+// deliver passes an event on unless it has been seen, so a log that repeats its history counts once.
+func (t *track) deliver(r *Reader, e events.Event, key uint64) error {
+	if !r.seen.add(key) {
+		return nil
+	}
+	e.ID = hex(key)
+	e.Tenant = t.Tenant
+	e.KeyID = t.KeyID
+	e.SessionID = t.Session
+	e.AgentID = t.Agent
+	e.Time = t.At
+	return r.deliver(&e)
+}
