@@ -31,14 +31,15 @@ func (d *Decoder) Decode(data []byte, e *Event) error {
 	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	*e = Event{}
-	if err := d.readObject(data, e); err != nil {
+	if err := d.readObject(data, e, 0); err != nil {
 		return err
 	}
 	e.fillDefaults()
 	return e.check()
 }
 
-func (d *Decoder) readObject(data []byte, e *Event) error {
+// readObject reads an event or, at a depth above 0, a part of one.
+func (d *Decoder) readObject(data []byte, e *Event, depth int) error {
 	s := scanner{data: data}
 	switch {
 	case s.atEnd():
@@ -49,14 +50,23 @@ func (d *Decoder) readObject(data []byte, e *Event) error {
 	default:
 		return s.err()
 	}
+	hasOthers := false
 	for more := s.peek() != '}'; more; more = s.take(',') {
 		name, value, ok := s.member(MaxDepth - 1)
 		if !ok {
 			return s.err()
 		}
-		if err := d.set(e, name.text(), value); err != nil {
+		if value.isNull() {
+			continue
+		}
+		known, err := d.setField(e, name.text(), value)
+		if !known {
+			known, err = d.setUsageField(e, name.text(), value, depth)
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", name.text(), err)
 		}
+		hasOthers = hasOthers || !known
 	}
 	if !s.take('}') {
 		return s.err()
@@ -64,126 +74,109 @@ func (d *Decoder) readObject(data []byte, e *Event) error {
 	if len(bytes.TrimSpace(data[s.i:])) > 0 {
 		return errors.New("more text follows the event; put one event in each record or line")
 	}
+	if hasOthers && e.Type == Usage {
+		return readOtherSpellings(e, token{raw: data})
+	}
 	return nil
 }
 
-func (d *Decoder) set(e *Event, name []byte, value token) error {
-	if value.raw[0] == 'n' {
-		return nil
-	}
+// setField reports whether the name is that of a field.
+func (d *Decoder) setField(e *Event, name []byte, value token) (bool, error) {
+	var err error
 	switch string(name) {
 	case "type":
-		return readName(d, &e.Type, value)
+		err = readName(d, &e.Type, value)
 	case "session_id":
-		return d.readID(&e.SessionID, value)
+		err = d.readID(&e.SessionID, value)
 	case "id":
-		return d.readID(&e.ID, value)
+		err = d.readID(&e.ID, value)
 	case "time":
-		return readTime(&e.Time, value)
+		err = readTime(&e.Time, value)
 	case "tenant":
-		return readName(d, &e.Tenant, value)
+		err = readName(d, &e.Tenant, value)
 	case "key_id":
-		return readName(d, &e.KeyID, value)
+		err = readName(d, &e.KeyID, value)
 	case "agent_id":
-		return readName(d, &e.AgentID, value)
+		err = readName(d, &e.AgentID, value)
 	case "turn_id":
-		return readName(d, &e.TurnID, value)
+		err = readName(d, &e.TurnID, value)
 	case "await":
-		return readBool(&e.Await, value)
+		err = readBool(&e.Await, value)
 	case "step":
-		return readName(d, &e.Step, value)
+		err = readName(d, &e.Step, value)
 	case "tool":
-		return readName(d, &e.Tool, value)
+		err = readName(d, &e.Tool, value)
 	case "call_id":
-		return d.readID(&e.CallID, value)
+		err = d.readID(&e.CallID, value)
 	case "arguments":
 		e.Arguments = value.raw
 	case "loop_key":
 		e.LoopKey = value.raw
 	case "status":
-		return readName(d, &e.Status, value)
+		err = readName(d, &e.Status, value)
 	case "output":
 		e.Output = value.raw
 	case "output_hash":
-		return d.readID(&e.OutputHash, value)
+		err = d.readID(&e.OutputHash, value)
 	case "output_sketch":
-		return d.readDigest(&e.OutputSketch, value)
+		err = d.readDigest(&e.OutputSketch, value)
 	case "text":
 		e.Text = value.raw
 	case "text_digest":
-		return d.readDigest(&e.TextDigest, value)
-	case "model":
-		return readName(d, &e.Model, value)
-	case "input_tokens":
-		return readCount(&e.InputTokens, value)
-	case "output_tokens":
-		return readCount(&e.OutputTokens, value)
-	case "cache_read_tokens":
-		return readCount(&e.CacheReadTokens, value)
-	case "cache_write_tokens":
-		return readCount(&e.CacheWriteTokens, value)
-	case "provider":
-		return readName(d, &e.Provider, value)
-	case "service_tier":
-		return readName(d, &e.ServiceTier, value)
-	case "speed":
-		return readName(d, &e.Speed, value)
-	case "region":
-		return readName(d, &e.Region, value)
-	case "estimated":
-		return readBool(&e.Estimated, value)
-	case "cost_usd":
-		e.Cost = new(Money)
-		return e.Cost.UnmarshalText(value.text())
-	case "byok":
-		return readBool(&e.BYOK, value)
-	case "upstream_cost_usd":
-		e.UpstreamCost = new(Money)
-		return e.UpstreamCost.UnmarshalText(value.text())
+		err = d.readDigest(&e.TextDigest, value)
 	case "response_id":
-		return d.readID(&e.ResponseID, value)
+		err = d.readID(&e.ResponseID, value)
 	case "source":
-		return readName(d, &e.Source, value)
+		err = readName(d, &e.Source, value)
 	case "limit_source":
-		return readIdentifier(&e.LimitSource, value)
+		err = readIdentifier(&e.LimitSource, value)
 	case "message":
 		e.Message = string(value.text())
+	default:
+		return false, nil
+	}
+	return true, err
+}
+
+// check tests what no single field can show.
+func (e *Event) check() error {
+	if err := e.checkFieldsOfType(); err != nil {
+		return err
+	}
+	if e.SessionID == "" {
+		return errors.New("session_id is required")
+	}
+	if e.Await && e.ID == "" {
+		return errors.New("await needs an id, which the answer carries as event_id")
 	}
 	return nil
 }
 
-func (e *Event) check() error {
-	missing := ""
+func (e *Event) checkFieldsOfType() error {
 	switch e.Type {
 	case "":
-		missing = "type"
+		return errors.New("type is required")
 	case ToolCall, Usage, Text:
 		if e.Step == "" {
-			missing = "step"
-		} else if e.Type == ToolCall && e.Tool == "" {
-			missing = "tool"
+			return errors.New("step is required")
+		}
+		if e.Type == ToolCall && e.Tool == "" {
+			return errors.New("tool is required")
 		}
 	case ToolResult:
 		if e.CallID == "" {
-			missing = "call_id"
-		} else if e.Status != OK && e.Status != Failed && e.Status != Blocked {
+			return errors.New("call_id is required")
+		}
+		if e.Status != OK && e.Status != Failed && e.Status != Blocked {
 			return fmt.Errorf("status: %q is not ok, error or blocked", e.Status)
 		}
 	case Turn:
 		if !e.Source.Fresh() && e.Source != Agent && e.Source != Retry {
 			return fmt.Errorf("source: %q is not human, schedule, agent or retry", e.Source)
 		}
-	case Compaction, ProviderError, SessionEnd:
+	case Compaction, ProviderError, SessionEnd, Ping:
 	default:
-		return fmt.Errorf("type: %q is unknown; use tool_call, tool_result, usage, text, turn, compaction, provider_error or session_end", e.Type)
-	}
-	switch {
-	case missing != "":
-		return fmt.Errorf("%s is required", missing)
-	case e.SessionID == "":
-		return errors.New("session_id is required")
-	case e.Await && e.ID == "":
-		return errors.New("await needs an id, which the answer carries as event_id")
+		return fmt.Errorf("type: %q is unknown; use tool_call, tool_result, usage, text, turn, compaction, provider_error, session_end or ping", e.Type)
 	}
 	return nil
 }

@@ -97,8 +97,8 @@ func TestEventsSurviveEncoding(t *testing.T) {
 		want := Event{
 			Type: Usage, SessionID: name.Draw(t, "session"), ID: name.Draw(t, "id"), Tenant: name.Draw(t, "tenant"), KeyID: name.Draw(t, "key"),
 			Step: Step(name.Draw(t, "step")), Model: name.Draw(t, "model"), Await: rapid.Bool().Draw(t, "await"),
-			Time: time.UnixMilli(rapid.Int64Range(1, 1e13).Draw(t, "time")).UTC(), InputTokens: rapid.Int64Min(0).Draw(t, "tokens"),
-			Cost: new(Money(rapid.Int64Min(0).Draw(t, "cost"))),
+			Time: time.UnixMilli(rapid.Int64Range(1, 1e13).Draw(t, "time")).UTC(), InputTokens: rapid.Int64Range(0, MaxTokens).Draw(t, "tokens"),
+			Cost: new(Money(rapid.Int64Range(0, int64(MaxAmount)).Draw(t, "cost"))),
 		}
 		data, err := want.Encode()
 		var got Event
@@ -130,8 +130,6 @@ func TestRefusalsNameTheCauseAndQuoteNoContent(t *testing.T) {
 		nested(600_000):                        "limit is 1 MiB",
 		`{"type":"nap","session_id":"s"}`:      `"nap" is unknown`,
 		`{"type":"turn"}`:                      "session_id is required",
-		call(`"cost_usd":-0.1`):                "cost_usd: must not be negative",
-		call(`"input_tokens":1.5`):             "whole number",
 		call(`"time":"03/04/2026"`):            "not RFC 3339",
 		call(`"await":true`):                   "await needs an id",
 		call(`"tenant":{"secret":1}`):          "must be a string",

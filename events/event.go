@@ -34,6 +34,8 @@ const (
 	Compaction    Type = "compaction"
 	ProviderError Type = "provider_error"
 	SessionEnd    Type = "session_end"
+	// Ping changes nothing. Awaited, it asks whether its session or sub-agent is stopped.
+	Ping Type = "ping"
 )
 
 // Status is how a tool call ended or, in a provider error, the HTTP status.
@@ -123,6 +125,11 @@ type Event struct {
 	CacheWriteTokens     int64 `json:"cache_write_tokens,omitzero"`
 	CacheWriteLongTokens int64 `json:"cache_write_long_tokens,omitzero"` // the writes kept for an hour or more
 	ReasoningTokens      int64 `json:"reasoning_tokens,omitzero"`
+	CitationTokens       int64 `json:"citation_tokens,omitzero"`
+	InputAudioTokens     int64 `json:"input_audio_tokens,omitzero"`
+	CacheReadAudioTokens int64 `json:"cache_read_audio_tokens,omitzero"`
+	OutputAudioTokens    int64 `json:"output_audio_tokens,omitzero"`
+	OutputImageTokens    int64 `json:"output_image_tokens,omitzero"`
 	WebSearches          int64 `json:"web_searches,omitzero"`
 	FileSearches         int64 `json:"file_searches,omitzero"`
 	Requests             int64 `json:"requests,omitzero"` // how many calls the counts add up; 0 means 1
