@@ -61,16 +61,21 @@ func (f brokerFlags) installation(ctx context.Context, env *environment) (*strea
 // fileReader reads files, and reports what it cannot read as it goes.
 type fileReader struct {
 	transcript.Reader
-	problems int
+	problems int64
+	first    []string // of the problems, for a report
 }
 
 func newFileReader(env *environment, bar *progress) *fileReader {
-	const shown = 100
+	const shown, named = 100, 10
 	r := &fileReader{}
 	r.Reader = transcript.Reader{Stdin: env.Stdin, Progress: bar.set,
 		Skipped: func(file string) { env.Log.Info("skipped a file that holds no history", "file", file) },
 		Problem: func(p *transcript.Problem) {
-			if r.problems++; r.problems <= shown {
+			r.problems++
+			if r.problems <= named {
+				r.first = append(r.first, p.Error())
+			}
+			if r.problems <= shown {
 				bar.clear()
 				fmt.Fprintln(env.Stderr, p)
 			}

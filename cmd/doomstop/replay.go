@@ -126,7 +126,10 @@ func (c *replayCmd) Run(ctx context.Context, env *environment) (err error) {
 	case page.Totals.Sessions == 0:
 		env.Log.Warn("no events were found", "in", source)
 	}
-	if err = c.print(out, result, page); err == nil && c.HTML != "" {
+	page.Unreadable = files.problems
+	page.Problems = files.first
+	err = c.print(out, result, page)
+	if err == nil && c.HTML != "" {
 		err = report.File(c.HTML).Write(func(w io.Writer) error { return result.WriteHTML(w, page) })
 	}
 	return cmp.Or(err, files.err())
@@ -150,28 +153,31 @@ func (c *replayCmd) print(out io.Writer, result *replay.Result, page *report.Pag
 		fmt.Fprint(out, text)
 		return err
 	case c.Diff && c.json():
-		return result.Changes(func(change *replay.Change) error { return printJSON(out, kinded[replay.Change]{"change", *change}) })
+		return result.Changes(func(change *report.Change) error { return printJSON(out, kinded[report.Change]{"change", *change}) })
 	case c.Diff:
-		err := result.WriteChanges(out, c.Top)
+		err := page.Comparison.WriteText(out, c.Top)
 		fmt.Fprint(out, page.Summary())
 		return err
 	case c.json():
-		return result.Sessions(func(s *report.Session) error { return printJSON(out, kinded[report.Session]{"session", *s}) })
+		err := result.Sessions(func(s *report.Session) error { return printJSON(out, kinded[report.Session]{"session", *s}) })
+		if err != nil || page.Outcomes == nil {
+			return err
+		}
+		return printJSON(out, kinded[report.Outcomes]{"outcomes", *page.Outcomes})
 	case c.Session == "" && page.Totals.Sessions != 1:
 		return page.WriteText(out)
 	}
-	var sessions []report.Session
-	err := result.Sessions(func(s *report.Session) error {
-		sessions = append(sessions, *s)
-		return nil
-	})
-	for i := 0; i < len(sessions) && err == nil; i++ {
-		var timeline *report.Timeline
-		if timeline, err = result.Timeline(sessions[i].Tenant, sessions[i].ID); timeline != nil {
-			err = timeline.WriteText(out)
-		} else if err == nil {
-			return page.WriteText(out) // it was not the first session of the history
+	for _, s := range page.Featured {
+		timeline, err := result.Timeline(s.Tenant, s.ID)
+		if err != nil {
+			return err
+		}
+		if timeline == nil { // it was not the first session of the history
+			return page.WriteText(out)
+		}
+		if err := timeline.WriteText(out); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

@@ -28,8 +28,11 @@ func (c *replayCmd) verify(ctx context.Context, out io.Writer, cluster *stream.C
 		err = printJSON(out, kinded[replay.Verdict]{"verdict", verdict})
 	} else {
 		fmt.Fprintf(out, "%s matched, %s\n", report.Plural(verdict.Matched, "command"), report.Plural(verdict.Differences, "difference"))
-		if verdict.Unverifiable > 0 {
-			fmt.Fprintf(out, "%s cannot be checked, because retention has removed part of the history\n", report.Plural(verdict.Unverifiable, "command"))
+		if verdict.OtherRules > 0 {
+			fmt.Fprintf(out, "%s not checked, because their history was folded under another version of the rules\n", report.Plural(verdict.OtherRules, "command"))
+		}
+		if lost := verdict.Unverifiable - verdict.OtherRules; lost > 0 {
+			fmt.Fprintf(out, "%s cannot be checked, because retention has removed part of the history\n", report.Plural(lost, "command"))
 		}
 		if verdict.Pending > 0 {
 			fmt.Fprintf(out, "%s cannot be checked yet, because no processor has come that far\n", report.Plural(verdict.Pending, "command"))

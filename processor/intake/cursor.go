@@ -6,7 +6,6 @@ package intake
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/admin"
@@ -62,9 +61,13 @@ func (k *Cursor) Reach(log *admin.Log, n int) []*admin.Entry {
 	return due
 }
 
-// Skip passes over the entries made before a time, for a reader whose log has lost their markers.
-func (k *Cursor) Skip(log *admin.Log, before time.Time) {
-	for entries := log.Entries(); k.Applied < len(entries) && entries[k.Applied].Time.Before(before); {
+// SkipTo passes over the entries made before a record, for a reader that begins there and so will
+// not see their markers. If the record is itself a marker, its entry is still to come.
+func (k *Cursor) SkipTo(ctx context.Context, log *admin.Log, first *stream.Record) error {
+	marked, err := log.Resolve(ctx, first)
+	entries := log.Entries()
+	for k.Applied < len(entries) && k.Applied+1 != marked && entries[k.Applied].Time.UnixMilli() < first.Time {
 		k.Applied++
 	}
+	return err
 }

@@ -2,96 +2,86 @@ package replay
 
 import (
 	"cmp"
-	"fmt"
-	"io"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/sinks/report"
 )
 
-// Change is a session whose fate differs under the new policy.
-type Change struct {
-	// Change is newly_stopped, newly_blocked, stopped_earlier, stopped_later,
-	// no_longer_stopped or no_longer_blocked.
-	Change    string `json:"change"`
-	Tenant    string `json:"tenant"`
-	SessionID string `json:"session_id"`
-	// StepsAfterStop and CostAfterStop count what came after the new policy's stop.
-	StepsAfterStop int64          `json:"steps_after_stop"`
-	CostAfterStop  events.Money   `json:"cost_after_stop_usd"`
-	Before         report.Session `json:"before"`
-	After          report.Session `json:"after"`
-}
-
-// Changes calls fn for each changed session. It needs Options.Compare.
-func (r *Result) Changes(fn func(*Change) error) error {
+// Changes calls fn for each session whose fate differs under the new policy. It needs Options.Compare.
+func (r *Result) Changes(fn func(*report.Change) error) error {
 	return r.each(func(t *tracked) error {
-		before, after := t.Baseline.summary(), t.Run.summary()
-		kind := classify(before, after)
-		if kind == "" {
-			return nil
+		if change := t.change(); change != nil {
+			return fn(change)
 		}
-		return fn(&Change{kind, after.Tenant, after.ID, after.StepsAfterStop, after.CostAfterStop, before, after})
+		return nil
 	})
 }
 
+func (t *tracked) change() *report.Change {
+	before, after := t.summary(t.Baseline), t.summary(&t.Run)
+	kind := classify(before, after)
+	if kind == "" {
+		return nil
+	}
+	return &report.Change{
+		Change:         kind,
+		Tenant:         after.Tenant,
+		SessionID:      after.ID,
+		StepsAfterStop: after.StepsAfterStop,
+		CostAfterStop:  after.CostAfterStop,
+		Before:         before,
+		After:          after,
+	}
+}
+
 // classify compares what the policies intend, so leaving shadow mode changes nothing.
-func classify(before, after report.Session) string {
+func classify(before, after report.Session) report.ChangeKind {
 	was, is := before.Worst == events.Stop, after.Worst == events.Stop
 	switch {
-	case is && !was:
-		return "newly_stopped"
-	case was && !is:
-		return "no_longer_stopped"
+	case is && after.Severity() > before.Severity():
+		return report.NewlyStopped
+	case was && after.Severity() < before.Severity():
+		return report.NoLongerStopped
 	case is && after.StepsAfterStop > before.StepsAfterStop:
-		return "stopped_earlier"
+		return report.StoppedEarlier
 	case is && after.StepsAfterStop < before.StepsAfterStop:
-		return "stopped_later"
+		return report.StoppedLater
 	case after.Flagged() && !before.Flagged():
-		return "newly_blocked"
+		return report.NewlyBlocked
 	case before.Flagged() && !after.Flagged():
-		return "no_longer_blocked"
+		return report.NoLongerBlocked
 	}
 	return ""
 }
 
-// WriteChanges prints each kind of change with its totals and its top sessions.
-func (r *Result) WriteChanges(w io.Writer, top int) error {
-	type group struct {
-		totals report.Totals
-		worst  []Change
-	}
-	groups := map[string]*group{}
-	err := r.Changes(func(c *Change) error {
-		g := cmp.Or(groups[c.Change], &group{})
-		groups[c.Change] = g
-		g.totals.Add(&c.After)
-		g.worst = rank(g.worst, *c, top, func(a, b Change) int { return worseSession(a.After, b.After) })
+// compare groups the changes by kind, and lists at most limit of each.
+func (r *Result) compare(limit int) (*report.Comparison, error) {
+	comparison := &report.Comparison{Baseline: r.describePolicies(r.baselines)}
+	var outcomes outcomeTally
+	totals := map[report.ChangeKind]*report.Totals{}
+	worst := map[report.ChangeKind]*ranking[report.Change]{}
+	err := r.each(func(t *tracked) error {
+		before := t.summary(t.Baseline)
+		comparison.Before.Add(&before)
+		outcomes.add(&before)
+		change := t.change()
+		if change == nil {
+			return nil
+		}
+		kind := change.Change
+		totals[kind] = cmp.Or(totals[kind], &report.Totals{})
+		totals[kind].Add(&change.After)
+		worst[kind] = cmp.Or(worst[kind], &ranking[report.Change]{limit: limit, compare: worseChange})
+		worst[kind].add(*change)
 		return nil
 	})
-	if err != nil {
-		return err
+	comparison.Outcomes = outcomes.all
+	for _, kind := range report.ChangeKinds() {
+		if totals[kind] != nil {
+			comparison.Groups = append(comparison.Groups, &report.ChangeGroup{Kind: kind, Totals: *totals[kind], Changes: worst[kind].sorted()})
+		}
 	}
-	text := ""
-	for _, kind := range [...][2]string{
-		{"newly_stopped", "Newly stopped"}, {"newly_blocked", "Newly blocked"},
-		{"stopped_earlier", "Stopped earlier"}, {"stopped_later", "Stopped later"},
-		{"no_longer_stopped", "No longer stopped"}, {"no_longer_blocked", "No longer blocked"},
-	} {
-		g := groups[kind[0]]
-		if g == nil {
-			continue
-		}
-		text += kind[1] + ": " + report.Plural(g.totals.Sessions, "session")
-		if g.totals.Stopped > 0 {
-			text += fmt.Sprintf("; %s and %s came after the new stop", report.Plural(g.totals.StepsAfterStop, "step"), g.totals.CostAfterStop.USD())
-		}
-		table := report.NewTable("SESSION", "TENANT", "BEFORE", "NOW", "AFTER THE STOP")
-		for _, c := range g.worst {
-			table.Row(c.After.Name(), c.Tenant, c.Before.Outcome(), c.After.Outcome(), c.After.AfterStop())
-		}
-		text += "\n" + table.String() + report.More(g.totals.Sessions, len(g.worst)) + "\n"
-	}
-	_, err = io.WriteString(w, cmp.Or(text, "No session is blocked or stopped differently.\n\n"))
-	return err
+	return comparison, err
 }
+
+func worseChange(a, b report.Change) int { return worseSession(a.After, b.After) }

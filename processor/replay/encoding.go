@@ -9,20 +9,27 @@ func (t *tracked) walk(c *codec.Codec) {
 	if codec.Optional(c, &t.Baseline) {
 		t.Baseline.walk(c)
 	}
-	c.Bools(&t.InRange, &t.Failed, &t.Kept)
+	c.Bools(&t.InRange, &t.Succeeded, &t.Failed, &t.Kept, &t.HasUsage, &t.OtherRules, &t.Partial)
+	codec.String(c, &t.Source)
 	c.Ints(&t.Clock, &t.Last)
 	codec.Int(c, &t.Moments)
-	codec.Int(c, &t.Skipped)
+	for i := range codec.List(c, &t.LateCalls) {
+		c.Hashes(&t.LateCalls[i].ID)
+		codec.String(c, &t.LateCalls[i].Tool)
+	}
 }
 
 func (r *run) walk(c *codec.Codec) {
 	r.State.Walk(c)
 	s := &r.Session
-	for _, text := range []*string{&s.Tenant, &s.ID, &s.Rule, (*string)(&s.Worst), (*string)(&s.At)} {
+	for _, text := range []*string{&s.Tenant, &s.ID, &s.Rule, &s.Tool, &s.StoppedAgent, (*string)(&s.Worst), (*string)(&s.At)} {
 		codec.String(c, text)
 	}
+	for i := range codec.List(c, &s.RefusedTools) {
+		codec.String(c, &s.RefusedTools[i])
+	}
 	c.Ints(&s.Steps, &s.ToolCalls, (*int64)(&s.Cost), &s.StepsAfterStop, (*int64)(&s.CostAfterStop))
-	c.Bools(&s.Estimated, &s.Partial, &s.Shadow, &r.Looped)
+	c.Bools(&s.Estimated, &s.Shadow, &s.AsRecorded, &r.Looped)
 	for i := range codec.List(c, &r.Holds) {
 		h := &r.Holds[i]
 		for _, text := range []*string{(*string)(&h.Scope), (*string)(&h.Reason), &h.Agent, (*string)(&h.Step)} {

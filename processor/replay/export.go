@@ -3,8 +3,6 @@ package replay
 import (
 	"bytes"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"time"
 
@@ -14,20 +12,24 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/session"
 	"github.com/doomstop/doomstop/sinks"
-	"github.com/doomstop/doomstop/state/codec"
 )
 
-const exportVersion = 1
+// exportVersion 1 had no basis and no recorded commands.
+const exportVersion = 2
 
-// exportLine is one line of an export. A policy comes before the first line that names it.
+// exportLine is one line of an export. A policy comes before the first line that names it, and a
+// basis before the first policy that does.
 type exportLine struct {
-	Version int    `json:"doomstop_export"`
-	Kind    string `json:"kind"` // policy, event, stop or resume
-	Policy  string `json:"policy"`
-	Text    string `json:"text,omitzero"`
+	Version int                `json:"doomstop_export"`
+	Kind    string             `json:"kind"` // basis, policy, event, stop or resume
+	Policy  string             `json:"policy,omitzero"`
+	Basis   string             `json:"basis,omitzero"`
+	Holds   *admin.StoredBasis `json:"holds,omitzero"`
+	Text    string             `json:"text,omitzero"`
 
 	Clock   int64 `json:"clock,omitzero"`
 	Partial bool  `json:"partial,omitzero"`
@@ -35,6 +37,9 @@ type exportLine struct {
 
 	Time  time.Time      `json:"time,omitzero"` // the event's, or else its record's
 	Event jsontext.Value `json:"event,omitzero"`
+
+	AsRecorded bool             `json:"as_recorded,omitzero"`
+	Commands   []events.Command `json:"commands,omitempty"`
 
 	ID        string       `json:"id,omitzero"`
 	Tenant    string       `json:"tenant,omitzero"`
@@ -94,9 +99,10 @@ func Export(ctx context.Context, history History, filter Filter, w io.Writer, lo
 		}
 	}
 	zipped := gzip.NewWriter(w)
-	out := exportWriter{lines: jsontext.NewEncoder(zipped, verbatim()), policies: map[string]bool{}}
+	out := exportWriter{lines: jsontext.NewEncoder(zipped, verbatim()), bases: map[string]bool{}, policies: map[*policy.Policy]string{}}
 	err := picked(func(e *Entry, key []byte) error {
-		if e.LeadIn = filter.before(e.Clock); e.LeadIn {
+		e.LeadIn = filter.before(e.Clock)
+		if e.LeadIn {
 			if wanted, err := active.find(key); wanted == nil {
 				return err
 			}
@@ -111,81 +117,70 @@ func Export(ctx context.Context, history History, filter Filter, w io.Writer, lo
 
 type exportWriter struct {
 	lines    *jsontext.Encoder
-	policies map[string]bool
+	bases    map[string]bool
+	policies map[*policy.Policy]string // the id of each one's basis
 	count    Exported
 }
 
 func (w *exportWriter) write(e *Entry) error {
-	if !w.policies[e.Policy.Digest] {
-		w.policies[e.Policy.Digest] = true
-		w.count.Policies++
-		line := exportLine{Version: exportVersion, Kind: "policy", Policy: e.Policy.Digest, Text: e.Policy.Text}
-		if err := json.MarshalEncode(w.lines, &line); err != nil {
-			return err
-		}
+	if err := w.introduce(e.Policy); err != nil {
+		return err
 	}
-	line := exportLine{Version: exportVersion, Policy: e.Policy.Digest, Clock: e.Clock, Partial: e.Partial, LeadIn: e.LeadIn}
-	if o := e.Order; o != nil {
-		line.ID, line.Tenant, line.SessionID, line.By, line.Why, line.Grant = o.ID, o.Tenant, o.SessionID, o.By, o.Why, o.Grant
-		if line.Kind = "stop"; e.Resume {
-			line.Kind = "resume"
-		}
+	line := exportLine{
+		Policy:     e.Policy.Digest,
+		Basis:      w.policies[e.Policy],
+		Clock:      e.Clock,
+		Partial:    e.Partial,
+		LeadIn:     e.LeadIn,
+		AsRecorded: e.AsRecorded,
+		Commands:   e.Recorded,
+	}
+	if e.Order != nil {
+		line.setOrder(e.Order, e.Resume)
 		w.count.Orders++
 	} else {
-		line.Kind, line.Time, line.Event = "event", e.Event.Time.UTC(), bytes.TrimSpace(bytes.TrimPrefix(e.Data, []byte("\ufeff")))
+		line.Kind = "event"
+		line.Time = e.Event.Time.UTC()
+		line.Event = bytes.TrimSpace(bytes.TrimPrefix(e.Data, []byte("\ufeff")))
 		w.count.Events++
 	}
 	if e.LeadIn {
 		w.count.LeadIn++
 	}
-	return json.MarshalEncode(w.lines, &line)
+	return w.line(&line)
 }
 
-type exportReader struct {
-	policies map[string]*policy.Policy
-	decoder  events.Decoder
-	event    events.Event
+func (line *exportLine) setOrder(o *session.Order, resume bool) {
+	line.Kind = "stop"
+	if resume {
+		line.Kind = "resume"
+	}
+	line.ID = o.ID
+	line.Tenant = o.Tenant
+	line.SessionID = o.SessionID
+	line.By = o.By
+	line.Why = o.Why
+	line.Grant = o.Grant
 }
 
-// read reports whether the line was an entry.
-func (r *exportReader) read(data []byte, e *Entry) (bool, error) {
-	var line exportLine
-	err := json.Unmarshal(data, &line, verbatim())
-	if line.Version > exportVersion {
-		return false, codec.CheckVersion("the export", line.Version, exportVersion)
-	} else if err != nil {
-		return false, errors.New("this line of the export has been damaged")
+// introduce writes a policy and its basis, if they are new.
+func (w *exportWriter) introduce(p *policy.Policy) error {
+	if _, written := w.policies[p]; written {
+		return nil
 	}
-	if line.Kind == "policy" {
-		p, err := policy.Parse("policy "+line.Policy, line.Text)
-		if err != nil {
-			return false, err
+	basis := admin.BasisID(p.Basis)
+	if !w.bases[basis] {
+		w.bases[basis] = true
+		if err := w.line(&exportLine{Kind: "basis", Basis: basis, Holds: admin.StoreBasis(p.Basis)}); err != nil {
+			return err
 		}
-		if p.Digest != line.Policy {
-			return false, fmt.Errorf("the text of policy %s has been changed", line.Policy)
-		}
-		if r.policies == nil {
-			r.policies = map[string]*policy.Policy{}
-		}
-		r.policies[line.Policy] = p
-		return false, nil
 	}
-	*e = Entry{Policy: r.policies[line.Policy], Clock: line.Clock, Partial: line.Partial, LeadIn: line.LeadIn}
-	if e.Policy == nil {
-		return false, fmt.Errorf("no earlier line holds policy %.64q", line.Policy)
-	}
-	switch line.Kind {
-	case "event":
-		e.Event, e.Data = &r.event, line.Event
-		if err := r.decoder.Decode(line.Event, e.Event); err != nil {
-			return false, err
-		}
-		e.Event.Time = line.Time
-	case "stop", "resume":
-		e.Resume = line.Kind == "resume"
-		e.Order = &session.Order{ID: line.ID, Tenant: line.Tenant, SessionID: line.SessionID, By: line.By, Why: line.Why, Grant: line.Grant}
-	default:
-		return false, fmt.Errorf("kind: %.40q is not policy, event, stop or resume", line.Kind)
-	}
-	return true, nil
+	w.policies[p] = basis
+	w.count.Policies++
+	return w.line(&exportLine{Kind: "policy", Policy: p.Digest, Basis: basis, Text: p.Text})
+}
+
+func (w *exportWriter) line(line *exportLine) error {
+	line.Version = exportVersion
+	return json.MarshalEncode(w.lines, line)
 }

@@ -15,7 +15,7 @@ func Files(reader *transcript.Reader, paths ...string) History {
 			entry = Entry{Event: &it.Event, Data: it.Data, Label: it.Label}
 			return fn(&entry)
 		}
-		var export exportReader
+		export := newExportReader()
 		reader.Exported = func(line []byte) error {
 			found, err := export.read(line, &entry)
 			if err != nil {

@@ -3,12 +3,14 @@ package replay
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/prices"
 	"github.com/doomstop/doomstop/processor/session"
 	"github.com/doomstop/doomstop/sinks/report"
 )
@@ -40,15 +42,15 @@ type Options struct {
 
 	// Control, if set, receives each control record in the range, with the entry that caused it.
 	Control func(events.Control, *Entry) error
-	// Now is the time past which an event in a file cannot move its session's clock.
-	Now time.Time
-	Log hclog.Logger
+	Log     hclog.Logger
 }
 
 // Result is a folded history. Close it.
 type Result struct {
 	options  Options
 	fallback *policy.Policy
+	repriced map[repricing]*policy.Policy
+	now      time.Time // an event in a file cannot move its session's clock far past it
 	folder   session.Folder
 	key      []byte
 
@@ -57,22 +59,8 @@ type Result struct {
 	evidence  *evidence
 	tools     map[string]*report.Tool
 	policies  []string // digests, in order of first use
+	baselines []string
 	firstSeen bool
-}
-
-// tracked is all that replay keeps for one session.
-type tracked struct {
-	Run      run
-	Baseline *run
-	InRange  bool
-	Failed   bool // by its transcript's own account
-
-	// In a file, Clock is the greatest of the session's times so far, and Last the latest.
-	Clock, Last int64
-
-	Kept    bool
-	Moments int
-	Skipped int
 }
 
 // Fold replays a history.
@@ -89,10 +77,14 @@ func newResult(options Options) *Result {
 	if options.Log == nil {
 		options.Log = hclog.NewNullLogger()
 	}
-	options.Now = cmp.Or(options.Now, time.Now())
 	r := &Result{
-		options: options, fallback: policy.Default(), tools: map[string]*report.Tool{},
-		sessions: newTable[tracked](options.Log), moments: newTable[report.Moment](options.Log),
+		options:  options,
+		fallback: policy.Default(),
+		repriced: map[repricing]*policy.Policy{},
+		now:      time.Now(),
+		tools:    map[string]*report.Tool{},
+		sessions: newTable[tracked](options.Log),
+		moments:  newTable[report.Moment](options.Log),
 	}
 	r.sessions.packedRoom = packedBytes
 	if options.Suggest {
@@ -129,55 +121,85 @@ func (r *Result) fold(e *Entry) error {
 		return err
 	}
 	if isNew {
-		t.Run.Session = report.Session{Tenant: tenant, ID: id, Partial: e.Partial}
-		if o.Compare {
-			t.Baseline = &run{Session: t.Run.Session}
-		}
-		t.Kept, r.firstSeen = o.Timelines == KeepAll || o.Timelines == KeepFirst && !r.firstSeen, true
+		r.begin(t, e)
 	}
-	clock := cmp.Or(e.Clock, t.tick(e.Event, o.Now))
+	clock := cmp.Or(e.Clock, t.tick(e.Event, r.now))
 	if o.after(clock) {
 		return nil
 	}
 	inRange := !e.LeadIn && !o.before(clock)
 	t.InRange = t.InRange || inRange
-	t.Failed = t.Failed || e.Label.Success != nil && !*e.Label.Success
+	t.learn(e)
 
 	if t.Baseline != nil {
-		t.Baseline.fold(&r.folder, cmp.Or(o.Baseline, e.Policy, r.fallback), e, clock)
+		baseline, err := r.policyFor(e, o.Baseline)
+		if err != nil {
+			return err
+		}
+		t.Baseline.fold(&r.folder, baseline, e, clock, e.AsRecorded && o.Baseline == nil)
+		r.baselines = withDigest(r.baselines, baseline)
 	}
-	p := cmp.Or(o.Policy, e.Policy, r.fallback)
-	out := t.Run.fold(&r.folder, p, e, clock)
+	p, err := r.policyFor(e, o.Policy)
+	if err != nil {
+		return err
+	}
+	out := t.Run.fold(&r.folder, p, e, clock, e.AsRecorded && o.Policy == nil)
 	if !out.Repeat {
 		if err := r.observe(t, e, out, inRange); err != nil {
 			return err
 		}
 	}
-	if inRange {
-		r.notePolicy(p)
-		return r.announce(e, out)
+	if !inRange {
+		return nil
 	}
-	return nil
+	r.policies = withDigest(r.policies, p)
+	return r.announce(e, out)
 }
 
-// tick moves the clock of a session in a file, and gives an event with no time the last one.
-// A live processor takes its clock from the broker, so there too a wrong date expires nothing.
-func (t *tracked) tick(e *events.Event, now time.Time) int64 {
-	const skew = 24 * time.Hour
-	switch {
-	case e == nil:
-	case e.Time.IsZero() && t.Last != 0:
-		e.Time = time.UnixMilli(t.Last).UTC()
-	case !e.Time.IsZero() && e.Time.Before(now.Add(skew)):
-		t.Last = e.Time.UnixMilli()
-		t.Clock = max(t.Clock, t.Last)
+func (r *Result) begin(t *tracked, first *Entry) {
+	t.Run.Session.Tenant, t.Run.Session.ID = first.Session()
+	t.Partial = first.Partial
+	if r.options.Compare {
+		t.Baseline = &run{Session: t.Run.Session}
 	}
-	return t.Clock
+	t.Kept = r.options.Timelines == KeepAll || r.options.Timelines == KeepFirst && !r.firstSeen
+	r.firstSeen = true
+}
+
+// policyFor returns the policy to fold an entry under. One that is given in place of the recorded
+// one gets the recorded prices, since no policy changes what a model cost then.
+func (r *Result) policyFor(e *Entry, given *policy.Policy) (*policy.Policy, error) {
+	if given == nil || e.Policy == nil {
+		return cmp.Or(given, e.Policy, r.fallback), nil
+	}
+	key := repricing{given, e.Policy.Basis.Prices}
+	if r.repriced[key] == nil {
+		basis := given.Basis
+		basis.Prices = key.list
+		repriced, err := basis.Parse("the policy", given.Text)
+		if err != nil {
+			return nil, err
+		}
+		r.repriced[key] = repriced
+	}
+	return r.repriced[key], nil
+}
+
+type repricing struct {
+	policy *policy.Policy
+	list   *prices.List
+}
+
+func withDigest(digests []string, p *policy.Policy) []string {
+	if slices.Contains(digests, p.Digest) {
+		return digests
+	}
+	return append(digests, p.Digest)
 }
 
 func (r *Result) observe(t *tracked, e *Entry, out *session.Output, inRange bool) error {
 	if e.Event != nil && inRange {
-		r.countTool(e.Event, out)
+		r.countTool(t, e.Event, out)
 	}
 	if e.Event != nil && r.evidence != nil {
 		if err := r.evidence.add(r.key, e.Event, out); err != nil {
@@ -201,7 +223,7 @@ func (r *Result) announce(e *Entry, out *session.Output) error {
 
 // Sessions calls fn with the totals of each session in the range, by tenant and id.
 func (r *Result) Sessions(fn func(*report.Session) error) error {
-	return r.each(func(t *tracked) error { return fn(new(t.Run.summary())) })
+	return r.each(func(t *tracked) error { return fn(new(t.summary(&t.Run))) })
 }
 
 func (r *Result) each(fn func(*tracked) error) error {

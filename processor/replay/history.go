@@ -27,6 +27,10 @@ type Entry struct {
 
 	// Policy is the one that was in force, or nil if the history does not say.
 	Policy *policy.Policy
+	// AsRecorded marks an entry of a session that began under another version of the rules. Today's
+	// may not give what was published for it, which is Recorded.
+	AsRecorded bool
+	Recorded   []events.Command
 	// Clock is the partition's, in Unix milliseconds. It is 0 for a plain file.
 	Clock int64
 	// Partial is whether a session that is first seen here may have begun earlier.
@@ -44,6 +48,10 @@ func (e *Entry) Session() (tenant, id string) {
 		return e.Order.Tenant, e.Order.SessionID
 	}
 	return e.Event.Tenant, e.Event.SessionID
+}
+
+func (e *Entry) underOtherRules() bool {
+	return e.Policy != nil && e.Policy.Basis.Rules != policy.RulesVersion
 }
 
 // Filter picks sessions and a range of time. The zero value picks everything.

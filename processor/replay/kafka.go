@@ -42,9 +42,8 @@ func OpenTopic(ctx context.Context, cluster *stream.Cluster, log *admin.Log, fil
 		s, err := openSpan(ctx, cluster, cluster.Topics.Events, p, starts[p])
 		if err == nil && !notBefore.IsZero() {
 			var at int64
-			if at, err = cluster.OffsetAt(ctx, cluster.Topics.Events, p, notBefore); at > s.from {
-				s.from, s.skips, s.lost = at, true, false
-			}
+			at, err = cluster.OffsetAt(ctx, cluster.Topics.Events, p, notBefore)
+			s = s.within(Range{From: at, To: s.to})
 		}
 		if err != nil {
 			return nil, err
@@ -54,9 +53,42 @@ func OpenTopic(ctx context.Context, cluster *stream.Cluster, log *admin.Log, fil
 	return t, nil
 }
 
+// Range is the offsets of a partition from From up to, but not including, To.
+type Range struct{ From, To int64 }
+
+// OpenSession is OpenTopic for the filter's one session, whose events and operator actions are
+// known to lie in some ranges of its home partition. The ranges must be in order.
+func OpenSession(ctx context.Context, cluster *stream.Cluster, log *admin.Log, filter Filter, ranges ...Range) (*Topic, error) {
+	starts := log.Installation().Events
+	home := stream.Home(filter.Session, len(starts))
+	whole, err := openSpan(ctx, cluster, cluster.Topics.Events, home, starts[home])
+	t := &Topic{cluster: cluster, admin: log, filter: filter}
+	var read int64
+	for _, r := range ranges {
+		s := whole.within(Range{From: max(r.From, read), To: r.To})
+		if s.from < s.to {
+			t.spans = append(t.spans, s)
+			read = s.to
+		}
+	}
+	return t, err
+}
+
+// within narrows a span to a range before which nothing matters.
+func (s span) within(r Range) span {
+	if r.From > s.from {
+		s.from = r.From
+		s.skips = true
+		s.lost = false
+	}
+	s.to = min(s.to, r.To)
+	return s
+}
+
 func openSpan(ctx context.Context, cluster *stream.Cluster, topic string, partition int, installed int64) (span, error) {
 	start, end, err := cluster.Bounds(ctx, topic, partition)
-	return span{partition, max(start, installed), end, start > installed, start > installed}, err
+	cut := start > installed
+	return span{partition: partition, from: max(start, installed), to: end, skips: cut, lost: cut}, err
 }
 
 var errEnough = errors.New("the rest is past the range")
@@ -66,7 +98,9 @@ func (t *Topic) read(ctx context.Context, topic string, s span, cursor *intake.C
 	*cursor = intake.Cursor{Applied: 1}
 	err := t.cluster.Read(ctx, topic, s.partition, s.from, s.to, func(r *stream.Record) error {
 		if cursor.Clock == 0 && s.skips {
-			cursor.Skip(t.admin, time.UnixMilli(r.Time))
+			if err := cursor.SkipTo(ctx, t.admin, r); err != nil {
+				return err
+			}
 		}
 		due, marker, err := cursor.Advance(ctx, t.admin, r)
 		switch {
@@ -90,6 +124,18 @@ func (t *Topic) read(ctx context.Context, topic string, s span, cursor *intake.C
 
 // History reads the events with the policies and operator actions as they were recorded.
 func (t *Topic) History(ctx context.Context, fn func(*Entry) error) error {
+	recording := recording{cluster: t.cluster, filter: t.filter}
+	defer recording.close()
+	return t.input(ctx, func(e *Entry) error {
+		if err := recording.attach(ctx, e); err != nil {
+			return err
+		}
+		return fn(e)
+	})
+}
+
+// input is History without any recorded command.
+func (t *Topic) input(ctx context.Context, fn func(*Entry) error) error {
 	var done, total int64
 	for _, s := range t.spans {
 		total += max(0, s.to-s.from)

@@ -4,96 +4,148 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"maps"
+	"math"
 	"slices"
 	"strings"
 
-	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/session"
 	"github.com/doomstop/doomstop/sinks/report"
 )
 
-// maxTools bounds the tool names that are told apart, since agents can make them up.
-const maxTools = 10_000
+// maxSources bounds the sources whose outcomes are told apart.
+const maxSources = 50
 
-func (r *Result) countTool(e *events.Event, out *session.Output) {
-	name := e.Tool
-	if out.Failed {
-		name = out.Tool
-	} else if e.Type != events.ToolCall {
-		return
-	}
-	if r.tools[name] == nil && len(r.tools) >= maxTools {
-		name = "(other tools)"
-	}
-	tool := r.tools[name]
-	if tool == nil {
-		tool = &report.Tool{Name: name}
-		r.tools[name] = tool
-	}
-	if out.Failed {
-		tool.Errors++
-		return
-	}
-	tool.Calls++
-	// Calls under a stop are refused whatever their tool, and have no fingerprint.
-	if slices.ContainsFunc(out.Commands, func(c events.Command) bool { return refuses(&c) && c.Fingerprint != "" }) {
-		tool.Refused++
-	}
-}
-
-func (r *Result) notePolicy(p *policy.Policy) {
-	if !slices.Contains(r.policies, p.Digest) {
-		r.policies = append(r.policies, p.Digest)
-	}
-}
-
-// Overview sums up the replay, with at most top flagged sessions, worst first.
+// Overview sums up the replay. It features at most top sessions, worst first. Where all the
+// timelines were kept, for a page, it lists every flagged session; otherwise only as many.
 func (r *Result) Overview(source string, top int) (*report.Page, error) {
-	page := &report.Page{Source: source, Policy: "policy " + strings.Join(r.policies, ", ")}
-	if len(r.policies) == 0 || slices.Equal(r.policies, []string{r.fallback.Digest}) {
-		page.Policy = "default policy"
+	page := &report.Page{Source: source, Policy: r.describePolicies(r.policies), Top: top, Tools: r.troubledTools()}
+	listed := top
+	if r.options.Timelines == KeepAll {
+		listed = math.MaxInt
 	}
+	flagged := ranking[report.Session]{limit: listed, compare: worseSession}
+	asked := ranking[report.Session]{limit: top, compare: worseSession}
+	var outcomes outcomeTally
 	err := r.Sessions(func(s *report.Session) error {
-		if page.Totals.Add(s); s.Flagged() {
-			page.Flagged = rank(page.Flagged, *s, top, worseSession)
+		page.Totals.Add(s)
+		outcomes.add(s)
+		if s.Flagged() {
+			flagged.add(*s)
+		}
+		if r.options.Session != "" || page.Totals.Sessions == 1 {
+			asked.add(*s)
 		}
 		return nil
 	})
-	for _, tool := range r.tools {
-		if tool.Errors+tool.Refused > 0 {
-			page.Tools = rank(page.Tools, *tool, 10, worseTool)
+	if err != nil {
+		return nil, err
+	}
+	page.Flagged = flagged.sorted()
+	page.Outcomes = outcomes.all
+	page.Sources = outcomes.sources()
+	if r.options.Compare {
+		if page.Comparison, err = r.compare(listed); err != nil {
+			return nil, err
 		}
 	}
-	return page, err
+	switch {
+	case r.options.Session != "" || page.Totals.Sessions == 1:
+		page.Featured = asked.sorted()
+	case page.Comparison != nil:
+		page.Featured = changedSessions(page.Comparison, top)
+	default:
+		page.Featured = page.Worst()
+	}
+	return page, nil
 }
 
-// rank inserts v into a sorted list of at most limit.
-func rank[T any](list []T, v T, limit int, compare func(a, b T) int) []T {
-	if at, _ := slices.BinarySearchFunc(list, v, compare); at < limit {
-		list = slices.Insert(list, at, v)
+// changedSessions takes from each kind of change in turn.
+func changedSessions(c *report.Comparison, top int) (sessions []report.Session) {
+	for i, more := 0, true; more; i++ {
+		more = false
+		for _, group := range c.Groups {
+			if i < len(group.Changes) && len(sessions) < top {
+				sessions = append(sessions, group.Changes[i].After)
+				more = true
+			}
+		}
 	}
-	return list[:min(len(list), limit)]
+	return sessions
+}
+
+func (r *Result) describePolicies(digests []string) string {
+	if len(digests) == 0 || slices.Equal(digests, []string{r.fallback.Digest}) {
+		return "default policy"
+	}
+	return "policy " + strings.Join(digests, ", ")
+}
+
+// outcomeTally counts the sessions that have an outcome. all is nil until one does.
+type outcomeTally struct {
+	all      *report.Outcomes
+	bySource map[string]*report.Outcomes
+}
+
+func (t *outcomeTally) add(s *report.Session) {
+	if s.Success == nil {
+		return
+	}
+	if t.all == nil {
+		t.all = &report.Outcomes{}
+		t.bySource = map[string]*report.Outcomes{}
+	}
+	source := s.Source
+	if source == "" || t.bySource[source] == nil && len(t.bySource) >= maxSources {
+		source = "(other)"
+	}
+	t.bySource[source] = cmp.Or(t.bySource[source], &report.Outcomes{Source: source})
+	t.bySource[source].Add(s)
+	t.all.Add(s)
+}
+
+func (t *outcomeTally) sources() []*report.Outcomes {
+	return slices.SortedFunc(maps.Values(t.bySource), func(a, b *report.Outcomes) int { return cmp.Compare(a.Source, b.Source) })
+}
+
+// ranking keeps the first limit values in an order, and holds at most twice as many.
+type ranking[T any] struct {
+	limit   int
+	compare func(a, b T) int
+	values  []T
+}
+
+func (r *ranking[T]) add(value T) {
+	if len(r.values)/2 >= r.limit {
+		r.sorted()
+	}
+	r.values = append(r.values, value)
+}
+
+func (r *ranking[T]) sorted() []T {
+	slices.SortFunc(r.values, r.compare)
+	r.values = r.values[:min(len(r.values), r.limit)]
+	return r.values
 }
 
 func worseSession(a, b report.Session) int {
 	return cmp.Or(
-		cmp.Compare(report.Strength(b.Worst), report.Strength(a.Worst)),
-		cmp.Compare(b.CostAfterStop, a.CostAfterStop), cmp.Compare(b.StepsAfterStop, a.StepsAfterStop),
-		cmp.Compare(b.Cost, a.Cost), cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.ID, b.ID))
+		cmp.Compare(b.Severity(), a.Severity()),
+		cmp.Compare(b.CostAfterStop, a.CostAfterStop),
+		cmp.Compare(b.StepsAfterStop, a.StepsAfterStop),
+		cmp.Compare(b.Cost, a.Cost),
+		cmp.Compare(a.Tenant, b.Tenant),
+		cmp.Compare(a.ID, b.ID),
+	)
 }
 
-func worseTool(a, b report.Tool) int {
-	return cmp.Or(cmp.Compare(b.Refused, a.Refused), cmp.Compare(b.Errors, a.Errors), cmp.Compare(a.Name, b.Name))
-}
-
-// WriteHTML writes an Overview with the timelines of its flagged sessions. It needs KeepAll.
+// WriteHTML writes an Overview with the timelines of its featured sessions. It needs KeepAll.
 func (r *Result) WriteHTML(w io.Writer, page *report.Page) error {
 	var failure error
 	page.Timelines = func(yield func(*report.Timeline) bool) {
-		for _, s := range page.Flagged {
+		for _, s := range page.Featured {
 			var timeline *report.Timeline
-			if timeline, failure = r.Timeline(s.Tenant, s.ID); timeline == nil || !yield(timeline) {
+			timeline, failure = r.Timeline(s.Tenant, s.ID)
+			if timeline == nil || !yield(timeline) {
 				return
 			}
 		}

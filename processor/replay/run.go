@@ -30,17 +30,29 @@ type hold struct {
 	Step  events.Step
 }
 
-const maxHolds = 64
+// maxHolds leaves room for a stop of each sub-agent, enforced and in shadow.
+const maxHolds = 4 * policy.MaxAgentsLimit
 
-func (r *run) fold(f *session.Folder, p *policy.Policy, e *Entry, clock int64) *session.Output {
+// maxRefusedTools bounds the tools that a session's totals name.
+const maxRefusedTools = 8
+
+// fold folds an entry under p. If asRecorded, the entry's own commands stand in for the fold's.
+func (r *run) fold(f *session.Folder, p *policy.Policy, e *Entry, clock int64, asRecorded bool) *session.Output {
 	var out *session.Output
 	switch {
 	case e.Event != nil:
 		out = f.Fold(p, &r.State, e.Event, clock)
 	case e.Resume:
-		out, r.Holds = f.Resume(p, &r.State, *e.Order, clock), nil
+		out = f.Resume(p, &r.State, *e.Order, clock)
+		r.Holds = nil
 	default:
 		out = f.Stop(p, &r.State, *e.Order, clock)
+	}
+	if asRecorded {
+		recorded := *out
+		recorded.Commands = e.Recorded
+		out = &recorded
+		r.Session.AsRecorded = true
 	}
 	if out.Repeat {
 		return out
@@ -83,14 +95,16 @@ func (r *run) count(e *events.Event, out *session.Output, p *policy.Policy) {
 		held = held || (h.Scope == events.ScopeSession || h.Agent == e.AgentID) && (h.Agent != e.AgentID || h.Step != e.Step)
 	}
 	if out.NewStep {
-		if s.Steps++; held {
+		s.Steps++
+		if held {
 			s.StepsAfterStop++
 		}
 	}
 	if e.Type == events.ToolCall {
 		s.ToolCalls++
 	}
-	if s.Cost = events.Sum(s.Cost, out.Spend); held {
+	s.Cost = events.Sum(s.Cost, out.Spend)
+	if held {
 		s.CostAfterStop = events.Sum(s.CostAfterStop, out.Spend)
 	}
 	s.Estimated = s.Estimated || out.Unpriced
@@ -98,8 +112,20 @@ func (r *run) count(e *events.Event, out *session.Output, p *policy.Policy) {
 
 func (r *run) note(c *events.Command) {
 	s, intent := &r.Session, report.Intent(c)
-	if report.Strength(intent) > report.Strength(s.Worst) || intent == s.Worst && s.Shadow && !c.Shadow {
-		s.Worst, s.Shadow, s.Rule, s.At = intent, c.Shadow, report.Cause(c), c.Step
+	fate := report.Session{Worst: intent}
+	if intent == events.Stop && c.Scope == events.ScopeAgent {
+		fate.StoppedAgent = c.AgentID
+	}
+	if fate.Severity() > s.Severity() || fate.Severity() == s.Severity() && s.Shadow && !c.Shadow {
+		s.Worst = intent
+		s.StoppedAgent = fate.StoppedAgent
+		s.Shadow = c.Shadow
+		s.Rule = report.Cause(c)
+		s.At = c.Step
+		s.Tool = c.Tool
+	}
+	if refusesCall(c) && len(s.RefusedTools) < maxRefusedTools && !slices.Contains(s.RefusedTools, c.Tool) {
+		s.RefusedTools = append(s.RefusedTools, c.Tool)
 	}
 	if refuses(c) && (c.Reason == events.DoomLoop || c.Reason == events.Operator) {
 		r.Looped = true
@@ -116,9 +142,14 @@ func refuses(c *events.Command) bool {
 	return report.Strength(report.Intent(c)) >= report.Strength(events.Block)
 }
 
-// summary returns the session's totals at the end of its history.
-func (r *run) summary() report.Session {
-	s := r.Session
-	s.Stopped = r.State.Summary().Stopped
-	return s
+// refusesCall is false for a call under an earlier stop, which is refused whatever its tool and has
+// no fingerprint.
+func refusesCall(c *events.Command) bool { return refuses(c) && c.Fingerprint != "" }
+
+// everStopped reports whether the fold may have stopped following calls.
+func (r *run) everStopped() bool { return r.Session.Worst == events.Stop || r.Session.AsRecorded }
+
+// stopped reports whether a stop of the whole session is in force.
+func (r *run) stopped() bool {
+	return slices.ContainsFunc(r.Holds, func(h hold) bool { return !h.Shadow && h.Scope == events.ScopeSession })
 }

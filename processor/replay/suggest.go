@@ -25,7 +25,7 @@ func (r *Result) Suggestion() (string, error) {
 		s := &t.Run.Session
 		trail, err := r.evidence.trails.find(session.Key(nil, s.Tenant, s.ID))
 		// A session that a rule took for a loop while it waited on a poll did finish.
-		if trail == nil || t.Failed || s.Partial || t.Run.Looped && !r.evidence.waited(trail) {
+		if trail == nil || t.Failed || t.Partial || t.Run.Looped && !r.evidence.waited(trail) {
 			return err
 		}
 		steps.add(trail.MostSteps)

@@ -1,7 +1,9 @@
 package replay
 
 import (
+	"cmp"
 	"encoding/binary"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -12,8 +14,11 @@ import (
 )
 
 const (
-	// Past maxMoments only those with a command are kept, and past twice as many, none.
+	// Past maxMoments only those with a new command are kept, and past twice as many, none.
 	maxMoments = 8000
+	// chartSteps is about how many of the steps that are left out go into the chart, each time
+	// that the session doubles in length.
+	chartSteps = 200
 	// contentBytes is how much of an argument or output a timeline shows.
 	contentBytes = 400
 )
@@ -24,27 +29,51 @@ func momentKey(sessionKey []byte, n int) []byte {
 }
 
 func (r *Result) keep(t *tracked, entry *Entry, out *session.Output) error {
-	m := report.Moment{NewStep: out.NewStep, Streak: out.Streak, Cost: out.Spend}
+	m := r.moment(entry, out)
+	m.Steps = t.Run.Session.Steps
+	m.Total = t.Run.Session.Cost
+	// A stop that is only told again is no news, and must leave room for a later resume.
+	news := out.Stopped || m.Expired || slices.ContainsFunc(m.Commands, func(c *events.Command) bool { return c.Action != events.Stop })
+	if t.Moments >= 2*maxMoments || t.Moments >= maxMoments && !news {
+		if !out.NewStep || m.Steps%(1+m.Steps/chartSteps) != 0 {
+			return nil
+		}
+		m = &report.Moment{Steps: m.Steps, Total: m.Total, ChartOnly: true}
+	}
+	const commandBytes = 600
+	key := momentKey(r.key, t.Moments)
+	t.Moments++
+	return r.moments.put(key, m, commandBytes*len(m.Commands)+len(m.Arguments)+len(m.Output))
+}
+
+func (r *Result) moment(entry *Entry, out *session.Output) *report.Moment {
+	m := &report.Moment{NewStep: out.NewStep, Streak: out.Streak, Cost: out.Spend, Expired: out.Expired}
 	for _, c := range out.Commands {
 		if c.Action != events.Allow {
 			c.Message = "" // for the model
-			m.Commands, m.Time = append(m.Commands, &c), c.Time
+			m.Commands = append(m.Commands, &c)
+			m.Time = c.Time
 		}
 	}
-	if t.Moments >= 2*maxMoments || t.Moments >= maxMoments && m.Commands == nil {
-		t.Skipped++
-		return nil
+	e := entry.Event
+	if e == nil {
+		return m
 	}
-	if e := entry.Event; e != nil {
-		m.Type, m.Time, m.Agent, m.Step = e.Type, e.Time.UTC(), e.AgentID, e.Step
-		m.Tool, m.CallID, m.Status, m.Source = e.Tool, e.CallID, e.Status, e.Source
-		if r.options.Content {
-			m.Arguments, m.Output = excerpt(e.Arguments), excerpt(e.Output)
-		}
+	m.Type = e.Type
+	m.Time = e.Time.UTC()
+	m.Agent = e.AgentID
+	m.Tool = e.Tool
+	m.CallID = e.CallID
+	m.Status = e.Status
+	m.Source = e.Source
+	if e.Type == events.ToolCall || e.Type == events.Usage || e.Type == events.Text {
+		m.Step = e.Step
 	}
-	const commandBytes = 600
-	t.Moments++
-	return r.moments.put(momentKey(r.key, t.Moments-1), &m, commandBytes*len(m.Commands)+len(m.Arguments)+len(m.Output))
+	if r.options.Content {
+		m.Arguments = excerpt(e.Arguments)
+		m.Output = cmp.Or(excerpt(e.Output), excerpt(e.Text))
+	}
+	return m
 }
 
 func excerpt(value jsontext.Value) string {
@@ -65,7 +94,7 @@ func (r *Result) Timeline(tenant, id string) (*report.Timeline, error) {
 	if t == nil || !t.Kept || !t.InRange {
 		return nil, err
 	}
-	timeline := &report.Timeline{Session: t.Run.summary(), Omitted: t.Skipped}
+	timeline := &report.Timeline{Session: t.summary(&t.Run)}
 	for n := range t.Moments {
 		m, err := r.moments.find(momentKey(key, n))
 		if err != nil {
@@ -73,5 +102,6 @@ func (r *Result) Timeline(tenant, id string) (*report.Timeline, error) {
 		}
 		timeline.Add(m)
 	}
+	timeline.Finish()
 	return timeline, nil
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/fleet"
-	"github.com/doomstop/doomstop/processor/intake"
 	"github.com/doomstop/doomstop/processor/session"
 )
 
@@ -32,9 +31,11 @@ type Difference struct {
 type Verdict struct {
 	Matched     int64 `json:"matched"`
 	Differences int64 `json:"differences"`
-	// Unverifiable ones depend on records that retention has removed. Pending ones come from
-	// events that no processor has checkpointed yet.
+	// Unverifiable ones depend on records that retention has removed or, for as many as OtherRules,
+	// on another version of the rules. Pending ones come from events that no processor has
+	// checkpointed yet.
 	Unverifiable int64 `json:"unverifiable"`
+	OtherRules   int64 `json:"other_rules"`
 	Pending      int64 `json:"pending"`
 }
 
@@ -55,8 +56,10 @@ type verifier struct {
 	// first record was appended. totalsLost marks those of the totals topic.
 	lostUntil  map[int]int64
 	totalsLost map[int]bool
-	verdict    Verdict
-	report     func(Difference) error
+	// earlierTenants holds those whose budgets were folded under another version of the rules.
+	earlierTenants map[string]bool
+	verdict        Verdict
+	report         func(Difference) error
 }
 
 // Verify replays both folds as recorded, and compares their commands with the control topic's.
@@ -74,7 +77,7 @@ func Verify(ctx context.Context, cluster *stream.Cluster, log *admin.Log, option
 	}
 	topic.Progress = progress
 	v := &verifier{Topic: topic, filter: options.Filter, expected: newTable[expected](options.Log), report: report,
-		lostUntil: map[int]int64{}, totalsLost: map[int]bool{}}
+		lostUntil: map[int]int64{}, totalsLost: map[int]bool{}, earlierTenants: map[string]bool{}}
 	defer v.expected.close()
 	settling, cancel := context.WithTimeout(ctx, settleWait)
 	defer cancel()
@@ -146,7 +149,7 @@ func (v *verifier) replaySessions(ctx context.Context, names Filter, log hclog.L
 		}
 	}
 	history := func(ctx context.Context, fn func(*Entry) error) error {
-		return v.History(ctx, func(e *Entry) error {
+		return v.input(ctx, func(e *Entry) error {
 			if until, lost := v.lostUntil[e.Partition]; lost && e.Clock < until {
 				v.lostUntil[e.Partition] = e.Clock
 			}
@@ -154,41 +157,11 @@ func (v *verifier) replaySessions(ctx context.Context, names Filter, log hclog.L
 		})
 	}
 	v.result, err = Fold(ctx, history, Options{Filter: names, Log: log, Control: func(c events.Control, e *Entry) error {
+		if e.underOtherRules() {
+			return nil
+		}
 		return v.expect(c.Command, e.Clock, e.Offset < folded[e.Partition])
 	}})
-	return err
-}
-
-func (v *verifier) replayFleet(ctx context.Context) error {
-	if v.filter.Session != "" {
-		return nil
-	}
-	topics, starts := v.cluster.Topics, v.admin.Installation().Totals
-	folded, err := v.cluster.Committed(ctx, topics.FleetGroup, topics.Totals)
-	for p := 0; p < len(starts) && err == nil; p++ {
-		var s span
-		if s, err = openSpan(ctx, v.cluster, topics.Totals, p, starts[p]); err != nil {
-			break
-		}
-		v.totalsLost[p] = s.lost
-		var cursor intake.Cursor
-		totals := intake.Totals{Fold: fleet.New(), Partition: p, Homes: len(starts)}
-		take := func(r *stream.Record) (err error) {
-			for _, c := range totals.Fold.Take().Control {
-				if c.Command != nil && v.filter.picks(c.Command.Tenant, "") && err == nil {
-					err = v.expect(c.Command, cursor.Clock, r.Offset < folded[p])
-				}
-			}
-			return err
-		}
-		err = v.read(ctx, topics.Totals, s, &cursor, func(e *admin.Entry, r *stream.Record) error {
-			totals.Apply(e, cursor.Clock)
-			return take(r)
-		}, func(r *stream.Record) error {
-			_ = totals.Read(cursor.Policy(v.admin), r, cursor.Clock) // the live processor has reported any error
-			return take(r)
-		})
-	}
 	return err
 }
 
@@ -210,11 +183,15 @@ func (v *verifier) published(r *stream.Record, caused bool) error {
 	if x, _, err = v.expected.edit([]byte(c.ID), 0); err != nil {
 		return err
 	}
-	d, same, first := Difference{"changed", new(r.Offset), c}, slices.Contains(x.Texts, xxhash.Sum64(text)), !x.Seen
+	d := Difference{Difference: "changed", Offset: new(r.Offset), Command: c}
+	same := slices.Contains(x.Texts, xxhash.Sum64(text))
+	first := !x.Seen
 	if x.Command == nil {
-		d.Difference, x.Clock = "extra", r.Time
+		d.Difference = "extra"
+		x.Clock = r.Time
 	}
-	switch x.Seen = true; {
+	x.Seen = true
+	switch {
 	case !v.inRange(x.Clock):
 	case same && first:
 		v.verdict.Matched++
@@ -225,21 +202,30 @@ func (v *verifier) published(r *stream.Record, caused bool) error {
 	return nil
 }
 
-// differs reports a difference, unless retention explains it.
+// differs reports a difference, unless retention or another version of the rules explains it.
 func (v *verifier) differs(d Difference, clock int64) error {
 	c, install := d.Command, v.admin.Installation()
-	explained := v.totalsLost[fleet.Subject{Tenant: c.Tenant}.Home(len(install.Totals))]
+	lost := v.totalsLost[fleet.Subject{Tenant: c.Tenant}.Home(len(install.Totals))]
+	otherRules := v.earlierTenants[c.Tenant]
 	if c.SessionID != "" {
 		t, err := v.result.sessions.find(session.Key(nil, c.Tenant, c.SessionID))
 		if err != nil {
 			return err
 		}
-		explained = clock <= v.lostUntil[stream.Home(c.SessionID, len(install.Events))] || t != nil && t.Run.Session.Partial
+		lost = clock <= v.lostUntil[stream.Home(c.SessionID, len(install.Events))] || t != nil && t.Partial
+		otherRules = t != nil && t.OtherRules
 	}
-	if explained {
+	switch {
+	case otherRules && d.Difference == "missing":
+		// Only today's rules give it, so there is no command to count.
+	case otherRules:
+		v.verdict.OtherRules++
 		v.verdict.Unverifiable++
-		return nil
+	case lost:
+		v.verdict.Unverifiable++
+	default:
+		v.verdict.Differences++
+		return v.report(d)
 	}
-	v.verdict.Differences++
-	return v.report(d)
+	return nil
 }

@@ -1,88 +1,127 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/doomstop/doomstop/events"
 )
 
-// The plot's edges, in the units of the template's viewBox of 960 by 170.
+// A chart has at most this many bars and points, however long the session is.
 const (
-	plotLeft, plotRight = 64.0, 952.0
-	plotTop, plotBottom = 40.0, 148.0
+	maxBars   = 120
+	maxPoints = 400
 )
 
-// Chart is the geometry of a session's cost per step.
-type Chart struct {
-	Bars  []Bar
-	Marks []Mark
-	// Peak labels the top of the scale. It is empty if no step cost anything.
-	Peak string
+// point is what a session had cost after some of its steps.
+type point struct {
+	steps int64
+	total events.Money
 }
 
-// Bar is one step.
+// Chart is the geometry of a session's running cost, over a strip of its steps. Every figure is
+// a percentage of the plot, so that the chart fits any width and its text keeps its size.
+type Chart struct {
+	// Curve is an SVG path from the first step to the session's whole cost. It is empty if
+	// nothing was spent.
+	Curve string
+	Bars  []Bar
+	Marks []Mark
+}
+
+// Bar is one step, or several in a long session.
 type Bar struct {
-	X, Y, Width, Height, Middle float64
-	Action                      events.Action
-	Title                       string
-	Tick                        string // the step's label, on some bars
+	X, Width float64
+	Action   events.Action
+	Title    string
 }
 
 // Mark points at the first block or the first stop.
 type Mark struct {
-	X, Y, TextX  float64
-	Anchor, Text string
-	Action       events.Action
+	X      float64
+	Line   int // of text, from the top
+	Text   string
+	Action events.Action
 }
 
-// Chart lays out the cost of each step, with the first block and the first stop marked.
+// Flipped reports whether the mark's text goes to its left.
+func (m Mark) Flipped() bool { return m.X > 50 }
+
+// Chart lays out the session.
 func (t *Timeline) Chart() Chart {
-	var chart Chart
-	var peak events.Money
-	steps := 0
+	chart := Chart{Curve: t.curve(), Bars: t.bars()}
 	for _, row := range t.Rows {
-		if row.Note == "" {
-			steps, peak = steps+1, max(peak, row.Cost)
-		}
-	}
-	if peak > 0 {
-		chart.Peak = peak.USD()
-	}
-	slot := (plotRight - plotLeft) / float64(max(steps, 8))
-	for _, row := range t.Rows {
-		x := plotLeft + slot*float64(len(chart.Bars))
-		if row.Note == "" {
-			height := max(3, (plotBottom-plotTop)*float64(row.Cost)/float64(max(peak, 1)))
-			bar := Bar{
-				X: round(x + slot*0.12), Y: round(plotBottom - height), Width: round(slot * 0.76), Height: round(height),
-				Middle: round(x + slot/2), Action: row.Worst(), Title: fmt.Sprintf("step %s: %s", row.Name(), row.Cost.USD()),
-			}
-			if len(chart.Bars)%(1+steps/25) == 0 && len(row.Step) <= 4 {
-				bar.Tick = string(row.Step)
-			}
-			chart.Bars, x = append(chart.Bars, bar), bar.Middle
-		}
 		for _, c := range row.all() {
-			chart.mark(c, x)
+			chart.mark(c, t.across(float64(row.number)-0.5))
 		}
 	}
 	return chart
 }
 
+func (t *Timeline) across(steps float64) float64 {
+	return round(100 * max(0, steps) / float64(max(t.Steps, 1)))
+}
+
+func (t *Timeline) curve() string {
+	if t.Cost == 0 {
+		return ""
+	}
+	points := slices.Clone(t.unlisted)
+	for _, row := range t.Rows {
+		if row.Note == "" {
+			points = append(points, point{row.number, row.Total})
+		}
+	}
+	slices.SortStableFunc(points, func(a, b point) int { return cmp.Compare(a.steps, b.steps) })
+	var path strings.Builder
+	path.WriteString("M0 100")
+	for i := 0; i < len(points); i += 1 + len(points)/maxPoints {
+		height := 100 * float64(points[i].total) / float64(t.Cost)
+		fmt.Fprintf(&path, "L%g %g", t.across(float64(points[i].steps)), round(100-height))
+	}
+	path.WriteString("L100 0")
+	return path.String()
+}
+
+func (t *Timeline) bars() []Bar {
+	each := 1 + (t.Steps-1)/maxBars
+	var bars []Bar
+	for first := int64(0); first < t.Steps; first += each {
+		steps := min(each, t.Steps-first)
+		width := t.across(float64(steps))
+		bars = append(bars, Bar{
+			X:     round(t.across(float64(first)) + width*0.1),
+			Width: round(width * 0.8),
+			Title: fmt.Sprintf("steps %d to %d", first+1, first+steps),
+		})
+	}
+	for _, row := range t.Rows {
+		if row.Note != "" || row.number == 0 || row.number > t.Steps {
+			continue
+		}
+		bar := &bars[(row.number-1)/each]
+		if each == 1 {
+			bar.Title = fmt.Sprintf("step %s: %s", row.Name(), t.USD(row.Cost))
+		}
+		if Strength(row.Worst()) > Strength(bar.Action) {
+			bar.Action = row.Worst()
+		}
+	}
+	return bars
+}
+
 func (chart *Chart) mark(c *events.Command, x float64) {
 	action := Intent(c)
-	if Strength(action) < Strength(events.Block) || slices.ContainsFunc(chart.Marks, func(m Mark) bool { return m.Action == action }) {
+	marked := slices.ContainsFunc(chart.Marks, func(m Mark) bool { return m.Action == action })
+	if marked || Strength(action) < Strength(events.Block) {
 		return
 	}
-	// A block and a stop have a line of text each, and each text points away from the other.
-	mark := Mark{X: round(x), Y: 14, TextX: round(x + 6), Anchor: "start", Text: Label(c) + ": " + Cause(c), Action: action}
+	mark := Mark{X: x, Line: 1, Text: Label(c) + ": " + Cause(c), Action: action}
 	if action == events.Block {
-		mark.Y = 30
-	}
-	if x > plotRight-220 || action == events.Block && x > plotLeft+160 {
-		mark.TextX, mark.Anchor = round(x-6), "end"
+		mark.Line = 2
 	}
 	chart.Marks = append(chart.Marks, mark)
 }

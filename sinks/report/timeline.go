@@ -3,67 +3,12 @@
 package report
 
 import (
-	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
 )
-
-// A timeline keeps maxRows rows and calls, and then as many again of those with a command.
-const maxRows = 2000
-
-// Session is one session's totals.
-type Session struct {
-	Tenant    string       `json:"tenant"`
-	ID        string       `json:"session_id"`
-	Steps     int64        `json:"steps"`
-	ToolCalls int64        `json:"tool_calls"`
-	Cost      events.Money `json:"cost_usd"`
-	// Stopped is whether a stop of the whole session is in force at the end of its history.
-	Stopped bool `json:"stopped"`
-	// Estimated is whether part of the cost is the fallback price of an unknown model.
-	Estimated bool `json:"estimated,omitzero"`
-	// Partial is whether the start of the session may be missing from the history.
-	Partial bool `json:"partial,omitzero"`
-
-	// Worst is the strongest of observe, block and stop that the session met, or would have
-	// met in shadow mode. Rule and At give the rule and step of the first such command.
-	Worst  events.Action `json:"worst,omitzero"`
-	Shadow bool          `json:"shadow,omitzero"`
-	Rule   string        `json:"rule,omitzero"`
-	At     events.Step   `json:"at_step,omitzero"`
-	// StepsAfterStop and CostAfterStop count what the history holds while a stop was in force.
-	StepsAfterStop int64        `json:"steps_after_stop,omitzero"`
-	CostAfterStop  events.Money `json:"cost_after_stop_usd,omitzero"`
-}
-
-// Flagged reports whether the session was blocked or stopped, or would have been.
-func (s Session) Flagged() bool { return Strength(s.Worst) >= Strength(events.Block) }
-
-// Verdict is the session's fate in a word or two.
-func (s Session) Verdict() string {
-	if s.Shadow && s.Flagged() {
-		return "would " + string(s.Worst)
-	}
-	switch s.Worst {
-	case events.Stop:
-		return "stopped"
-	case events.Block:
-		return "blocked"
-	case events.Observe:
-		return "observed"
-	}
-	return "left alone"
-}
-
-// Strength orders observe, block and stop, from 1. Any other action is 0.
-func Strength(action events.Action) int {
-	return 1 + slices.Index([]events.Action{events.Observe, events.Block, events.Stop}, action)
-}
-
-// Intent is what a command does, or would do if its rule were enforced.
-func Intent(c *events.Command) events.Action { return cmp.Or(c.Would, c.Action) }
 
 // Moment is what folding one event, or one operator's action, showed.
 type Moment struct {
@@ -75,11 +20,19 @@ type Moment struct {
 	Tool      string        `json:",omitzero"`
 	CallID    string        `json:",omitzero"`
 	Arguments string        `json:",omitzero"`
-	Output    string        `json:",omitzero"`
+	Output    string        `json:",omitzero"` // or what the model said
 	Status    events.Status `json:",omitzero"`
 	Source    events.Source `json:",omitzero"`
 	Streak    int           `json:",omitzero"`
 	Cost      events.Money  `json:",omitzero"` // what the event added
+	Expired   bool          `json:",omitzero"` // the session had been forgotten, and began again
+
+	// Steps and Total are the session's, through this moment. So they are right whichever
+	// moments of a long session are left out.
+	Steps int64        `json:",omitzero"`
+	Total events.Money `json:",omitzero"`
+	// ChartOnly marks a moment that is kept for those two alone.
+	ChartOnly bool `json:",omitzero"`
 
 	Commands []*events.Command `json:",omitzero"`
 }
@@ -87,14 +40,13 @@ type Moment struct {
 // Timeline is one session, step by step.
 type Timeline struct {
 	Session
-	Rows []*Row
-	// Omitted counts the steps, calls and notes of a very long session that Rows leaves out.
-	Omitted int
+	Rows  []*Row
+	Stops []*Stop
 
-	size  int
-	total events.Money
-	steps map[[2]string]*Row  // by agent and label
-	calls map[[2]string]*Call // by agent and call id
+	lastStep int64               // the number of the latest step that has a row
+	unlisted []point             // of steps that have none
+	steps    map[[2]string]*Row  // by agent and label
+	calls    map[[2]string]*Call // by agent and call id
 }
 
 // Row is a step or, if it has a Note, something that happened between steps.
@@ -105,9 +57,12 @@ type Row struct {
 	Time  time.Time
 	Cost  events.Money
 	Total events.Money // the session's cost through this row
+	Said  string
 	Calls []*Call
 	// Commands are those that answer none of the Calls.
 	Commands []*events.Command
+
+	number int64 // the session's steps through this row
 }
 
 // Call is a tool call and its result.
@@ -121,62 +76,110 @@ type Call struct {
 // Add appends the session's next moment.
 func (t *Timeline) Add(m *Moment) {
 	if t.steps == nil {
-		t.steps, t.calls = map[[2]string]*Row{}, map[[2]string]*Call{}
+		t.steps = map[[2]string]*Row{}
+		t.calls = map[[2]string]*Call{}
 	}
-	commands := slices.DeleteFunc(slices.Clone(m.Commands), func(c *events.Command) bool { return c.Action == events.Allow })
-	t.total = events.Sum(t.total, m.Cost)
-	callKey := [2]string{m.Agent, m.CallID}
-	if call := t.calls[callKey]; m.Type == events.ToolResult && call != nil {
-		call.Status, call.Output, call.Commands = m.Status, m.Output, append(call.Commands, commands...)
-		delete(t.calls, callKey)
+	if m.ChartOnly {
+		t.unlisted = append(t.unlisted, point{m.Steps, m.Total})
 		return
 	}
-	if (m.Type == events.ToolResult || m.Type == events.Usage && !m.NewStep && m.Cost == 0) && len(commands) == 0 {
-		return
-	}
-	if t.size >= 2*maxRows || t.size >= maxRows && len(commands) == 0 {
-		t.Omitted++
+	t.noteStops(m)
+	if m.Type == events.ToolResult && (t.addResult(m) || len(m.Commands) == 0) {
 		return
 	}
 	row := t.row(m)
+	if row == nil {
+		return
+	}
+	t.charge(row, m)
+	switch m.Type {
+	case events.ToolCall:
+		call := &Call{Tool: m.Tool, Arguments: m.Arguments, Streak: m.Streak, Commands: m.Commands}
+		row.Calls = append(row.Calls, call)
+		t.calls[[2]string{m.Agent, m.CallID}] = call
+	case events.Text:
+		row.Said = m.Output
+		fallthrough
+	default:
+		row.Commands = append(row.Commands, m.Commands...)
+	}
+}
+
+// Finish notes the steps that are left out at the end. Call it after the last Add.
+func (t *Timeline) Finish() { t.noteGap(t.Steps) }
+
+func (t *Timeline) noteGap(through int64) {
+	if through > t.lastStep {
+		note := Plural(through-t.lastStep, "step") + " of this long session left out; --format json has every command"
+		t.Rows = append(t.Rows, &Row{Note: note, number: through})
+		t.lastStep = through
+	}
+}
+
+// addResult reports whether the result's call is in the timeline.
+func (t *Timeline) addResult(m *Moment) bool {
+	key := [2]string{m.Agent, m.CallID}
+	call := t.calls[key]
+	if call == nil {
+		return false
+	}
+	call.Status = m.Status
+	call.Output = m.Output
+	call.Commands = append(call.Commands, m.Commands...)
+	delete(t.calls, key)
+	return true
+}
+
+// charge adds a moment's cost to its row. Usage can come steps late, and then raises the total
+// of every row since.
+func (t *Timeline) charge(row *Row, m *Moment) {
 	row.Cost = events.Sum(row.Cost, m.Cost)
-	// Usage can come steps late, and then raises the total of every row since.
 	for i := len(t.Rows) - 1; m.Cost > 0 && t.Rows[i] != row; i-- {
 		t.Rows[i-1].Total = events.Sum(t.Rows[i-1].Total, m.Cost)
 	}
-	t.Rows[len(t.Rows)-1].Total = t.total
-	if m.Type != events.ToolCall {
-		row.Commands = append(row.Commands, commands...)
-		return
-	}
-	call := &Call{Tool: m.Tool, Arguments: m.Arguments, Streak: m.Streak, Commands: commands}
-	row.Calls, t.calls[callKey] = append(row.Calls, call), call
-	t.size++
+	t.Rows[len(t.Rows)-1].Total = m.Total
 }
 
+// row finds or begins the moment's row. It returns nil for a moment that shows nothing.
 func (t *Timeline) row(m *Moment) *Row {
-	row := &Row{Agent: m.Agent, Time: m.Time}
-	switch m.Type {
-	case events.ToolCall, events.Usage:
-		key := [2]string{m.Agent, string(m.Step)}
-		if known := t.steps[key]; known != nil && !m.NewStep {
-			return known
+	row := &Row{Agent: m.Agent, Time: m.Time, number: m.Steps}
+	if m.Step == "" {
+		row.Note = note(m)
+		if row.Note == "" {
+			return nil
 		}
-		row.Step, t.steps[key] = m.Step, row
-	case events.Turn:
-		row.Note = string(m.Source) + " turn"
-	case events.ToolResult:
-		row.Note = "result of an unknown call"
-	case events.ProviderError:
-		row.Note = "provider error " + string(m.Status)
-	case events.SessionEnd:
-		row.Note = "session ended"
-	default:
-		row.Note = "operator"
+		t.noteGap(m.Steps)
+		t.Rows = append(t.Rows, row)
+		return row
 	}
+	key := [2]string{m.Agent, string(m.Step)}
+	if known := t.steps[key]; known != nil && !m.NewStep {
+		return known
+	}
+	t.noteGap(m.Steps - 1)
+	t.lastStep = m.Steps
+	row.Step = m.Step
+	t.steps[key] = row
 	t.Rows = append(t.Rows, row)
-	t.size++
 	return row
+}
+
+func note(m *Moment) string {
+	switch m.Type {
+	case events.Turn:
+		return string(m.Source) + " turn"
+	case events.Compaction:
+		return "context compacted"
+	case events.ToolResult:
+		return "result of an unknown call"
+	case events.ProviderError:
+		return "provider error " + string(m.Status)
+	case events.SessionEnd:
+		return "session ended"
+	case "":
+		return "operator"
+	}
+	return ""
 }
 
 // all returns the commands of the row's calls, and then its own.
@@ -196,4 +199,45 @@ func (r *Row) Worst() (worst events.Action) {
 		}
 	}
 	return worst
+}
+
+// Name is the row's step, with its sub-agent if it has one.
+func (r *Row) Name() string { return stepName(r.Agent, r.Step) }
+
+func stepName(agent string, step events.Step) string {
+	if agent == "" {
+		return string(step)
+	}
+	return strings.TrimSuffix(agent+"/"+string(step), "/")
+}
+
+// Context says when the session began, and under which policies its commands were given.
+func (t *Timeline) Context() string {
+	var parts, policies []string
+	if len(t.Rows) > 0 && !t.Rows[0].Time.IsZero() {
+		parts = append(parts, "from "+t.Rows[0].Time.UTC().Format(time.DateTime)+" UTC")
+	}
+	for _, row := range t.Rows {
+		for _, c := range row.all() {
+			if c.Policy != "" {
+				policies = append(policies, c.Policy)
+			}
+		}
+	}
+	if policies != nil {
+		parts = append(parts, "policy "+strings.Join(slices.Compact(policies), ", then "))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// Clock is a row's time of day, with its date if the session began on another.
+func (t *Timeline) Clock(r *Row) string {
+	at := r.Time.UTC()
+	switch {
+	case at.IsZero():
+		return ""
+	case at.Format(time.DateOnly) != t.Rows[0].Time.UTC().Format(time.DateOnly):
+		return at.Format("Jan 2 15:04:05")
+	}
+	return at.Format(time.TimeOnly)
 }

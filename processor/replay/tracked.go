@@ -1,0 +1,73 @@
+package replay
+
+import (
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/sinks/report"
+)
+
+// tracked is all that replay keeps for one session.
+type tracked struct {
+	Run      run
+	Baseline *run
+	InRange  bool
+
+	// What the history says of the session, whatever the policy.
+	Succeeded, Failed bool
+	Source            string
+	HasUsage          bool
+	Partial           bool
+	OtherRules        bool
+
+	// In a file, Clock is the greatest of the session's times so far, and Last the latest.
+	Clock, Last int64
+
+	LateCalls []lateCall
+	Kept      bool // its timeline is
+	Moments   int
+}
+
+// learn notes what an entry says of its session.
+func (t *tracked) learn(e *Entry) {
+	if e.Label.Success != nil {
+		t.Succeeded = *e.Label.Success
+		t.Failed = !t.Succeeded
+		t.Source = e.Label.Source
+	}
+	if e.Event != nil && e.Event.Type == events.Usage {
+		t.HasUsage = true
+	}
+	if e.underOtherRules() {
+		t.OtherRules = true
+	}
+}
+
+// summary returns the totals of one of the session's runs, at the end of its history.
+func (t *tracked) summary(r *run) report.Session {
+	s := r.Session
+	s.Stopped = r.stopped()
+	s.CostUnknown = s.Steps > 0 && !t.HasUsage
+	s.Partial = t.Partial
+	s.OtherRules = t.OtherRules
+	if t.Succeeded || t.Failed {
+		s.Success = new(t.Succeeded)
+		s.Source = t.Source
+	}
+	return s
+}
+
+// tick moves the clock of a session in a file, and gives an event with no time the last one.
+// A live processor takes its clock from the broker, so there too a wrong date expires nothing.
+func (t *tracked) tick(e *events.Event, now time.Time) int64 {
+	const skew = 24 * time.Hour
+	switch {
+	case e == nil:
+	case e.Time.IsZero() && t.Last != 0:
+		e.Time = time.UnixMilli(t.Last).UTC()
+	case !e.Time.IsZero() && e.Time.Before(now.Add(skew)):
+		t.Last = e.Time.UnixMilli()
+		t.Clock = max(t.Clock, t.Last)
+	}
+	return t.Clock
+}
