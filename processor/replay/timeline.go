@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"encoding/binary"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -35,7 +36,7 @@ func (r *Result) keep(t *tracked, entry *Entry, out *session.Output) error {
 	// A stop that is only told again is no news, and must leave room for a later resume.
 	news := out.Stopped || m.Expired || slices.ContainsFunc(m.Commands, func(c *events.Command) bool { return c.Action != events.Stop })
 	if t.Moments >= 2*maxMoments || t.Moments >= maxMoments && !news {
-		if !out.NewStep || m.Steps%(1+m.Steps/chartSteps) != 0 {
+		if !out.NewStep || m.Steps%chartStride(m.Steps) != 0 {
 			return nil
 		}
 		m = &report.Moment{Steps: m.Steps, Total: m.Total, ChartOnly: true}
@@ -45,6 +46,9 @@ func (r *Result) keep(t *tracked, entry *Entry, out *session.Output) error {
 	t.Moments++
 	return r.moments.put(key, m, commandBytes*len(m.Commands)+len(m.Arguments)+len(m.Output))
 }
+
+// chartStride is a power of two, so that it stays the same while a session doubles.
+func chartStride(steps int64) int64 { return 1 << bits.Len64(uint64(steps/(2*chartSteps))) }
 
 func (r *Result) moment(entry *Entry, out *session.Output) *report.Moment {
 	m := &report.Moment{NewStep: out.NewStep, Streak: out.Streak, Cost: out.Spend, Expired: out.Expired}

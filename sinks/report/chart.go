@@ -78,9 +78,14 @@ func (t *Timeline) curve() string {
 	slices.SortStableFunc(points, func(a, b point) int { return cmp.Compare(a.steps, b.steps) })
 	var path strings.Builder
 	path.WriteString("M0 100")
-	for i := 0; i < len(points); i += 1 + len(points)/maxPoints {
-		height := 100 * float64(points[i].total) / float64(t.Cost)
-		fmt.Fprintf(&path, "L%g %g", t.across(float64(points[i].steps)), round(100-height))
+	var next int64
+	for _, p := range points {
+		if p.steps < next {
+			continue
+		}
+		next = p.steps + 1 + t.Steps/maxPoints
+		height := 100 * float64(p.total) / float64(t.Cost)
+		fmt.Fprintf(&path, "L%g %g", t.across(float64(p.steps)), round(100-height))
 	}
 	path.WriteString("L100 0")
 	return path.String()

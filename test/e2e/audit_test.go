@@ -35,9 +35,9 @@ func TestAHistoryWithACrashAndOperatorsVerifies(t *testing.T) {
 	w.Run(append([]string{"emit"}, halves[1]...)...)
 	w.Settle()
 
-	contains(t, w.Run("replay", "--verify"), "matched, 0 differences")
-	contains(t, w.Run("replay", "--verify", "--session", "manual", "--format", "json"), `{"kind":"verdict","matched":`)
-	contains(t, w.Run("replay", "--session", "manual"), "a look", "all is well", "block repeat_failing: same call in 3 steps")
+	rig.Contains(t, w.Run("replay", "--verify"), "matched, 0 differences")
+	rig.Contains(t, w.Run("replay", "--verify", "--session", "manual", "--format", "json"), `{"kind":"verdict","matched":`)
+	rig.Contains(t, w.Run("replay", "--session", "manual"), "a look", "all is well", "block repeat_failing: same call in 3 steps")
 	export := filepath.Join(t.TempDir(), "export.jsonl.gz")
 	rig.Start(t, w.Env("auditor"), "export", export).Succeeds()
 	w.expectLiveIDs(w.Run("replay", "--format", "json", export))
@@ -55,12 +55,12 @@ func TestAHistoryWithACrashAndOperatorsVerifies(t *testing.T) {
 	}))
 	verify := w.Start("replay", "--verify")
 	verify.Fails("differ in 3 commands")
-	contains(t, verify.Stdout(), "extra    planted ", "extra    planted-too", "changed")
+	rig.Contains(t, verify.Stdout(), "extra    planted ", "extra    planted-too", "changed")
 
 	w.recreate(w.Topics.Control)
 	verify = w.Start("replay", "--verify", "--session", "a")
 	verify.Fails("differ in 5 commands")
-	contains(t, verify.Stdout(), "missing")
+	rig.Contains(t, verify.Stdout(), "missing")
 }
 
 func TestASessionIsFoldedFromBeforeTheRange(t *testing.T) {
@@ -74,12 +74,12 @@ func TestASessionIsFoldedFromBeforeTheRange(t *testing.T) {
 	export := filepath.Join(t.TempDir(), "export.jsonl.gz")
 	rig.Start(t, w.Env("auditor"), "export", "--since", fmt.Sprint(since), export).Succeeds()
 	got := w.Run("replay", "--format", "json", "--since", fmt.Sprint(since))
-	contains(t, got, `"action":"block"`, `"session_id":"s","steps":3`)
+	rig.Contains(t, got, `"action":"block"`, `"session_id":"s","steps":3`)
 	if exported := w.Run("replay", "--format", "json", export); strings.Count(got, "\n") != 2 || exported != got {
 		t.Errorf("from Kafka:\n%sfrom the export:\n%s", got, exported)
 	}
-	contains(t, w.Run("replay", "--until", fmt.Sprint(since), "--session", "s"), "2 steps")
-	contains(t, w.Run("replay", "--diff", "--policy", rig.File(t, "policy.yaml", "max_steps: 2")), "Newly stopped: 1 session; 1 step and $0.10 came after")
+	rig.Contains(t, w.Run("replay", "--until", fmt.Sprint(since), "--session", "s"), "2 steps")
+	rig.Contains(t, w.Run("replay", "--diff", "--policy", rig.File(t, "policy.yaml", "max_steps: 2")), "Newly stopped: 1 session; 1 step and $0.10 came after")
 	if _, end, err := w.Cluster.Bounds(rig.Context(t), w.Topics.Control, 0); end != 0 || err != nil {
 		t.Errorf("replay published %d records (%v)", end, err)
 	}

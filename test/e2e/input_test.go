@@ -26,7 +26,7 @@ func TestEmitRunTail(t *testing.T) {
 	rig.Eventually(t, "the alert", func() bool { return strings.Contains(tail.Stdout(), "alert session_stopped firing") })
 	tail.Stop()
 	processor.Stop()
-	contains(t, tail.Stdout(), `default/s\u202e step 3 fetch: block repeat_failing`)
+	rig.Contains(t, tail.Stdout(), `default/s\u202e step 3 fetch: block repeat_failing`)
 	if all := w.Run("tail", "--no-follow", "--format", "json") + processor.Stderr(); strings.Contains(all, "private") || strings.Contains(all, "\u202e") {
 		t.Errorf("content or a control character got out:\n%s", all)
 	}
@@ -115,7 +115,7 @@ func TestBadRecordsBecomeDeadLetters(t *testing.T) {
 	w.Publish(loop("s", 3, 6)...)
 	w.expect("s", ladder)
 	dead := rig.Start(t, w.Env("auditor"), "tail", "--dead", "--no-follow").Succeeds()
-	contains(t, dead, "no such entry", `"value_base64":"//4="`, "the limit is 1 MiB", "nested more than 64", "must not be negative", `"offset":7`)
+	rig.Contains(t, dead, "no such entry", `"value_base64":"//4="`, "the limit is 1 MiB", "nested more than 64", "must not be negative", `"offset":7`)
 	if strings.Count(dead, "\n") != 5 || strings.Contains(processor.Stderr(), "private") {
 		t.Errorf("%d dead letters, and the log has:\n%s", strings.Count(dead, "\n"), processor.Stderr())
 	}

@@ -69,15 +69,6 @@ func (w *world) expect(session, want string) {
 	}
 }
 
-func contains(t *testing.T, text string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			t.Fatalf("%q is not in:\n%s", phrase, text)
-		}
-	}
-}
-
 // commandIDs returns the sorted ids of the sessions' commands in lines of JSON.
 func commandIDs(t *testing.T, lines string) (ids []string) {
 	for line := range strings.Lines(lines) {

@@ -21,9 +21,9 @@ func TestAPolicyAppliesWhereItWasRecorded(t *testing.T) {
 	w.start("")
 	w.expect("before", ladder)
 	w.expect("after", "2 observe, 3 observe, 4 observe, 5 block, 6 stop")
-	contains(t, w.Run("policy", "apply", lenient), "already in force")
-	contains(t, w.Run("policy", "show"), "{block: 5}", "by ops")
-	contains(t, w.Run("policy", "show", "--history"), "a flaky tool")
+	rig.Contains(t, w.Run("policy", "apply", lenient), "already in force")
+	rig.Contains(t, w.Run("policy", "show"), "{block: 5}", "by ops")
+	rig.Contains(t, w.Run("policy", "show", "--history"), "a flaky tool")
 	if shown := w.Run("policy", "show", "--history", "--format", "json"); strings.Contains(shown, "token") || strings.Count(shown, "\n") != 2 {
 		t.Errorf("got %s", shown)
 	}
@@ -33,14 +33,14 @@ func TestStoppingAndResumingSessions(t *testing.T) {
 	w := newWorld(t)
 	w.start("")
 	w.Publish(append(append(loop("a", 1, 6), loop("b", 1, 6)...), loop("c", 1, 1)...)...)
-	contains(t, w.Run("session", "stop", "c", "--by", "ops", "--why", "wrong files"), "operator ops (wrong files)")
+	rig.Contains(t, w.Run("session", "stop", "c", "--by", "ops", "--why", "wrong files"), "operator ops (wrong files)")
 	w.Start("session", "resume", "nobody", "--why", "typo").Fails("no live session")
-	contains(t, w.Run("session", "resume", "--tool", "fetch", "--since", "1h", "--why", "it is back"), "resumed 2 sessions")
+	rig.Contains(t, w.Run("session", "resume", "--tool", "fetch", "--since", "1h", "--why", "it is back"), "resumed 2 sessions")
 	w.Publish(loop("a", 7, 8)...)
 	w.expect("a", ladder+", resume, 8 observe")
 	w.expect("c", "stop")
 	w.Run("session", "resume", "c", "--add-usd", "1.5", "--why", "checked")
-	contains(t, w.Run("session", "show", "c", "--format", "json"), `"granted_usd":1.5`, `"stopped":false`)
+	rig.Contains(t, w.Run("session", "show", "c", "--format", "json"), `"granted_usd":1.5`, `"stopped":false`)
 }
 
 func TestManySessionsExhaustOneKey(t *testing.T) {
@@ -65,12 +65,12 @@ func TestManySessionsExhaustOneKey(t *testing.T) {
 	if c := commands[0]; c.Action != events.Stop || c.Scope != events.ScopeKey || c.Tenant != "acme" || c.KeyID != "hot" || c.Reason != events.BudgetExhausted {
 		t.Errorf("got %+v", c)
 	}
-	contains(t, w.Run("budget", "show", "--format", "json"), `"acme","key_id":"hot","spent_usd":50.0000005,`, `"acme","spent_usd":60.0000006`, `"zeta","key_id":"hot","spent_usd":10.0000001,`)
+	rig.Contains(t, w.Run("budget", "show", "--format", "json"), `"acme","key_id":"hot","spent_usd":50.0000005,`, `"acme","spent_usd":60.0000006`, `"zeta","key_id":"hot","spent_usd":10.0000001,`)
 
 	w.Start("budget", "grant", "20", "--tenant", "acme", "--why", "no key").Fails("no budget")
-	contains(t, w.Run("budget", "grant", "20", "--tenant", "acme", "--key-id", "hot", "--why", "month end"), "$60.00")
+	rig.Contains(t, w.Run("budget", "grant", "20", "--tenant", "acme", "--key-id", "hot", "--why", "month end"), "$60.00")
 	var latest string
 	w.Each(w.Topics.Stops, 0, func(r *stream.Record) { latest = string(r.Value) })
-	contains(t, latest, `"action":"resume"`, "month end")
-	contains(t, w.Run("replay", "--verify"), "2 commands matched, 0 differences")
+	rig.Contains(t, latest, `"action":"resume"`, "month end")
+	rig.Contains(t, w.Run("replay", "--verify"), "2 commands matched, 0 differences")
 }

@@ -29,7 +29,7 @@ func (w *world) finish() *rig.Process {
 	w.Publish(loop("s", 3, 6)...)
 	rig.Eventually(w.t, "the stop", func() bool { commands, _ := w.Control(); return len(commands) >= 5 || !p.Running() })
 	w.expect("s", ladder)
-	contains(w.t, w.Run("session", "show", "s", "--format", "json"), `"steps":6`, `"cost_usd":0.6,`)
+	rig.Contains(w.t, w.Run("session", "show", "s", "--format", "json"), `"steps":6`, `"cost_usd":0.6,`)
 	return p
 }
 
@@ -72,7 +72,7 @@ func TestADamagedStoreIsRebuilt(t *testing.T) {
 		data[100] ^= 0xff
 		rig.Must(t, os.WriteFile(table, data, 0o600))
 	}
-	contains(t, w.finish().Stderr(), "set aside")
+	rig.Contains(t, w.finish().Stderr(), "set aside")
 }
 
 func TestAddedPartitions(t *testing.T) {
@@ -110,8 +110,8 @@ func TestInputLostToRetention(t *testing.T) {
 	w.Processor(w.dir).Fails("lost offsets 6 to 6 to retention", "topics accept")
 	w.accept()
 	w.finish()
-	contains(t, w.Run("replay", "--session", "s"), "Partial")
-	contains(t, w.Run("replay", "--verify"), "0 differences", "cannot be checked")
+	rig.Contains(t, w.Run("replay", "--session", "s"), "Partial")
+	rig.Contains(t, w.Run("replay", "--verify"), "0 differences", "cannot be checked")
 }
 
 func TestARecreatedChangelog(t *testing.T) {
@@ -119,14 +119,14 @@ func TestARecreatedChangelog(t *testing.T) {
 	w.recreate(w.Topics.SessionChangelog)
 	rig.Must(t, w.Cluster.Trim(rig.Context(t), w.Topics.Events, stream.Home("s", partitions), 6))
 	p := w.finish()
-	contains(t, p.Stderr(), "the changelog was recreated")
+	rig.Contains(t, p.Stderr(), "the changelog was recreated")
 }
 
 func TestARecreatedChangelogWithNoLocalCopy(t *testing.T) {
 	w := halfway(t)
 	w.recreate(w.Topics.SessionChangelog)
 	w.dir = t.TempDir()
-	contains(t, w.finish().Stderr(), "folding the input again")
+	rig.Contains(t, w.finish().Stderr(), "folding the input again")
 }
 
 func TestARecreatedAdminTopic(t *testing.T) {

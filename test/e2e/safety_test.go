@@ -51,7 +51,7 @@ func TestDeadLettersCanBePickedByTenant(t *testing.T) {
 	rig.Equal(t, strings.Count(dead(), "\n"), 3)
 	acme := dead("--tenant", "acme")
 	rig.Equal(t, strings.Count(acme, "\n"), 1)
-	contains(t, acme, "first")
+	rig.Contains(t, acme, "first")
 }
 
 func TestARestartKeepsALaterPolicy(t *testing.T) {
@@ -60,10 +60,10 @@ func TestARestartKeepsALaterPolicy(t *testing.T) {
 	w.Run("policy", "apply", rig.File(t, "policy.yaml", "max_steps: 200"))
 	processor.Stop()
 	processor = w.start("max_steps: 100")
-	contains(t, w.Run("policy", "show"), "max_steps: 200")
+	rig.Contains(t, w.Run("policy", "show"), "max_steps: 200")
 	processor.Stop()
 	w.start("max_steps: 300")
-	contains(t, w.Run("policy", "show"), "max_steps: 300")
+	rig.Contains(t, w.Run("policy", "show"), "max_steps: 300")
 }
 
 func TestAnUnknownAdminEntryHaltsTheProcessor(t *testing.T) {

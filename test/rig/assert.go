@@ -28,3 +28,13 @@ func Fails(t testing.TB, err, kind error, phrases ...string) {
 		}
 	}
 }
+
+// Contains ends the test unless a text has every phrase.
+func Contains(t testing.TB, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			t.Fatalf("%q is not in:\n%s", phrase, text)
+		}
+	}
+}

@@ -31,20 +31,21 @@ var build = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
+	module, err := moduleRoot()
 	if err != nil {
-		return "", fmt.Errorf("find the module: %w", err)
+		return "", err
 	}
-	module := strings.TrimSpace(string(root))
 	// go test caches a result until a file that the test looked at changes.
 	_ = filepath.WalkDir(module, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && path != module && strings.HasPrefix(entry.Name(), ".") && entry.IsDir() {
+		if err == nil && path != module && entry.IsDir() && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules") {
 			return filepath.SkipDir
 		}
 		_, _ = os.Stat(path)
 		return nil
 	})
-	binary := filepath.Join(cache, "doomstop", fmt.Sprintf("bin-%.6x", sha256.Sum256([]byte(here))), "doomstop")
+	// GOFLAGS may ask for the race detector.
+	name := fmt.Sprintf("bin-%.6x", sha256.Sum256([]byte(here+os.Getenv("GOFLAGS"))))
+	binary := filepath.Join(cache, "doomstop", name, "doomstop")
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./cmd/doomstop")
 	cmd.Dir = module
 	if output, err := cmd.CombinedOutput(); err != nil {
@@ -90,8 +91,14 @@ func (o *output) String() string {
 // the test ends, and its log is shown if the test failed.
 func Start(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
+	return StartBinary(t, Binary(t), env, args...)
+}
+
+// StartBinary is Start for another build of doomstop.
+func StartBinary(t testing.TB, binary string, env []string, args ...string) *Process {
+	t.Helper()
 	p := &Process{t: t, args: args}
-	cmd := exec.Command(Binary(t), args...)
+	cmd := exec.Command(binary, args...)
 	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "DOOMSTOP_") }), env...)
 	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
 	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
@@ -99,7 +106,8 @@ func Start(t testing.TB, env []string, args ...string) *Process {
 	p.Process, err = child.Start(cmd)
 	Must(t, err)
 	t.Cleanup(func() {
-		if p.Kill(); strings.Contains(p.Stderr(), "DATA RACE") {
+		p.Kill()
+		if strings.Contains(p.Stderr(), "DATA RACE") {
 			t.Errorf("%s has a data race", p)
 		}
 		if log := p.Stderr(); t.Failed() && log != "" {
