@@ -11,6 +11,7 @@ const (
 	AlertToolFailing     = "tool_failing"
 	AlertProviderLimit   = "provider_limit"
 	AlertUnpricedModel   = "unpriced_model"
+	AlertEstimatedUsage  = "estimated_usage"
 )
 
 // An alert's severity and status.
@@ -23,9 +24,9 @@ const (
 	Resolved = "resolved"
 )
 
-// Alert tells people about a condition, once when it starts and once when it ends. The two
-// records have different ids and agree in Incident, Name, Severity, Since and the subject.
-// A fleet-wide alert has no Tenant and names none.
+// Alert tells people about a condition: when it starts, each time that it has grown much worse, and
+// when it ends. The records have different ids and agree in Incident, Name, Severity, Since and the
+// subject. A fleet-wide alert has no Tenant. Its Sessions may be any tenant's, so no tenant may see it.
 type Alert struct {
 	Kind     string `json:"kind"`
 	ID       string `json:"id"`
@@ -33,6 +34,8 @@ type Alert struct {
 	Name     string `json:"name"`
 	Severity string `json:"severity"`
 	Status   string `json:"status"`
+	// Update counts the times that a firing alert has been sent again for being much worse.
+	Update int `json:"update,omitzero"`
 
 	Tenant      string `json:"tenant,omitzero"`
 	KeyID       string `json:"key_id,omitzero"`
@@ -42,6 +45,20 @@ type Alert struct {
 
 	Summary string            `json:"summary"`
 	Figures map[string]Number `json:"figures,omitempty"`
-	Since   time.Time         `json:"since"`
-	Time    time.Time         `json:"time"`
+	// Sessions are the dearest few of those that it is about.
+	Sessions []AlertSession `json:"sessions,omitempty"`
+	// URL is its page in the console. Like those of Sessions, it is added on the way to a receiver.
+	URL string `json:"url,omitzero"`
+
+	Since time.Time `json:"since"`
+	Time  time.Time `json:"time"`
+}
+
+// AlertSession is a session that an alert names.
+type AlertSession struct {
+	Tenant string `json:"tenant"`
+	ID     string `json:"session_id"`
+	Tool   string `json:"tool,omitzero"`
+	Cost   Money  `json:"cost_usd"`
+	URL    string `json:"url,omitzero"`
 }

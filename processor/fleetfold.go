@@ -27,8 +27,36 @@ type fleetFold struct {
 
 func openFleetFold(w *worker) (fold, error) {
 	f := &fleetFold{worker: w, fleet: fleet.New()}
-	f.totals = intake.Totals{Fold: f.fleet, Partition: w.partition, Homes: len(w.admin.Entries()[0].Totals)}
+	f.totals = intake.Totals{Fold: f.fleet, Partition: w.partition, Homes: len(w.admin.Installation().Totals)}
 	return f, w.store.Each(nil, func(_, value []byte) error { return f.fleet.Load(value) })
+}
+
+// migrate dates the spend in state of version 1, from the totals that the state has counted.
+func (f *fleetFold) migrate(ctx context.Context) error {
+	if !f.fleet.Undated() {
+		return nil
+	}
+	start, end, err := f.kafka.Bounds(ctx, f.kind.input, f.partition)
+	if err != nil {
+		return err
+	}
+	if starts := f.admin.Installation().Totals; f.partition < len(starts) {
+		start = max(start, starts[f.partition])
+	}
+	f.log.Info("reading the totals once, to learn on which days the spend so far happened")
+	var history fleet.History
+	err = f.kafka.Read(ctx, f.kind.input, f.partition, start, min(end, f.position.next), func(r *stream.Record) error {
+		if total, err := fleet.DecodeTotal(r.Value); err == nil { // the rest are ticks, markers and dead letters
+			history.Add(total)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	f.fleet.DateSpend(&history, f.position.Clock)
+	f.touch()
+	return nil
 }
 
 func (f *fleetFold) record(r *stream.Record) error {
@@ -45,36 +73,67 @@ func (f *fleetFold) apply(e *admin.Entry) error {
 	return nil
 }
 
-func (f *fleetFold) flush(now time.Time, _ bool) (time.Time, error) {
-	out, topics := f.fleet.Take(), f.outbox.Topics
+func (f *fleetFold) flush(now time.Time, all bool) (time.Time, error) {
+	err := f.queue(f.fleet.Take())
+	if err == nil && all {
+		err = f.queueReports(f.fleet.TakeReports())
+	}
+	return f.tick(now), err
+}
+
+func (f *fleetFold) queue(out fleet.Output) error {
+	topics := f.outbox.Topics
 	for _, c := range out.Control {
 		if err := f.control(c); err != nil {
-			return now, err
+			return err
 		}
 	}
 	for _, c := range out.Stops {
 		value, err := events.Control{Command: c}.Encode()
 		if err != nil {
-			return now, err
+			return err
 		}
 		f.outbox.Add(topics.Stops, 0, stream.Record{Key: fleet.AccountKey(c.Tenant, c.KeyID), Value: value})
 	}
 	for _, b := range out.Balances {
 		f.outbox.Add(topics.Balances, 0, stream.Record{Key: fleet.AccountKey(b.Tenant, b.KeyID), Value: b.Encode()})
 	}
+	return nil
+}
 
+func (f *fleetFold) queueReports(reports fleet.Reports) error {
+	topics := f.outbox.Topics
+	for _, day := range reports.Spend {
+		f.outbox.Add(topics.Spend, 0, stream.Record{Key: day.Key(), Value: day.Encode()})
+	}
+	for _, alert := range reports.Alerts {
+		record := stream.Record{Key: []byte(alert.Incident)} // with no value, compaction removes the key
+		if alert.Status == events.Firing {
+			value, err := events.Control{Alert: alert}.Encode()
+			if err != nil {
+				return err
+			}
+			record.Value = value
+		}
+		f.outbox.Add(topics.Alerts, 0, record)
+	}
+	return nil
+}
+
+// tick queues a tick if one is due, and returns when to look again.
+func (f *fleetFold) tick(now time.Time) time.Time {
 	if f.fleet.Wake() == fleet.Never {
-		return time.Time{}, nil
+		return time.Time{}
 	}
 	due := time.UnixMilli(max(f.fleet.Wake(), f.tickedAt.Add(tickEvery).UnixMilli()))
 	if now.Before(due) {
-		return due, nil
+		return due
 	}
 	if f.position.next >= f.batch.End {
 		f.outbox.Add(f.kind.input, f.partition, stream.Record{})
 	}
 	f.tickedAt = now
-	return now.Add(tickEvery), nil
+	return now.Add(tickEvery)
 }
 
 func (f *fleetFold) put() {

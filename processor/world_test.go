@@ -119,6 +119,9 @@ func (c *client) Append(_ context.Context, topic string, partition int, records 
 	for i := range records {
 		records[i].Value = bytes.Clone(records[i].Value)
 	}
+	if c.logs[topic] == nil { // a fixture is older than the topic
+		c.logs[topic] = []*partitionLog{{}}
+	}
 	first := int64(-1)
 	err := c.write(func() {
 		log := c.logs[topic][partition]

@@ -3,26 +3,40 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor"
-	"github.com/doomstop/doomstop/processor/admin"
-	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/sinks/report"
 )
 
 type budgetCmd struct {
-	Show  budgetShowCmd  `cmd:"" help:"Show spend against each budget."`
-	Grant budgetGrantCmd `cmd:"" help:"Add credit to a key or a tenant, until its budgets next reset."`
+	Show       budgetShowCmd       `cmd:"" help:"Show spend against each budget."`
+	Grant      budgetGrantCmd      `cmd:"" help:"Add credit to a key or a tenant, until its budgets next reset."`
+	Adjust     budgetAdjustCmd     `cmd:"" help:"Correct what a key and its tenant were charged."`
+	Allowances budgetAllowancesCmd `cmd:"" help:"Show the credit that each gateway holds."`
+	Release    budgetReleaseCmd    `cmd:"" help:"Free the credit that a vanished gateway holds."`
+}
+
+// accountsFlags pick accounts.
+type accountsFlags struct {
+	Tenant string `placeholder:"NAME" help:"Only this tenant."`
+	KeyID  string `name:"key-id" aliases:"key" placeholder:"NAME" help:"Only this key."`
+}
+
+func (f accountsFlags) accounts() ops.AccountFilter { return ops.AccountFilter(f) }
+
+// accountFlags name one account.
+type accountFlags struct {
+	Tenant string `default:"default" placeholder:"NAME" help:"The tenant (default: ${default})."`
+	KeyID  string `name:"key-id" aliases:"key" placeholder:"NAME" help:"The key. Without it, only the tenant's own account changes."`
 }
 
 type budgetShowCmd struct {
-	Tenant string `placeholder:"NAME" help:"Only this tenant."`
-	KeyID  string `name:"key-id" aliases:"key" placeholder:"NAME" help:"Only this key."`
+	accountsFlags
 	formatFlag
 	brokerFlags
 }
@@ -32,69 +46,56 @@ func (*budgetShowCmd) Help() string {
 }
 
 func (c *budgetShowCmd) Run(ctx context.Context, env *environment) error {
-	cluster, log, err := c.installation(ctx, env)
+	return c.operate(ctx, env, func(s *ops.Service) error {
+		return showBudgets(ctx, env, s, c.accounts(), c.formatFlag)
+	})
+}
+
+func showBudgets(ctx context.Context, env *environment, s *ops.Service, accounts ops.AccountFilter, format formatFlag) error {
+	s.CatchUp(ctx)
+	budgets, err := s.Budgets(ctx, accounts)
 	if err != nil {
 		return err
 	}
-	defer cluster.Close()
-	return c.show(ctx, env, cluster, log.Latest().Policy)
-}
-
-type budgetLine struct {
-	Kind      string        `json:"kind"`
-	Tenant    string        `json:"tenant"`
-	KeyID     string        `json:"key_id,omitzero"`
-	Spent     events.Money  `json:"spent_usd"`
-	Limit     *events.Money `json:"limit_usd,omitzero"`
-	Remaining *events.Money `json:"remaining_usd,omitzero"`
-	Reset     policy.Reset  `json:"limit_reset,omitzero"`
-	ResetsAt  time.Time     `json:"resets_at,omitzero"`
-}
-
-func (c *budgetShowCmd) show(ctx context.Context, env *environment, cluster *stream.Cluster, p *policy.Policy) error {
-	catchUp(ctx, env, cluster)
-	var balances processor.Balances
-	if err := cluster.ReadToEnd(ctx, cluster.Topics.Balances, 0, 0, balances.Add); err != nil {
-		return err
+	if format.json() {
+		return printEach(env, "budget", budgets)
 	}
-	var lines []budgetLine
-	for _, b := range balances.All() {
-		if c.Tenant != "" && b.Tenant != c.Tenant || c.KeyID != "" && b.KeyID != c.KeyID {
+	table := report.NewTable("TENANT", "KEY", "SPENT", "LIMIT", "LEFT", "RESETS", "HELD BY GATEWAYS")
+	for _, b := range budgets {
+		if b.Limit == nil {
+			table.Row(b.Tenant, cmp.Or(b.KeyID, "(all keys)"), b.Spent.USD(), "none", "", "", "")
 			continue
 		}
-		standings := b.Standings(p.For(b.Tenant), time.Now())
-		for _, s := range standings {
-			lines = append(lines, budgetLine{"budget", b.Tenant, b.KeyID, s.Spent, &s.Limit, new(s.Remaining()), s.Budget.Reset, s.End})
+		resets := string(b.Reset)
+		if !b.ResetsAt.IsZero() {
+			resets += ", next " + b.ResetsAt.Format(time.DateOnly)
 		}
-		if len(standings) == 0 {
-			lines = append(lines, budgetLine{Kind: "budget", Tenant: b.Tenant, KeyID: b.KeyID, Spent: b.Windows[policy.Never].Spent})
-		}
+		table.Row(b.Tenant, cmp.Or(b.KeyID, "(all keys)"), b.Spent.USD(), b.Limit.USD(), b.Remaining.USD(), resets, usdUnlessZero(ops.Amount(b.Held)))
 	}
-	table := report.NewTable("TENANT", "KEY", "SPENT", "LIMIT", "LEFT", "RESETS")
-	for _, l := range lines {
-		limit, left, resets := "none", "", string(l.Reset)
-		if l.Limit != nil {
-			limit, left = l.Limit.USD(), l.Remaining.USD()
+	_, err = fmt.Fprint(env.Stdout, table)
+	return err
+}
+
+// printEach writes a line of JSON for each value.
+func printEach[T any](env *environment, kind string, values []T) error {
+	for _, value := range values {
+		if err := printJSON(env.Stdout, kinded[T]{Kind: kind, Value: value}); err != nil {
+			return err
 		}
-		if !l.ResetsAt.IsZero() {
-			resets += ", next " + l.ResetsAt.Format(time.DateOnly)
-		}
-		if table.Row(l.Tenant, cmp.Or(l.KeyID, "(all keys)"), l.Spent.USD(), limit, left, resets); c.json() {
-			if err := printJSON(env.Stdout, l); err != nil {
-				return err
-			}
-		}
-	}
-	if !c.json() {
-		fmt.Fprint(env.Stdout, table)
 	}
 	return nil
 }
 
+func usdUnlessZero(amount ops.Amount) string {
+	if amount == 0 {
+		return ""
+	}
+	return amount.USD()
+}
+
 type budgetGrantCmd struct {
 	Amount events.Money `arg:"" name:"usd" help:"Dollars to add."`
-	Tenant string       `default:"default" placeholder:"NAME" help:"The tenant (default: ${default})."`
-	KeyID  string       `name:"key-id" aliases:"key" placeholder:"NAME" help:"The key. Without it, the tenant's own budgets."`
+	accountFlags
 	whyFlag
 	brokerFlags
 }
@@ -105,20 +106,51 @@ func (*budgetGrantCmd) Help() string {
 }
 
 func (c *budgetGrantCmd) Run(ctx context.Context, env *environment) error {
-	if c.Amount == 0 {
-		return errors.New("the amount must be above 0")
+	return c.operate(ctx, env, func(s *ops.Service) error {
+		if err := s.Grant(ctx, c.actor(), c.Tenant, c.KeyID, c.Amount); err != nil {
+			return err
+		}
+		return showBudgets(ctx, env, s, ops.AccountFilter(c.accountFlags), formatFlag{})
+	})
+}
+
+type budgetAdjustCmd struct {
+	Change ops.Amount `arg:"" name:"usd" help:"Dollars to add to the spend or, below 0, to take back."`
+	accountFlags
+	Day moment `placeholder:"DATE" help:"The UTC day of the wrong charge, such as 2026-11-12, if it was not today."`
+	whyFlag
+	brokerFlags
+}
+
+func (*budgetAdjustCmd) Help() string {
+	return examples("It corrects the key and its tenant, and lifts a stop if that leaves credit. Taking back more than was spent leaves $0.",
+		`doomstop budget adjust -12.50 --tenant acme --key-id billing-agent --why "usage was sent twice"`)
+}
+
+func (c *budgetAdjustCmd) Run(ctx context.Context, env *environment) error {
+	return c.operate(ctx, env, func(s *ops.Service) error {
+		s.CatchUp(ctx) // the charge must be counted before it can be taken back
+		err := s.Adjust(ctx, c.actor(), ops.Adjustment{Tenant: c.Tenant, KeyID: c.KeyID, Change: c.Change, Day: c.Day.at})
+		if err != nil {
+			return err
+		}
+		return showBudgets(ctx, env, s, ops.AccountFilter(c.accountFlags), formatFlag{})
+	})
+}
+
+// shieldNegatives puts a space before each negative number after `budget adjust`, or the parser
+// would take -12.50 for the flag -1.
+func shieldNegatives(args []string) []string {
+	adjust := slices.Index(args, "adjust")
+	if adjust < 0 || !slices.Contains(args[:adjust], "budget") {
+		return args
 	}
-	cluster, log, err := c.installation(ctx, env)
-	if err != nil {
-		return err
+	negative := regexp.MustCompile(`^-[\d.$]`)
+	shielded := slices.Clone(args)
+	for i := adjust + 1; i < len(args); i++ {
+		if negative.MatchString(args[i]) {
+			shielded[i] = " " + args[i]
+		}
 	}
-	defer cluster.Close()
-	p := log.Latest().Policy
-	if len(p.For(c.Tenant).BudgetsFor(c.KeyID)) == 0 {
-		return errors.New("the policy has no budget for this tenant and key; check --tenant and --key-id against `doomstop budget show`")
-	}
-	if err := c.submit(ctx, log, admin.Entry{Kind: admin.Grant, Tenant: c.Tenant, KeyID: c.KeyID, Amount: c.Amount}); err != nil {
-		return err
-	}
-	return (&budgetShowCmd{Tenant: c.Tenant, KeyID: c.KeyID}).show(ctx, env, cluster, p)
+	return shielded
 }

@@ -1,9 +1,7 @@
 package fleet
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -12,9 +10,13 @@ import (
 	"github.com/doomstop/doomstop/processor/policy"
 )
 
-// An account's records in the compacted topics are written again this often, so that a former
-// owner's late write does not stand as the latest.
-const republishMillis = 10 * 60 * 1000
+const (
+	// An account's records in the compacted topics are written again this often, so that a former
+	// owner's late write does not stand as the latest.
+	republishMillis = 10 * minuteMillis
+	// spenderMemory is how long after its last spend a session may be named in an account's alerts.
+	spenderMemory = 15 * time.Minute
+)
 
 type account struct {
 	Balance Balance `json:"balance"`
@@ -25,99 +27,128 @@ type account struct {
 	// so that one which comes back under the same limit is not taken for a redelivery.
 	Eased       int64 `json:"eased,omitzero"`
 	Republished int64 `json:"republished,omitzero"`
+	// Lapse is the clock at which the balance's Escrow next changes by itself, or 0.
+	Lapse int64 `json:"lapse,omitzero"`
 }
 
-// Grant is an operator's addition to an account's limits, until each next resets.
-type Grant struct {
-	Tenant, KeyID string
-	Amount        events.Money
-	By, Why       string
+// accounts returns a key's account and its tenant's, or with no keyID the tenant's alone.
+func (f *Fold) accounts(tenant, keyID string) []*subject {
+	return slices.Compact([]*subject{
+		f.find(Subject{Kind: Spend, Tenant: tenant, KeyID: keyID}),
+		f.find(Subject{Kind: Spend, Tenant: tenant}),
+	})
 }
 
-// Grant folds a grant.
-func (f *Fold) Grant(p *policy.Policy, g Grant, clock int64) {
-	f.Tick(p, clock)
-	s := f.find(Subject{Kind: Spend, Tenant: g.Tenant, KeyID: g.KeyID})
-	s.Account.Balance.add(f.now(), Window{Granted: g.Amount})
-	f.review(s, &g)
+// beginSequence starts a new account's sequence from the clock, so that it is past that of an
+// account whose state was lost. Clients keep the command with the greatest.
+func (f *Fold) beginSequence(s *subject) {
+	if s.Account.Balance.Seq == 0 {
+		s.Account.Balance.Seq = f.clock * 1000
+	}
 }
 
 // spend charges a key and its tenant, in the windows of the source's clock.
 func (f *Fold) spend(key *subject, t *Total, added Counts) {
-	tenant := f.find(Subject{Kind: Spend, Tenant: t.Tenant})
-	f.watchSpend(tenant, t.Clock, added)
-	for _, s := range slices.Compact([]*subject{key, tenant}) {
+	accounts := f.accounts(t.Tenant, t.KeyID)
+	for _, s := range accounts {
+		s.noteExamples(t.Sessions, f.clock, spenderMemory)
+	}
+	f.watchSpend(accounts[len(accounts)-1], t.Clock, added)
+	before := key.Account.Balance.Lifetime()
+	for _, s := range accounts {
+		if t.Version > 1 { // the commands that version 1 totals once caused must replay as they were
+			f.beginSequence(s)
+		}
 		b := &s.Account.Balance
-		b.add(time.UnixMilli(t.Clock), Window{Spent: events.Money(added.Nano), BYOK: events.Money(min(added.BYOK, added.Nano))})
+		b.change(time.UnixMilli(t.Clock), func(_ policy.Reset, w *Window) {
+			w.Spent = events.Sum(w.Spent, events.Money(added.Nano))
+			w.BYOK = events.Sum(w.BYOK, events.Money(min(added.BYOK, added.Nano)))
+		})
 		if b.Seen == nil {
 			b.Seen = map[int]int64{}
 		}
 		b.Seen[t.Source] = t.Next
 		f.review(s, nil)
 	}
+	f.book(key.Subject, "", t.Clock, Amounts{Spent: int64(key.Account.Balance.Lifetime() - before)})
 }
 
-func (f *Fold) reviewBudgets(s *subject, grant *Grant) {
-	a, settings := s.Account, f.policy.For(s.Tenant)
+func (f *Fold) reviewBudgets(s *subject, operator *Operator) {
+	a := s.Account
 	a.Balance.Seq++
-	standings := a.Balance.Standings(settings, f.now())
-	var worst *Standing
-	for i := range standings {
-		st := &standings[i]
-		if !st.End.IsZero() {
-			s.Wake = min(s.Wake, st.End.UnixMilli())
-		}
-		if st.Remaining() == 0 && (worst == nil || st.End.IsZero() || !worst.End.IsZero() && st.End.After(worst.End)) {
-			worst = st
+	a.Balance.Clock = f.clock
+	standings := a.Balance.Standings(f.policy.For(s.Tenant), f.now())
+	for _, standing := range standings {
+		if !standing.End.IsZero() {
+			s.Wake = min(s.Wake, standing.End.UnixMilli())
 		}
 	}
-	f.command(s, worst, grant)
+	f.command(s, Exhausted(standings), operator)
 	f.budgetAlerts(s, standings)
 
 	f.balances[s.Key()] = &a.Balance
-	if round := f.clock / republishMillis; len(standings) > 0 || a.Latest != nil {
-		if a.Latest != nil && !a.Latest.Shadow && a.Republished < round {
-			f.out.Stops = append(f.out.Stops, a.Latest)
-		}
-		a.Republished, s.Wake = round, min(s.Wake, (round+1)*republishMillis)
+	if len(standings) == 0 && a.Latest == nil {
+		return
 	}
+	round := f.clock / republishMillis
+	if a.Latest != nil && !a.Latest.Shadow && a.Republished < round {
+		f.out.Stops = append(f.out.Stops, a.Latest)
+	}
+	a.Republished = round
+	s.Wake = min(s.Wake, (round+1)*republishMillis)
 }
 
-// command keeps one stop in force for as long as any budget is exhausted: that of the last to reset.
-func (f *Fold) command(s *subject, worst *Standing, grant *Grant) {
-	a, settings := s.Account, f.policy.For(s.Tenant)
+// command keeps one stop in force for as long as any budget is exhausted.
+func (f *Fold) command(s *subject, exhausted *Standing, operator *Operator) {
+	a := s.Account
+	settings := f.policy.For(s.Tenant)
 	cause := ""
-	if worst != nil {
-		cause = fmt.Sprint(worst.Budget.Reset, " ", worst.Start.Unix(), " ", worst.Limit, " ", settings.Enforce)
+	if exhausted != nil {
+		cause = fmt.Sprint(exhausted.Budget.Reset, " ", exhausted.Start.Unix(), " ", exhausted.Limit, " ", settings.Enforce)
 	}
 	if cause == a.Cause {
 		return
 	}
 	if a.Cause != "" {
-		ended := !a.Latest.Until.IsZero() && !f.now().Before(a.Latest.Until)
-		if !ended {
-			a.Eased++
-		}
-		if !a.Latest.Shadow && (worst == nil || !settings.Enforce) {
-			c := f.accountCommand(s, events.Resume, events.LimitRaised, a.Latest.ID)
-			if ended {
-				c.Reason = events.NewWindow
-			} else if grant != nil {
-				c.Reason, c.By, c.Why = events.Operator, grant.By, grant.Why
-			}
-			f.publish(s, c)
-		}
+		replaced := exhausted != nil && settings.Enforce
+		f.endStop(s, replaced, operator)
 	}
-	if a.Cause = cause; worst == nil {
+	a.Cause = cause
+	if exhausted == nil {
 		return
 	}
 	c := f.accountCommand(s, events.Stop, events.BudgetExhausted, cause+" "+strconv.FormatInt(a.Eased, 10))
-	c.Limit, c.Total, c.Until = worst.Limit.Number(), worst.Spent.Number(), worst.End
+	c.Limit = exhausted.Limit.Number()
+	c.Total = exhausted.Spent.Number()
+	c.Until = exhausted.End
 	c.Message = "This run has been stopped. Its budget is spent. Retrying will not help. Call no more tools: report what was done and what is left."
 	if settings.Enforce {
 		c.AllowFinalResponse = new(settings.AllowFinalResponse)
 	} else {
-		c.Action, c.Would, c.Shadow = events.Observe, events.Stop, true
+		c.Action = events.Observe
+		c.Would = events.Stop
+		c.Shadow = true
+	}
+	f.publish(s, c)
+}
+
+// endStop resumes an account, unless another stop is about to replace the one that ends.
+func (f *Fold) endStop(s *subject, replaced bool, operator *Operator) {
+	a := s.Account
+	windowEnded := !a.Latest.Until.IsZero() && !f.now().Before(a.Latest.Until)
+	if !windowEnded {
+		a.Eased++
+	}
+	if replaced || a.Latest.Shadow {
+		return
+	}
+	c := f.accountCommand(s, events.Resume, events.LimitRaised, a.Latest.ID)
+	if windowEnded {
+		c.Reason = events.NewWindow
+	} else if operator != nil {
+		c.Reason = events.Operator
+		c.By = operator.By
+		c.Why = operator.Why
 	}
 	f.publish(s, c)
 }
@@ -137,49 +168,11 @@ func (f *Fold) accountCommand(s *subject, action events.Action, reason events.Re
 func (f *Fold) publish(s *subject, c *events.Command) {
 	a := s.Account
 	a.Balance.Seq++
-	c.Seq, a.Latest, a.Republished = a.Balance.Seq, c, f.clock/republishMillis
-	if f.out.Control = append(f.out.Control, events.Control{Command: c}); !c.Shadow {
+	c.Seq = a.Balance.Seq
+	a.Latest = c
+	a.Republished = f.clock / republishMillis
+	f.out.Control = append(f.out.Control, events.Control{Command: c})
+	if !c.Shadow {
 		f.out.Stops = append(f.out.Stops, c)
 	}
-}
-
-func (f *Fold) budgetAlerts(s *subject, standings []Standing) {
-	due := map[string]bool{}
-	for _, st := range standings {
-		for _, share := range append(slices.Clone(st.Budget.WarnAt), 1) {
-			if st.Remaining() > 0 && (share == 1 || float64(st.Spent) < share*float64(st.Limit)) {
-				continue
-			}
-			cause := fmt.Sprint(st.Budget.Reset, " ", st.Start.Unix(), " ", share)
-			if due[cause] = true; s.Open[cause] == nil {
-				f.fire(s, cause, &incident{Alert: budgetAlert(s, st, share), Ends: st.End}, cause, st.Limit.String(), strconv.FormatInt(s.Account.Eased, 10))
-			}
-		}
-	}
-	for _, cause := range slices.Sorted(maps.Keys(s.Open)) {
-		if in := s.Open[cause]; !due[cause] && in.Quiet == 0 {
-			if in.Ends.IsZero() || f.now().Before(in.Ends) {
-				s.Account.Eased++
-			}
-			f.resolve(s, cause)
-		}
-	}
-}
-
-func budgetAlert(s *subject, st Standing, share float64) events.Alert {
-	who := fmt.Sprintf("Tenant %s", s.Tenant)
-	if s.KeyID != "" {
-		who = fmt.Sprintf("Key %s of tenant %s", s.KeyID, s.Tenant)
-	}
-	span := cmp.Or(map[policy.Reset]string{policy.Never: "total"}[st.Budget.Reset], string(st.Budget.Reset))
-	alert := events.Alert{
-		Name: events.AlertBudgetExhausted, Severity: events.Critical,
-		Summary: fmt.Sprintf("%s has spent %s of its %s budget of %s.", who, st.Spent.USD(), span, st.Limit.USD()),
-		Figures: map[string]events.Number{"spent_usd": st.Spent.Number(), "limit_usd": st.Limit.Number()},
-	}
-	if share < 1 {
-		alert.Name, alert.Severity = events.AlertBudgetWarning, events.Warning
-		alert.Figures["warn_at"] = events.Number(strconv.FormatFloat(share, 'f', -1, 64))
-	}
-	return alert
 }

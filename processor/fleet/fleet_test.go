@@ -59,7 +59,9 @@ func (b *bench) step() {
 }
 
 func (b *bench) count(times int, e events.Event, out session.Output) {
-	e.Tenant, e.KeyID = cmp.Or(e.Tenant, "acme"), cmp.Or(e.KeyID, "k")
+	e.Type = cmp.Or(e.Type, events.Usage)
+	e.Tenant = cmp.Or(e.Tenant, "acme")
+	e.KeyID = cmp.Or(e.KeyID, "k")
 	for range times {
 		b.tally.Count(&e, &out, b.now.UnixMilli(), 1)
 	}
@@ -185,7 +187,7 @@ func TestEachAlertFiresOnceAndResolves(t *testing.T) {
 		b := newBench(t, "2026-11-12 23:30", "")
 		for range 60 {
 			b.count(50, c.event, c.out)
-			b.wait(time.Minute)
+			b.wait(4 * time.Minute)
 		}
 		b.expect(strings.Replace(c.want, "%", "firing", 1))
 		b.wait(72 * time.Hour)
@@ -202,7 +204,7 @@ func TestWhatIsOrdinaryIsQuiet(t *testing.T) {
 	b.count(500, events.Event{}, session.Output{Tool: "one session's", Failed: true})
 	b.count(5, events.Event{Type: events.ProviderError, Status: "500"}, session.Output{})
 	for range 60 { // an hour's backlog, which reaches the fleet fold all at once
-		b.tally.Count(&events.Event{Tenant: "acme", KeyID: "k"}, &session.Output{Spend: 10 * events.Dollar}, b.now.UnixMilli(), 1)
+		b.tally.Count(&events.Event{Type: events.Usage, Tenant: "acme", KeyID: "k"}, &session.Output{Spend: 10 * events.Dollar}, b.now.UnixMilli(), 1)
 		b.now = b.now.Add(time.Minute)
 	}
 	b.step()
@@ -240,7 +242,7 @@ func TestRedeliveredTotalsCountOnce(t *testing.T) {
 			}
 			clock += pause
 			tally, cost := rapid.SampledFrom(tallies).Draw(t, "source"), events.Money(rapid.Int64Range(1, 1e15).Draw(t, "cost"))
-			tally.Count(&events.Event{Tenant: "acme", KeyID: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "key")}, &session.Output{Spend: cost}, clock, 1)
+			tally.Count(&events.Event{Type: events.Usage, Tenant: "acme", KeyID: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "key")}, &session.Output{Spend: cost}, clock, 1)
 			if all, today = all+cost, today+cost; rapid.Bool().Draw(t, "flush") {
 				flush(tally)
 			}

@@ -1,6 +1,6 @@
-// Package fleet owns the fleet fold: (policy, state, total) → (state, budget commands, alerts).
-// It sees what no single session shows. Like the session fold, it has no clock, I/O or
-// randomness: time reaches it as the append times of its input.
+// Package fleet owns the fleet fold: (policy, state, total or claim) → (state, budget commands,
+// alerts, balances). It sees what no single session shows. Like the session fold, it has no clock,
+// I/O or randomness: time reaches it as the append times of its input.
 package fleet
 
 import (
@@ -16,7 +16,7 @@ import (
 // Never is the wake time of a fold that waits for nothing.
 const Never = math.MaxInt64
 
-// Output is what the fold has to publish.
+// Output is what the fold has to publish at once.
 type Output struct {
 	Control []events.Control
 	// Stops are for the compacted topic: each account's latest stop or resume.
@@ -25,13 +25,27 @@ type Output struct {
 	Balances []*Balance
 }
 
+// Reports is what only people read, so it can wait. It is valid until the fold's next call.
+type Reports struct {
+	Spend []*DaySpend
+	// Alerts have the latest figures of the incidents that have changed, or have resolved.
+	Alerts []*events.Alert
+}
+
 // Fold is the state of one partition of the totals topic. All of it is in memory.
 type Fold struct {
 	subjects map[string]*subject
+	// lenders holds, by tenant and key, the accounts that list an allowance.
+	lenders map[string]map[string]*subject
+	wake    int64 // no subject's is earlier
+	undated bool  // the state is of version 1, which kept no days of spend
+
+	// What has changed and is not yet stored or published.
 	unsaved  map[string]bool
-	balances map[string]*Balance
-	wake     int64 // no subject's is earlier
 	out      Output
+	balances map[string]*Balance
+	days     map[string]*DaySpend
+	figures  map[string]*events.Alert
 
 	// The record at hand.
 	policy *policy.Policy
@@ -47,30 +61,43 @@ type subject struct {
 	Heard int64 `json:"heard"`
 	Wake  int64 `json:"wake"`
 
-	Account *account `json:"account,omitzero"`
-	Buckets []bucket `json:"buckets,omitempty"`
+	Account  *account  `json:"account,omitzero"`
+	Day      *DaySpend `json:"day,omitzero"`
+	Buckets  []bucket  `json:"buckets,omitempty"`
+	Examples []example `json:"examples,omitempty"`
 	// Open holds the alerts that are firing, by cause.
 	Open map[string]*incident `json:"open,omitempty"`
 }
 
-// source is the greatest total that one source has sent, in the latest day that it has sent one.
-type source struct {
-	Day    int64  `json:"day"`
-	Counts Counts `json:"counts"`
-}
-
 // New returns an empty fold.
 func New() *Fold {
-	return &Fold{subjects: map[string]*subject{}, unsaved: map[string]bool{}, balances: map[string]*Balance{}, wake: Never}
+	return &Fold{
+		subjects: map[string]*subject{},
+		lenders:  map[string]map[string]*subject{},
+		wake:     Never,
+		unsaved:  map[string]bool{},
+		balances: map[string]*Balance{},
+		days:     map[string]*DaySpend{},
+		figures:  map[string]*events.Alert{},
+	}
 }
 
-// Load adds a stored subject.
+// Load adds a stored subject. Once all are loaded, see Undated.
 func (f *Fold) Load(data []byte) error {
 	s := new(subject)
-	if err := decode("the fleet's state", data, s, &s.Version); err != nil {
+	if err := decode("the fleet's state", data, s, &s.Version, formatVersion); err != nil {
 		return err
 	}
-	f.subjects[s.Key()], f.wake = s, min(f.wake, s.Wake)
+	if s.Version == 1 {
+		s.Version = formatVersion
+		f.unsaved[s.Key()] = true
+		f.undated = f.undated || s.Account != nil
+	}
+	f.subjects[s.Key()] = s
+	f.wake = min(f.wake, s.Wake)
+	if s.Account != nil {
+		f.noteLender(s)
+	}
 	return nil
 }
 
@@ -92,25 +119,41 @@ func (f *Fold) Wake() int64 { return f.wake }
 // Take returns what has to be published since the last call.
 func (f *Fold) Take() Output {
 	out := f.out
-	for _, key := range slices.Sorted(maps.Keys(f.balances)) {
-		out.Balances = append(out.Balances, f.balances[key])
-	}
-	clear(f.balances)
+	out.Balances = drain(f.balances)
 	f.out = Output{}
 	return out
 }
 
+// TakeReports returns the reports that have changed since the last call. Publish them before the
+// state is stored.
+func (f *Fold) TakeReports() Reports {
+	return Reports{Spend: drain(f.days), Alerts: drain(f.figures)}
+}
+
+// drain empties a map, and returns its values in the order of their keys.
+func drain[T any](byKey map[string]T) []T {
+	var values []T
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		values = append(values, byKey[key])
+	}
+	clear(byKey)
+	return values
+}
+
 // Tick moves the clock: windows end, and alerts that have gone quiet resolve.
 func (f *Fold) Tick(p *policy.Policy, clock int64) {
-	if f.policy, f.clock = p, clock; clock >= f.wake {
+	f.policy = p
+	f.clock = clock
+	if clock >= f.wake {
 		f.reviewAll(func(s *subject) bool { return s.Wake <= clock })
 	}
 }
 
 // Apply holds every subject against a new policy.
 func (f *Fold) Apply(p *policy.Policy, clock int64) {
-	f.policy, f.clock = p, clock
-	f.reviewAll(func(*subject) bool { return true })
+	f.policy = p
+	f.clock = clock
+	f.reviewAll(func(s *subject) bool { return s.Wake <= clock || s.Account != nil || len(s.Open) > 0 })
 }
 
 func (f *Fold) reviewAll(due func(*subject) bool) {
@@ -133,34 +176,23 @@ func (f *Fold) reviewAll(due func(*subject) bool) {
 func (f *Fold) Add(p *policy.Policy, t *Total, clock int64) {
 	f.Tick(p, clock)
 	s := f.find(t.Subject)
-	if added := s.merge(t); added != (Counts{}) && t.Kind == Spend {
+	added := s.merge(t)
+	switch {
+	case added.isZero() && s.Wake == 0:
+		delete(f.subjects, s.Key()) // it has never been reviewed, so it was made just now
+	case added.isZero():
+		f.unsaved[s.Key()] = true
+	case t.Kind == Spend:
 		f.spend(s, t, added)
-	} else if added != (Counts{}) {
+	case t.Kind == Model:
 		s.Heard = clock
-		f.watch(s, added)
+		f.attribute(t, added)
 		f.review(s, nil)
-	} else if s.Wake == 0 {
-		delete(f.subjects, s.Key())
+	default:
+		s.Heard = clock
+		f.watch(s, t, added)
+		f.review(s, nil)
 	}
-}
-
-// merge returns what a total adds to those from its source. A day's last total arrives before the
-// next day's first, so one from an earlier day is a redelivery.
-func (s *subject) merge(t *Total) (added Counts) {
-	known := s.Sources[t.Source]
-	if t.day() < known.Day {
-		return Counts{}
-	} else if t.day() > known.Day {
-		known = source{Day: t.day()}
-	}
-	added = t.Counts.with(known.Counts, func(a, b int64) int64 { return max(0, a-b) })
-	if added != (Counts{}) {
-		if s.Sources == nil {
-			s.Sources = map[int]source{}
-		}
-		s.Sources[t.Source] = source{known.Day, known.Counts.with(added, events.Sum)}
-	}
-	return added
 }
 
 func (f *Fold) find(name Subject) *subject {
@@ -168,25 +200,26 @@ func (f *Fold) find(name Subject) *subject {
 	if s == nil {
 		s = &subject{Version: formatVersion, Subject: name}
 		if name.Kind == Spend {
-			s.Account = &account{Balance: Balance{Version: formatVersion, Tenant: name.Tenant, KeyID: name.KeyID}}
+			s.Account = &account{Balance: Balance{Version: balanceVersion, Tenant: name.Tenant, KeyID: name.KeyID}}
 		}
 		f.subjects[name.Key()] = s
 	}
 	return s
 }
 
-// review brings a subject's commands and alerts up to date, and sets its next wake.
-func (f *Fold) review(s *subject, grant *Grant) {
-	// A source's total for a day can be redelivered until that day is over.
-	const forgetAfter = 2 * dayMillis
-	key := s.Key()
-	f.unsaved[key], s.Wake = true, Never
+// review brings a subject's commands and alerts up to date, and sets its next wake. The operator is
+// the one whose action calls for it, if any.
+func (f *Fold) review(s *subject, operator *Operator) {
+	f.unsaved[s.Key()] = true
+	s.Wake = Never
 	f.resolveQuiet(s)
 	if s.Account != nil {
-		f.reviewBudgets(s, grant)
+		f.reviewAllowances(s)
+		f.reviewBudgets(s, operator)
 	} else if len(s.Open) == 0 {
-		if s.Wake = s.Heard + forgetAfter; s.Wake <= f.clock {
-			delete(f.subjects, key)
+		s.Wake = s.Heard + s.Kind.memory()
+		if s.Wake <= f.clock {
+			f.forget(s)
 			return
 		}
 	}
@@ -194,6 +227,24 @@ func (f *Fold) review(s *subject, grant *Grant) {
 		s.Wake = (s.Wake + 999) / 1000 * 1000 // so that subjects are searched at most once a second
 	}
 	f.wake = min(f.wake, s.Wake)
+}
+
+// memory is how long a subject other than an account is kept after it was last heard of.
+func (k Kind) memory() int64 {
+	if k == Model {
+		// Money must not count twice even if a total comes again after the longest outage that
+		// retention allows.
+		return 35 * dayMillis
+	}
+	return 2 * dayMillis // a source's total for a day can be redelivered until that day is over
+}
+
+func (f *Fold) forget(s *subject) {
+	delete(f.subjects, s.Key())
+	if s.Day != nil {
+		// Once more, so that a former owner's late write does not stand as the last word.
+		f.days[string(s.Day.Key())] = s.Day
+	}
 }
 
 func (f *Fold) now() time.Time { return time.UnixMilli(f.clock).UTC() }

@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"cmp"
+
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/session"
 )
@@ -12,8 +14,11 @@ type Tally struct {
 	totals  map[Subject]*tallied
 	unsent  []*tallied
 	unsaved []*tallied
-	ready   []Total // cut off by a new minute
+	ready   []Total // cut off by a new minute or round
 	minute  int64
+
+	// The place of the event at hand.
+	clock, next int64
 }
 
 type tallied struct {
@@ -24,11 +29,14 @@ type tallied struct {
 // Load adds a stored total.
 func (t *Tally) Load(data []byte) error {
 	total, err := DecodeTotal(data)
-	if err == nil {
-		t.find(total.Subject).Total = *total
-		t.minute = max(t.minute, total.Clock/60_000)
+	if err != nil {
+		return err
 	}
-	return err
+	total.Version = formatVersion
+	total.Sessions = nil
+	t.find(total.Subject).Total = *total
+	t.minute = max(t.minute, total.Clock/minuteMillis)
+	return nil
 }
 
 func (t *Tally) find(s Subject) *tallied {
@@ -48,60 +56,107 @@ func (t *Tally) Count(e *events.Event, out *session.Output, clock, next int64) {
 	if out.Repeat {
 		return
 	}
-	if out.Spend > 0 {
-		t.add(Subject{Spend, e.Tenant, e.KeyID, ""}, Counts{Nano: int64(out.Spend), BYOK: int64(out.BYOKSpend)}, clock, next)
-	}
-	if out.Unpriced {
-		t.add(Subject{Unpriced, e.Tenant, "", e.Model}, Counts{Count: 1, Nano: int64(out.Spend)}, clock, next)
-	}
+	t.clock = clock
+	t.next = next
+	who := events.AlertSession{Tenant: e.Tenant, ID: e.SessionID, Tool: out.Tool, Cost: out.Cost}
 	if out.Stopped {
-		t.add(Subject{Stops, e.Tenant, "", ""}, Counts{Count: 1}, clock, next)
+		who.Tool = cmp.Or(out.Stop.Tool, who.Tool)
+		t.add(Subject{Kind: Stops, Tenant: e.Tenant}, Counts{Count: 1}).name(who)
 	}
-	if c := (Counts{Count: one(out.Failed), OK: one(out.Succeeded), Failing: one(out.NewlyFailing), Looping: one(out.NewlyLooping)}); c != (Counts{}) {
-		t.add(Subject{Tool, "", "", out.Tool}, c, clock, next)
+	if e.Type == events.Usage {
+		t.countUsage(e, out, who)
+	}
+	calls := Counts{Count: oneIf(out.Failed), OK: oneIf(out.Succeeded), Failing: oneIf(out.NewlyFailing), Looping: oneIf(out.NewlyLooping)}
+	if !calls.isZero() {
+		total := t.add(Subject{Kind: Tool, Name: out.Tool}, calls)
+		if out.Failed || out.NewlyLooping {
+			total.name(who)
+		}
 	}
 	if e.Type == events.ProviderError && (e.Status == "402" || e.LimitSource != "") {
-		t.add(Subject{Provider, e.Tenant, e.KeyID, e.LimitSource}, Counts{Count: 1}, clock, next)
+		t.add(Subject{Kind: Provider, Tenant: e.Tenant, KeyID: e.KeyID, Name: e.LimitSource}, Counts{Count: 1}).name(who)
 	}
 }
 
-func one(if1 bool) int64 {
-	if if1 {
+func (t *Tally) countUsage(e *events.Event, out *session.Output, who events.AlertSession) {
+	spend := int64(out.Spend)
+	if spend > 0 {
+		// Budgets go by the key's total alone, which is the same whichever release folded the events.
+		// The model's total only says where a part of it went.
+		t.add(Subject{Kind: Spend, Tenant: e.Tenant, KeyID: e.KeyID}, Counts{Nano: spend, BYOK: int64(out.BYOKSpend)}).name(who)
+		t.add(Subject{Kind: Model, Tenant: e.Tenant, KeyID: e.KeyID, Name: e.Model}, Counts{Nano: spend, Estimated: spend * oneIf(out.Unpriced || e.Estimated)})
+	}
+	if out.Unpriced {
+		t.add(Subject{Kind: Unpriced, Tenant: e.Tenant, Name: e.Model}, Counts{Count: 1, Nano: spend}).name(who)
+	}
+	if e.Estimated {
+		t.add(Subject{Kind: Unreported, Tenant: e.Tenant, Name: e.Model}, Counts{Count: 1, Nano: spend}).name(who)
+	}
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
 		return 1
 	}
 	return 0
 }
 
-func (t *Tally) add(s Subject, c Counts, clock, next int64) {
-	// What a total adds is dated by its clock. So one never spans two minutes, let alone two days,
-	// however much of a backlog is folded at once.
-	if minute := clock / 60_000; minute > t.minute {
-		t.ready = t.Unsent()
-		if clock/dayMillis > t.minute*60_000/dayMillis {
-			t.totals, t.unsaved = nil, nil
-		}
-		t.minute = minute
-	}
+func (t *Tally) add(s Subject, counts Counts) *tallied {
+	t.beginMinute()
 	total := t.find(s)
-	if total.day() < clock/dayMillis {
+	if total.day() < t.clock/dayMillis {
 		total.Counts = Counts{}
+		total.Round = 0
 	}
-	total.Counts, total.Clock, total.Next = total.Counts.with(c, events.Sum), clock, next
+	if total.Counts.plus(counts).full() {
+		t.ready = t.Unsent()
+		total.Counts = Counts{}
+		total.Round++
+	}
+	total.Counts = total.Counts.plus(counts)
+	total.Clock = t.clock
+	total.Next = t.next
 	if !total.unsent {
-		total.unsent, t.unsent = true, append(t.unsent, total)
+		total.unsent = true
+		t.unsent = append(t.unsent, total)
 	}
 	if !total.unsaved {
-		total.unsaved, t.unsaved = true, append(t.unsaved, total)
+		total.unsaved = true
+		t.unsaved = append(t.unsaved, total)
 	}
+	return total
+}
+
+// beginMinute cuts the totals off at a new minute. What a total adds is dated by its clock, so one
+// never spans two minutes, let alone two days, however much of a backlog is folded at once.
+func (t *Tally) beginMinute() {
+	minute := t.clock / minuteMillis
+	if minute <= t.minute {
+		return
+	}
+	t.ready = t.Unsent()
+	if t.clock/dayMillis > t.minute*minuteMillis/dayMillis {
+		t.totals = nil
+		t.unsaved = nil
+	}
+	t.minute = minute
+}
+
+// name offers a session as an example of what the total counts.
+func (t *tallied) name(who events.AlertSession) {
+	t.Sessions = keepDearest(t.Sessions, who)
 }
 
 // Unsent returns the totals that have grown since the last call. They must be published in order.
 func (t *Tally) Unsent() []Total {
 	totals := t.ready
 	for _, total := range t.unsent {
-		total.unsent, totals = false, append(totals, total.Total)
+		totals = append(totals, total.Total)
+		total.unsent = false
+		total.Sessions = nil
 	}
-	t.ready, t.unsent = nil, t.unsent[:0]
+	t.ready = nil
+	t.unsent = t.unsent[:0]
 	return totals
 }
 

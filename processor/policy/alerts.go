@@ -13,11 +13,12 @@ const alertDefaults = `alerts:
   tool_failing: {sessions: 20, error_rate: 0.5, window: 5m}
   provider_limit: {errors: 1, window: 5m}
   unpriced_model: {window: 24h}
+  estimated_usage: {window: 24h}
 `
 
 // Alerts holds the thresholds of the alerts that budgets do not set.
 type Alerts struct {
-	SessionStopped, SpendSpike, ToolFailing, ProviderLimit, UnpricedModel Threshold
+	SessionStopped, SpendSpike, ToolFailing, ProviderLimit, UnpricedModel, EstimatedUsage Threshold
 }
 
 // Threshold says when one alert fires. A Window of 0 is off.
@@ -29,7 +30,7 @@ type Threshold struct {
 }
 
 func readAlerts(n node, a *Alerts) {
-	n.only("session_stopped", "spend_spike", "tool_failing", "provider_limit", "unpriced_model")
+	n.only("session_stopped", "spend_spike", "tool_failing", "provider_limit", "unpriced_model", "estimated_usage")
 	read := func(name string, t *Threshold, longest time.Duration, keys ...string) {
 		entry := n.child(name)
 		if entry.off() {
@@ -53,4 +54,6 @@ func readAlerts(n node, a *Alerts) {
 	read("provider_limit", &a.ProviderLimit, day, "errors")
 	a.UnpricedModel.Count = 1
 	read("unpriced_model", &a.UnpricedModel, 30*day)
+	a.EstimatedUsage.Count = 1
+	read("estimated_usage", &a.EstimatedUsage, 30*day)
 }

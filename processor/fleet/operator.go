@@ -1,0 +1,101 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/policy"
+)
+
+// Operator is who took an action, and why.
+type Operator struct{ By, Why string }
+
+// Grant is an addition to an account's limits, until each next resets.
+type Grant struct {
+	Tenant, KeyID string
+	Amount        events.Money
+	Operator
+}
+
+// Grant folds a grant.
+func (f *Fold) Grant(p *policy.Policy, g Grant, clock int64) {
+	f.Tick(p, clock)
+	s := f.find(Subject{Kind: Spend, Tenant: g.Tenant, KeyID: g.KeyID})
+	s.Account.Balance.change(f.now(), func(_ policy.Reset, w *Window) {
+		w.Granted = events.Sum(w.Granted, g.Amount)
+	})
+	f.review(s, &g.Operator)
+}
+
+// Adjustment corrects the spend of a key and of its tenant or, with no KeyID, of the tenant alone.
+type Adjustment struct {
+	Tenant, KeyID string
+	// Change is in nano-dollars. A negative one takes a charge back.
+	Change int64
+	// Day is that of the charge, if the operator gave it.
+	Day time.Time
+	Operator
+}
+
+// Adjust folds an adjustment. No spend ever falls below zero.
+func (f *Fold) Adjust(p *policy.Policy, a Adjustment, clock int64) {
+	f.Tick(p, clock)
+	at := f.now()
+	if !a.Day.IsZero() && a.Day.Before(at) {
+		at = a.Day
+	}
+	accounts := f.accounts(a.Tenant, a.KeyID)
+	own := &accounts[0].Account.Balance
+	tenant := &accounts[len(accounts)-1].Account.Balance
+	before := own.Lifetime()
+	change := max(events.Money(a.Change), -before)
+
+	changed := map[policy.Reset]events.Money{}
+	own.change(at, func(reset policy.Reset, w *Window) {
+		// A window that holds less than is taken back cannot be one that the charge was made in.
+		if w.Spent >= -change || !a.Day.IsZero() {
+			changed[reset] = w.correct(change)
+		}
+	})
+	if own != tenant {
+		tenant.change(at, func(reset policy.Reset, w *Window) {
+			if w.Spent == events.MaxMoney {
+				f.addUpKeys(a.Tenant, reset, w)
+			} else {
+				w.correct(changed[reset])
+			}
+		})
+	}
+	for _, s := range accounts {
+		f.review(s, &a.Operator)
+	}
+	applied := int64(own.Lifetime() - before)
+	f.book(accounts[0].Subject, "", at.UnixMilli(), Amounts{Spent: applied, Adjusted: applied})
+}
+
+// correct changes the spend as far as it can, and returns how far that was.
+func (w *Window) correct(change events.Money) events.Money {
+	before := w.Spent
+	if change < 0 {
+		w.Spent = max(0, w.Spent+change)
+	} else {
+		w.Spent = events.Sum(w.Spent, change)
+	}
+	w.BYOK = min(w.BYOK, w.Spent)
+	return w.Spent - before
+}
+
+// addUpKeys works out a tenant's window from its keys. One that is full has lost count of them.
+func (f *Fold) addUpKeys(tenant string, reset policy.Reset, total *Window) {
+	total.Spent = 0
+	total.BYOK = 0
+	for _, s := range f.subjects {
+		if s.Account == nil || s.Tenant != tenant || s.KeyID == "" {
+			continue
+		}
+		if w := s.Account.Balance.Windows[reset]; w.Start.Equal(total.Start) {
+			total.Spent = events.Sum(total.Spent, w.Spent)
+			total.BYOK = events.Sum(total.BYOK, w.BYOK)
+		}
+	}
+}

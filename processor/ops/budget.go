@@ -1,0 +1,183 @@
+package ops
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/policy"
+)
+
+// AccountFilter picks accounts. An empty field picks all.
+type AccountFilter struct{ Tenant, KeyID string }
+
+func (f AccountFilter) picks(tenant, keyID string) bool {
+	return (f.Tenant == "" || f.Tenant == tenant) && (f.KeyID == "" || f.KeyID == keyID)
+}
+
+// BudgetState says how near an account is to a limit.
+type BudgetState string
+
+const (
+	BudgetOK        BudgetState = "ok"
+	BudgetWarning   BudgetState = "warning" // past a warn_at
+	BudgetExhausted BudgetState = "exhausted"
+)
+
+// Budget is where a key, or with no KeyID a tenant, stands against one budget. For an account that
+// has none, it holds only all that the account has ever spent.
+type Budget struct {
+	Tenant    string        `json:"tenant"`
+	KeyID     string        `json:"key_id,omitzero"`
+	Spent     events.Money  `json:"spent_usd"`
+	Limit     *events.Money `json:"limit_usd,omitzero"`
+	Remaining *events.Money `json:"remaining_usd,omitzero"`
+	// Held is the part of Remaining that gateways have as allowances.
+	Held     events.Money `json:"held_usd,omitzero"`
+	Reset    policy.Reset `json:"limit_reset,omitzero"`
+	ResetsAt time.Time    `json:"resets_at,omitzero"`
+	State    BudgetState  `json:"state,omitzero"`
+}
+
+func budgetOf(b *fleet.Balance, standing fleet.Standing) Budget {
+	budget := Budget{
+		Tenant:    b.Tenant,
+		KeyID:     b.KeyID,
+		Spent:     standing.Spent,
+		Limit:     new(standing.Limit),
+		Remaining: new(standing.Remaining()),
+		Held:      min(standing.Escrow.Held, standing.Remaining()),
+		Reset:     standing.Budget.Reset,
+		ResetsAt:  standing.End,
+		State:     BudgetOK,
+	}
+	if standing.Remaining() == 0 {
+		budget.State = BudgetExhausted
+	} else if slices.ContainsFunc(standing.Budget.WarnAt, standing.Reached) {
+		budget.State = BudgetWarning
+	}
+	return budget
+}
+
+// balances returns the latest balances that the filter picks, by tenant and key.
+func (s *Service) balances(ctx context.Context, filter AccountFilter) (picked []*fleet.Balance, err error) {
+	err = consult(ctx, s, s.cluster.Topics.Balances, func(all *fleet.Balances) {
+		picked = slices.DeleteFunc(all.All(), func(b *fleet.Balance) bool { return !filter.picks(b.Tenant, b.KeyID) })
+	})
+	return picked, err
+}
+
+// Budgets lists each budget of each account that has spent or asked for something.
+func (s *Service) Budgets(ctx context.Context, filter AccountFilter) ([]Budget, error) {
+	balances, err := s.balances(ctx, filter)
+	if err != nil {
+		return nil, err
+	}
+	p := s.admin.Latest().Policy
+	var budgets []Budget
+	for _, b := range balances {
+		standings := b.Standings(p.For(b.Tenant), s.Now())
+		for _, standing := range standings {
+			budgets = append(budgets, budgetOf(b, standing))
+		}
+		if len(standings) == 0 {
+			budgets = append(budgets, Budget{Tenant: b.Tenant, KeyID: b.KeyID, Spent: b.Lifetime()})
+		}
+	}
+	return budgets, nil
+}
+
+// Holds has the exhausted budget of each account whose sessions are stopped by one.
+type Holds map[AccountFilter]*Budget
+
+// On returns the budget that holds a key's sessions, which may be its tenant's, or nil.
+func (h Holds) On(tenant, keyID string) *Budget {
+	if budget := h[AccountFilter{Tenant: tenant, KeyID: keyID}]; budget != nil {
+		return budget
+	}
+	return h[AccountFilter{Tenant: tenant}]
+}
+
+// Holds finds the accounts that are held now. In shadow mode none is.
+func (s *Service) Holds(ctx context.Context) (Holds, error) {
+	balances, err := s.balances(ctx, AccountFilter{})
+	if err != nil {
+		return nil, err
+	}
+	p := s.admin.Latest().Policy
+	holds := Holds{}
+	for _, b := range balances {
+		settings := p.For(b.Tenant)
+		exhausted := fleet.Exhausted(b.Standings(settings, s.Now()))
+		if exhausted != nil && settings.Enforce {
+			holds[AccountFilter{Tenant: b.Tenant, KeyID: b.KeyID}] = new(budgetOf(b, *exhausted))
+		}
+	}
+	return holds, nil
+}
+
+// Grant adds credit to each budget of a key or, with no keyID, of a tenant, until it next resets.
+func (s *Service) Grant(ctx context.Context, actor Actor, tenant, keyID string, amount events.Money) error {
+	if amount <= 0 {
+		return refuse(ErrInvalid, "the amount must be above 0")
+	}
+	if err := checkAccount(tenant, keyID); err != nil {
+		return err
+	}
+	if len(s.admin.Latest().Policy.For(tenant).BudgetsFor(keyID)) == 0 {
+		return refuse(ErrNotFound, "the policy has no budget for this tenant and key; check them against `doomstop budget show`")
+	}
+	return s.submit(ctx, actor, admin.Entry{Kind: admin.Grant, Tenant: tenant, KeyID: keyID, Amount: amount})
+}
+
+// maxAddition is the most that one adjustment may add. One that takes back has no bound, since
+// version 1 charged any amount.
+const maxAddition = 1_000_000 * Amount(events.Dollar)
+
+// Adjustment corrects the spend of a key and of its tenant or, with no KeyID, of the tenant alone.
+type Adjustment struct {
+	Tenant, KeyID string
+	Change        Amount
+	// Day is when the wrong charge was made. It may be left out.
+	Day time.Time
+}
+
+// Adjust records an adjustment. One that takes back more than was spent leaves zero.
+func (s *Service) Adjust(ctx context.Context, actor Actor, a Adjustment) error {
+	if err := checkAccount(a.Tenant, a.KeyID); err != nil {
+		return err
+	}
+	switch {
+	case a.Change == 0:
+		return refuse(ErrInvalid, "the amount is 0; give one below 0 to take a charge back, or above 0 to add one")
+	case a.Change > maxAddition:
+		return refuse(ErrInvalid, "an adjustment may add at most %s", maxAddition.USD())
+	case a.Day.After(s.Now()) || !a.Day.IsZero() && a.Day.Unix() < 0:
+		return refuse(ErrInvalid, "the day must be that of a charge, so today or earlier")
+	}
+	if a.Change < 0 {
+		balances, err := s.balances(ctx, AccountFilter{Tenant: a.Tenant, KeyID: a.KeyID})
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(balances, func(b *fleet.Balance) bool { return b.Lifetime() > 0 }) {
+			return refuse(ErrNotFound, "this tenant and key have spent nothing; check them against `doomstop budget show`")
+		}
+	}
+	return s.submit(ctx, actor, admin.Entry{Kind: admin.Adjust, Tenant: a.Tenant, KeyID: a.KeyID, Change: int64(a.Change), Day: a.Day.UTC()})
+}
+
+func checkAccount(tenant, keyID string) error {
+	switch {
+	case tenant == "":
+		return refuse(ErrInvalid, "the tenant is empty")
+	case keyID == policy.EachKey:
+		return refuse(ErrInvalid, "name one key; * stands for each key only in a policy")
+	case max(len(tenant), len(keyID)) > events.MaxIdentifier:
+		return refuse(ErrInvalid, "a tenant's or a key's name has at most %d bytes", events.MaxIdentifier)
+	}
+	return nil
+}
