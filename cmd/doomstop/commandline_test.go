@@ -17,7 +17,7 @@ import (
 func parses(t *testing.T, args ...string) {
 	t.Helper()
 	exited := false
-	if _, err := newParser(new(cli), kong.Exit(func(int) { exited = true }), kong.Writers(t.Output(), t.Output())).Parse(args); err != nil && !exited {
+	if _, err := newParser(new(cli), kong.Exit(func(int) { exited = true }), kong.Writers(t.Output(), t.Output())).Parse(shieldNegatives(args)); err != nil && !exited {
 		t.Errorf("doomstop %s: %v", strings.Join(args, " "), err)
 	}
 }

@@ -29,7 +29,8 @@ type cli struct {
 	Gateway gatewayCmd `cmd:"" help:"Hold a model API's callers to their budgets."`
 	Policy  policyCmd  `cmd:"" help:"Check, apply and show policies."`
 	Session sessionCmd `cmd:"" help:"Show, stop and resume sessions."`
-	Budget  budgetCmd  `cmd:"" help:"Show budgets and grant credit."`
+	Budget  budgetCmd  `cmd:"" help:"Show budgets, grant credit and correct charges."`
+	Spend   spendCmd   `cmd:"" help:"Show who spent what."`
 	Topics  topicsCmd  `cmd:"" help:"Plan the topics, or accept a change to them."`
 	Token   tokenCmd   `cmd:"" help:"Make a token for the HTTP API and the console."`
 
@@ -59,7 +60,7 @@ func main() {
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	command, err := parser.Parse(args)
+	command, err := parser.Parse(shieldNegatives(args))
 	if err != nil {
 		exit(2, fmt.Errorf("%w (see --help)", err))
 	}

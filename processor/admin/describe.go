@@ -45,10 +45,7 @@ func (e *Entry) credit() string {
 }
 
 func (e *Entry) adjustment() string {
-	switch {
-	case e.SetTo != nil:
-		return "to " + e.SetTo.USD()
-	case e.Change < 0:
+	if e.Change < 0 {
 		return "-" + events.Money(-e.Change).USD()
 	}
 	return "+" + events.Money(e.Change).USD()

@@ -82,9 +82,8 @@ type Entry struct {
 	Tenant   string       `json:"tenant,omitzero"`
 	KeyID    string       `json:"key_id,omitzero"`
 	Amount   events.Money `json:"amount_usd,omitzero"`
-	// An adjustment has Change, in nano-dollars up or down, or else SetTo.
-	Change int64         `json:"change_nano_usd,omitzero"`
-	SetTo  *events.Money `json:"set_to_usd,omitzero"`
+	// Change is an adjustment in nano-dollars, up or down.
+	Change int64 `json:"change_nano_usd,omitzero"`
 	// Day is the UTC day whose spend it corrects, if not the present one.
 	Day time.Time `json:"day,omitzero"`
 	// Gateway is whose allowance a release frees: for one account or, with no Tenant, for all.

@@ -22,7 +22,7 @@ session_ttl: 7d
 `
 
 var generalKeys = []string{"mode", "enforce", "allow_final_response", "max_steps", "max_cost_usd", "max_cost_window",
-	"max_total_tokens", "max_agents", "session_ttl", "prices", "fallback_price", "budgets", "alerts", "tenants"}
+	"max_total_tokens", "max_agents", "session_ttl", "prices", "fallback_price", "fallback_usage", "budgets", "alerts", "tenants"}
 
 // readSettings reads the defaults, and then a policy over them.
 func readSettings(defaults, n node, list *prices.List) *Settings {

@@ -95,7 +95,7 @@ func (r *reference) compare(f *fleet) {
 		}
 	}
 
-	var balances processor.Balances
+	var balances fleetfold.Balances
 	rig.Must(t, f.Cluster.ReadToEnd(ctx, f.Topics.Balances, 0, 0, balances.Add))
 	spent := map[[2]string]events.Money{}
 	for _, b := range balances.All() {
