@@ -1,7 +1,47 @@
 version: "2"
 linters:
   default: standard
-  enable: [errorlint, misspell, unconvert, nolintlint]
+  enable: [depguard, errorlint, misspell, unconvert, nolintlint]
+  settings:
+    # Each floor imports only from those below it. docs/architecture.md lists them.
+    depguard:
+      rules:
+        floor-1:
+          files: ["${base-path}/events/**", "${base-path}/schemas/**", "!$test"]
+          deny:
+            - {pkg: github.com/doomstop/doomstop/state, desc: floor 1 imports no other floor}
+            - {pkg: github.com/doomstop/doomstop/sinks, desc: floor 1 imports no other floor}
+            - {pkg: github.com/doomstop/doomstop/processor, desc: floor 1 imports no other floor}
+            - {pkg: github.com/doomstop/doomstop/clients, desc: floor 1 imports no other floor}
+            - {pkg: github.com/doomstop/doomstop/cmd, desc: floor 1 imports no other floor}
+            - {pkg: github.com/doomstop/doomstop/test, desc: floor 1 imports no other floor}
+        floor-2:
+          files: ["${base-path}/state/**", "${base-path}/sinks/**", "!$test"]
+          deny:
+            - {pkg: github.com/doomstop/doomstop/processor, desc: floor 2 imports only floor 1}
+            - {pkg: github.com/doomstop/doomstop/clients, desc: floor 2 imports only floor 1}
+            - {pkg: github.com/doomstop/doomstop/cmd, desc: floor 2 imports only floor 1}
+            - {pkg: github.com/doomstop/doomstop/test, desc: floor 2 imports only floor 1}
+        floor-3:
+          files: ["${base-path}/processor/**", "!$test"]
+          deny:
+            - {pkg: github.com/doomstop/doomstop/clients, desc: floor 3 imports only floors 1 and 2}
+            - {pkg: github.com/doomstop/doomstop/cmd, desc: floor 3 imports only floors 1 and 2}
+            - {pkg: github.com/doomstop/doomstop/test, desc: floor 3 imports only floors 1 and 2}
+        floor-4:
+          files: ["${base-path}/clients/**", "!$test"]
+          deny:
+            - {pkg: github.com/doomstop/doomstop/cmd, desc: floor 4 imports only floors 1 to 3}
+            - {pkg: github.com/doomstop/doomstop/test, desc: floor 4 imports only floors 1 to 3}
+        go-client:
+          files: ["${base-path}/clients/go/**", "!$test"]
+          deny:
+            - {pkg: github.com/doomstop/doomstop/state, desc: the Go client imports only floor 1 and no broker}
+            - {pkg: github.com/doomstop/doomstop/sinks, desc: the Go client imports only floor 1 and no broker}
+            - {pkg: github.com/doomstop/doomstop/processor, desc: the Go client imports only floor 1 and no broker}
+            - {pkg: github.com/doomstop/doomstop/clients/gateway, desc: the Go client imports only floor 1 and no broker}
+            - {pkg: github.com/doomstop/doomstop/clients/hook, desc: the Go client imports only floor 1 and no broker}
+            - {pkg: github.com/doomstop/doomstop/events/embedded, desc: the Go client imports only floor 1 and no broker}
   exclusions:
     presets: [std-error-handling]
 formatters:
