@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -8,101 +9,116 @@ import (
 )
 
 // priceDefaults is the part of the built-in defaults that is about prices.
-const priceDefaults = "fallback_price: {input: 5, output: 25, cache_read: 0.5, cache_write: 6.25}\n"
+const priceDefaults = `fallback_price: {input: 5, output: 25, cache_read: 0.5, cache_write: 6.25}
+fallback_usage: {input_tokens: 10000, output_tokens: 1000}
+`
 
 // pricing is the part of Settings that prices usage.
 type pricing struct {
-	list      *prices.List
-	ownPrices map[string]prices.Price
-	fallback  prices.Price
-}
-
-// Price returns a model's price from the policy or the built-in table. If neither has it,
-// known is false and the price is the fallback.
-func (s *Settings) Price(model string) (price prices.Price, known bool) {
-	if p, ok := s.ownPrices[model]; ok {
-		return p, true
-	}
-	plain := prices.PlainModel(model)
-	if p, ok := s.ownPrices[plain]; ok {
-		return p, true
-	}
-	if p, ok := s.list.Models[plain]; ok {
-		return p, true
-	}
-	return s.fallback, false
+	list     *prices.List
+	fallback prices.Price
+	book     *prices.Book
+	// A call whose usage was not reported is taken to have used these.
+	assumedInput  int64
+	assumedOutput int64
 }
 
 // Charge is what one usage event costs.
 type Charge struct {
-	Cost, BYOK events.Money // BYOK is part of Cost
-	Tokens     int64
-	// Estimated is set if the usage was not reported, or if a price was missing.
+	Cost   events.Money
+	BYOK   events.Money // part of Cost
+	Tokens int64
+	// Estimated is set if Unpriced or Unreported is.
 	Estimated bool
-	// Unpriced is set if UnpricedModel was charged the fallback price.
+	// Unpriced is set if a price of UnpricedModel was missing, so that a guess stood in for it.
 	Unpriced      bool
 	UnpricedModel string
 	// Unreported is set if the usage itself is a guess.
 	Unreported bool
 }
 
-// Charge takes the cost that a usage event reports, or else prices its tokens.
-func (s *Settings) Charge(e *events.Event) (c Charge) {
-	if e.Cost != nil {
-		c.Cost = *e.Cost
-	}
-	input := max(e.InputTokens, events.Sum(e.CacheReadTokens, e.CacheWriteTokens))
-	c.Tokens = events.Sum(input, e.OutputTokens)
-	if e.BYOK && e.UpstreamCost != nil { // the tokens' real price, so they are not priced again
-		c.Cost, c.BYOK = events.Sum(c.Cost, *e.UpstreamCost), *e.UpstreamCost
-	} else if e.Cost == nil && c.Tokens > 0 {
-		price, known := s.Price(e.Model)
-		if c.Cost, c.Estimated = price.Cost(input, e.OutputTokens, e.CacheReadTokens, e.CacheWriteTokens), !known; e.BYOK {
-			c.BYOK = c.Cost
-		}
-		if !known {
-			c.Unpriced = true
-			c.UnpricedModel = e.Model
-		}
-	}
-	c.Unreported = e.Estimated
+// Charge takes the cost that a usage event reports, or else prices its tokens at its own time.
+func (s *Settings) Charge(e *events.Event) Charge { return s.ChargeAt(e, e.Time) }
+
+// ChargeAt is Charge for an event that may have no time of its own.
+func (s *Settings) ChargeAt(e *events.Event, at time.Time) Charge {
+	var c Charge
+	s.addCharge(&c, prices.Call{Time: at}, e)
 	c.Estimated = c.Unpriced || c.Unreported
 	return c
 }
 
-// ChargeAt is Charge for an event that may have no time of its own.
-func (s *Settings) ChargeAt(e *events.Event, _ time.Time) Charge { return s.Charge(e) }
+// addCharge adds an event or a part of one. Where it names no provider, model or time, it has those
+// of what holds it.
+func (s *Settings) addCharge(c *Charge, call prices.Call, e *events.Event) {
+	call.Provider = cmp.Or(e.Provider, call.Provider)
+	call.Model = cmp.Or(e.Model, call.Model)
+	if !e.Time.IsZero() {
+		call.Time = e.Time
+	}
+	c.Unreported = c.Unreported || e.Estimated
+	// An event that names no model and reports nothing only marks a step.
+	if !e.HasUsage() && (e.Model != "" || e.Estimated) && s.assumedInput > 0 {
+		c.Unreported = true
+		s.addOwnCharge(c, call, s.assumedUsage(e))
+		return
+	}
+	s.addOwnCharge(c, call, e)
+	for i := range e.Parts {
+		s.addCharge(c, call, &e.Parts[i])
+	}
+}
+
+func (s *Settings) assumedUsage(e *events.Event) *events.Event {
+	assumed := e.AsPart()
+	requests := max(1, e.Requests)
+	assumed.InputTokens = s.assumedInput * requests
+	assumed.OutputTokens = s.assumedOutput * requests
+	return &assumed
+}
+
+func (s *Settings) addOwnCharge(c *Charge, call prices.Call, e *events.Event) {
+	tokens := events.Sum(e.Tokens())
+	c.Tokens = events.Sum(c.Tokens, tokens)
+	if e.Cost != nil {
+		c.Cost = events.Sum(c.Cost, *e.Cost)
+	}
+	var upstream events.Money
+	switch {
+	case e.BYOK && e.UpstreamCost != nil: // the tokens' real price, so they are not priced again
+		upstream = *e.UpstreamCost
+	case e.Cost == nil && (tokens > 0 || e.WebSearches > 0 || e.FileSearches > 0):
+		var guess bool
+		upstream, guess = s.book.Cost(call, e)
+		if guess {
+			c.Unpriced = true
+			c.UnpricedModel = call.Model
+		}
+	}
+	c.Cost = events.Sum(c.Cost, upstream)
+	if e.BYOK {
+		c.BYOK = events.Sum(c.BYOK, upstream)
+	}
+}
 
 // Ceiling returns the dearest rates at which a request can be billed.
-func (s *Settings) Ceiling(r prices.Request) prices.Ceiling {
-	price, _ := s.Price(r.Model)
-	return prices.Ceiling{Input: max(price.Input, price.CacheWrite), Output: price.Output}
-}
+func (s *Settings) Ceiling(r prices.Request) prices.Ceiling { return s.book.Ceiling(r) }
 
 // PriceSource says where a model's price comes from.
 func (s *Settings) PriceSource(provider, model string) prices.Source {
-	_, exact := s.ownPrices[model]
-	_, plain := s.ownPrices[prices.PlainModel(model)]
-	if exact || plain {
-		return prices.FromPolicy
-	}
-	if _, known := s.Price(model); known {
-		return prices.FromList
-	}
-	return prices.FromFallback
+	return s.book.Source(provider, model)
 }
 
 // ProviderAt names the provider whose API is at a URL, or returns "".
-func (s *Settings) ProviderAt(url string) string { return "" }
+func (s *Settings) ProviderAt(url string) string { return s.book.ProviderAt(url) }
+
+// Quote says what a model costs, and why.
+func (s *Settings) Quote(call prices.Call) prices.Quote { return s.book.Quote(call) }
 
 func readPricing(n node, s *pricing) {
-	s.ownPrices = map[string]prices.Price{}
+	own := map[string]prices.Price{}
 	for model, entry := range n.child("prices").entries() {
-		s.ownPrices[model] = readPrice(entry)
-		// gpt-4.1 also prices openai/gpt-4.1, but a name with a provider or date prices only itself.
-		if !prices.Dressed(model) {
-			s.ownPrices[prices.PlainModel(model)] = s.ownPrices[model]
-		}
+		own[model] = readPrice(entry)
 	}
 	if entry := n.child("fallback_price"); entry.value != nil {
 		s.fallback = readPrice(entry)
@@ -110,17 +126,44 @@ func readPricing(n node, s *pricing) {
 			entry.fail("a model with no price is never free; give a free model its own entry under prices")
 		}
 	}
+	s.book = prices.NewBook(s.list, own, s.fallback)
+
+	usage := n.child("fallback_usage")
+	usage.only("input_tokens", "output_tokens")
+	readAssumedTokens(usage.child("input_tokens"), &s.assumedInput)
+	readAssumedTokens(usage.child("output_tokens"), &s.assumedOutput)
 }
 
-func readPrice(n node) (p prices.Price) {
-	n.only("input", "output", "cache_read", "cache_write")
+func readAssumedTokens(n node, into *int64) {
+	n.count(into)
+	if n.off() || *into > events.MaxTokens {
+		n.fail("must be from 1 to %d, since a call whose usage is not reported is never free", events.MaxTokens)
+	}
+}
+
+func readPrice(n node) prices.Price {
+	n.only("input", "output", "cache_read", "cache_write", "cache_write_long", "web_search", "request")
 	if n.child("input").value == nil || n.child("output").value == nil {
 		n.fail("needs input and output, in dollars per million tokens")
 	}
+	var p prices.Price
 	n.child("input").money(&p.Input)
 	n.child("output").money(&p.Output)
-	p.CacheRead, p.CacheWrite = p.Input, p.Input
+	p.CacheRead = p.Input
+	p.CacheWrite = p.Input
 	n.child("cache_read").money(&p.CacheRead)
 	n.child("cache_write").money(&p.CacheWrite)
+	p.CacheWriteLong = optionalMoney(n.child("cache_write_long"))
+	p.WebSearch = optionalMoney(n.child("web_search"))
+	p.Request = optionalMoney(n.child("request"))
 	return p
+}
+
+func optionalMoney(n node) *events.Money {
+	if n.value == nil {
+		return nil
+	}
+	amount := new(events.Money)
+	n.money(amount)
+	return amount
 }
