@@ -1,6 +1,10 @@
 package provider
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/tidwall/gjson"
+)
 
 // readGeminiContent reads an entry of Gemini's contents. Python's dumps of it are in snake case.
 func readGeminiContent(content members) (Message, bool) {
@@ -9,13 +13,19 @@ func readGeminiContent(content members) (Message, bool) {
 	if !parts.Exists() || role == "" {
 		return Message{}, false
 	}
+	return ReadParts(role, parts), true
+}
+
+// ReadParts reads a message that is known only by its role and its parts, in Gemini's form.
+func ReadParts(role Role, parts gjson.Result) Message {
 	// A chat keeps each chunk of a streamed reply as an entry of its own.
 	m := Message{Role: role, Partial: role == ModelRole}
 	for _, entry := range parts.Array() {
 		m.say(entry.Str)
 		m.readGeminiPart(membersOf(entry))
 	}
-	return m, true
+	m.judgePrompt()
+	return m
 }
 
 func (m *Message) readGeminiPart(part members) {

@@ -89,7 +89,7 @@ func ReadMessage(entry gjson.Result) (Message, bool) {
 		if !ok {
 			continue
 		}
-		if m.Role == UserRole {
+		if m.Prompt == "" {
 			m.judgePrompt()
 		}
 		return m, true
@@ -101,9 +101,7 @@ func ReadMessage(entry gjson.Result) (Message, bool) {
 func ReadContent(role Role, content gjson.Result) Message {
 	m := Message{Role: role}
 	m.readContent(content)
-	if role == UserRole {
-		m.judgePrompt()
-	}
+	m.judgePrompt()
 	return m
 }
 

@@ -17,7 +17,7 @@ var (
 	}
 	// These tell the model something, and ask for nothing.
 	noticeOpenings = [...]string{
-		"<local-command-", "<task-notification>", "[Request interrupted", // Claude Code
+		"<local-command-", "<command-name>/compact<", "<task-notification>", "[Request interrupted", // Claude Code
 		"<environment_context>", "<user_instructions>", "# AGENTS.md instructions", // Codex
 		"<turn_aborted>", "<subagent_notification>", "<user_shell_command>", "<skill>",
 		"<session_context>", "This is the Gemini CLI.", "<hook_context>", // Gemini CLI
@@ -55,6 +55,7 @@ func (m *Message) judgePrompt() {
 	head := strings.TrimSpace(m.Text)
 	head = head[:min(len(head), judgedBytes)]
 	switch {
+	case m.Role != UserRole:
 	case opensWithAny(head, summaryOpenings[:]):
 		m.Compaction = true
 	case len(m.Results) > 0: // text beside a result is the harness's comment on it

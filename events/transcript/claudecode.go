@@ -3,7 +3,8 @@ package transcript
 import (
 	"cmp"
 	"errors"
-	"strconv"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
@@ -13,132 +14,147 @@ import (
 // spans several lines, and the files of sub-agents and of resumed sessions repeat earlier lines.
 type claudeCode struct {
 	InFile bool
-	// Latest is the last reply of each agent.
-	Latest recent[claudeReply]
-	// Owners holds the agent that first gave each reply, or sharedID.
-	Owners recent[uint64]
-	// CopiedCalls are the calls in copied replies, whose results are copies too.
-	CopiedCalls keySet
+	// SideModel is the model of the latest call that Claude Code made for itself.
+	SideModel string
 }
 
-// sharedID stands for the owner of a message id that a relay gives to every reply.
-const sharedID = 0
-
-// claudeReply tells a reply from the next one.
-type claudeReply struct {
-	MessageID, RequestID string
-	InputTokens          int64
-	ResponseID           string
-}
+// sideCalls is the agent under which Claude Code records its own calls, such as for a summary.
+const sideCalls = "model-calls"
 
 func (c *claudeCode) recognises(d document) bool {
-	marked := d.has("uuid", "leafUuid", "snapshot") || d.has("sessionId") && d.get("message").IsObject()
+	marked := d.has("uuid", "leafUuid", "snapshot") || d.has("sessionId") && d.get("message").Type != gjson.String
 	return d.has("type") && (marked || c.InFile && !d.has("session_id"))
 }
 
 func (c *claudeCode) endFile(*Reader) error {
-	c.InFile = false
+	*c = claudeCode{}
 	return nil
 }
 
 func (c *claudeCode) read(r *Reader, d document) error {
 	c.InFile = true
 	kind := d.word("type")
+	agent := d.word("agentId", "parent_tool_use_id")
+	if agent == "" && d.get("isSidechain").Bool() {
+		agent = "sidechain"
+	}
 	compacted := d.word("subtype") == "compact_boundary"
-	if kind != "user" && kind != "assistant" && !compacted {
+	if kind != "user" && kind != "assistant" && !compacted && agent != sideCalls {
 		return nil
 	}
 	session := d.word("sessionId", "session_id")
 	if session == "" {
 		return Refuse(errors.New("a Claude Code line needs a sessionId"))
 	}
-	agent := d.word("agentId", "parent_tool_use_id")
-	if agent == "" && d.get("isSidechain").Bool() {
-		agent = "sidechain"
-	}
-	at, err := timeOf(d.get("timestamp"))
-	if err != nil {
-		return err
-	}
-	// A resumed session copies lines under its own sessionId.
-	if line := d.word("uuid"); line != "" && !r.seen.add(hash(line, d.word("timestamp"), d.get("message").Get("content").Raw)) {
-		return nil
+	if agent == sideCalls {
+		return c.readSideCall(r, r.trackOf(session, ""), d)
 	}
 	t := r.trackOf(session, agent)
-	t.At = at
+	if err := t.setTime(d.get("timestamp")); err != nil {
+		return err
+	}
 	switch {
+	case kind == "assistant":
+		return readClaudeReply(r, t, d)
+	case !r.seen.add(lineKey(t, d)):
+		return nil
 	case compacted || d.get("isCompactSummary").Bool():
 		return t.compact(r)
-	case kind == "assistant":
-		return c.readReply(r, t, d)
 	}
-	return c.readUserLine(r, t, d)
+	return readClaudeUserLine(r, t, d)
 }
 
-func (c *claudeCode) readUserLine(r *Reader, t *track, d document) error {
-	m := provider.ReadContent(provider.UserRole, d.get("message").Get("content"))
+// lineKey is the same for a line and for its copy, which a resumed session writes under its own id.
+func lineKey(t *track, line document) uint64 {
+	const uniqueLength = 32
+	if uuid := line.word("uuid"); len(uuid) >= uniqueLength {
+		return hash(uuid)
+	}
+	return hash(t.Session, cmp.Or(line.word("uuid"), hex(t.Chain)), line.get("message").Raw)
+}
+
+func (c *claudeCode) readSideCall(r *Reader, t *track, line document) error {
+	call := line.get("attachment")
+	c.SideModel = cmp.Or(wordOf(call.Get("sent.model")), c.SideModel)
+	usage := usageOf(call.Get("came.usage"), c.SideModel)
+	if usage == nil || !r.seen.add(lineKey(t, line)) {
+		return nil
+	}
+	usage.ResponseID = line.word("uuid")
+	return t.usage(r, *usage)
+}
+
+func readClaudeUserLine(r *Reader, t *track, line document) error {
+	m := provider.ReadContent(provider.UserRole, line.get("message").Get("content"))
 	// Claude Code marks what it wrote itself. Of that, only a hook's feedback prompts the model.
-	if d.get("isMeta", "isSynthetic").Bool() && m.Prompt != events.Retry {
+	if line.get("isMeta", "isSynthetic").Bool() && m.Prompt != events.Retry {
 		m.Prompt = ""
 	}
-	if len(m.Results) > 0 && c.CopiedCalls.has(hash(t.Session, t.Agent, m.Results[0].CallID)) {
+	if len(m.Results) > 0 && r.seen.has(copiedCall(t, m.Results[0].CallID)) {
 		return nil
 	}
 	return t.add(r, m)
 }
 
-func (c *claudeCode) readReply(r *Reader, t *track, d document) error {
-	message := documentOf(d.get("message"))
+func copiedCall(t *track, id string) uint64 { return hash("copied", t.Session, t.Agent, id) }
+
+func readClaudeReply(r *Reader, t *track, line document) error {
+	message := documentOf(line.get("message"))
 	if message.word("model") == "<synthetic>" { // Claude Code's own words, such as an API error
 		return nil
 	}
-	m := provider.ReadContent(provider.ModelRole, message.get("content"))
-	usage := usageIn(message.root, message.word("model"))
-	cost, err := moneyOf("costUSD", d.get("costUSD"))
+	cost, err := moneyOf("costUSD", line.get("costUSD"))
 	if err != nil {
 		return err
 	}
-	reply := claudeReply{MessageID: message.word("id"), RequestID: d.word("requestId", "request_id")}
-	if usage != nil {
-		reply.InputTokens = usage.InputTokens
-	}
+	usage := cmp.Or(usageIn(message.root, message.word("model")), freeUsage(message.word("model")))
+	usage.Cost = cmp.Or(cost, usage.Cost)
+	this := reply{MessageID: message.word("id"), RequestID: line.word("requestId", "request_id"), InputTokens: usage.InputTokens}
 
-	agent := hash(t.Session, t.Agent)
-	latest, _ := c.Latest.get(agent)
-	if !reply.continues(latest, t.Replying) {
-		if c.copied(t, &reply) {
+	key := lineKey(t, line)
+	if !r.seen.add(key) {
+		return chargeOriginal(r, t, key, this, usage)
+	}
+	if this.InputTokens == 0 {
+		r.seen.add(extend(key, "free"))
+	}
+	m := provider.ReadContent(provider.ModelRole, message.get("content"))
+	if !this.continues(t.Reply, t.Replying) {
+		if this.givenElsewhere(r, t) {
 			for _, call := range m.Calls {
-				c.CopiedCalls.add(hash(t.Session, t.Agent, call.ID))
+				r.seen.add(copiedCall(t, call.ID))
 			}
 			return nil
 		}
 		if err := t.beginStep(r); err != nil {
 			return err
 		}
-		latest = reply
-		c.Latest.put(agent, latest)
+		t.Reply = this
 	}
 	for _, call := range m.Calls {
-		c.CopiedCalls.delete(hash(t.Session, t.Agent, call.ID))
+		r.seen.delete(copiedCall(t, call.ID))
 	}
-
 	// Every line of a reply repeats its usage, which the fold counts once, at its largest.
-	if usage == nil {
-		err = t.freeStep(r, message.word("model"))
-	} else {
-		usage.ResponseID = latest.ResponseID
-		usage.Cost = cmp.Or(cost, usage.Cost)
-		err = t.usage(r, *usage)
-	}
-	if err != nil {
+	usage.ResponseID = ""
+	if err := t.usage(r, *usage); err != nil {
 		return err
 	}
 	return t.add(r, m)
 }
 
+// chargeOriginal charges a line whose copy was read first: a fork writes some with no tokens.
+func chargeOriginal(r *Reader, t *track, key uint64, this reply, usage *events.Event) error {
+	if this.InputTokens == 0 || !r.seen.has(extend(key, "free")) {
+		return nil
+	}
+	r.seen.delete(extend(key, "free"))
+	usage.ResponseID = fitID(this.MessageID)
+	return t.usage(r, *usage)
+}
+
 // continues reports whether a line is more of the latest reply. Tools run while a reply still
 // streams, so results may come between its lines; but a relay may give every reply one id.
-func (line claudeReply) continues(latest claudeReply, unanswered bool) bool {
+func (line reply) continues(latest reply, unanswered bool) bool {
 	const issuedIDLength = 20
 	if line.MessageID == "" || line.MessageID != latest.MessageID || line.RequestID != latest.RequestID {
 		return false
@@ -148,29 +164,28 @@ func (line claudeReply) continues(latest claudeReply, unanswered bool) bool {
 	return unanswered || sameInput && issued
 }
 
-// copied reports whether another agent or session gave a reply first. If none did, it
-// gives the reply a response id that no other reply of the session has.
-func (c *claudeCode) copied(t *track, reply *claudeReply) bool {
-	self := hash(t.Session, t.Agent)
-	reply.ResponseID = hex(extend(self, strconv.Itoa(t.Step)))
-	if reply.MessageID == "" {
+// givenElsewhere reports whether another agent or session gave a reply first.
+func (line reply) givenElsewhere(r *Reader, t *track) bool {
+	const relay = 0 // the owner of an id that one agent has had twice, and which so tells nothing
+	if line.MessageID == "" {
 		return false
 	}
 	// A sub-agent replays its parent's reply under a new request id.
-	keys := []uint64{hash(t.Session, reply.MessageID)}
-	if reply.RequestID != "" {
-		keys = append(keys, hash(reply.MessageID, reply.RequestID, strconv.FormatInt(reply.InputTokens, 10)))
+	keys := []uint64{hash(t.Session, line.MessageID)}
+	if line.RequestID != "" {
+		keys = append(keys, extend(uint64(line.InputTokens), line.MessageID, line.RequestID))
 	}
+	self := hash(t.Session, t.Agent)
 	for _, key := range keys {
-		if owner, known := c.Owners.get(key); known && owner != self && owner != sharedID {
+		if owner, known := r.notes.get(key); known && owner != self && owner != relay {
 			return true
 		}
 	}
 	for _, key := range keys {
-		if _, known := c.Owners.get(key); known {
-			c.Owners.put(key, sharedID)
+		if _, known := r.notes.get(key); known {
+			r.notes.put(key, relay)
 		} else {
-			c.Owners.put(key, self)
+			r.notes.put(key, self)
 		}
 	}
 	return false

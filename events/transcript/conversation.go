@@ -57,10 +57,7 @@ func (c *conversation) each(visit func(*entry) error) error {
 		if err == nil {
 			err = visit(&e)
 		}
-		if refusal, ok := errors.AsType[Refusal](err); ok {
-			return Refuse(fmt.Errorf("message %d: %w", e.number, refusal.error))
-		}
-		return err
+		return inMessage(e.number, err)
 	}
 	for raw := range c.history {
 		if err := read(raw, false); err != nil {
@@ -73,6 +70,14 @@ func (c *conversation) each(visit func(*entry) error) error {
 		}
 	}
 	return nil
+}
+
+// inMessage says in a refusal which message of a document caused it.
+func inMessage(number int, err error) error {
+	if refusal, ok := errors.AsType[Refusal](err); ok {
+		return Refuse(fmt.Errorf("message %d: %w", number, refusal.error))
+	}
+	return err
 }
 
 func (c *conversation) readEntry(raw gjson.Result, last *entry, inAnswer bool) (entry, error) {
@@ -201,9 +206,8 @@ func charge(r *Reader, t *track, e *entry, shared *sharedCost) error {
 		return t.freeStep(r, e.model)
 	}
 	usage := *cmp.Or(e.usage, &events.Event{Model: e.model})
-	if usage.ResponseID != "" { // a relay may give every reply the same one
-		usage.ResponseID = hex(extend(t.Chain, usage.ResponseID))
-	}
+	// A relay may give every reply one id, and a request that is sent again is paid for again.
+	usage.ResponseID = hex(extend(t.StepChain, usage.ResponseID, fmt.Sprint(usage.InputTokens, usage.OutputTokens)))
 	if shared != nil {
 		usage.Cost = shared.take(weightOf(e.usage))
 	}

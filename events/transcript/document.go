@@ -119,6 +119,14 @@ func moneyOf(name string, value gjson.Result) (*events.Money, error) {
 	return amount, nil
 }
 
+// rawOf returns a copy of a value as it is written, or nil if it is absent.
+func rawOf(value gjson.Result) jsontext.Value {
+	if !value.Exists() {
+		return nil
+	}
+	return jsontext.Value(value.Raw)
+}
+
 func quote(text string) jsontext.Value {
 	quoted, _ := jsontext.AppendQuote(nil, text) // invalid UTF-8 becomes U+FFFD
 	return quoted

@@ -6,7 +6,7 @@ import (
 )
 
 // A format is one kind of log. It keeps what outlasts a document in exported fields, which a
-// Bookmark saves.
+// Follower saves.
 type format interface {
 	recognises(d document) bool
 	// read delivers a document's events. It returns a Refusal for a fault of the document.
@@ -18,7 +18,10 @@ type format interface {
 // newFormats lists the formats. The first that recognises a document reads it.
 func newFormats() []format {
 	return []format{
+		&codex{},
+		&geminiCLI{},
 		&claudeCode{},
+		&opencode{},
 		&conversations{},
 		&messageList{},
 	}

@@ -68,10 +68,8 @@ type Reader struct {
 	item    Item
 	file    fileState
 	formats []format
-	// seen holds the events delivered, and the lines and replies that a later file may copy.
-	seen   keySet
-	tracks recent[*track]
-	runs   runs
+	memory
+	runs runs
 	// speaking lists the tracks that hold text back.
 	speaking []*track
 }
@@ -95,6 +93,7 @@ type fileState struct {
 func (r *Reader) Read(ctx context.Context, paths ...string) error {
 	if r.formats == nil {
 		r.formats = newFormats()
+		r.tracks.limit = maxTracks
 	}
 	sources, total := r.list(paths)
 	meter := &meter{total: total, report: r.Progress}
@@ -108,12 +107,12 @@ func (r *Reader) Read(ctx context.Context, paths ...string) error {
 }
 
 func (r *Reader) readFile(ctx context.Context, meter *meter) error {
-	text, err := r.open(r.file.source, meter)
+	text, done, err := r.open(r.file.source, meter)
 	if err != nil {
 		r.report(0, err)
 		return nil
 	}
-	defer text.Close()
+	defer done()
 	err = split(text, splitter{
 		document: func(line int, data []byte) error {
 			if err := ctx.Err(); err != nil {
@@ -140,6 +139,10 @@ func (r *Reader) endFile() error {
 			return err
 		}
 	}
+	return r.flushText()
+}
+
+func (r *Reader) flushText() error {
 	for len(r.speaking) > 0 {
 		r.item.Imported = true
 		if err := r.reportRefusal(r.speaking[0].flushText(r)); err != nil {

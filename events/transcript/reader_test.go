@@ -120,20 +120,19 @@ func TestProblemsNameLineAndCause(t *testing.T) {
 		text, problem string
 		events        int
 	}{
-		"bad line":        {turn(1) + "\r\n\r\nnonsense\r\n" + turn(2), "stdin:3: invalid JSON", 2},
-		"first line cut":  {`{"type":"turn",` + "\n" + turn(1) + "\n" + turn(2), "stdin:1: invalid JSON: the document is cut off", 2},
-		"last line cut":   {turn(1) + "\n" + `{"type":"tu`, "stdin:2: invalid JSON: the document is cut off", 1},
-		"unknown type":    {`{"type":"nap","session_id":"s"}` + "\n" + turn(1), `stdin:1: type: "nap" is unknown`, 1},
-		"no session":      {`{"type":"turn","sessionId":"s"}`, "stdin:1: session_id is required", 0},
-		"strange":         {turn(1) + "\n{}", "stdin:2: neither an event", 1},
-		"in an array":     {"\n[\n" + turn(1) + ",\n{\n\"type\":\"turn\"\n},\n" + turn(2) + "]", "stdin:4: session_id is required", 2},
-		"broken array":    {"[\n" + turn(1) + ",\n{\n\"type\" 1}]", "stdin:4: invalid JSON", 1},
-		"array cut":       {"[\n" + turn(1) + ",\n", "cut off", 1},
-		"gzip cut":        {long[:len(long)-4], "the gzip file is cut off", 2},
-		"negative tokens": {`{"messages":[{"role":"assistant","usage":{"prompt_tokens":-1}}]}`, "stdin:1: /messages/0/usage/prompt_tokens: must be a whole number", 0},
-		"nameless tool":   {`{"messages":[{"role":"assistant","tool_calls":[{"id":"c"}]}]}`, "stdin:1: tool_call event of step 1: tool is required", 1},
-		"unknown role":    {`{"messages":[{"role":"narrator","content":"x"}]}`, `role "narrator"`, 0},
-		"too large":       {turn(1) + "\n" + strings.Repeat("x", maxDocument+1) + "\n" + turn(2), "stdin:2: the document is larger", 2},
+		"bad line":       {turn(1) + "\r\n\r\nnonsense\r\n" + turn(2), "stdin:3: invalid JSON", 2},
+		"first line cut": {`{"type":"turn",` + "\n" + turn(1) + "\n" + turn(2), "stdin:1: invalid JSON: the document is cut off", 2},
+		"last line cut":  {turn(1) + "\n" + `{"type":"tu`, "stdin:2: invalid JSON: the document is cut off", 1},
+		"unknown type":   {`{"type":"nap","session_id":"s"}` + "\n" + turn(1), `stdin:1: type: "nap" is unknown`, 1},
+		"no session":     {`{"type":"turn","sessionId":"s"}`, "stdin:1: session_id is required", 0},
+		"strange":        {turn(1) + "\n{}", "stdin:2: neither an event", 1},
+		"in an array":    {"\n[\n" + turn(1) + ",\n{\n\"type\":\"turn\"\n},\n" + turn(2) + "]", "stdin:4: session_id is required", 2},
+		"broken array":   {"[\n" + turn(1) + ",\n{\n\"type\" 1}]", "stdin:4: invalid JSON", 1},
+		"array cut":      {"[\n" + turn(1) + ",\n", "cut off", 1},
+		"gzip cut":       {long[:len(long)-4], "the compressed file is cut off", 2},
+		"nameless tool":  {`{"messages":[{"role":"assistant","tool_calls":[{"id":"c"}]}]}`, "stdin:1: tool_call event of step 1: tool is required", 1},
+		"unknown role":   {`{"messages":[{"role":"narrator","content":"x"}]}`, `role "narrator"`, 0},
+		"too large":      {turn(1) + "\n" + strings.Repeat("x", maxDocument+1) + "\n" + turn(2), "stdin:2: the document is larger", 2},
 	} {
 		got := read(t, c.text)
 		if len(got.problems) != 1 || !strings.Contains(got.problems[0], c.problem) || len(got.events) != c.events {

@@ -73,8 +73,9 @@ type sticky struct {
 
 func (s *sticky) Read(p []byte) (n int, _ error) {
 	if s.err == nil {
-		if n, s.err = s.from.Read(p); errors.Is(s.err, io.ErrUnexpectedEOF) {
-			s.err = errors.New("the gzip file is cut off")
+		n, s.err = s.from.Read(p)
+		if errors.Is(s.err, io.ErrUnexpectedEOF) {
+			s.err = errors.New("the compressed file is cut off")
 		}
 	}
 	return n, s.err
@@ -136,7 +137,8 @@ func (l *lineReader) read() (size int, err error) {
 		}
 		text, _, ended := bytes.Cut(chunk, []byte("\n"))
 		text, _, l.afterCR = bytes.Cut(text, []byte("\r"))
-		if size += len(text); size <= maxDocument {
+		size += len(text)
+		if size <= maxDocument {
 			l.line = append(l.line, text...)
 		}
 		if ended || l.afterCR {
@@ -157,7 +159,8 @@ func (to splitter) values(text io.Reader, linesBefore int) error {
 		var err error
 		switch kind, depth := decoder.PeekKind(), decoder.StackDepth(); {
 		case kind == '[', kind == ']' && depth > 0:
-			if _, err = decoder.ReadToken(); err == nil {
+			_, err = decoder.ReadToken()
+			if err == nil {
 				if err := to.boundary(); err != nil {
 					return err
 				}

@@ -1,10 +1,13 @@
 package transcript
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
@@ -13,6 +16,8 @@ import (
 const (
 	// maxOpenCalls is how many calls of one step can be paired with their results.
 	maxOpenCalls = 1024
+	// maxTracks is how many agents are sure to be remembered while other files are read.
+	maxTracks = 1 << 14
 	// keptPrompts is how many of an agent's prompts a later one is compared with.
 	keptPrompts = 8
 	// longPrompt is the length from which a person is unlikely to say the same thing twice.
@@ -31,6 +36,8 @@ type track struct {
 	Chain, StepChain uint64
 	// Replying is true until something answers the step.
 	Replying bool
+	Charged  bool
+	Reply    reply
 	// Text is what the model has said in the step. It goes out once, ahead of the first call.
 	Text  string `json:"-"`
 	Spoke bool
@@ -39,6 +46,12 @@ type track struct {
 	Prompts   []uint64
 	Worked    bool // a tool was called since the last prompt
 	Compacted bool // nothing has happened since a compaction
+}
+
+// reply is what a log calls the latest step, which tells it from the next one.
+type reply struct {
+	MessageID, RequestID string
+	InputTokens          int64
 }
 
 // openCall is a call of the latest step.
@@ -58,6 +71,13 @@ func (r *Reader) trackOf(session, agent string) *track {
 	return t
 }
 
+// setTime moves the track to a document's time, if it has one.
+func (t *track) setTime(timestamp gjson.Result) error {
+	at, err := timeOf(timestamp)
+	t.At = cmp.Or(at, t.At)
+	return err
+}
+
 // beginStep starts the model's next reply.
 func (t *track) beginStep(r *Reader) error {
 	err := t.flushText(r)
@@ -65,6 +85,7 @@ func (t *track) beginStep(r *Reader) error {
 	t.Chain = extend(t.Chain, "step")
 	t.StepChain = t.Chain
 	t.Replying = true
+	t.Charged = false
 	t.Spoke = false
 	t.Compacted = false
 	t.Calls = t.Calls[:0]
@@ -130,11 +151,12 @@ func (t *track) flushText(r *Reader) error {
 	return t.deliver(r, e, extend(t.StepChain, "text"))
 }
 
-// usage charges the step. Other figures for the same step were paid for as well, unless they
-// share a response id.
+// usage charges the step. Figures with no response id take the place of the step's earlier ones.
 func (t *track) usage(r *Reader, e events.Event) error {
 	e.Type = events.Usage
 	e.Step = events.StepNumber(t.Step)
+	e.ResponseID = cmp.Or(e.ResponseID, hex(t.StepChain))
+	t.Charged = true
 	figures, err := new(e.AsPart()).Encode()
 	if err != nil {
 		return Refuse(err)
@@ -145,8 +167,9 @@ func (t *track) usage(r *Reader, e events.Event) error {
 
 // freeStep marks a step of which the log has no usage, unless an earlier document had it.
 func (t *track) freeStep(r *Reader, model string) error {
-	e := events.Event{Type: events.Usage, Step: events.StepNumber(t.Step), Model: model, Cost: new(events.Money)}
-	return t.deliver(r, e, extend(t.StepChain, "counted"))
+	e := freeUsage(model)
+	e.Step = events.StepNumber(t.Step)
+	return t.deliver(r, *e, extend(t.StepChain, "counted"))
 }
 
 func (t *track) compact(r *Reader) error {
@@ -189,6 +212,11 @@ func (t *track) result(r *Reader, result provider.ToolResult) error {
 		e.CallID = t.Calls[i].ID
 	}
 	return t.advance(r, e)
+}
+
+// awaits reports whether a call of the latest step has that id, and no result yet.
+func (t *track) awaits(id string) bool {
+	return slices.ContainsFunc(t.Calls, func(c openCall) bool { return !c.Answered && c.GivenID == id })
 }
 
 // fitID shortens a call id in which a provider has packed its model's reasoning.

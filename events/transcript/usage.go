@@ -3,6 +3,7 @@ package transcript
 import (
 	"cmp"
 	"math/bits"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -10,16 +11,29 @@ import (
 	"github.com/doomstop/doomstop/events/provider"
 )
 
-// usageOf reads a bare usage object, or returns nil if there is none. One that says nothing
-// readable is marked for an estimate, so that it cannot pass as free.
+// usageOf reads a bare usage object, or returns nil if it is absent or counts nothing. One that
+// has figures and cannot be read is marked for an estimate, so that it does not pass as free.
 func usageOf(object gjson.Result, model string) *events.Event {
-	if !object.IsObject() || len(object.Map()) == 0 {
+	if !object.IsObject() {
 		return nil
 	}
 	e, found := provider.ReadUsage([]byte(object.Raw))
+	if !found && !hasFigure(object) {
+		return nil
+	}
 	e.Model = cmp.Or(e.Model, model)
 	e.Estimated = e.Estimated || !found
-	return statedZero(&e)
+	return &e
+}
+
+// hasFigure reports whether an object counts something that is not a total, which may be a guess.
+func hasFigure(object gjson.Result) bool {
+	for name, value := range object.ForEach {
+		if value.Float() != 0 && !strings.HasPrefix(name.Str, "total") {
+			return true
+		}
+	}
+	return false
 }
 
 // usageIn reads the usage of a provider's reply or of a message, or returns nil if there is none.
@@ -29,15 +43,12 @@ func usageIn(reply gjson.Result, model string) *events.Event {
 		return usageOf(reply.Get("usage"), model)
 	}
 	e.Model = cmp.Or(e.Model, model)
-	return statedZero(&e)
+	return &e
 }
 
-// statedZero keeps a usage whose counts are all 0 from being charged as one that is missing.
-func statedZero(e *events.Event) *events.Event {
-	if e.InputTokens == 0 && e.OutputTokens == 0 && len(e.Parts) == 0 && e.Cost == nil && !e.Estimated {
-		e.Cost = new(events.Money)
-	}
-	return e
+// freeUsage marks a step of which a log has no usage.
+func freeUsage(model string) *events.Event {
+	return &events.Event{Type: events.Usage, Model: model, Cost: new(events.Money)}
 }
 
 // sharedCost shares a session's reported cost among its steps, by their tokens.
