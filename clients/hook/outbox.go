@@ -1,0 +1,94 @@
+package hook
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/sjson"
+
+	"github.com/doomstop/doomstop/events"
+)
+
+const (
+	// batchSize is below the 64 ids that a processor remembers, so a batch sent twice counts once.
+	batchSize = 48
+	// maxDroppable bounds the bytes that wait for doomstop, apart from usage and turns.
+	maxDroppable = 512 << 10
+	// rest is how long calls go unasked after doomstop has made one wait in vain.
+	rest = 10 * time.Second
+)
+
+var errResting = errors.New("doomstop did not answer a moment ago")
+
+// outbox holds a session's events, in order, until doomstop has taken them.
+type outbox struct {
+	Events    []queued  `json:"events"`
+	RestUntil time.Time `json:"rest_until"`
+}
+
+type queued struct {
+	Type events.Type    `json:"type"`
+	JSON jsontext.Value `json:"json"`
+}
+
+func (o *outbox) add(e *events.Event) {
+	// Encoding fails only on invalid JSON, and an event's was read as valid.
+	if data, err := e.Encode(); err == nil {
+		o.Events = append(o.Events, queued{Type: e.Type, JSON: data})
+	}
+}
+
+// send returns the commands in doomstop's last reply. A question, if there is one, is the last
+// event added, and its answer is waited for.
+func (o *outbox) send(ctx context.Context, server *server, question *events.Event, insist bool) (commands []events.Command, err error) {
+	if len(o.Events) > 0 && !insist && time.Now().Before(o.RestUntil) {
+		err = errResting
+	}
+	for len(o.Events) > 0 && err == nil {
+		size := min(len(o.Events), batchSize)
+		commands, err = server.post(ctx, body(o.Events[:size], question != nil && size == len(o.Events)))
+		if err == nil {
+			o.Events = o.Events[size:]
+			o.RestUntil = time.Time{}
+		}
+	}
+	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() || errors.Is(err, errUnavailable) {
+		o.RestUntil = time.Now().Add(rest)
+	}
+	o.trim()
+	return commands, err
+}
+
+func body(batch []queued, await bool) []byte {
+	var lines []byte
+	for i, e := range batch {
+		line := []byte(e.JSON)
+		if await && i == len(batch)-1 {
+			line, _ = sjson.SetBytes(line, "await", true) // the event is an object
+		}
+		lines = append(append(lines, line...), '\n')
+	}
+	return lines
+}
+
+// trim drops the oldest events that do not fit. Spend is never dropped, nor the turns that keep
+// its steps from adding up to a cap.
+func (o *outbox) trim() {
+	room := maxDroppable
+	var kept []queued
+	for _, e := range slices.Backward(o.Events) {
+		if e.Type != events.Usage && e.Type != events.Turn {
+			room -= len(e.JSON)
+			if room < 0 || e.Type == events.Ping {
+				continue
+			}
+		}
+		kept = append(kept, e)
+	}
+	slices.Reverse(kept)
+	o.Events = kept
+}

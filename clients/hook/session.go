@@ -1,0 +1,226 @@
+package hook
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/events/transcript"
+)
+
+// keptAdvice is how many pieces of advice are remembered, so that none is given twice.
+const keptAdvice = 32
+
+// session is what a hook knows from the hooks before it.
+type session struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+	Tenant  string `json:"tenant"`
+	KeyID   string `json:"key_id"`
+
+	Logs transcript.Follower `json:"logs"`
+	// Since is when the session took over another's history. What is older is paid for.
+	Since time.Time `json:"since"`
+
+	Agents map[string]*agentState `json:"agents"`
+	Calls  []*call                `json:"calls"`
+	// MarksSteps is true once a hook has told of the end of a step.
+	MarksSteps bool `json:"marks_steps"`
+
+	Outbox outbox   `json:"outbox"`
+	Heeded []string `json:"heeded"` // ids of the commands whose advice was taken
+
+	isNew bool
+}
+
+// agentState is the root agent's, under the id "", or a sub-agent's.
+type agentState struct {
+	steps
+	Prompt    uint64 `json:"prompt"`  // the hash of the last one, until a call follows it
+	Retried   bool   `json:"retried"` // the last prompt was a retry, and the log has yet to show it
+	Started   bool   `json:"started"`
+	Compacted bool   `json:"compacted"` // and has made no call since
+	Advice    string `json:"advice"`    // not yet given to the model
+}
+
+func (s *session) agent(id string) *agentState {
+	if s.Agents == nil {
+		s.Agents = map[string]*agentState{}
+	}
+	if s.Agents[id] == nil {
+		s.Agents[id] = &agentState{}
+	}
+	return s.Agents[id]
+}
+
+// handle reports a notice, and returns the verdict on it. An error means that events stay unsent.
+func (s *session) handle(ctx context.Context, n notice, server *server) (verdict, error) {
+	if s.isNew && n.inherits {
+		s.Since = time.Now()
+	}
+	s.readLogs(ctx, n)
+
+	var question *events.Event
+	var pending *call
+	switch n.moment {
+	case promptGiven:
+		question = s.beginTurn(n)
+	case subAgentStart:
+		s.agent(n.agentID).Started = true
+		s.queue(events.Event{Type: events.Turn, Source: events.Agent, AgentID: n.agentID})
+	case beforeCall:
+		pending = s.beginCall(n)
+		n.agentID = pending.AgentID
+		question = new(pending.event(n.call))
+	case afterCall:
+		n.agentID = s.endCall(n)
+	case afterStep:
+		s.MarksSteps = true
+		s.agent(n.agentID).endStep()
+		if len(s.Outbox.Events) > 0 { // the log had news, which may stop the run before its next request
+			question = &events.Event{Type: events.Ping, AgentID: n.agentID}
+		}
+	case compaction:
+		s.compact(n.agentID)
+	case turnEnd:
+		s.agent(n.agentID).endStep()
+		question = &events.Event{Type: events.Ping, AgentID: n.agentID}
+	case sessionEnd:
+		s.queue(events.Event{Type: events.SessionEnd})
+	}
+
+	if question != nil {
+		s.complete(question)
+		s.Outbox.add(question)
+	}
+	// At the end of a turn no later hook may come, so it is worth a wait to try.
+	insist := n.moment == turnEnd || n.moment == sessionEnd
+	commands, err := s.Outbox.send(ctx, server, question, insist)
+	s.takeAdvice(commands)
+	return s.judge(n, refusalOf(question, commands), pending), err
+}
+
+// judge turns a refusal, which may be nil, and any advice that is due into a verdict.
+func (s *session) judge(n notice, refusal *events.Command, pending *call) verdict {
+	var v verdict
+	if refusal != nil {
+		v.stop = refusal.Action == events.Stop
+		v.refusal = explain(refusal)
+	}
+	a := s.agent(n.agentID)
+	switch {
+	case refusal != nil && pending != nil:
+		s.settle(pending)
+		s.queue(events.Event{Type: events.ToolResult, AgentID: pending.AgentID, CallID: pending.ID, Status: events.Blocked})
+		v.refusal = strings.TrimSpace(v.refusal + " " + a.Advice)
+		a.Advice = ""
+	case n.moment == afterCall && a.Advice != "":
+		v.advice = "[doomstop] " + a.Advice
+		a.Advice = ""
+	}
+	return v
+}
+
+func explain(refusal *events.Command) string {
+	if refusal.Action == events.Stop {
+		return strings.TrimSpace("[doomstop] Stopped (" + string(refusal.Reason) + "). " + refusal.Message)
+	}
+	return "[doomstop] " + refusal.Message
+}
+
+// refusalOf returns the block or the stop that answers a question, or nil.
+func refusalOf(question *events.Event, commands []events.Command) *events.Command {
+	if question == nil {
+		return nil
+	}
+	var answer, standing *events.Command
+	for i := range commands {
+		c := &commands[i]
+		stops := c.Action == events.Stop && !c.Shadow
+		switch {
+		case stops && (c.Scope == events.ScopeKey || c.Scope == events.ScopeTenant):
+			return c
+		case c.EventID == question.ID:
+			answer = c
+		case stops && (c.Scope == events.ScopeSession || c.AgentID == question.AgentID):
+			standing = c
+		}
+	}
+	switch {
+	case answer == nil && question.Type != events.Turn: // a turn may have lifted the stop
+		return standing
+	case answer != nil && !answer.Shadow && (answer.Action == events.Block || answer.Action == events.Stop):
+		return answer
+	}
+	return nil
+}
+
+// takeAdvice keeps advice for the next hook that can speak to the model. No hook can change the
+// model, so the notice of an escalation is left out.
+func (s *session) takeAdvice(commands []events.Command) {
+	for _, c := range commands {
+		if c.Advice == "" || c.Model != "" || c.Shadow || slices.Contains(s.Heeded, c.ID) {
+			continue
+		}
+		s.Heeded = append(s.Heeded[max(0, len(s.Heeded)+1-keptAdvice):], c.ID)
+		s.agent(c.AgentID).Advice = c.Advice
+	}
+}
+
+// beginTurn returns the turn that a prompt begins, or nil for a notice that is passed as one.
+func (s *session) beginTurn(n notice) *events.Event {
+	source := provider.UserMessage(n.prompt).Prompt
+	if source == "" {
+		return nil
+	}
+	a := s.agent(n.agentID)
+	prompt := xxhash.Sum64String(n.prompt)
+	switch {
+	case n.agentID != "" && a.Started: // the turn that its start has reported
+		a.Started = false
+		return nil
+	case n.agentID != "":
+		source = events.Agent
+	case prompt == a.Prompt && n.prompt != "":
+		source = events.Retry
+	}
+	a.Prompt = prompt
+	a.Retried = source == events.Retry
+	a.Advice = ""
+	a.endStep()
+	return &events.Event{Type: events.Turn, Source: source, AgentID: n.agentID}
+}
+
+// compact reports a compaction once, although two hooks and a log may tell of it.
+func (s *session) compact(agentID string) {
+	a := s.agent(agentID)
+	if !a.Compacted {
+		s.queue(events.Event{Type: events.Compaction, AgentID: agentID})
+	}
+	a.Compacted = true
+}
+
+func (s *session) queue(e events.Event) {
+	s.complete(&e)
+	s.Outbox.add(&e)
+}
+
+// complete makes an event the session's, and keeps its outputs and text on this machine.
+func (s *session) complete(e *events.Event) {
+	e.SessionID = s.ID
+	e.Tenant = s.Tenant
+	e.KeyID = s.KeyID
+	if e.ID == "" {
+		e.ID = rand.Text()
+	}
+	if e.Time.IsZero() {
+		e.Time = time.Now().UTC()
+	}
+	e.Conceal()
+}
