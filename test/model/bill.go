@@ -14,18 +14,18 @@ type Price struct {
 	Input, Output, CacheRead events.Money
 }
 
-// ListPrices returns the providers' published rates for prompts of ordinary length.
+// ListPrices returns the published rates for prompts of ordinary length, of models whose rates do
+// not depend on the date.
 func ListPrices() map[string]Price {
 	return map[string]Price{
-		"gpt-4.1":           {Input: 2000, Output: 8000, CacheRead: 500},
-		"gpt-5":             {Input: 1250, Output: 10000, CacheRead: 125},
-		"gpt-5-mini":        {Input: 250, Output: 2000, CacheRead: 25},
-		"gpt-5.4":           {Input: 2500, Output: 15000, CacheRead: 250},
-		"claude-haiku-4-5":  {Input: 1000, Output: 5000, CacheRead: 100},
-		"claude-sonnet-4-5": {Input: 3000, Output: 15000, CacheRead: 300},
-		"claude-opus-4-5":   {Input: 5000, Output: 25000, CacheRead: 500},
-		"gemini-2.5-flash":  {Input: 300, Output: 2500, CacheRead: 30},
-		"gemini-2.5-pro":    {Input: 1250, Output: 10000, CacheRead: 125},
+		"gpt-4.1":                {Input: 2000, Output: 8000, CacheRead: 500},
+		"gpt-5":                  {Input: 1250, Output: 10000, CacheRead: 125},
+		"gpt-5-mini":             {Input: 250, Output: 2000, CacheRead: 25},
+		"gpt-5.4":                {Input: 2500, Output: 15000, CacheRead: 250},
+		"claude-haiku-4-5":       {Input: 1000, Output: 5000, CacheRead: 100},
+		"claude-sonnet-4-5":      {Input: 3000, Output: 15000, CacheRead: 300},
+		"claude-opus-4-5":        {Input: 5000, Output: 25000, CacheRead: 500},
+		"gemini-3.1-pro-preview": {Input: 2000, Output: 12000, CacheRead: 200},
 	}
 }
 

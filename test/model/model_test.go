@@ -52,7 +52,7 @@ func TestEachCallNeedsItsResult(t *testing.T) {
 		call:     `{"role":"assistant","content":[{"type":"tool_use","id":"c","name":"f","input":{}}]}`,
 		result:   `{"role":"user","content":[{"type":"tool_result","tool_use_id":"c","content":"no"}]}`,
 	}, {
-		path:     "/v1beta/models/gemini-2.5-pro:generateContent",
+		path:     "/v1beta/models/gemini-3.1-pro-preview:generateContent",
 		envelope: `{"contents":[%s]}`,
 		user:     `{"role":"user","parts":[{"text":"Hi"}]}`,
 		call:     `{"role":"model","parts":[{"functionCall":{"name":"f","args":{}}}]}`,
@@ -121,6 +121,6 @@ func TestCountingIsFree(t *testing.T) {
 	body := fmt.Sprintf("%-40s", "{}")
 	post(t, m.URL+"/v1/messages/count_tokens", body, 200, `"input_tokens":10`)
 	post(t, m.URL+"/v1/responses/input_tokens", body, 200, `"input_tokens":10`)
-	post(t, m.URL+"/v1beta/models/gemini-2.5-pro:countTokens", body, 200, `"totalTokens":10`)
+	post(t, m.URL+"/v1beta/models/gemini-3.1-pro-preview:countTokens", body, 200, `"totalTokens":10`)
 	rig.Equal(t, m.Bill(), 0)
 }

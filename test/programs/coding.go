@@ -62,10 +62,10 @@ const geminiSettings = `{
 }
 `
 
-// GeminiCLI returns Gemini CLI, on gemini-2.5-pro. It prints one JSON object.
+// GeminiCLI returns Gemini CLI, on gemini-3.1-pro-preview. It prints one JSON object.
 func GeminiCLI(t testing.TB, to Endpoint) *Program {
 	t.Helper()
-	p := newProgram(t, installed(t, ".bin/gemini"), "-m", "gemini-2.5-pro", "--yolo", "-o", "json", "-p")
+	p := newProgram(t, installed(t, ".bin/gemini"), "-m", "gemini-3.1-pro-preview", "--yolo", "-o", "json", "-p")
 	p.WriteHome(".gemini/settings.json", geminiSettings)
 	return p.Set(
 		"GOOGLE_GEMINI_BASE_URL="+to.URL,
