@@ -23,14 +23,22 @@ func Python(t testing.TB, script string, to Endpoint) *Program {
 		"LANGSMITH_TRACING=false")
 }
 
-// Node returns a copy of a JavaScript module as a Program. It can import the SDKs, and whatever
-// is installed in its working folder. OPENAI_BASE_URL and OPENAI_API_KEY name the endpoint.
+// Node returns a copy of a JavaScript module as a Program. It can import the SDKs.
+// OPENAI_BASE_URL and OPENAI_API_KEY name the endpoint.
 func Node(t testing.TB, script string, to Endpoint) *Program {
 	t.Helper()
 	modules := NodeModules(t, pins(t))
 	p := newProgram(t, "node").Set(to.openAI()...)
 	rig.Must(t, os.Symlink(modules, filepath.Join(filepath.Dir(p.Work), "node_modules")))
 	p.Args = append(p.Args, copyInto(t, p.Work, script))
+	return p
+}
+
+// TypeScript is Node with this checkout's client, packed and installed.
+func TypeScript(t testing.TB, script string, to Endpoint) *Program {
+	t.Helper()
+	p := Node(t, script, to)
+	rig.Must(t, os.CopyFS(filepath.Join(p.Work, "node_modules", "doomstop"), os.DirFS(packedClient(t))))
 	return p
 }
 

@@ -1,0 +1,253 @@
+/**
+ * A client's connection to the HTTP API. It only posts events, and reads commands from the replies.
+ * An open stream would keep Node from exiting, and a serverless function cannot hold one.
+ */
+
+import { Backlog, type Entry, type Listener, type Reply } from "./backlog.js";
+import { type Command, forAccount } from "./commands.js";
+import { type Event, isPoll } from "./event.js";
+import type { Settings } from "./settings.js";
+import { unref, within } from "./timers.js";
+
+// More than one, so that a session's wait for an answer does not hold up the others' events.
+const MAX_REQUESTS = 4;
+const MAX_WAIT_MS = 30_000;
+// Well past the server's patience, so that a batch is not resent while it may still land.
+const POST_TIMEOUT_MS = 15_000;
+// How long after its last event a process stays alive to try again.
+const LINGER_MS = 5000;
+const FIRST_PAUSE_MS = 50;
+const LAST_PAUSE_MS = 2000;
+
+/** Counts of events. */
+export interface Stats {
+  pending: number;
+  delivered: number;
+  /** They found the buffer full, were refused, or were still waiting at close. */
+  dropped: number;
+  awaited: number;
+  /** They were waited for in vain. */
+  unanswered: number;
+}
+
+interface Body {
+  error?: string;
+  accepted: number;
+  rejected?: { index: number }[];
+  unknown?: string[];
+  commands?: Command[];
+}
+
+export class Link {
+  readonly settings: Settings;
+  readonly counts = { delivered: 0, dropped: 0, awaited: 0, unanswered: 0 };
+  /** Why events are not getting through, or "". */
+  failure = "";
+  closed = false;
+
+  #backlog: Backlog;
+  readonly #requests = new Set<AbortController>();
+  // Each is called after every attempt, until its flush is over.
+  readonly #flushes = new Set<() => void>();
+  #senders = 0;
+  // Events that have left the backlog, delivered or refused.
+  #finished = 0;
+  #lastEventAt = 0;
+  #warnAt = 0;
+  #endPause = (): void => {};
+
+  constructor(settings: Settings) {
+    this.settings = settings;
+    this.#backlog = new Backlog(settings.buffer);
+  }
+
+  get stats(): Stats {
+    return { pending: this.#backlog.pending, ...this.counts };
+  }
+
+  /** Queues an event, and returns whether there was room. */
+  send(event: Event, listener: Listener): boolean {
+    const queued = !this.closed && this.#backlog.add(event, listener);
+    if (!isPoll(event)) {
+      this.#lastEventAt = Date.now();
+      this.counts.awaited += Number(queued && event.await === true);
+      if (!queued && ++this.counts.dropped === 1) {
+        this.settings.warn("events are being dropped, as the buffer is full or the client closed; stats counts them");
+      }
+    }
+    // What is queued in one go shares a request.
+    queueMicrotask(() => this.#startSender());
+    return queued;
+  }
+
+  /** Tries again now, if a failed attempt is waiting for its turn. */
+  hurry(): void {
+    this.#endPause();
+  }
+
+  /** Waits until as many events have left as are pending now, and returns whether they have. */
+  async flush(timeoutMs: number): Promise<boolean> {
+    const goal = this.#finished + this.#backlog.pending;
+    let check = (): void => {};
+    const flushed = new Promise<void>((resolve) => {
+      check = () => this.#finished >= goal && resolve();
+    });
+    this.#flushes.add(check);
+    this.hurry();
+    check();
+    await within(timeoutMs, flushed);
+    this.#flushes.delete(check);
+    return this.#finished >= goal;
+  }
+
+  async close(timeoutMs: number): Promise<void> {
+    this.closed = true;
+    await this.flush(timeoutMs);
+    const left = this.#backlog.pending;
+    if (left > 0) {
+      this.settings.warn(`${left} events were dropped at close: ${this.failure || "no time was left"}`);
+    }
+    this.counts.dropped += left;
+    this.#backlog = new Backlog(0);
+    for (const request of this.#requests) {
+      request.abort();
+    }
+    this.hurry();
+  }
+
+  #startSender(): void {
+    if (this.#backlog.ready && this.#senders < (this.failure ? 1 : MAX_REQUESTS)) {
+      void this.#runSender();
+    }
+  }
+
+  /** Sends until nothing is ready. In an outage one sender stays, with pauses that grow. */
+  async #runSender(): Promise<void> {
+    this.#senders++;
+    let pauseMs = FIRST_PAUSE_MS;
+    while (this.#backlog.ready) {
+      if (await this.#attempt()) {
+        pauseMs = FIRST_PAUSE_MS;
+        continue;
+      }
+      if (this.#senders > 1 || !this.#backlog.ready) {
+        break;
+      }
+      await this.#pause(pauseMs * (0.5 + Math.random()));
+      pauseMs = Math.min(LAST_PAUSE_MS, pauseMs * 1.5);
+    }
+    this.#senders--;
+  }
+
+  #pause(ms: number): Promise<void> {
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, ms);
+      if (Date.now() + ms > this.#lastEventAt + LINGER_MS) {
+        unref(timer);
+      }
+      this.#endPause = () => {
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+  }
+
+  /** Sends one batch, and returns whether it is done with. */
+  async #attempt(): Promise<boolean> {
+    const backlog = this.#backlog;
+    const batch = backlog.take();
+    const body = await this.#post(batch).catch(describe);
+    if (backlog !== this.#backlog) {
+      return true; // close has dropped it
+    }
+    const failed = typeof body === "string";
+    backlog.settle(batch, (entry) => !failed || isPoll(entry.event));
+    if (failed) {
+      this.fail(body);
+      for (const entry of batch) {
+        entry.listener("failed");
+      }
+    } else {
+      this.#succeed(batch, body);
+    }
+    for (const check of this.#flushes) {
+      check();
+    }
+    return !failed;
+  }
+
+  async #post(batch: Entry[]): Promise<Body> {
+    const { url, token, awaitTimeoutMs } = this.settings;
+    const waitMs = Math.ceil(Math.min(awaitTimeoutMs, MAX_WAIT_MS));
+    const request = new AbortController();
+    const timer = unref(setTimeout(() => request.abort(new Error("the request timed out")), POST_TIMEOUT_MS + waitMs));
+    this.#requests.add(request);
+    try {
+      const response = await this.settings.fetch(`${url}/v1/events?wait_ms=${waitMs}`, {
+        method: "POST",
+        headers: { "Content-Type": "application/jsonl", ...(token && { Authorization: `Bearer ${token}` }) },
+        body: batch.map((entry) => entry.line).join("\n"),
+        signal: request.signal,
+      });
+      return readBody(response.status, await response.text(), batch);
+    } finally {
+      clearTimeout(timer);
+      this.#requests.delete(request);
+    }
+  }
+
+  /** Notes that events are not getting through, so that sessions stop waiting. The next reply ends that. */
+  fail(cause: string): void {
+    if (!this.failure) {
+      this.#warnAt = Date.now() + 1000; // one lost connection is no outage
+    }
+    this.failure = cause;
+    if (Date.now() >= this.#warnAt) {
+      this.settings.warn(`cannot send events, and will keep trying: ${cause}`);
+      this.#warnAt = Date.now() + 60_000;
+    }
+  }
+
+  #succeed(batch: Entry[], body: Body): void {
+    this.failure = "";
+    const rejected = new Set(body.rejected?.map(({ index }) => index));
+    if (rejected.size > 0) {
+      this.settings.warn(`${rejected.size} events were refused and are dropped: ${body.error}`);
+    }
+    for (const [index, { event, listener }] of batch.entries()) {
+      listener(rejected.has(index) ? "refused" : replyFor(event.session_id, body));
+      if (!isPoll(event)) {
+        this.counts[rejected.has(index) ? "dropped" : "delivered"]++;
+        this.#finished++;
+      }
+    }
+  }
+}
+
+/** Reads a reply. It throws if the events should be sent again: a bad token is the server's to mend. */
+function readBody(status: number, text: string, batch: Entry[]): Body {
+  const refusal = `doomstop answered ${status}: ${JSON.stringify(text.slice(0, 300))}`;
+  const body: Partial<Body> = text.startsWith("{") ? JSON.parse(text) : {};
+  if (typeof body.accepted === "number" && (status === 200 || status === 400)) {
+    return { ...body, accepted: body.accepted };
+  }
+  if (status === 400 || status === 413) {
+    return { error: refusal, accepted: 0, rejected: batch.map((_, index) => ({ index })) };
+  }
+  throw new Error(refusal);
+}
+
+function replyFor(sessionId: string, body: Body): Reply {
+  return {
+    commands: body.commands?.filter((command) => forAccount(command) || command.session_id === sessionId) ?? [],
+    unknown: body.unknown?.includes(sessionId) ?? false,
+  };
+}
+
+/** Node's fetch says only "fetch failed", and keeps the reason in the cause. */
+function describe(error: unknown): string {
+  if (!(error instanceof Error)) {
+    return String(error);
+  }
+  return (error.cause instanceof Error && error.cause.message) || error.message || error.name;
+}
