@@ -119,8 +119,8 @@ func (c *client) Append(_ context.Context, topic string, partition int, records 
 	for i := range records {
 		records[i].Value = bytes.Clone(records[i].Value)
 	}
-	if c.logs[topic] == nil { // a fixture is older than the topic
-		c.logs[topic] = []*partitionLog{{}}
+	for len(c.logs[topic]) <= partition { // a topic that a fixture's release did not have
+		c.logs[topic] = append(c.logs[topic], &partitionLog{})
 	}
 	first := int64(-1)
 	err := c.write(func() {

@@ -2,6 +2,8 @@ package gateway
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -9,32 +11,32 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
-	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/admin"
-	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/policy"
 )
 
-const (
-	// overdue is how long a charge may go unseen before the folds are asked whether they are past it.
-	overdue = 5 * time.Second
-	// clockSkew is how far the brokers' clocks may be behind this machine's.
-	clockSkew = 5 * time.Minute
-)
+// errReinstalled means that the topics are no longer those that the feed has been reading.
+var errReinstalled = errors.New("the topics have been made anew")
 
-// A feed keeps a ledger up to date with Kafka: the policy, the balances, and what the folds have counted.
+// A feed joins a ledger to Kafka. It brings the policy, the balances and word of what the folds have
+// counted, and takes the claims away.
 type feed struct {
 	cluster *stream.Cluster
 	ledger  *ledger.Ledger
-	admin   *admin.Log
 	log     hclog.Logger
-	known   chan struct{} // closed once there is a policy
+
+	// known is closed once there is a policy that processors of this release apply. Until then the
+	// ledger has none, so it admits nothing and claims nothing.
+	known chan struct{}
+	// The partition counts that sessions and tenants hash over, once known.
+	eventHomes, totalHomes int
 	// balancesRead is the offset below which the ledger has every balance.
 	balancesRead atomic.Int64
 }
 
 func newFeed(cluster *stream.Cluster, books *ledger.Ledger, log hclog.Logger) *feed {
-	return &feed{cluster: cluster, ledger: books, admin: admin.New(cluster, cluster.Topics, log), log: log, known: make(chan struct{})}
+	return &feed{cluster: cluster, ledger: books, log: log, known: make(chan struct{})}
 }
 
 // homes waits for the partition count that sessions hash over. Failing and being retried would
@@ -42,40 +44,47 @@ func newFeed(cluster *stream.Cluster, books *ledger.Ledger, log hclog.Logger) *f
 func (f *feed) homes(ctx context.Context) (int, error) {
 	select {
 	case <-f.known:
-		return len(f.admin.Entries()[0].Events), nil
+		return f.eventHomes, nil
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
 }
 
-func (f *feed) run(parent context.Context) error {
-	group, ctx := errgroup.WithContext(parent)
-	group.Go(func() error { return f.followPolicy(ctx) })
-	group.Go(func() error {
-		return f.cluster.Follow(ctx, f.cluster.Topics.Balances, 0, 0, func(batch *stream.Batch) (err error) {
-			for i := 0; i < len(batch.Records) && err == nil; i++ {
-				err = f.apply(&batch.Records[i])
-			}
-			f.balancesRead.Store(batch.Next)
-			return err
-		})
-	})
-	group.Go(func() error {
-		return every(ctx, time.Second, func() error {
-			if err := f.ledger.Maintain(); err != nil {
-				f.log.Error("cannot write the journal", "error", err)
-			}
+func (f *feed) run(ctx context.Context) error {
+	for {
+		err := f.follow(ctx)
+		if ctx.Err() != nil {
 			return nil
-		})
-	})
-	group.Go(func() error {
-		if err := stream.Retry(ctx, f.log, "look for a stopped gateway's usage", func() error { return f.recover(ctx) }); err != nil {
+		}
+		if !errors.Is(err, errReinstalled) {
 			return err
 		}
-		return every(ctx, 200*time.Millisecond, func() error { return f.confirm(ctx) })
-	})
-	if err := group.Wait(); parent.Err() == nil {
-		return err
+		f.log.Warn("the topics have been made anew; reading the policy and the balances again")
+		f.ledger.StartOver()
+		f.balancesRead.Store(0)
+	}
+}
+
+// follow serves one installation.
+func (f *feed) follow(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	installed := make(chan *admin.Entry, 1)
+	group.Go(func() error { return f.followPolicy(ctx, installed) })
+	group.Go(func() error { return f.followBalances(ctx) })
+	group.Go(func() error { return f.sendClaims(ctx) })
+	group.Go(func() error { return every(ctx, time.Second, f.maintain) })
+	select {
+	case install := <-installed:
+		group.Go(func() error { return every(ctx, time.Second, func() error { return f.checkInstallation(ctx, install) }) })
+		group.Go(func() error { return f.keepConfirmed(ctx) })
+	case <-ctx.Done():
+	}
+	return group.Wait()
+}
+
+func (f *feed) maintain() error {
+	if err := f.ledger.Maintain(); err != nil {
+		f.log.Error("cannot write the journal", "error", err)
 	}
 	return nil
 }
@@ -95,93 +104,70 @@ func every(ctx context.Context, interval time.Duration, fn func() error) error {
 	}
 }
 
-func (f *feed) followPolicy(ctx context.Context) error {
-	var digest string
+// followPolicy gives the ledger each policy, and sends the install entry once the first is in force.
+func (f *feed) followPolicy(ctx context.Context, installed chan<- *admin.Entry) error {
+	log := admin.New(f.cluster, f.cluster.Topics, f.log)
+	var inForce *policy.Policy
 	return f.cluster.Follow(ctx, f.cluster.Topics.Admin, 0, 0, func(batch *stream.Batch) error {
 		if len(batch.Records) == 0 {
 			return nil
 		}
-		if err := f.admin.Sync(ctx); err != nil {
+		if err := log.Sync(ctx); err != nil {
+			if log.Latest() != nil && f.checkInstallation(ctx, log.Installation()) != nil {
+				return errReinstalled
+			}
 			return err
 		}
-		if latest := f.admin.Latest(); latest != nil && latest.Policy.Digest != digest {
-			if f.ledger.SetPolicy(latest.Policy); digest == "" {
-				close(f.known)
-			} else {
-				f.log.Info("policy changed", "digest", latest.Policy.Digest)
+		latest := log.Latest()
+		switch {
+		case latest == nil || latest.Policy == inForce:
+			return nil
+		case inForce != nil:
+			f.ledger.SetPolicy(latest.Policy)
+			f.log.Info("policy changed", "digest", latest.Policy.Digest)
+		case !log.Upgraded():
+			f.log.Warn("not ready: the processors are of an earlier release, and are to be upgraded first")
+			return nil
+		default:
+			if err := f.learnHomes(log.Installation()); err != nil {
+				return err
 			}
-			digest = latest.Policy.Digest
+			f.ledger.SetPolicy(latest.Policy)
+			installed <- log.Installation()
 		}
+		inForce = latest.Policy
 		return nil
 	})
 }
 
-func (f *feed) apply(record *stream.Record) error {
-	balance, err := fleet.DecodeBalance(record.Value)
-	if err == nil {
-		f.ledger.Apply(balance)
+func (f *feed) learnHomes(install *admin.Entry) error {
+	if f.eventHomes == 0 {
+		f.eventHomes = len(install.Events)
+		f.totalHomes = len(install.Totals)
+		close(f.known)
 	}
-	return err
-}
-
-// recover finds out which of a dead gateway's usage events Kafka has, so that each is charged once.
-func (f *feed) recover(ctx context.Context) error {
-	homes, err := f.homes(ctx)
-	if err != nil {
-		return err
+	if f.eventHomes != len(install.Events) || f.totalHomes != len(install.Totals) {
+		return fmt.Errorf("%s has been made anew with another partition count; start the gateway again", f.cluster.Topics.Events)
 	}
-	landed, since := map[string]bool{}, map[int]time.Time{}
-	for _, d := range f.ledger.Doubts() {
-		landed[d.EventID] = false
-		if p := stream.Home(d.SessionID, homes); since[p].IsZero() || d.Sent.Before(since[p]) {
-			since[p] = d.Sent
-		}
-	}
-	topic := f.cluster.Topics.Events
-	var decoder events.Decoder
-	var e events.Event
-	for p, sent := range since {
-		from, err := f.cluster.OffsetAt(ctx, topic, p, sent.Add(-clockSkew))
-		if err != nil {
-			return err
-		}
-		err = f.cluster.ReadToEnd(ctx, topic, p, from, func(record *stream.Record) error {
-			if decoder.Decode(record.Value, &e) == nil {
-				if _, doubted := landed[e.ID]; doubted {
-					landed[e.ID] = true
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	f.ledger.Recover(landed)
 	return nil
 }
 
-// confirm waits, if the ledger needs it, until the balances hold all that Kafka does now.
-func (f *feed) confirm(ctx context.Context) error {
-	mark, due := f.ledger.Mark(time.Now().Add(-overdue))
-	if !due {
+// checkInstallation returns errReinstalled if the admin topic begins after the entry that once began
+// it. Offsets alone cannot tell: the new topic may be as long as the old one.
+func (f *feed) checkInstallation(ctx context.Context, install *admin.Entry) error {
+	topic := f.cluster.Topics.Admin
+	// Asking by time spares fetching the entry, which holds the whole price list.
+	offset, err := f.cluster.OffsetAt(ctx, topic, 0, install.Time.Add(time.Millisecond))
+	if err != nil || offset > install.Offset {
+		return nil // whoever reads the topic reports a failure of Kafka
+	}
+	same := false
+	err = f.cluster.ReadToEnd(ctx, topic, 0, install.Offset, func(record *stream.Record) error {
+		same = same || record.Time == install.Time.UnixMilli()
+		return nil
+	})
+	if err != nil || same {
 		return nil
 	}
-	return stream.Retry(ctx, f.log, "wait for the balances", func() error {
-		err := f.cluster.Settle(ctx)
-		if err == nil {
-			err = f.cluster.ReadToEnd(ctx, f.cluster.Topics.Balances, 0, f.balancesRead.Load(), f.apply)
-		}
-		if err == nil {
-			f.ledger.Confirm(mark)
-		}
-		return err
-	})
-}
-
-// leave puts the journal on disk. Call it once the emitter is closed.
-func (f *feed) leave(context.Context) {
-	if err := f.ledger.Maintain(); err != nil {
-		f.log.Error("cannot write the journal", "error", err)
-	}
+	return errReinstalled
 }

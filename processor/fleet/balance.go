@@ -28,7 +28,7 @@ type Balance struct {
 	Allowances map[string]Allowance `json:"allowances,omitempty"`
 	// Escrow sums the allowances that count against the present window of each reset.
 	Escrow map[policy.Reset]Escrow `json:"escrow,omitempty"`
-	// ShortAt is the clock at which a budget of this account last had less than a gateway asked for.
+	// ShortAt is the clock at which a budget of this account last had less than a gateway needed.
 	ShortAt int64 `json:"short_at,omitzero"`
 }
 

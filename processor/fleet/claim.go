@@ -33,8 +33,10 @@ type Claim struct {
 	InUse events.Money `json:"in_use_usd,omitzero"`
 	// Keep is what the gateway may use of its former allowance until it has the answer.
 	Keep events.Money `json:"keep_usd,omitzero"`
-	// Want is what it asks for, and Least the smallest allowance beyond Keep that is of any use to it.
+	// Least would let one waiting request through, and Need all of them. Want adds what it can do
+	// without: longer replies, and a spare for requests to come.
 	Least events.Money `json:"least_usd,omitzero"`
+	Need  events.Money `json:"need_usd,omitzero"`
 	Want  events.Money `json:"want_usd,omitzero"`
 	// Ended is set by the successor of a gateway that died. InUse is then what the requests that it
 	// lost may have cost beyond their estimates.
@@ -104,6 +106,6 @@ type Escrow struct {
 	Holders int          `json:"holders"`
 }
 
-// Short reports whether some gateway has lately been given less than it asked for. The others then
+// Short reports whether some gateway has lately been given less than it needs. The others then
 // give back what they are not using.
 func (b *Balance) Short() bool { return b.ShortAt != 0 && b.Clock-b.ShortAt < shortMillis }

@@ -35,7 +35,7 @@ func (f *Fold) Claim(p *policy.Policy, c *Claim, clock int64) {
 		allowance.Heard = clock
 	default:
 		lent := min(c.Keep, f.stillLent(allowance))
-		room := f.room(accounts, allowance, c.Want)
+		room := f.room(accounts, allowance, c)
 		if room >= c.Least {
 			lent = max(lent, room)
 		}
@@ -57,10 +57,10 @@ func (f *Fold) stillLent(a Allowance) events.Money {
 	return a.Lent
 }
 
-// room returns as much of want as every budget can lend in place of a former allowance, and marks the
-// accounts that fall short. It is 0 without a budget: the gateway has heard of one before the fold.
-func (f *Fold) room(accounts []*subject, former Allowance, want events.Money) events.Money {
-	room := want
+// room returns as much of a claim as every budget can lend in place of a former allowance, and marks
+// the accounts that fall short. It is 0 without a budget: the gateway has heard of one before the fold.
+func (f *Fold) room(accounts []*subject, former Allowance, c *Claim) events.Money {
+	room := c.Want
 	budgeted := false
 	for _, s := range accounts {
 		f.sumAllowances(s) // a wake may come up to a second late
@@ -72,8 +72,10 @@ func (f *Fold) room(accounts []*subject, former Allowance, want events.Money) ev
 				others -= former.Held()
 			}
 			free := max(0, standing.Remaining()-others)
-			if free < want {
+			if free < c.Need {
 				b.ShortAt = f.clock
+			} else {
+				free -= (free - c.Need) / 2 // what it only wants must leave something for others' needs
 			}
 			room = min(room, free)
 		}

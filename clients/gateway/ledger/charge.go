@@ -1,97 +1,49 @@
 package ledger
 
 import (
-	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/emitter"
+	"github.com/doomstop/doomstop/processor/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
 )
 
-// A Charge is one request's claim on its key and its tenant. It is reserved, then settled,
-// then landed in Kafka, and at last let go by each account once its balance holds it.
+// A Charge is one request's hold on its key's credit. It is reserved, then settled, then landed in
+// Kafka, and at last dropped once the key's balance holds it.
 type Charge struct {
-	// accounts is empty for an unbudgeted request that found the buffer full.
-	accounts []*account
-	holders  int
+	pool     *pool
 	reserved events.Money
 	usage    *events.Event
-	spent    spend
+	priced   policy.Charge // once settled
+
+	sent      time.Time // when it was first offered to Kafka
+	inherited bool      // from a dead gateway
 
 	at       emitter.Position
 	landing  int64 // its place among this ledger's landings
 	landedAt time.Time
 }
 
-// Reserve holds a request's worst case, given as the usage event to charge if the gateway
-// dies, with an ID and a Cost. It waits until ctx ends for what passes
-// by itself. A request that does not fit gets a *Shortfall. Settle or Release the charge, once.
-func (l *Ledger) Reserve(ctx context.Context, worst *events.Event) (c *Charge, err error) {
-	err = l.patiently(ctx, func() error {
-		if len(l.policies) == 0 {
-			return ErrUnknown
-		}
-		budgeted := false
-		var later error
-		for _, a := range l.accountsOf(worst) {
-			if !a.budgeted(l.policies[len(l.policies)-1]) {
-				continue
-			}
-			budgeted = true
-			if !l.confirmed || slices.ContainsFunc(l.policies, func(p *policy.Policy) bool { return !a.budgeted(p) }) {
-				return ErrUnknown
-			}
-			if short := a.shortfall(l.settings(worst.Tenant), *worst.Cost, time.Now()); short != nil {
-				return short
-			}
-			if own, limit := a.reserved+a.unseen.total(true), l.config.MaxUnconfirmed; limit > 0 && own > 0 && events.Sum(own, *worst.Cost) > limit {
-				later = ErrUnconfirmed
-			}
-		}
-		switch full := l.open >= l.config.Buffer; {
-		case full && budgeted:
-			return ErrBacklog
-		case full:
-			c = &Charge{}
-			return nil
-		case later != nil:
-			return later
-		}
-		if err := l.journal.write(entry{ID: worst.ID, Usage: worst}); err != nil && budgeted {
-			l.note(entry{ID: worst.ID})
-			return fmt.Errorf("%w: %w", ErrJournal, err)
-		}
-		c = l.hold(worst, min(*worst.Cost, maxCharge))
-		return nil
-	})
-	return c, err
-}
+// Reserved is the most that the request may cost.
+func (c *Charge) Reserved() events.Money { return c.reserved }
 
-func (l *Ledger) hold(usage *events.Event, reserved events.Money) *Charge {
-	c := &Charge{accounts: l.accountsOf(usage), usage: usage, reserved: reserved}
-	for _, a := range c.accounts {
-		a.reserved += reserved
-		c.holders++
-	}
-	l.open++
-	return c
-}
+func (c *Charge) cost() events.Money { return min(c.priced.Cost, events.MaxAmount) }
+
+// countedIn reports whether a balance of its key holds a charge that has landed.
+func (c *Charge) countedIn(b *fleet.Balance) bool { return c.at.Offset < b.Seen[c.at.Partition] }
 
 // Release ends a charge for a request that cost nothing.
 func (l *Ledger) Release(c *Charge) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, a := range c.accounts {
-		a.reserved -= c.reserved
-		l.letGo(a, c)
-	}
-	if len(c.accounts) > 0 {
-		l.note(entry{ID: c.usage.ID})
-	}
-	l.announce()
+	p := c.pool
+	p.reserved -= c.reserved
+	p.flying--
+	p.charges--
+	l.note(entry{ID: c.usage.ID})
+	l.serve(p)
 }
 
 // Settle replaces a reservation with the real usage, which has the same ID and must not
@@ -99,72 +51,55 @@ func (l *Ledger) Release(c *Charge) {
 func (l *Ledger) Settle(c *Charge, usage *events.Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(c.accounts) > 0 {
-		l.settle(c, usage)
-	} else if l.config.Emit(usage, nil) != nil {
-		l.config.Dropped()
-	}
+	p := c.pool
+	p.reserved -= c.reserved
+	p.flying--
+	l.owe(c, usage)
+	p.demand.at(l.config.Now()).present.spent += c.cost()
+	l.dispatch(c)
+	l.serve(p)
 }
 
-func (l *Ledger) settle(c *Charge, usage *events.Event) {
-	c.usage, c.spent = usage, spendOf(l.settings(usage.Tenant), usage)
-	for _, a := range c.accounts {
-		a.reserved -= c.reserved
-		a.unseen.credit += c.spent.credit
-		a.unseen.byok += c.spent.byok
-	}
-	l.note(entry{ID: usage.ID, Usage: usage, Sent: time.Now()})
-	l.send(c)
-	l.announce()
-}
-
-func (l *Ledger) send(c *Charge) {
-	err := l.config.Emit(c.usage, func(at emitter.Position, err error) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if err != nil {
-			l.unsent = append(l.unsent, c)
-		} else {
-			l.land(c, at)
-		}
-	})
-	if err != nil {
-		l.unsent = append(l.unsent, c)
-	}
+func (l *Ledger) owe(c *Charge, usage *events.Event) {
+	c.usage = usage
+	c.priced = l.settings(usage.Tenant).Charge(usage)
+	c.pool.unseen += c.cost()
 }
 
 // land ends the journal's duty: a restart waits until the folds have counted all of Kafka.
 func (l *Ledger) land(c *Charge, at emitter.Position) {
 	l.landings++
-	c.at, c.landing, c.landedAt = at, l.landings, time.Now()
+	c.at = at
+	c.landing = l.landings
+	c.landedAt = l.config.Now()
 	l.note(entry{ID: c.usage.ID})
-	for _, a := range c.accounts {
-		// No balance will come for an unbudgeted account, or for nothing spent.
-		if a.budgeted(l.policies[len(l.policies)-1]) && c.spent != (spend{}) && !a.sees(c) {
-			a.landed = append(a.landed, c)
-		} else {
-			l.letGo(a, c)
-		}
+	if c.inherited {
+		l.unlanded--
 	}
-	l.announce()
+	p := c.pool
+	// No balance will come for nothing spent, and a key with no budget waits for none.
+	if c.cost() == 0 || !l.budgeted(p) || c.countedIn(l.balance(p.id)) {
+		p.drop(c)
+		l.serve(p)
+	} else {
+		p.landed = append(p.landed, c)
+	}
 }
 
-// forget lets go of the landed charges that an account's balance now holds.
-func (l *Ledger) forget(a *account, counted func(*Charge) bool) {
-	a.landed = slices.DeleteFunc(a.landed, func(c *Charge) bool {
+// dropCounted drops the landed charges that the fold has counted.
+func (p *pool) dropCounted(counted func(*Charge) bool) {
+	p.landed = slices.DeleteFunc(p.landed, func(c *Charge) bool {
 		if !counted(c) {
 			return false
 		}
-		l.letGo(a, c)
+		p.drop(c)
 		return true
 	})
-	l.announce()
 }
 
-func (l *Ledger) letGo(a *account, c *Charge) {
-	a.unseen.credit -= c.spent.credit
-	a.unseen.byok -= c.spent.byok
-	if c.holders--; c.holders == 0 {
-		l.open--
-	}
+// drop frees no credit: what was in use is now spent, until the next claim.
+func (p *pool) drop(c *Charge) {
+	p.unseen -= c.cost()
+	p.loan.counted += c.cost()
+	p.charges--
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/doomstop/doomstop/test/seeded"
 )
 
+const version1Header = `{"format":"doomstop-gateway-journal","version":1}`
+
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
@@ -37,7 +39,7 @@ func TestAJournalCutAnywhereKeepsItsWholeLines(t *testing.T) {
 			j.die()
 			_ = removeJournal(j.path)
 		}()
-		ends, owed := []int{len(journalHeader)}, []string{""}
+		ends, owed := []int{j.rewritten - 1}, []string{""}
 		for range rapid.IntRange(0, 8).Draw(t, "writes") {
 			e := entry{ID: rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "id")}
 			if rapid.Bool().Draw(t, "owed") {
@@ -46,13 +48,13 @@ func TestAJournalCutAnywhereKeepsItsWholeLines(t *testing.T) {
 			if err := j.write(e); err != nil {
 				t.Fatal(err)
 			}
-			ends, owed = append(ends, len(journalHeader)+j.written), append(owed, ids(j.owed))
+			ends, owed = append(ends, ends[0]+j.written), append(owed, ids(j.owed))
 		}
 		data := must(os.ReadFile(j.path))
 		cut := rapid.IntRange(ends[0], len(data)).Draw(t, "cut")
 		whole, _ := slices.BinarySearch(ends, cut+1)
-		if got, err := parseJournal(data[:cut]); err != nil || ids(got) != owed[whole-1] {
-			t.Fatalf("got %q (%v), want %q", ids(got), err, owed[whole-1])
+		if got, err := parseJournal(data[:cut]); err != nil || ids(got.owed) != owed[whole-1] {
+			t.Fatalf("got %q (%v), want %q", ids(got.owed), err, owed[whole-1])
 		}
 	})
 }
@@ -70,7 +72,7 @@ func TestOnlyADeadGatewaysJournalIsTakenOver(t *testing.T) {
 		t.Errorf("owed: %q, %q and %q", ids(second.owed), ids(third.owed), ids(fourth.owed))
 	}
 	for _, j := range []*journal{second, third, fourth} {
-		if err := j.close(); err != nil {
+		if err := j.close(false); err != nil {
 			t.Error(err)
 		}
 	}
@@ -81,8 +83,9 @@ func TestOnlyADeadGatewaysJournalIsTakenOver(t *testing.T) {
 
 func TestAJournalThatCannotBeTrustedStopsTheStart(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"format":"doomstop-gateway-journal","version":2}` + "\n": "x.journal:1: not a version 1",
-		journalHeader + "\n{\"id\n{\"id\":\"a\"}\n":                "x.journal:2: the line is damaged",
+		`{"format":"doomstop-gateway-journal","version":3}` + "\n": "x.journal:1: the journal has format version 3",
+		"a diary\n": "x.journal:1: not a gateway's journal",
+		version1Header + "\n{\"id\n{\"id\":\"a\"}\n": "x.journal:2: the line is damaged",
 	} {
 		dir := t.TempDir()
 		if err := os.WriteFile(dir+"/x.journal", []byte(text), 0o600); err != nil {

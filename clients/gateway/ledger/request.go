@@ -2,9 +2,15 @@ package ledger
 
 import (
 	"context"
+	"fmt"
+	"slices"
+	"time"
 
 	"github.com/doomstop/doomstop/events"
 )
+
+// slowAnswer is how long a claim may be open before the fold is taken to be out of reach.
+const slowAnswer = time.Second
 
 // A Request is what a model call asks of its key's and its tenant's credit.
 type Request struct {
@@ -14,17 +20,171 @@ type Request struct {
 	Least, Most events.Money
 }
 
-// Admit reserves credit for a request. Settle or Release the charge, once.
+// Admit reserves credit for a request. It waits until ctx ends for an allowance, or for requests in
+// flight to return what they do not use. One that does not fit gets a *Shortfall. Settle or Release
+// the charge, once.
 func (l *Ledger) Admit(ctx context.Context, r Request) (*Charge, error) {
-	worst := *r.Estimate
-	worst.Cost = &r.Most
-	c, err := l.Reserve(ctx, &worst)
-	if err != nil && r.Least < r.Most {
-		worst.Cost = &r.Least
-		return l.Reserve(ctx, &worst)
+	if _, err := l.Settings(ctx, r.Estimate.Tenant); err != nil {
+		return nil, err
 	}
-	return c, err
+	ticket := l.Queue(r)
+	select {
+	case <-ticket.Decided:
+	case <-ctx.Done():
+	}
+	return l.Collect(ticket)
 }
 
-// Reserved is the most that the request may cost.
-func (c *Charge) Reserved() events.Money { return c.reserved }
+// Reserve is Admit for a request whose estimate is its worst case.
+func (l *Ledger) Reserve(ctx context.Context, worst *events.Event) (*Charge, error) {
+	return l.Admit(ctx, Request{Estimate: worst, Least: *worst.Cost, Most: *worst.Cost})
+}
+
+// A Ticket is a request's place in its key's queue.
+type Ticket struct {
+	// Decided is closed once there is a charge or a refusal.
+	Decided chan struct{}
+
+	request Request
+	pool    *pool
+	claim   int64 // the Seq of the first claim that asked for it, or 0
+	charge  *Charge
+	err     error
+}
+
+// Queue is the first half of Admit, and does not wait. The ledger must have a policy.
+func (l *Ledger) Queue(r Request) *Ticket {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	r.Most = max(r.Least, r.Most)
+	t := &Ticket{Decided: make(chan struct{}), request: r, pool: l.pool(r.Estimate)}
+	t.pool.waiting = append(t.pool.waiting, t)
+	l.serve(t.pool)
+	return t
+}
+
+// Collect is the second half of Admit. A request that is still waiting is decided on what is known now.
+func (l *Ledger) Collect(t *Ticket) (*Charge, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	p := t.pool
+	i := slices.Index(p.waiting, t)
+	if i < 0 {
+		return t.charge, t.err
+	}
+	p.waiting = slices.Delete(p.waiting, i, i+1)
+	if !l.counted(p) {
+		return nil, ErrUnknown
+	}
+	now := l.now()
+	credit := l.credit(p, now)
+	if room := credit.room(p, now); room >= t.request.Least {
+		return l.reserve(t, min(room, t.share(credit)))
+	}
+	// Without the fold, nobody knows whether other gateways still need what they held.
+	inTouch := p.loan.asked == nil || now.Sub(p.loan.askedAt) < slowAnswer
+	if short := credit.shortfall(p, t.request.Least, inTouch); short != nil {
+		return nil, short
+	}
+	return nil, ErrUnknown
+}
+
+// room is what may be reserved now. Spend that passes no gateway, or a lowered limit, can leave less
+// than the allowance.
+func (c credit) room(p *pool, now time.Time) events.Money {
+	return max(0, min(p.available(now), c.remaining()-p.inUse()))
+}
+
+// share is what the request should get.
+func (t *Ticket) share(c credit) events.Money {
+	return min(max(c.share(t.pool), t.request.Least), t.request.Most)
+}
+
+func (l *Ledger) serveAll() {
+	for _, p := range l.pools {
+		l.serve(p)
+	}
+}
+
+// serve decides what it can of a pool's waiting requests, in order of arrival, and has a claim
+// considered. One that must wait on does not hold up a smaller one behind it.
+func (l *Ledger) serve(p *pool) {
+	if len(l.policies) == 0 {
+		return
+	}
+	if !l.budgeted(p) {
+		for _, t := range p.waiting {
+			t.decide(l.reserve(t, t.request.Most))
+		}
+		p.waiting = nil
+		return
+	}
+	if !l.counted(p) {
+		l.stir(p, false)
+		return
+	}
+	now := l.now()
+	credit := l.credit(p, now)
+	for i := 0; i < len(p.waiting); {
+		if l.try(p.waiting[i], credit, now) {
+			p.waiting = slices.Delete(p.waiting, i, i+1)
+		} else {
+			i++
+		}
+	}
+	_, due := l.nextClaim(p, credit, now)
+	l.stir(p, due)
+}
+
+// try reports whether it has decided a request.
+func (l *Ledger) try(t *Ticket, credit credit, now time.Time) bool {
+	p := t.pool
+	if remaining := credit.remaining(); remaining < t.request.Least || remaining == 0 {
+		t.decide(nil, credit.shortfall(p, t.request.Least, false)) // no waiting can mend that
+		return true
+	}
+	room := credit.room(p, now)
+	amount := t.share(credit)
+	if t.claim != 0 && t.claim <= p.loan.answered {
+		// The fold has given what it could, and those who wait share that.
+		amount = min(amount, max(t.request.Least, room/events.Money(len(p.waiting))))
+	}
+	if amount > room {
+		return false
+	}
+	t.decide(l.reserve(t, amount))
+	return true
+}
+
+func (t *Ticket) decide(charge *Charge, err error) {
+	t.charge = charge
+	t.err = err
+	close(t.Decided)
+}
+
+// reserve writes down what to charge if the gateway dies, before the request may go out.
+func (l *Ledger) reserve(t *Ticket, amount events.Money) (*Charge, error) {
+	p := t.pool
+	amount = min(amount, events.MaxAmount)
+	estimate := *t.request.Estimate
+	estimate.Estimated = true
+	cost := l.settings(p.id.tenant).Charge(&estimate).Cost
+	if cost > amount {
+		cost = amount
+		estimate.Cost = &cost
+	}
+	lost := entry{ID: estimate.ID, Usage: &estimate}
+	if l.budgeted(p) {
+		lost.Doubt = amount - cost
+	}
+	if err := l.journal.write(lost); err != nil && l.budgeted(p) {
+		l.note(entry{ID: estimate.ID})
+		return nil, fmt.Errorf("%w: %w", ErrJournal, err)
+	}
+	p.reserved += amount
+	p.flying++
+	p.charges++
+	present := &p.demand.at(l.config.Now()).present
+	present.peak = max(present.peak, p.reserved)
+	return &Charge{pool: p, usage: &estimate, reserved: amount}, nil
+}

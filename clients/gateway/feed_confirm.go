@@ -1,0 +1,83 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+)
+
+const (
+	// overdue is how long a charge may go unseen before the folds are asked whether they are past it.
+	overdue = 5 * time.Second
+	// clockSkew is how far the brokers' clocks may be behind this machine's.
+	clockSkew = 5 * time.Minute
+)
+
+// keepConfirmed charges what dead gateways owed, and then tells the ledger, whenever it needs to
+// know, that the folds have caught up.
+func (f *feed) keepConfirmed(ctx context.Context) error {
+	err := stream.Retry(ctx, f.log, "look for a stopped gateway's usage", func() error { return f.recover(ctx) })
+	if err != nil {
+		return err
+	}
+	return every(ctx, 200*time.Millisecond, func() error { return f.confirm(ctx) })
+}
+
+// recover finds out which of a dead gateway's usage events Kafka has, so that each is charged once.
+func (f *feed) recover(ctx context.Context) error {
+	landed := map[string]bool{}
+	earliest := map[int]time.Time{}
+	for _, doubt := range f.ledger.Doubts() {
+		landed[doubt.EventID] = false
+		partition := stream.Home(doubt.SessionID, f.eventHomes)
+		if earliest[partition].IsZero() || doubt.Sent.Before(earliest[partition]) {
+			earliest[partition] = doubt.Sent
+		}
+	}
+	topic := f.cluster.Topics.Events
+	var decoder events.Decoder
+	var e events.Event
+	for partition, sent := range earliest {
+		from, err := f.cluster.OffsetAt(ctx, topic, partition, sent.Add(-clockSkew))
+		if err != nil {
+			return err
+		}
+		err = f.cluster.ReadToEnd(ctx, topic, partition, from, func(record *stream.Record) error {
+			if decoder.Decode(record.Value, &e) != nil {
+				return nil
+			}
+			if _, doubted := landed[e.ID]; doubted {
+				landed[e.ID] = true
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	f.ledger.Recover(landed)
+	return nil
+}
+
+// confirm waits, if the ledger needs it, until the balances hold all that Kafka does now.
+func (f *feed) confirm(ctx context.Context) error {
+	mark, due := f.ledger.Mark(time.Now().Add(-overdue))
+	if !due {
+		return nil
+	}
+	return stream.Retry(ctx, f.log, "wait for the balances", func() error {
+		if err := f.cluster.Settle(ctx); err != nil {
+			return err
+		}
+		err := f.cluster.ReadToEnd(ctx, f.cluster.Topics.Balances, 0, f.balancesRead.Load(), func(record *stream.Record) error {
+			f.apply(record)
+			return nil
+		})
+		if err == nil {
+			f.ledger.Confirm(mark)
+		}
+		return err
+	})
+}

@@ -1,0 +1,132 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/policy"
+)
+
+// spareShare is the part of the remaining credit that all gateways together keep spare: a twentieth.
+// It bounds what idle allowances strand when gateways vanish.
+const spareShare = 20
+
+// credit is a key's and its tenant's budgets, as their latest balances show them. It only guides
+// what to claim and what to tell a caller. What may be spent is the fold's decision.
+type credit struct {
+	budgets []budget
+	// short is set if some gateway needs more than there is.
+	short bool
+}
+
+type budget struct {
+	fleet.Standing
+	ofTenant bool
+	// What other gateways, or this one for other keys, hold and use, and how many they are.
+	othersHold, othersUse events.Money
+	others                int
+}
+
+// budgeted is false in shadow mode, where the fleet fold says what would be stopped.
+func budgeted(p *policy.Policy, key accountID) bool {
+	settings := p.For(key.tenant)
+	return settings.Enforce && len(settings.BudgetsFor(key.keyID))+len(settings.BudgetsFor("")) > 0
+}
+
+func (l *Ledger) budgeted(p *pool) bool { return budgeted(l.policies[len(l.policies)-1], p.id) }
+
+// counted reports whether the folds are known to have counted all that was spent on a budgeted key
+// without an allowance: before this gateway started, or before the key had a budget.
+func (l *Ledger) counted(p *pool) bool {
+	return l.confirmed && !slices.ContainsFunc(l.policies, func(earlier *policy.Policy) bool { return !budgeted(earlier, p.id) })
+}
+
+func (l *Ledger) credit(p *pool, now time.Time) credit {
+	var c credit
+	own := l.balance(p.id).Allowances[l.Name()]
+	for _, id := range []accountID{p.id, {tenant: p.id.tenant}} {
+		balance := l.balance(id)
+		c.short = c.short || balance.Short()
+		for _, standing := range balance.Standings(l.settings(id.tenant), now) {
+			others := standing.Escrow.Holders
+			if own.Held() > 0 {
+				others--
+			}
+			c.budgets = append(c.budgets, budget{
+				Standing:   standing,
+				ofTenant:   id.keyID == "",
+				othersHold: max(0, standing.Escrow.Held-own.Held()),
+				othersUse:  max(0, standing.Escrow.InUse-own.InUse),
+				others:     max(0, others),
+			})
+		}
+	}
+	return c
+}
+
+func (l *Ledger) balance(id accountID) *fleet.Balance {
+	if b := l.balances[id]; b != nil {
+		return b
+	}
+	return &fleet.Balance{Tenant: id.tenant, KeyID: id.keyID}
+}
+
+// least returns the smallest of a figure over the budgets.
+func (c credit) least(figure func(budget) events.Money) events.Money {
+	least := events.MaxMoney
+	for _, b := range c.budgets {
+		least = min(least, figure(b))
+	}
+	return least
+}
+
+func (c credit) remaining() events.Money { return c.least(budget.Remaining) }
+
+// share is what a request that can take more or less should get. One alone gets half of the credit
+// that is free, and each of a crowd less, so that there is always some left for the next.
+func (c credit) share(p *pool) events.Money {
+	return c.least(func(b budget) events.Money {
+		free := max(0, b.Remaining()-p.inUse()-b.othersUse)
+		crowd := max(1, p.flying+len(p.waiting)+b.others)
+		return free / events.Money(2*crowd)
+	})
+}
+
+// spare is how much a pool should have beyond what it uses, so that the next requests need not wait.
+func (c credit) spare(p *pool, now time.Time) events.Money {
+	if c.short {
+		return 0
+	}
+	most := c.least(func(b budget) events.Money { return b.Remaining() / events.Money(spareShare*(b.others+1)) })
+	return min(p.demand.at(now).spare(), most)
+}
+
+// A Shortfall is the budget that a request does not fit.
+type Shortfall struct {
+	Tenant bool // it is the tenant's, not the key's
+	// Remaining is what is left once Reserved, which requests in flight hold, is taken off.
+	Limit, Remaining, Reserved events.Money
+	Reset                      policy.Reset
+	Resets                     time.Time // zero for never
+}
+
+func (*Shortfall) Error() string { return "the request does not fit the budget" }
+
+// shortfall returns the budget with the least left, if cost does not fit it. What other gateways hold
+// is taken off only if withOthers is set.
+func (c credit) shortfall(p *pool, cost events.Money, withOthers bool) (worst *Shortfall) {
+	for _, b := range c.budgets {
+		reserved := p.reserved
+		if withOthers {
+			reserved = events.Sum(reserved, b.othersHold)
+		}
+		left := max(0, b.Remaining()-events.Sum(reserved, p.unseen))
+		fits := cost <= left && b.Remaining() > 0
+		if !fits && (worst == nil || left < worst.Remaining) {
+			worst = &Shortfall{Tenant: b.ofTenant, Limit: b.Limit, Remaining: left, Reserved: reserved, Reset: b.Budget.Reset, Resets: b.End}
+		}
+	}
+	return worst
+}

@@ -1,0 +1,78 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"github.com/doomstop/doomstop/processor/fleet"
+)
+
+// inheritance is what dead gateways have left to this one: usage to send, and allowances to end.
+type inheritance struct {
+	inherited []entry // until Recover
+	unlanded  int     // how many of them Kafka does not have yet
+	endedAt   time.Time
+}
+
+// Doubt is a usage event that a dead gateway offered to Kafka, which may or may not hold it.
+type Doubt struct {
+	SessionID, EventID string
+	Sent               time.Time
+}
+
+// Doubts lists what Recover needs to be told about.
+func (l *Ledger) Doubts() (doubts []Doubt) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range l.inherited {
+		if !e.Sent.IsZero() {
+			doubts = append(doubts, Doubt{SessionID: e.Usage.SessionID, EventID: e.ID, Sent: e.Sent})
+		}
+	}
+	return doubts
+}
+
+// Recover sends what dead gateways owed, but for the event ids that are known to have
+// landed. Call it after the first SetPolicy.
+func (l *Ledger) Recover(landed map[string]bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range l.inherited {
+		if landed[e.ID] {
+			l.note(entry{ID: e.ID})
+			continue
+		}
+		c := &Charge{pool: l.pool(e.Usage), sent: e.Sent, inherited: true}
+		c.pool.charges++
+		l.owe(c, e.Usage)
+		l.backlog = append(l.backlog, c)
+		l.unlanded++
+	}
+	if l.unlanded > 0 {
+		l.config.Log.Info("charging the requests of a gateway that stopped", "requests", l.unlanded)
+	}
+	l.inherited = nil
+	l.sendBacklog()
+}
+
+// endPredecessors returns the claims that end dead gateways' allowances. It waits until all that they
+// spent is counted. What their lost requests may have cost beyond the estimates stays held.
+func (l *Ledger) endPredecessors(now time.Time) (claims []fleet.Claim) {
+	predecessors := l.journal.predecessors
+	if len(predecessors) == 0 || !l.confirmed || now.Sub(l.endedAt) < retryAfter {
+		return nil
+	}
+	l.endedAt = now
+	for id, balance := range l.balances {
+		for _, dead := range predecessors {
+			allowance := balance.Allowances[dead.Gateway]
+			if allowance.Held() > 0 && !allowance.Ended {
+				claims = append(claims, fleet.Claim{Gateway: dead.Gateway, Tenant: id.tenant, KeyID: id.keyID, InUse: dead.doubt(id), Ended: true})
+			}
+		}
+	}
+	l.journal.predecessors = slices.DeleteFunc(predecessors, func(dead predecessor) bool {
+		return !slices.ContainsFunc(claims, func(c fleet.Claim) bool { return c.Gateway == dead.Gateway })
+	})
+	return claims
+}

@@ -1,0 +1,152 @@
+package ledger
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/state/codec"
+)
+
+const (
+	journalFormat  = "doomstop-gateway-journal"
+	journalVersion = 2
+)
+
+// header is the first line of a journal.
+type header struct {
+	Format  string `json:"format"`
+	Version int    `json:"version"`
+	// Gateway is its writer's name. Version 1 had none, and no allowances.
+	Gateway      string        `json:"gateway,omitzero"`
+	Predecessors []predecessor `json:"predecessors,omitempty"`
+}
+
+// A predecessor is a dead gateway whose allowances have not been ended yet.
+type predecessor struct {
+	Gateway string `json:"gateway"`
+	// Doubts sums the Doubt of the requests that it lost, by tenant and key.
+	Doubts map[string]map[string]events.Money `json:"doubts,omitempty"`
+}
+
+func (p predecessor) doubt(key accountID) events.Money { return p.Doubts[key.tenant][key.keyID] }
+
+// entry is any other line. A charge's last entry is the one that counts.
+type entry struct {
+	ID string `json:"id"`
+	// Usage is the event to send if the gateway dies now. It is nil once nothing is owed.
+	Usage *events.Event `json:"usage,omitzero"`
+	// Doubt is how much more than Usage a request in flight may cost.
+	Doubt events.Money `json:"doubt_usd,omitzero"`
+	// Sent is when the event was first offered to Kafka. From then on it may be there.
+	Sent time.Time `json:"sent,omitzero"`
+	// Absorbs names a charge that Usage now includes. One line says both, so no crash comes between.
+	Absorbs string `json:"absorbs,omitzero"`
+}
+
+// debts is what a journal holds.
+type debts struct {
+	owed         map[string]entry
+	predecessors []predecessor
+}
+
+func (d *debts) apply(e entry) {
+	delete(d.owed, e.Absorbs)
+	e.Absorbs = ""
+	if e.Usage == nil {
+		delete(d.owed, e.ID)
+	} else {
+		d.owed[e.ID] = e
+	}
+}
+
+// entries returns what is owed, by id.
+func (d *debts) entries() []entry {
+	var entries []entry
+	for _, id := range slices.Sorted(maps.Keys(d.owed)) {
+		entries = append(entries, d.owed[id])
+	}
+	return entries
+}
+
+// encode returns a whole journal.
+func (d *debts) encode(gateway string) ([]byte, error) {
+	lines := []any{header{Format: journalFormat, Version: journalVersion, Gateway: gateway, Predecessors: d.predecessors}}
+	for _, e := range d.entries() {
+		lines = append(lines, e)
+	}
+	var data []byte
+	for _, line := range lines {
+		text, err := json.Marshal(line)
+		if err != nil {
+			return nil, err
+		}
+		data = append(append(data, text...), '\n')
+	}
+	return data, nil
+}
+
+// parseJournal returns what a dead gateway leaves to its successor. A crash can cut the last line
+// short, and nothing was done on the strength of that line.
+func parseJournal(data []byte) (debts, error) {
+	lines := bytes.Split(data, []byte("\n"))
+	var head header
+	err := json.Unmarshal(lines[0], &head)
+	if head.Format != journalFormat || err != nil && head.Version <= journalVersion {
+		return debts{}, errors.New("1: not a gateway's journal")
+	}
+	if err := codec.CheckVersion("1: the journal", head.Version, journalVersion); err != nil {
+		return debts{}, err
+	}
+	left := debts{owed: map[string]entry{}, predecessors: head.Predecessors}
+	for i := 1; i < len(lines); i++ {
+		var e entry
+		if json.Unmarshal(lines[i], &e) == nil && e.ID != "" {
+			left.apply(e)
+		} else if i < len(lines)-1 && len(bytes.TrimSpace(lines[i])) > 0 {
+			return debts{}, fmt.Errorf("%d: the line is damaged", i+1)
+		}
+	}
+	if head.Version == 1 {
+		left.markWorstCases()
+	} else {
+		left.predecessors = append(left.predecessors, left.takeDoubts(head.Gateway))
+	}
+	return left, nil
+}
+
+// markWorstCases marks the requests that a version 1 gateway lost. It wrote down only their worst case.
+func (d *debts) markWorstCases() {
+	for _, e := range d.owed {
+		if !e.Sent.IsZero() {
+			continue
+		}
+		e.Usage.Estimated = true
+		if e.Usage.Cost != nil {
+			e.Usage.Cost = new(min(*e.Usage.Cost, events.MaxAmount))
+		}
+	}
+}
+
+// takeDoubts moves the doubts out of the entries, so that a later successor does not add them again.
+func (d *debts) takeDoubts(gateway string) predecessor {
+	dead := predecessor{Gateway: gateway, Doubts: map[string]map[string]events.Money{}}
+	for id, e := range d.owed {
+		if e.Doubt == 0 {
+			continue
+		}
+		if dead.Doubts[e.Usage.Tenant] == nil {
+			dead.Doubts[e.Usage.Tenant] = map[string]events.Money{}
+		}
+		dead.Doubts[e.Usage.Tenant][e.Usage.KeyID] += e.Doubt
+		e.Doubt = 0
+		d.owed[id] = e
+	}
+	return dead
+}
