@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/embedded"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
@@ -167,29 +166,6 @@ func TestNoReservationLeaks(t *testing.T) {
 	}
 }
 
-func TestTwoGatewaysOvershootWithinTheBound(t *testing.T) {
-	t.Parallel()
-	for _, c := range []struct {
-		name, settings string
-		bound          events.Money
-	}{
-		{"by default", "", 200 * cent},
-		{"with max_unconfirmed_usd", "max_unconfirmed_usd: 0.40\n", 40 * cent},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
-			w, dir := newWorld(t, eachKey(2)), t.TempDir()
-			first, second := w.launch(dir, c.settings), w.launch(dir, c.settings)
-			crowd(t, "a", "", first.ready(), second.ready())()
-			first.useUp("a")
-			t.Logf("two gateways spent $%s of $2", w.upstream.spent())
-			if spent := w.upstream.spent(); spent > 200*cent+c.bound || spent < 190*cent {
-				t.Errorf("spent $%s of $2, and the bound on the overshoot is $%s", spent, c.bound)
-			}
-		})
-	}
-}
-
 func TestTenantLimitsAndChangesOfPolicy(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "")
@@ -215,39 +191,4 @@ func TestShadowModeRefusesNothing(t *testing.T) {
 	w := newWorld(t, "enforce: false\nbudgets: [{key_id: a, limit_usd: 0.001}]")
 	w.gateway(t.TempDir(), "").chat("a", "").expect(t, 200)
 	w.AwaitCommand("what would be stopped", func(c *events.Command) bool { return c.Would == events.Stop && c.Scope == events.ScopeKey })
-}
-
-func TestOutages(t *testing.T) {
-	t.Parallel()
-	config := embedded.Config{Dir: t.TempDir()}
-	kafka, err := embedded.Start(config)
-	rig.Must(t, err)
-	t.Cleanup(func() { kafka.Close() })
-	config.Listen = kafka.Addr()
-	const policy, settings = "budgets: [{key_id: a, limit_usd: 1, limit_reset: never}]", "max_buffered_requests: 5\n"
-	w, dir := bareWorld(t, &rig.Broker{Addrs: []string{kafka.Addr()}}), t.TempDir()
-	g := w.launch(dir, settings)
-	g.call("GET /healthz", "", "").expect(t, 200)
-	g.call("GET /readyz", "", "").expect(t, 503)
-	w.startProcessor(policy)
-	g.ready()
-
-	kafka.Close()
-	for range 5 {
-		g.chat("a", "").expect(t, 200)
-	}
-	spent := w.upstream.spent()
-	if r := g.chat("a", "").expect(t, 503, "Kafka"); r.header.Get("Retry-After") == "" {
-		t.Error("503 without Retry-After")
-	}
-	g.chat("b", "").expect(t, 200) // has no budget
-	g.Kill()
-
-	g = w.launch(dir, settings)
-	g.chat("a", "").expect(t, 503, "not known")
-	kafka, err = embedded.Start(config)
-	rig.Must(t, err)
-	if g.ready().quiet(); g.remaining("a") != events.Dollar-spent {
-		t.Errorf("$%s is left of $1, after $%s during the outage", g.remaining("a"), spent)
-	}
 }

@@ -78,7 +78,7 @@ func (l *Ledger) land(c *Charge, at emitter.Position) {
 	}
 	p := c.pool
 	// No balance will come for nothing spent, and a key with no budget waits for none.
-	if c.cost() == 0 || !l.budgeted(p) || c.countedIn(l.balance(p.id)) {
+	if c.cost() == 0 || !l.budgeted(p) || c.countedIn(l.balance(p.id).Balance) {
 		p.drop(c)
 		l.serve(p)
 	} else {

@@ -109,6 +109,7 @@ func (l *Ledger) claim(p *pool, now time.Time) *fleet.Claim {
 		}
 	}
 	p.loan.ask(claim, now)
+	p.refused = false
 	return &claim
 }
 
@@ -120,7 +121,7 @@ func (l *Ledger) nextClaim(p *pool, credit credit, now time.Time) (claim fleet.C
 		return claim, false
 	}
 	if !l.budgeted(p) {
-		return claim, loan.held > 0
+		return claim, loan.held > 0 || p.refused
 	}
 	var spare events.Money
 	if !l.leaving {
@@ -157,7 +158,7 @@ func (l *Ledger) nextClaim(p *pool, credit credit, now time.Time) (claim fleet.C
 		return claim, true
 	case len(waiting) > 0, tooMuch, tooLittle && !loan.denied:
 		return claim, pause >= ClaimEvery
-	case tooLittle:
+	case tooLittle, p.refused:
 		return claim, pause >= retryAfter
 	}
 	return claim, loan.held > 0 && pause >= renewAfter

@@ -49,7 +49,7 @@ func (l *Ledger) credit(p *pool, now time.Time) credit {
 	for _, id := range []accountID{p.id, {tenant: p.id.tenant}} {
 		balance := l.balance(id)
 		c.short = c.short || balance.Short()
-		for _, standing := range balance.Standings(l.settings(id.tenant), now) {
+		for _, standing := range balance.Standings(l.settings(id.tenant), balance.foldClock(now)) {
 			others := standing.Escrow.Holders
 			if own.Held() > 0 {
 				others--
@@ -66,11 +66,25 @@ func (l *Ledger) credit(p *pool, now time.Time) credit {
 	return c
 }
 
-func (l *Ledger) balance(id accountID) *fleet.Balance {
-	if b := l.balances[id]; b != nil {
+// A heardBalance is a balance, and when it came.
+type heardBalance struct {
+	*fleet.Balance
+	at time.Time
+}
+
+// foldClock estimates the fold's clock. Windows reset by that one, not by this machine's.
+func (b heardBalance) foldClock(now time.Time) time.Time {
+	if b.Clock == 0 {
+		return now
+	}
+	return time.UnixMilli(b.Clock).Add(now.Sub(b.at))
+}
+
+func (l *Ledger) balance(id accountID) heardBalance {
+	if b, found := l.balances[id]; found {
 		return b
 	}
-	return &fleet.Balance{Tenant: id.tenant, KeyID: id.keyID}
+	return heardBalance{Balance: &fleet.Balance{Tenant: id.tenant, KeyID: id.keyID}}
 }
 
 // least returns the smallest of a figure over the budgets.
@@ -96,11 +110,13 @@ func (c credit) share(p *pool) events.Money {
 
 // spare is how much a pool should have beyond what it uses, so that the next requests need not wait.
 func (c credit) spare(p *pool, now time.Time) events.Money {
-	if c.short {
+	demand := p.demand.at(now).spare()
+	if c.short || demand == 0 {
 		return 0
 	}
 	most := c.least(func(b budget) events.Money { return b.Remaining() / events.Money(spareShare*(b.others+1)) })
-	return min(p.demand.at(now).spare(), most)
+	// However little a key has needed so far, it gets enough to go on for a while without Kafka.
+	return min(max(demand, most/5), most)
 }
 
 // A Shortfall is the budget that a request does not fit.

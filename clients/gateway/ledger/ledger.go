@@ -57,7 +57,7 @@ type Ledger struct {
 
 	mu       sync.Mutex
 	journal  *journal
-	balances map[accountID]*fleet.Balance
+	balances map[accountID]heardBalance
 	pools    map[accountID]*pool
 	stirred  map[*pool]bool // those that may need a claim
 	claims   int64          // made so far
@@ -88,7 +88,7 @@ func Open(config Config) (*Ledger, error) {
 		known:    make(chan struct{}),
 		due:      make(chan struct{}, 1),
 		journal:  j,
-		balances: map[accountID]*fleet.Balance{},
+		balances: map[accountID]heardBalance{},
 		pools:    map[accountID]*pool{},
 		stirred:  map[*pool]bool{},
 		awake:    config.Now(),
@@ -147,10 +147,10 @@ func (l *Ledger) Apply(balance *fleet.Balance) {
 	p := l.pools[id]
 	allowance := balance.Allowances[l.Name()]
 	answers := p != nil && p.loan.awaits(allowance)
-	if known := l.balances[id]; known != nil && balance.Before(known) && !answers {
+	if known, found := l.balances[id]; found && balance.Before(known.Balance) && !answers {
 		return
 	}
-	l.balances[id] = balance
+	l.balances[id] = heardBalance{Balance: balance, at: l.config.Now()}
 	if p != nil {
 		p.loan.hear(allowance)
 		p.dropCounted(func(c *Charge) bool { return c.countedIn(balance) })

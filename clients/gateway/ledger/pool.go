@@ -13,6 +13,9 @@ type pool struct {
 	loan    loan
 	demand  demand
 	waiting []*Ticket // in order of arrival
+	// refused is set if a request was refused on the word of a balance since the last claim. The next
+	// claim brings a fresh one.
+	refused bool
 
 	reserved events.Money // for requests in flight
 	unseen   events.Money // spent, and not in the key's balance
@@ -35,7 +38,7 @@ func (p *pool) inUse() events.Money { return p.reserved + p.unseen }
 func (p *pool) available(now time.Time) events.Money { return p.loan.usable(now) - p.inUse() }
 
 func (p *pool) idle() bool {
-	return p.charges == 0 && len(p.waiting) == 0 && p.loan.held == 0 && p.loan.asked == nil
+	return p.charges == 0 && len(p.waiting) == 0 && p.loan.held == 0 && p.loan.asked == nil && !p.refused
 }
 
 // A loan is the gateway's side of an allowance. One claim is open at a time.

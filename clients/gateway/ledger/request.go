@@ -141,6 +141,7 @@ func (l *Ledger) try(t *Ticket, credit credit, now time.Time) bool {
 	p := t.pool
 	if remaining := credit.remaining(); remaining < t.request.Least || remaining == 0 {
 		t.decide(nil, credit.shortfall(p, t.request.Least, false)) // no waiting can mend that
+		p.refused = true
 		return true
 	}
 	room := credit.room(p, now)
