@@ -75,7 +75,7 @@ func (f *Fold) room(accounts []*subject, former Allowance, c *Claim) events.Mone
 			if free < c.Need {
 				b.ShortAt = f.clock
 			} else {
-				free -= (free - c.Need) / 2 // what it only wants must leave something for others' needs
+				free -= (free - c.Need) / 4 // what it only wants must leave something for others' needs
 			}
 			room = min(room, free)
 		}

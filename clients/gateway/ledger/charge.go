@@ -34,6 +34,35 @@ func (c *Charge) cost() events.Money { return min(c.priced.Cost, events.MaxAmoun
 // countedIn reports whether a balance of its key holds a charge that has landed.
 func (c *Charge) countedIn(b *fleet.Balance) bool { return c.at.Offset < b.Seen[c.at.Partition] }
 
+// Shrink gives back the part of a reservation that the request cannot use.
+func (l *Ledger) Shrink(c *Charge, to events.Money) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if to >= c.reserved {
+		return
+	}
+	c.pool.reserved -= c.reserved - to
+	c.reserved = to
+	l.note(l.ifLost(c))
+	l.serve(c.pool)
+}
+
+// ifLost returns the entry that says what to charge for a request in flight if the gateway dies.
+func (l *Ledger) ifLost(c *Charge) entry {
+	estimate := *c.usage
+	estimate.Estimated = true
+	cost := l.settings(estimate.Tenant).Charge(&estimate).Cost
+	if cost > c.reserved {
+		cost = c.reserved
+		estimate.Cost = &cost
+	}
+	lost := entry{ID: estimate.ID, Usage: &estimate}
+	if l.budgeted(c.pool) {
+		lost.Doubt = c.reserved - cost
+	}
+	return lost
+}
+
 // Release ends a charge for a request that cost nothing.
 func (l *Ledger) Release(c *Charge) {
 	l.mu.Lock()

@@ -98,12 +98,15 @@ func (c credit) least(figure func(budget) events.Money) events.Money {
 
 func (c credit) remaining() events.Money { return c.least(budget.Remaining) }
 
-// share is what a request that can take more or less should get. One alone gets half of the credit
-// that is free, and each of a crowd less, so that there is always some left for the next.
+// share is what a request that can take more or less should get. One alone gets three quarters
+// of the credit that is free. A crowd shares half, so that there is always some left for the next.
 func (c credit) share(p *pool) events.Money {
 	return c.least(func(b budget) events.Money {
 		free := max(0, b.Remaining()-p.inUse()-b.othersUse)
-		crowd := max(1, p.flying+len(p.waiting)+b.others)
+		crowd := p.flying + len(p.waiting) + b.others
+		if crowd <= 1 {
+			return free - free/4
+		}
 		return free / events.Money(2*crowd)
 	})
 }

@@ -166,26 +166,15 @@ func (t *Ticket) decide(charge *Charge, err error) {
 // reserve writes down what to charge if the gateway dies, before the request may go out.
 func (l *Ledger) reserve(t *Ticket, amount events.Money) (*Charge, error) {
 	p := t.pool
-	amount = min(amount, events.MaxAmount)
-	estimate := *t.request.Estimate
-	estimate.Estimated = true
-	cost := l.settings(p.id.tenant).Charge(&estimate).Cost
-	if cost > amount {
-		cost = amount
-		estimate.Cost = &cost
-	}
-	lost := entry{ID: estimate.ID, Usage: &estimate}
-	if l.budgeted(p) {
-		lost.Doubt = amount - cost
-	}
-	if err := l.journal.write(lost); err != nil && l.budgeted(p) {
-		l.note(entry{ID: estimate.ID})
+	c := &Charge{pool: p, usage: t.request.Estimate, reserved: min(amount, events.MaxAmount)}
+	if err := l.journal.write(l.ifLost(c)); err != nil && l.budgeted(p) {
+		l.note(entry{ID: c.usage.ID})
 		return nil, fmt.Errorf("%w: %w", ErrJournal, err)
 	}
-	p.reserved += amount
+	p.reserved += c.reserved
 	p.flying++
 	p.charges++
 	present := &p.demand.at(l.config.Now()).present
 	present.peak = max(present.peak, p.reserved)
-	return &Charge{pool: p, usage: &estimate, reserved: amount}, nil
+	return c, nil
 }
