@@ -14,8 +14,9 @@ import (
 	"github.com/doomstop/doomstop/events/stream"
 )
 
-// passwordVariable has no flag, since a command line is visible to every user of the machine.
-const passwordVariable = "DOOMSTOP_SASL_PASSWORD"
+// secretVariable reads a secret that has no flag, since a command line is visible to every user of
+// the machine. A variable that was filled from a file often keeps its line end.
+func secretVariable(name string) string { return strings.TrimRight(os.Getenv(name), "\r\n") }
 
 // prefixFlag names one installation on a cluster.
 type prefixFlag struct {
@@ -40,9 +41,16 @@ type brokerFlags struct {
 	TLSKey        string `group:"Kafka" name:"tls-key" placeholder:"FILE" help:"PEM key of the client certificate."`
 	TLSServerName string `group:"Kafka" name:"tls-server-name" placeholder:"HOST" help:"Name in the brokers' certificates, if not their address."`
 
-	SASLMechanism    string `group:"Kafka" name:"sasl-mechanism" placeholder:"NAME" help:"SCRAM-SHA-512 (the default with a user), SCRAM-SHA-256 or PLAIN."`
+	SASLMechanism    string `group:"Kafka" name:"sasl-mechanism" placeholder:"NAME" help:"SCRAM-SHA-512 (the default with a user), SCRAM-SHA-256, PLAIN or OAUTHBEARER (the default with an --oauth flag)."`
 	SASLUser         string `group:"Kafka" name:"sasl-user" placeholder:"NAME" help:"User to log in as."`
 	SASLPasswordFile string `group:"Kafka" name:"sasl-password-file" placeholder:"FILE" help:"File that holds the password. Or put the password in DOOMSTOP_SASL_PASSWORD."`
+
+	OAuthTokenURL         string            `group:"Kafka" name:"oauth-token-url" placeholder:"URL" help:"Get tokens from this endpoint, with client credentials."`
+	OAuthClientID         string            `group:"Kafka" name:"oauth-client-id" placeholder:"ID" help:"The client's id."`
+	OAuthClientSecretFile string            `group:"Kafka" name:"oauth-client-secret-file" placeholder:"FILE" help:"File that holds the client's secret. Or put the secret in DOOMSTOP_OAUTH_CLIENT_SECRET."`
+	OAuthScope            []string          `group:"Kafka" name:"oauth-scope" placeholder:"SCOPE" help:"Scopes to ask for, separated by commas."`
+	OAuthCommand          string            `group:"Kafka" name:"oauth-command" placeholder:"COMMAND" help:"Get tokens from a command that prints one, in place of an endpoint."`
+	OAuthExtension        map[string]string `group:"Kafka" name:"oauth-extension" placeholder:"NAME=VALUE" help:"Send this to the broker with the token. It may be repeated."`
 }
 
 // config checks the flags and reads the files they name.
@@ -67,16 +75,34 @@ func (f brokerFlags) config(log hclog.Logger) (stream.Config, error) {
 		return config, errors.New("--brokers is empty; give at least one HOST:PORT")
 	}
 	var err error
-	config.TLS, config.SASL, err = stream.Security{
-		TLS: f.TLS, CAFile: f.TLSCA, CertFile: f.TLSCert, KeyFile: f.TLSKey, ServerName: f.TLSServerName,
-		Mechanism: f.SASLMechanism, User: f.SASLUser, PasswordFile: f.SASLPasswordFile,
-		// A variable that was filled from a file often keeps its line end.
-		Password: strings.TrimRight(os.Getenv(passwordVariable), "\r\n"),
-	}.Load()
-	if err == nil && config.TLS == nil && config.SASL != nil && config.SASL.Name() == "PLAIN" {
-		log.Warn("SASL PLAIN without --tls sends the password in the clear")
+	config.TLS, config.SASL, err = f.security().Load()
+	if err == nil && config.TLS == nil && config.SASL != nil && !strings.HasPrefix(config.SASL.Name(), "SCRAM") {
+		log.Warn("without --tls, SASL " + config.SASL.Name() + " sends its secret in the clear")
 	}
 	return config, err
+}
+
+func (f brokerFlags) security() stream.Security {
+	return stream.Security{
+		TLS:          f.TLS,
+		CAFile:       f.TLSCA,
+		CertFile:     f.TLSCert,
+		KeyFile:      f.TLSKey,
+		ServerName:   f.TLSServerName,
+		Mechanism:    f.SASLMechanism,
+		User:         f.SASLUser,
+		Password:     secretVariable("DOOMSTOP_SASL_PASSWORD"),
+		PasswordFile: f.SASLPasswordFile,
+		OAuth: stream.OAuth{
+			TokenURL:         f.OAuthTokenURL,
+			ClientID:         f.OAuthClientID,
+			ClientSecret:     secretVariable("DOOMSTOP_OAUTH_CLIENT_SECRET"),
+			ClientSecretFile: f.OAuthClientSecretFile,
+			Scopes:           f.OAuthScope,
+			Command:          f.OAuthCommand,
+			Extensions:       f.OAuthExtension,
+		},
+	}
 }
 
 func (f brokerFlags) connect(ctx context.Context, log hclog.Logger) (*stream.Cluster, error) {

@@ -55,7 +55,9 @@ type Cluster struct {
 	transport *kafka.Transport
 	client    *kafka.Client
 	refreshed atomic.Pointer[time.Time]
-	buffers   sync.Pool // of *buffers
+	answered  atomic.Bool            // a broker has accepted the login
+	token     atomic.Pointer[string] // that new connections log in with
+	buffers   sync.Pool              // of *buffers
 }
 
 // Open returns a Cluster without touching the network.
@@ -104,10 +106,12 @@ func (c *Cluster) send(ctx context.Context, wait time.Duration, request protocol
 	if len(c.config.Brokers) == 0 {
 		return nil, fmt.Errorf("%w: no broker address was given", ErrUnreachable)
 	}
+	c.relogin(ctx)
 	limited, cancel := context.WithTimeout(ctx, wait+requestTimeout)
 	defer cancel()
 	response, err := c.transport.RoundTrip(limited, c.addr, request)
 	if err == nil {
+		c.answered.Store(true)
 		return response, nil
 	}
 	if ctx.Err() != nil {
@@ -136,7 +140,9 @@ func (c *Cluster) explain(err error) error {
 	)
 	switch {
 	case errors.Is(err, kafka.SASLAuthenticationFailed):
-		return fmt.Errorf("broker %s refused the login: wrong user or password (%w)", at, brokerError(kafka.SASLAuthenticationFailed))
+		return c.explainLogin(at)
+	case errors.Is(err, errNoToken):
+		return fmt.Errorf("%w at %s: %w", ErrUnreachable, at, err)
 	case errors.Is(err, kafka.UnsupportedSASLMechanism), errors.Is(err, kafka.IllegalSASLState):
 		return fmt.Errorf("broker %s does not offer this SASL mechanism on this port: %w", at, err)
 	case errors.As(err, &certificate):
@@ -148,7 +154,7 @@ func (c *Cluster) explain(err error) error {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		causes := "it is stopping, or its TLS and SASL settings differ from ours"
 		if c.config.SASL != nil {
-			causes = "wrong user or password, or " + causes
+			causes = "the login is wrong or has expired, or " + causes
 		}
 		return fmt.Errorf("%w at %s: the broker hung up (%s)", ErrUnreachable, at, causes)
 	case errors.Is(err, context.DeadlineExceeded):

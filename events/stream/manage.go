@@ -48,32 +48,46 @@ type NewTopic struct {
 	Settings                map[string]string
 }
 
-// Create makes one attempt to create topics. One that exists already is no error.
-func (c *Cluster) Create(ctx context.Context, wanted []NewTopic) error {
-	request := &createtopics.Request{TimeoutMs: int32(brokerTimeout.Milliseconds())}
-	for _, w := range wanted {
-		topic := createtopics.RequestTopic{Name: w.Name, NumPartitions: int32(w.Partitions), ReplicationFactor: int16(w.Replication)}
-		for _, name := range slices.Sorted(maps.Keys(w.Settings)) {
-			topic.Configs = append(topic.Configs, createtopics.RequestConfig{Name: name, Value: w.Settings[name]})
-		}
-		request.Topics = append(request.Topics, topic)
+// ErrRefused means that a broker will not create a topic as it was asked for.
+var ErrRefused = errors.New("the broker refuses its settings")
+
+// Create makes one attempt to create a topic. One that exists already is no error.
+func (c *Cluster) Create(ctx context.Context, wanted NewTopic) error {
+	return c.create(ctx, wanted, false)
+}
+
+// CheckCreate returns the error that Create would, and creates nothing.
+func (c *Cluster) CheckCreate(ctx context.Context, wanted NewTopic) error {
+	return c.create(ctx, wanted, true)
+}
+
+func (c *Cluster) create(ctx context.Context, wanted NewTopic, checkOnly bool) error {
+	topic := createtopics.RequestTopic{Name: wanted.Name, NumPartitions: int32(wanted.Partitions), ReplicationFactor: int16(wanted.Replication)}
+	for _, name := range slices.Sorted(maps.Keys(wanted.Settings)) {
+		topic.Configs = append(topic.Configs, createtopics.RequestConfig{Name: name, Value: wanted.Settings[name]})
 	}
-	message, err := c.roundTrip(ctx, request)
+	message, err := c.roundTrip(ctx, &createtopics.Request{
+		Topics:       []createtopics.RequestTopic{topic},
+		TimeoutMs:    int32(brokerTimeout.Milliseconds()),
+		ValidateOnly: checkOnly,
+	})
 	if err != nil {
-		return fmt.Errorf("create topics: %w", err)
+		return fmt.Errorf("create topic %s: %w", wanted.Name, err)
 	}
-	for _, topic := range message.(*createtopics.Response).Topics {
-		switch code := kafka.Error(topic.ErrorCode); code {
-		case 0:
-			c.log.Debug("created topic", "topic", topic.Name)
-		case kafka.TopicAlreadyExists:
-		case kafka.TopicAuthorizationFailed, kafka.ClusterAuthorizationFailed:
-			return fmt.Errorf("topic %s does not exist, and an administrator must create it: %w", topic.Name, brokerError(code))
-		default:
-			return fmt.Errorf("create topic %s: %w: %s", topic.Name, brokerError(code), topic.ErrorMessage)
-		}
+	answers := message.(*createtopics.Response).Topics
+	if len(answers) != 1 {
+		return fmt.Errorf("create topic %s: %w", wanted.Name, errMalformed)
 	}
-	return nil
+	switch code := kafka.Error(answers[0].ErrorCode); code {
+	case 0, kafka.TopicAlreadyExists:
+		return nil
+	case kafka.TopicAuthorizationFailed, kafka.ClusterAuthorizationFailed:
+		return fmt.Errorf("topic %s does not exist, and an administrator must create it: %w", wanted.Name, brokerError(code))
+	case kafka.PolicyViolation, kafka.InvalidConfiguration, kafka.InvalidRequest:
+		return fmt.Errorf("create topic %s: %w (%w): %s", wanted.Name, ErrRefused, brokerError(code), answers[0].ErrorMessage)
+	default:
+		return fmt.Errorf("create topic %s: %w: %s", wanted.Name, brokerError(code), answers[0].ErrorMessage)
+	}
 }
 
 // Settings makes one attempt to read the settings of topics, by topic and then by name.

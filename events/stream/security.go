@@ -22,10 +22,11 @@ type Security struct {
 	CertFile, KeyFile string // PEM, for mutual TLS
 	ServerName        string // expected in the brokers' certificates; empty means the host dialled
 
-	Mechanism    string // PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512; with a User, empty means the last
+	Mechanism    string // PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 (implied by a User) or OAUTHBEARER (implied by OAuth)
 	User         string
 	Password     string
 	PasswordFile string // holds the password on one line, and wins over Password
+	OAuth        OAuth
 }
 
 // Load reads the files and returns the values for Config.TLS and Config.SASL. Either may be nil.
@@ -76,38 +77,62 @@ func (s Security) loadTLS() (*tls.Config, error) {
 }
 
 func (s Security) loadSASL() (sasl.Mechanism, error) {
+	if s.OAuth.given() || strings.EqualFold(s.Mechanism, "OAUTHBEARER") {
+		return s.loadBearer()
+	}
 	if s.Mechanism+s.User+s.Password+s.PasswordFile == "" {
 		return nil, nil
 	}
-	if s.PasswordFile != "" {
-		text, err := readText("SASL password", s.PasswordFile)
-		if err != nil {
-			return nil, err
-		}
-		s.Password = strings.Trim(text, "\r\n")
-		if s.Password == "" || strings.ContainsAny(s.Password, "\r\n\x00") {
-			return nil, fmt.Errorf("the SASL password file %s must hold the password alone, as one line of UTF-8", s.PasswordFile)
-		}
+	password, err := secretFrom("SASL password", s.PasswordFile, s.Password)
+	if err != nil {
+		return nil, err
 	}
-	if s.User == "" || s.Password == "" {
+	if s.User == "" || password == "" {
 		return nil, errors.New("SASL needs both a user and a password")
 	}
 	algorithm := scram.SHA512
 	switch strings.ToUpper(s.Mechanism) {
 	case "PLAIN":
-		return plain.Mechanism{Username: s.User, Password: s.Password}, nil
+		return plain.Mechanism{Username: s.User, Password: password}, nil
 	case "SCRAM-SHA-256":
 		algorithm = scram.SHA256
 	case "SCRAM-SHA-512", "":
 	default:
-		return nil, fmt.Errorf("unknown SASL mechanism %q; use PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512", s.Mechanism)
+		return nil, fmt.Errorf("unknown SASL mechanism %q; use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER", s.Mechanism)
 	}
-	mechanism, err := scram.Mechanism(algorithm, s.User, s.Password)
+	mechanism, err := scram.Mechanism(algorithm, s.User, password)
 	if err != nil {
 		// The library's error quotes the password.
 		return nil, errors.New("the SASL user or password has a character that SCRAM does not allow")
 	}
 	return mechanism, nil
+}
+
+func (s Security) loadBearer() (sasl.Mechanism, error) {
+	if s.User != "" || s.Mechanism != "" && !strings.EqualFold(s.Mechanism, "OAUTHBEARER") {
+		return nil, errors.New("give either a SASL user or the source of OAuth tokens, not both")
+	}
+	b, err := newBearer(s.OAuth)
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// secretFrom returns the one line of a file or, if there is no path, the secret that was given.
+func secretFrom(what, path, given string) (string, error) {
+	if path == "" {
+		return given, nil
+	}
+	text, err := readText(what, path)
+	if err != nil {
+		return "", err
+	}
+	secret := strings.Trim(text, "\r\n")
+	if secret == "" || strings.ContainsAny(secret, "\r\n\x00") {
+		return "", fmt.Errorf("the %s file %s must hold it alone, as one line of UTF-8", what, path)
+	}
+	return secret, nil
 }
 
 func readText(what, path string) (string, error) {

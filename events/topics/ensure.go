@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/cenkalti/backoff/v4"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/events/stream"
 )
@@ -76,7 +77,11 @@ func createMissing(ctx context.Context, c *stream.Cluster, layout Layout) (strea
 		if len(plans) == 0 {
 			continue
 		}
-		if err := create(ctx, c, plans); err != nil {
+		var creating errgroup.Group
+		for _, plan := range plans {
+			creating.Go(func() error { return create(ctx, c, plan) })
+		}
+		if err := creating.Wait(); err != nil {
 			return have, err
 		}
 		// Brokers learn of a new topic a moment after the controller has made it.
@@ -96,18 +101,6 @@ func createMissing(ctx context.Context, c *stream.Cluster, layout Layout) (strea
 		}
 	}
 	return have, nil
-}
-
-func create(ctx context.Context, c *stream.Cluster, plans []Topic) error {
-	var wanted []stream.NewTopic
-	for _, plan := range plans {
-		settings := map[string]string{}
-		for _, s := range plan.Settings {
-			settings[s.Name] = s.Value
-		}
-		wanted = append(wanted, stream.NewTopic{Name: plan.Name, Partitions: plan.Partitions, Replication: plan.Replication, Settings: settings})
-	}
-	return c.Create(ctx, wanted)
 }
 
 func checkSettings(ctx context.Context, c *stream.Cluster, have stream.Inventory) error {

@@ -130,7 +130,7 @@ func TestAnUnreachableBrokerIsCalledThat(t *testing.T) {
 }
 
 func TestLogins(t *testing.T) {
-	if !broker.Secure() {
+	if !broker.Secure() || broker.Apache.TokenURL != "" {
 		t.Skip("needs DOOMSTOP_TEST_BROKER=apache-secure")
 	}
 	w := newWorld(t)

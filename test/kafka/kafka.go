@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,6 +34,9 @@ type Options struct {
 	// Users maps user names to passwords. If there are any, Addrs needs TLS and SASL (PLAIN or
 	// SCRAM), MutualAddrs needs a client certificate, and whatever no ACL allows is refused.
 	Users map[string]string
+	// Managed, with Users, is like a cloud's service: users log in with short-lived tokens from
+	// TokenURL, and some topic settings are forbidden.
+	Managed bool
 	// JVM replaces the default flags, which favour a quick start and a small heap over speed.
 	JVM []string
 	// Settings are added to each broker's server.properties.
@@ -44,12 +48,14 @@ type Cluster struct {
 	Addrs       []string // for clients
 	MutualAddrs []string // with Users only
 	AdminAddrs  []string // plaintext, and allowed everything
+	TokenURL    string   // if Managed
 	Certificates
 
 	options     Options
 	dir, jars   string
 	controllers []string
 	brokers     []*child.Process
+	issuer      *httptest.Server
 }
 
 // Start returns a cluster whose brokers all answer. Close it.
@@ -84,6 +90,11 @@ func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
 			return nil, err
 		}
 	}
+	if options.Managed {
+		if err := c.manage(ctx); err != nil {
+			return nil, err
+		}
+	}
 	var formats errgroup.Group
 	for i := range n {
 		formats.Go(func() error { return c.format(ctx, i) })
@@ -98,6 +109,9 @@ func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
 func (c *Cluster) Close() {
 	for i := range c.brokers {
 		c.Kill(i)
+	}
+	if c.issuer != nil {
+		c.issuer.Close()
 	}
 	os.RemoveAll(c.dir)
 }
@@ -164,7 +178,11 @@ func (c *Cluster) javaArgs(args ...string) []string {
 	if flags == nil {
 		flags = []string{"-Xms128m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
 	}
-	return slices.Concat(flags, []string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", filepath.Join(c.jars, "*")}, args)
+	return slices.Concat(flags, []string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", c.classPath()}, args)
+}
+
+func (c *Cluster) classPath() string {
+	return filepath.Join(c.jars, "*") + string(os.PathListSeparator) + c.dir
 }
 
 func (c *Cluster) format(ctx context.Context, broker int) error {
@@ -232,6 +250,9 @@ func (c *Cluster) settings(broker int) map[string]string {
 			"ssl.truststore.type":                                 "PEM",
 			"ssl.truststore.location":                             filepath.ToSlash(c.CAFile),
 		})
+	}
+	if c.options.Managed {
+		maps.Copy(s, managedSettings())
 	}
 	s["advertised.listeners"] = listeners
 	s["listeners"] = listeners + ",CONTROLLER://" + c.controllers[broker]

@@ -19,7 +19,7 @@ type Broker struct {
 	Close  func()
 }
 
-// Secure reports whether clients need TLS, SCRAM and ACLs.
+// Secure reports whether clients need TLS, a login and ACLs.
 func (b *Broker) Secure() bool { return b.Apache != nil && b.Apache.CAFile != "" }
 
 func (b *Broker) adminAddrs() []string {
@@ -33,21 +33,21 @@ func (b *Broker) adminAddrs() []string {
 func Password(role string) string { return role + "-secret" }
 
 // StartBroker starts the kind of broker that DOOMSTOP_TEST_BROKER names: embedded (the default),
-// apache or apache-secure. It is meant for TestMain.
+// apache, apache-secure or apache-managed. It is meant for TestMain.
 func StartBroker() (*Broker, error) {
 	switch kind := os.Getenv("DOOMSTOP_TEST_BROKER"); kind {
 	case "", "embedded":
 		return startEmbedded()
 	case "apache":
 		return StartApache(kafka.Options{})
-	case "apache-secure":
+	case "apache-secure", "apache-managed":
 		users := map[string]string{}
 		for _, role := range topics.Roles(stream.Names("")) {
 			users[role.Name] = Password(role.Name)
 		}
-		return StartApache(kafka.Options{Users: users})
+		return StartApache(kafka.Options{Users: users, Managed: kind == "apache-managed"})
 	default:
-		return nil, fmt.Errorf("DOOMSTOP_TEST_BROKER is %q; use embedded, apache or apache-secure", kind)
+		return nil, fmt.Errorf("DOOMSTOP_TEST_BROKER is %q; use embedded, apache, apache-secure or apache-managed", kind)
 	}
 }
 

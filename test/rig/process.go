@@ -181,10 +181,14 @@ func (p *Process) AwaitLog(phrase string) {
 // Env returns the variables that point a command at this Rig, as the user of a role.
 func (r *Rig) Env(role string) []string {
 	env := []string{"DOOMSTOP_BROKERS=" + strings.Join(r.Broker.Addrs, ","), "DOOMSTOP_TOPIC_PREFIX=" + r.Prefix}
-	if r.Broker.Secure() {
-		env = append(env, "DOOMSTOP_TLS_CA="+r.Broker.Apache.CAFile, "DOOMSTOP_SASL_USER="+role, "DOOMSTOP_SASL_PASSWORD="+Password(role))
+	if !r.Broker.Secure() {
+		return env
 	}
-	return env
+	env = append(env, "DOOMSTOP_TLS_CA="+r.Broker.Apache.CAFile)
+	if url := r.Broker.Apache.TokenURL; url != "" {
+		return append(env, "DOOMSTOP_OAUTH_TOKEN_URL="+url, "DOOMSTOP_OAUTH_CLIENT_ID="+role, "DOOMSTOP_OAUTH_CLIENT_SECRET="+Password(role))
+	}
+	return append(env, "DOOMSTOP_SASL_USER="+role, "DOOMSTOP_SASL_PASSWORD="+Password(role))
 }
 
 // Start starts a doomstop command against this Rig, in the least role that is meant to run it.
