@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -27,7 +28,9 @@ type cli struct {
 	Replay  replayCmd  `cmd:"" help:"Fold history offline, and publish nothing."`
 	Export  exportCmd  `cmd:"" help:"Save history, so that it can be replayed after retention."`
 	Gateway gatewayCmd `cmd:"" help:"Hold a model API's callers to their budgets."`
+	Hook    hookCmd    `cmd:"" help:"Guard a coding agent through its hooks."`
 	Policy  policyCmd  `cmd:"" help:"Check, apply and show policies."`
+	Prices  pricesCmd  `cmd:"" help:"Show what a model costs, and update the price list."`
 	Session sessionCmd `cmd:"" help:"Show, stop and resume sessions."`
 	Budget  budgetCmd  `cmd:"" help:"Show budgets, grant credit and correct charges."`
 	Spend   spendCmd   `cmd:"" help:"Show who spent what."`
@@ -62,7 +65,7 @@ func main() {
 	}
 	command, err := parser.Parse(shieldNegatives(args))
 	if err != nil {
-		exit(2, fmt.Errorf("%w (see --help)", err))
+		exit(usageStatus(args), fmt.Errorf("%w (see --help)", err))
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
@@ -75,6 +78,15 @@ func main() {
 	} else if err != nil {
 		exit(1, err)
 	}
+}
+
+// usageStatus is the exit status of a command line that cannot be parsed. A coding agent would
+// take 2 from its hook for the refusal of a call.
+func usageStatus(args []string) int {
+	if slices.Contains(args, "hook") {
+		return 1
+	}
+	return 2
 }
 
 // collectEagerly is for commands whose heap is mostly sessions that stay. Go would let it double.

@@ -15,13 +15,13 @@ import (
 
 // stampNextProduce gives kfake the LogAppendTime that it accepts as a setting and then ignores.
 // Without it, one producer with a wrong clock would expire every session.
-func stampNextProduce(cluster *kfake.Cluster) {
+func stampNextProduce(cluster *kfake.Cluster, clock func() time.Time) {
 	cluster.ControlKey(int16(kmsg.Produce), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		// A hook keeps the last request of every connection it ever saw, so each is used once.
 		cluster.DropControl()
-		stampNextProduce(cluster)
+		stampNextProduce(cluster, clock)
 
-		now := time.Now().UnixMilli()
+		now := clock().UnixMilli()
 		for _, topic := range request.(*kmsg.ProduceRequest).Topics {
 			info := cluster.TopicInfo(topic.Topic)
 			if info == nil {

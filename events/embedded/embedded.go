@@ -27,6 +27,8 @@ type Config struct {
 	Advertise string
 	Dir       string // empty means memory
 	Log       hclog.Logger
+	// Now gives records their append times. nil means the real clock.
+	Now func() time.Time
 }
 
 // Broker is a running development broker.
@@ -75,7 +77,10 @@ func Start(config Config) (_ *Broker, err error) {
 	if b.cluster, err = kfake.NewCluster(options...); err != nil {
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
 	}
-	stampNextProduce(b.cluster)
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	stampNextProduce(b.cluster, config.Now)
 	ctx, stop := context.WithCancel(context.Background())
 	b.stop = stop
 	b.cleaner.Go(func() { b.clean(ctx) })
