@@ -58,6 +58,11 @@ type migrator interface {
 	migrate(ctx context.Context) error
 }
 
+// An indexer is a fold that publishes what each checkpoint held, once it has landed in [from, to).
+type indexer interface {
+	checkpointed(ctx context.Context, from, to int64)
+}
+
 // A worker owns one partition: it fetches, folds, publishes and checkpoints, one after another.
 // So a checkpoint never gets ahead of the outputs of the input that it covers.
 type worker struct {
@@ -76,6 +81,7 @@ type worker struct {
 
 	fold     fold // nil until restored
 	position position
+	offset   int64 // of the record at hand
 	policy   *policy.Policy
 	outbox   sinks.Outbox
 	batch    stream.Batch
@@ -131,7 +137,8 @@ func (w *worker) drop() {
 
 // patience is how long a fetch may wait before something else is due.
 func (w *worker) patience() time.Duration {
-	wait, now := idleWait, w.now()
+	wait := idleWait
+	now := w.now()
 	if !w.flushAt.IsZero() {
 		wait = min(wait, w.flushAt.Sub(now))
 	}
@@ -149,7 +156,8 @@ func (w *worker) checkpointAt() time.Time {
 }
 
 func (w *worker) touch() {
-	if w.lastInputAt = w.now(); w.changedAt.IsZero() {
+	w.lastInputAt = w.now()
+	if w.changedAt.IsZero() {
 		w.changedAt = w.lastInputAt
 	}
 }
@@ -172,6 +180,7 @@ func (w *worker) foldBatch(ctx context.Context) error {
 }
 
 func (w *worker) foldRecord(ctx context.Context, r *stream.Record) error {
+	w.offset = r.Offset
 	due, marker, err := w.position.Advance(ctx, w.admin, r)
 	switch {
 	case errors.Is(err, intake.ErrBadMarker):
@@ -206,7 +215,8 @@ func (w *worker) deadLetter(r *stream.Record, cause error) {
 
 // repairMarker writes the marker that an operator's command did not live to write.
 func (w *worker) repairMarker() {
-	entries, now := w.admin.Entries(), w.now()
+	entries := w.admin.Entries()
+	now := w.now()
 	if w.position.Applied >= len(entries) {
 		w.markedAt = time.Time{}
 	} else if w.markedAt.IsZero() {
@@ -218,7 +228,8 @@ func (w *worker) repairMarker() {
 }
 
 func (w *worker) publish(ctx context.Context, all bool) (err error) {
-	if w.flushAt, err = w.fold.flush(w.now(), all); err == nil {
+	w.flushAt, err = w.fold.flush(w.now(), all)
+	if err == nil {
 		err = w.outbox.Send(ctx, w.kafka)
 	}
 	if err != nil {
@@ -237,14 +248,19 @@ func (w *worker) checkpoint(ctx context.Context) error {
 		return err
 	}
 	w.fold.put()
+	from := w.store.Next()
 	if err := w.store.Checkpoint(ctx, w.position.encode(), w.position.Clock, w.fold.expired); err != nil {
 		w.drop()
 		w.metrics.checkpoints.WithLabelValues(w.kind.name, "failed").Inc()
 		return err
 	}
 	w.metrics.checkpoints.WithLabelValues(w.kind.name, "landed").Inc()
+	if i, ok := w.fold.(indexer); ok {
+		i.checkpointed(ctx, from, w.store.Next())
+	}
 	w.durable(w.position.next)
-	if w.changedAt = (time.Time{}); w.store.Rewriting() {
+	w.changedAt = time.Time{}
+	if w.store.Rewriting() {
 		w.touch()
 	}
 	if err := w.store.Trim(ctx); err != nil && ctx.Err() == nil {

@@ -99,19 +99,57 @@ type mark struct {
 
 func markOf(offset int64, value []byte) mark { return mark{offset + 1, xxhash.Sum64(value)} }
 
-// read passes on each checkpoint that counts in [from, to): its changes, and then its summary.
-func (l Changelog) read(ctx context.Context, from, to int64, change func(key, value []byte), done func(summary, mark) error) error {
-	next, open := from, false
-	var pending []byte // the changes of a checkpoint that is open
-	return l.Log.Read(ctx, l.Topic, l.Partition, from, to, func(record *stream.Record) error {
+// ReadCheckpoints passes on the changes of each checkpoint that counts in [from, to), without a
+// store. It returns the position of the last, or nil if there is none.
+func (l Changelog) ReadCheckpoints(ctx context.Context, from, to int64, change func(key, value []byte)) (position []byte, err error) {
+	err = l.read(ctx, from, to, change, func(s summary, _ mark) error {
+		position = s.position
+		return nil
+	})
+	return position, err
+}
+
+// ReadParts is ReadCheckpoints for parts that are known to count. It may begin and end inside a checkpoint.
+func (l Changelog) ReadParts(ctx context.Context, from, to int64, change func(key, value []byte)) (position []byte, err error) {
+	err = l.eachPart(ctx, from, to, func(p *part, _ *stream.Record) error {
+		if p.summary != nil {
+			position = p.summary.position
+		}
+		return eachChange(p.changes, change)
+	})
+	return position, err
+}
+
+// eachPart passes on every part in [from, to), whether it counts or not.
+func (l Changelog) eachPart(ctx context.Context, from, to int64, fn func(*part, *stream.Record) error) error {
+	trimmed := fmt.Errorf("%s was trimmed while it was being read", l)
+	next := from
+	err := l.Log.Read(ctx, l.Topic, l.Partition, from, to, func(record *stream.Record) error {
 		if record.Offset != next {
-			return fmt.Errorf("%s was trimmed while it was being read", l)
+			return trimmed
 		}
 		next++
 		var p part
-		if err := p.walk(codec.Reader(record.Value)).End(); err != nil {
+		err := p.walk(codec.Reader(record.Value)).End()
+		if err == nil {
+			err = fn(&p, record)
+		}
+		if err != nil {
 			return fmt.Errorf("%s at offset %d: %w", l, record.Offset, err)
 		}
+		return nil
+	})
+	if err == nil && next < to {
+		return trimmed
+	}
+	return err
+}
+
+// read passes on each checkpoint that counts in [from, to): its changes, and then its summary.
+func (l Changelog) read(ctx context.Context, from, to int64, change func(key, value []byte), done func(summary, mark) error) error {
+	open := false
+	var pending []byte // the changes of a checkpoint that is open
+	return l.eachPart(ctx, from, to, func(p *part, record *stream.Record) error {
 		if p.expected != record.Offset || !p.first && !open {
 			open = false
 			return nil
@@ -119,11 +157,13 @@ func (l Changelog) read(ctx context.Context, from, to int64, change func(key, va
 		if p.first {
 			pending = pending[:0]
 		}
-		if pending, open = append(pending, p.changes...), p.summary == nil; open {
+		pending = append(pending, p.changes...)
+		open = p.summary == nil
+		if open {
 			return nil
 		}
 		if err := eachChange(pending, change); err != nil {
-			return fmt.Errorf("%s at offset %d: %w", l, record.Offset, err)
+			return err
 		}
 		return done(*p.summary, markOf(record.Offset, record.Value))
 	})
@@ -137,15 +177,12 @@ func (l Changelog) Scan(ctx context.Context, want func(key, value []byte) bool) 
 		return nil, nil, err
 	}
 	values = map[string][]byte{}
-	err = l.read(ctx, start, end, func(key, value []byte) {
+	position, err = l.ReadCheckpoints(ctx, start, end, func(key, value []byte) {
 		if len(value) > 0 && want(key, value) {
 			values[string(key)] = bytes.Clone(value)
 		} else {
 			delete(values, string(key))
 		}
-	}, func(s summary, _ mark) error {
-		position = s.position
-		return nil
 	})
 	return values, position, err
 }

@@ -30,7 +30,7 @@ func (p *Partition) Checkpoint(ctx context.Context, position []byte, clock int64
 		h.rewrittenAt = clock
 	}
 	if p.rewrite == nil && p.rewriteDue(clock) {
-		p.beginRewrite()
+		p.Rewrite()
 	}
 	w := writer{Partition: p, ctx: ctx, part: part{first: true}, buffers: p.store.buffers.Get().(*buffers)}
 	defer p.store.buffers.Put(w.buffers)
@@ -81,6 +81,9 @@ func (w *writer) putRow(r *row) {
 func (w *writer) put(key, value []byte) {
 	if len(w.changes) >= w.Limits.PartBytes {
 		w.send()
+	}
+	if w.Wrote != nil && len(value) > 0 {
+		w.Wrote(w.next, key, value)
 	}
 	w.changes = appendChange(w.changes, key, value)
 	w.bytes += int64(len(key) + len(value))

@@ -26,6 +26,8 @@ const (
 type Partition struct {
 	Changelog
 	Limits Limits
+	// Wrote, if set, hears of each value as a checkpoint writes it, with the offset of its part.
+	Wrote func(part int64, key, value []byte)
 
 	table   table
 	changed []int32 // rows
@@ -91,6 +93,9 @@ func (p *Partition) Put(key, value []byte) {
 		r.changed, p.changed = true, append(p.changed, i)
 	}
 }
+
+// Next returns the offset in the changelog at which the next checkpoint begins.
+func (p *Partition) Next() int64 { return p.next }
 
 // Size returns how many keys the next checkpoint has to write, and the bytes in memory.
 func (p *Partition) Size() (changed, bytes int) { return len(p.changed), p.table.size() }

@@ -30,14 +30,15 @@ func (p *Partition) rewriteDue(clock int64) bool {
 	return h.logBytes > max(p.Limits.RewriteAbove, rewriteRatio*max(h.liveBytes, int64(p.table.bytes))) || clock-h.rewrittenAt > rewriteEveryMillis
 }
 
-func (p *Partition) beginRewrite() {
+// Rewrite makes the coming checkpoints carry every key, a few at a time.
+func (p *Partition) Rewrite() {
 	p.rewrite = &rewrite{floor: p.next}
 	p.rewrites++
 }
 
 // Reseed makes the next checkpoint carry every key, so that it depends on no earlier record.
 func (p *Partition) Reseed() {
-	p.beginRewrite()
+	p.Rewrite()
 	p.rewrite.atOnce = true
 }
 
