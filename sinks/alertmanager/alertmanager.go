@@ -4,6 +4,7 @@ package alertmanager
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -27,7 +28,7 @@ type Receiver struct {
 
 // New takes Alertmanager's base URL, and how often to send firing alerts again.
 func New(base notify.Endpoint, resend time.Duration) *Receiver {
-	return &Receiver{base.At("/api/v2/alerts"), resend}
+	return &Receiver{endpoint: base.At("/api/v2/alerts"), resend: resend}
 }
 
 // Deliver starts or ends one alert.
@@ -65,6 +66,7 @@ type postable struct {
 	Annotations map[string]string `json:"annotations"`
 	StartsAt    time.Time         `json:"startsAt"`
 	EndsAt      time.Time         `json:"endsAt"`
+	URL         string            `json:"generatorURL,omitzero"`
 }
 
 func (r *Receiver) convert(alert *events.Alert, now time.Time) postable {
@@ -74,12 +76,20 @@ func (r *Receiver) convert(alert *events.Alert, now time.Time) postable {
 		Labels:      map[string]string{"alertname": alert.Name, "severity": alert.Severity, "service": "doomstop", "incident": alert.Incident},
 		Annotations: map[string]string{"summary": events.Printable(alert.Summary)},
 		EndsAt:      now.Add(validIntervals * r.resend),
+		URL:         alert.URL,
 	}
 	for name, value := range notify.Subject(alert) {
 		p.Labels[name] = events.Printable(value)
 	}
 	for name, figure := range alert.Figures {
 		p.Annotations[name] = string(figure)
+	}
+	var sessions []string
+	for _, session := range alert.Sessions {
+		sessions = append(sessions, strings.TrimSpace(notify.Describe(alert, session)+" "+session.URL))
+	}
+	if len(sessions) > 0 {
+		p.Annotations["description"] = strings.Join(sessions, "\n")
 	}
 	// An alert's times are the broker's, whose clock may be ahead.
 	if alert.Status == events.Resolved {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -21,7 +22,8 @@ func (c *sender) deliver(ctx context.Context, offset int64) error {
 		if err != nil || control.Alert == nil || !c.takes(control.Alert.Tenant, control.Alert.Severity) {
 			return nil
 		}
-		err = c.retry(ctx, "cannot deliver an alert", func() error { return c.Receiver.Deliver(ctx, control.Alert) })
+		alert := c.Console.link(control.Alert)
+		err = c.retry(ctx, "cannot deliver an alert", func() error { return c.attempt(ctx, alert) })
 		if err == nil {
 			c.delivered.Inc()
 			return nil
@@ -30,27 +32,43 @@ func (c *sender) deliver(ctx context.Context, offset int64) error {
 			return err
 		}
 		c.refused.Inc()
-		c.log.Error("the receiver refused an alert, which goes to the dead-letter topic", "alert", control.Alert.ID, "error", err)
-		return c.bury(ctx, record, err)
+		c.log.Error("the receiver refused an alert, which goes to the dead-letter topic", "alert", alert.ID, "error", err)
+		return c.deadLetter(ctx, record, err)
 	})
 }
 
-func (c *sender) bury(ctx context.Context, record *stream.Record, refusal error) error {
+// attempt tries once, and marks a refusal that is not worth another try.
+func (c *sender) attempt(ctx context.Context, alert *events.Alert) error {
+	err := c.Receiver.Deliver(ctx, alert)
+	answer, answered := errors.AsType[*StatusError](err)
+	if !answered || !answer.Refusal() {
+		c.refusingSince = time.Time{}
+		return err
+	}
+	if c.refusingSince.IsZero() {
+		c.refusingSince = time.Now()
+	}
+	// Alerts that queued up behind a refused one have had their wait already.
+	refusedFor := min(time.Since(c.refusingSince), time.Since(alert.Time))
+	if p, ok := c.Receiver.(Persistent); ok && answer.Status != http.StatusGone && refusedFor < p.RetryRefusalsFor() {
+		return err
+	}
+	return backoff.Permanent(err)
+}
+
+func (c *sender) deadLetter(ctx context.Context, record *stream.Record, refusal error) error {
 	letter := sinks.DeadLetter(c.cluster.Topics.Control, 0, record, fmt.Errorf("receiver %s refused it: %w", c.Name, refusal))
 	return c.cluster.Publish(ctx, c.cluster.Topics.Dead, 0, []stream.Record{letter})
 }
 
-// retry calls op until it succeeds, is refused for good, or ctx ends.
+// retry calls op until it succeeds, fails for good, or ctx ends.
 func (c *sender) retry(ctx context.Context, failure string, op func() error) error {
 	pauses := &obedient{BackOff: backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(250*time.Millisecond), backoff.WithMaxInterval(30*time.Second), backoff.WithMaxElapsedTime(0))}
 	return backoff.RetryNotify(func() error {
 		err := op()
 		pauses.asked = 0
-		if answer := (*StatusError)(nil); errors.As(err, &answer) {
-			if answer.Permanent() {
-				return backoff.Permanent(err)
-			}
+		if answer, answered := errors.AsType[*StatusError](err); answered {
 			pauses.asked = answer.RetryAfter
 		}
 		return err

@@ -53,6 +53,14 @@ func (e Endpoint) At(path string) Endpoint {
 	return e
 }
 
+// OrAt is the endpoint at path, unless it has a path of its own.
+func (e Endpoint) OrAt(path string) Endpoint {
+	if strings.Trim(e.url.Path, "/") != "" {
+		return e
+	}
+	return e.At(path)
+}
+
 // Post makes one attempt. An answer other than 2xx is a *StatusError.
 func (e Endpoint) Post(ctx context.Context, header http.Header, body []byte) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url.String(), bytes.NewReader(body))
@@ -89,8 +97,8 @@ func (e *StatusError) Error() string {
 	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s %s", e.Status, http.StatusText(e.Status), e.Code))
 }
 
-// Permanent reports whether the same request would be refused again.
-func (e *StatusError) Permanent() bool {
+// Refusal reports whether the answer finds fault with the request, and not with the moment.
+func (e *StatusError) Refusal() bool {
 	switch e.Status {
 	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests:
 		return false

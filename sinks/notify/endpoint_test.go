@@ -29,7 +29,7 @@ func TestRetryAfter(t *testing.T) {
 
 func TestOnlyARequestThatCannotSucceedIsPermanent(t *testing.T) {
 	for status, want := range map[int]bool{302: true, 400: true, 401: true, 404: true, 410: true, 408: false, 429: false, 500: false, 503: false} {
-		if got := (&StatusError{Status: status}).Permanent(); got != want {
+		if got := (&StatusError{Status: status}).Refusal(); got != want {
 			t.Errorf("%d: permanent is %v", status, got)
 		}
 	}

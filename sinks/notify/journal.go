@@ -19,7 +19,7 @@ import (
 	"github.com/doomstop/doomstop/events/stream"
 )
 
-// never is the end of an incident that is still open.
+// never is when the latest record of an open incident is outdated.
 const never = math.MaxInt64
 
 // Journal knows where each alert first stands in the control topic, and which are still
@@ -42,14 +42,14 @@ type Journal struct {
 
 type entry struct {
 	offset           int64
-	ended            int64 // the offset of the incident's resolved record, or never
+	outdated         int64 // the offset of the incident's next record, or its own if it resolves it, or never
 	id               uint64
 	tenant, severity unique.Handle[string]
 }
 
 type incident struct {
-	offset int64
-	alert  *events.Alert
+	first, latest int64         // the offsets of its records
+	alert         *events.Alert // the latest
 }
 
 // NewJournal returns an empty journal, which Run fills.
@@ -92,12 +92,13 @@ func (j *Journal) Run(ctx context.Context) error {
 // Loaded is closed once the journal holds all that the topic had when Run began.
 func (j *Journal) Loaded() <-chan struct{} { return j.loaded }
 
-// Firing returns the alerts that have not resolved, oldest first. Callers must not change them.
+// Firing returns the alerts that have not resolved, oldest first, each as it was last announced.
+// Callers must not change them.
 func (j *Journal) Firing() []*events.Alert {
 	j.mu.Lock()
 	open := slices.Collect(maps.Values(j.open))
 	j.mu.Unlock()
-	slices.SortFunc(open, func(a, b incident) int { return cmp.Compare(a.offset, b.offset) })
+	slices.SortFunc(open, func(a, b incident) int { return cmp.Compare(a.first, b.first) })
 	alerts := make([]*events.Alert, len(open))
 	for i := range open {
 		alerts[i] = open[i].alert
@@ -128,17 +129,20 @@ func (j *Journal) addAlert(offset int64, alert *events.Alert) {
 		return
 	}
 	j.seen[id] = struct{}{}
-	added := entry{offset, never, id, unique.Make(alert.Tenant), unique.Make(alert.Severity)}
-	if alert.Status == events.Firing {
-		j.open[alert.Incident] = incident{offset, alert}
-	} else {
-		added.ended = offset
-		if began, ok := j.open[alert.Incident]; ok {
-			if rest := j.from(began.offset); len(rest) > 0 && rest[0].offset == began.offset {
-				rest[0].ended = offset
-			}
-			delete(j.open, alert.Incident)
+	added := entry{offset: offset, outdated: never, id: id, tenant: unique.Make(alert.Tenant), severity: unique.Make(alert.Severity)}
+	first := offset
+	if open, found := j.open[alert.Incident]; found {
+		first = open.first
+		rest := j.from(open.latest)
+		if len(rest) > 0 && rest[0].offset == open.latest {
+			rest[0].outdated = offset
 		}
+	}
+	if alert.Status == events.Firing {
+		j.open[alert.Incident] = incident{first: first, latest: offset, alert: alert}
+	} else {
+		added.outdated = offset
+		delete(j.open, alert.Incident)
 	}
 	j.entries = append(j.entries, added)
 	close(j.grew)

@@ -19,9 +19,14 @@ import (
 )
 
 // Receiver makes one attempt to deliver an alert. Every error is retried, except a
-// *StatusError that is permanent.
+// *StatusError that is a refusal.
 type Receiver interface {
 	Deliver(ctx context.Context, alert *events.Alert) error
+}
+
+// Persistent is a Receiver whose refusals, other than 410 Gone, are also retried for a while.
+type Persistent interface {
+	RetryRefusalsFor() time.Duration
 }
 
 // Forgetful is a Receiver that drops an alert unless it keeps hearing of it.
@@ -39,6 +44,7 @@ type Route struct {
 	Tenant      string
 	MinSeverity string
 	Receiver    Receiver
+	Console     Console
 }
 
 func (r Route) takes(tenant, severity string) bool {

@@ -141,12 +141,14 @@ func TestRoutesKeepTenantsApart(t *testing.T) {
 
 func TestANewReceiverGetsWhatIsFiringAndNoHistory(t *testing.T) {
 	b := newBench(t)
-	b.publish(alert("old", events.Firing, ""), alert("open", events.Firing, ""), alert("old", events.Resolved, ""),
+	worse := alert("open", events.Firing, "")
+	worse.ID = "open worse"
+	b.publish(alert("old", events.Firing, ""), alert("open", events.Firing, ""), alert("old", events.Resolved, ""), worse,
 		alert("brief", events.Firing, ""), alert("brief", events.Resolved, ""))
 	var in inbox
 	b.start(Route{Name: "new", Receiver: &in})
 	b.publish(alert("open", events.Resolved, ""))
-	in.expect(t, "open firing", "open resolved")
+	in.expect(t, "open worse", "open resolved")
 }
 
 func TestARestartNeitherLosesNorRepeats(t *testing.T) {
@@ -238,5 +240,45 @@ func TestARefusalIsADeadLetterAndTheNextAlertGoesOut(t *testing.T) {
 	}
 	if n := running.metric("failures_total", "refused"); n != 1 {
 		t.Errorf("%v refusals counted", n)
+	}
+}
+
+// persistentInbox has its refusals retried.
+type persistentInbox struct {
+	inbox
+	patience time.Duration
+}
+
+func (in *persistentInbox) RetryRefusalsFor() time.Duration { return in.patience }
+
+func TestAPersistentReceiversRefusalsAreRetriedForAWhileExceptGone(t *testing.T) {
+	b := newBench(t)
+	answers := map[string][]int{"mended": {404, 301}, "gone": {410}}
+	patient := &persistentInbox{patience: time.Hour}
+	patient.answer = func(a *events.Alert) error {
+		left := answers[a.Incident]
+		if len(left) == 0 {
+			return nil
+		}
+		answers[a.Incident] = left[1:]
+		return &StatusError{Status: left[0]}
+	}
+	brief := &persistentInbox{patience: 100 * time.Millisecond}
+	brief.answer = func(a *events.Alert) error {
+		if a.Incident == "last" {
+			return nil
+		}
+		return &StatusError{Status: 401}
+	}
+	running := b.start(Route{Name: "patient", Receiver: patient}, Route{Name: "brief", Receiver: brief})
+	for _, incident := range []string{"mended", "gone", "last"} {
+		a := alert(incident, events.Firing, "")
+		a.Time = time.Now()
+		b.publish(a)
+	}
+	patient.expect(t, "mended firing", "last firing")
+	brief.expect(t, "last firing")
+	if n := running.metric("failures_total", "refused"); n != 3 {
+		t.Errorf("%v alerts were given up, want 3", n)
 	}
 }

@@ -26,6 +26,8 @@ type sender struct {
 
 	member atomic.Pointer[stream.Member] // of the latest generation
 	cursor atomic.Pointer[cursor]        // nil unless this instance delivers
+	// refusingSince is when the receiver began to answer with nothing but refusals.
+	refusingSince time.Time
 
 	delivered, retried, refused prometheus.Counter
 }
@@ -33,12 +35,12 @@ type sender struct {
 // cursor is a receiver's place in the control topic.
 type cursor struct {
 	next int64
-	// Incidents that ended before this offset are left out. It is 0 but for a new receiver.
+	// Alerts that were outdated before this offset are left out. It is 0 but for a new receiver.
 	history int64
 }
 
 func (c *sender) wants(at *cursor) func(entry) bool {
-	return func(e entry) bool { return e.ended >= at.history && c.takes(e.tenant.Value(), e.severity.Value()) }
+	return func(e entry) bool { return e.outdated >= at.history && c.takes(e.tenant.Value(), e.severity.Value()) }
 }
 
 func (c *sender) run(ctx context.Context) {
@@ -177,6 +179,9 @@ func (c *sender) commit(at cursor) {
 // remind makes one attempt: the next reminder is its retry.
 func (c *sender) remind(ctx context.Context, receiver Forgetful) {
 	firing := slices.DeleteFunc(c.journal.Firing(), func(a *events.Alert) bool { return !c.takes(a.Tenant, a.Severity) })
+	for i, alert := range firing {
+		firing[i] = c.Console.link(alert)
+	}
 	if err := receiver.Remind(ctx, firing); err != nil && ctx.Err() == nil {
 		c.retried.Inc()
 		c.log.Warn("cannot send the firing alerts again", "error", err)

@@ -20,3 +20,15 @@ func Subject(alert *events.Alert) iter.Seq2[string, string] {
 		}
 	}
 }
+
+// Describe names one of an alert's sessions, with its tool and cost, in a line that is safe to print.
+func Describe(alert *events.Alert, session events.AlertSession) string {
+	line := "Session " + session.ID
+	if session.Tenant != alert.Tenant {
+		line += " of tenant " + session.Tenant
+	}
+	if session.Tool != "" {
+		line += ", tool " + session.Tool
+	}
+	return events.Printable(line + ", " + session.Cost.USD())
+}

@@ -8,12 +8,14 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
 	"github.com/doomstop/doomstop/sinks/alertmanager"
 	"github.com/doomstop/doomstop/sinks/notify"
+	"github.com/doomstop/doomstop/sinks/pagerduty"
 	"github.com/doomstop/doomstop/sinks/slack"
 	"github.com/doomstop/doomstop/sinks/webhook"
 )
@@ -39,6 +41,56 @@ type Spec struct {
 	URLEnv    string        `yaml:"url_env"`
 	SecretEnv string        `yaml:"secret_env"`
 	Resend    time.Duration `yaml:"resend"`
+
+	secret string // where a flag has given it
+}
+
+// Flags are the receivers that the command line names. Each but those in File gets every alert.
+type Flags struct {
+	File                                  string
+	WebhookURL, AlertmanagerURL, SlackURL string
+	PagerDutyKey, PagerDutyURL            string
+	// ConsoleURL is where the alerts link to.
+	ConsoleURL string
+}
+
+// Open returns the route to every receiver, without contacting any.
+func Open(flags Flags) ([]notify.Route, error) {
+	console, err := notify.NewConsole(flags.ConsoleURL)
+	if err != nil {
+		return nil, err
+	}
+	specs, err := flags.specs()
+	if err != nil {
+		return nil, err
+	}
+	routes, err := Routes(specs)
+	for i := range routes {
+		routes[i].Console = console
+	}
+	return routes, err
+}
+
+func (f Flags) specs() (specs []Spec, err error) {
+	if f.PagerDutyURL != "" && f.PagerDutyKey == "" {
+		return nil, errors.New("--pagerduty-url needs the integration's routing key, in DOOMSTOP_PAGERDUTY_KEY")
+	}
+	if f.File != "" {
+		specs, err = Load(f.File)
+	}
+	for _, spec := range []Spec{
+		{Type: "webhook", URL: f.WebhookURL, SecretEnv: "DOOMSTOP_WEBHOOK_SECRET"},
+		{Type: "alertmanager", URL: f.AlertmanagerURL},
+		{Type: "slack", URL: f.SlackURL},
+		{Type: "pagerduty", URL: f.PagerDutyURL, secret: f.PagerDutyKey},
+	} {
+		if spec.URL != "" || spec.secret != "" {
+			spec.Name = yamlfile.Name(spec.Type)
+			spec.AllTenants = true
+			specs = append(specs, spec)
+		}
+	}
+	return specs, err
 }
 
 // Load reads a receivers file.
@@ -81,6 +133,9 @@ func Routes(specs []Spec) ([]notify.Route, error) {
 }
 
 func (s Spec) route() (route notify.Route, err error) {
+	if s.Type == "pagerduty" && s.URL == "" && s.URLEnv == "" {
+		s.URL = pagerduty.DefaultURL
+	}
 	switch {
 	case s.AllTenants == (s.Tenant != "") || s.Tenant == "*":
 		return route, errors.New("give either tenant: NAME, or all_tenants: true for every alert")
@@ -88,8 +143,8 @@ func (s Spec) route() (route notify.Route, err error) {
 		return route, errors.New("min_severity must be info, warning or critical")
 	case (s.URL == "") == (s.URLEnv == ""):
 		return route, errors.New("give either url, or url_env with the name of a variable that holds it")
-	case s.SecretEnv != "" && s.Type != "webhook":
-		return route, errors.New("secret_env is for type: webhook")
+	case s.SecretEnv != "" && s.Type != "webhook" && s.Type != "pagerduty":
+		return route, errors.New("secret_env is for type: webhook or pagerduty")
 	case s.Resend != 0 && (s.Type != "alertmanager" || s.Resend < time.Second):
 		return route, errors.New("resend is for type: alertmanager, and is at least 1s")
 	}
@@ -119,8 +174,15 @@ func (s Spec) receiver() (_ notify.Receiver, err error) {
 		return alertmanager.New(endpoint, cmp.Or(s.Resend, time.Minute)), nil
 	case "slack":
 		return slack.Receiver{Endpoint: endpoint}, nil
+	case "pagerduty":
+		if s.secret == "" {
+			if s.secret, err = variable("secret_env", s.SecretEnv); err != nil {
+				return nil, fmt.Errorf("%w; it holds the integration's routing key", err)
+			}
+		}
+		return pagerduty.New(endpoint, strings.TrimSpace(s.secret)), nil
 	}
-	return nil, errors.New("type must be webhook, alertmanager or slack")
+	return nil, errors.New("type must be webhook, alertmanager, slack or pagerduty")
 }
 
 // variable quotes name only once it looks like one, since people paste the secret in its place.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
+	"github.com/doomstop/doomstop/sinks/notify"
 	"github.com/doomstop/doomstop/test/seeded"
 )
 
@@ -88,6 +89,26 @@ func TestMistakesAreNamedAndSecretsAreNot(t *testing.T) {
 		_, err := read(t, strings.Replace(sample, c.old, c.new, 1))
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want %q", c.new, err, c.want)
+		}
+	}
+}
+
+func TestPagerDutyNeedsOnlyItsKeyAndLinksNeedAPlainURL(t *testing.T) {
+	routes, err := Open(Flags{PagerDutyKey: "hunter2", ConsoleURL: "https://doomstop.example/"})
+	if err != nil || len(routes) != 1 || routes[0].Name != "pagerduty" || routes[0].Console == (notify.Console{}) {
+		t.Errorf("got %+v, %v", routes, err)
+	}
+	described, err := read(t, "receivers: [{name: p, type: pagerduty, tenant: acme, secret_env: HOOK_SECRET}]")
+	if err != nil || !slices.Equal(described, []string{`p "acme" "" *pagerduty.Receiver`}) {
+		t.Errorf("got %q, %v", described, err)
+	}
+	for want, flags := range map[string]Flags{
+		"routing key":    {PagerDutyURL: "https://events.example"},
+		"must look like": {ConsoleURL: "doomstop.example"},
+		"no password":    {ConsoleURL: "https://me:hunter2@doomstop.example"},
+	} {
+		if _, err := Open(flags); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }

@@ -24,7 +24,7 @@ type message struct {
 	UnfurlMedia bool   `json:"unfurl_media"`
 }
 
-// Deliver posts a headline, the summary and the alert's subject.
+// Deliver posts a headline, the summary, a line for each session and the alert's subject.
 func (r Receiver) Deliver(ctx context.Context, alert *events.Alert) error {
 	body, err := json.Marshal(message{Text: text(alert)})
 	if err != nil {
@@ -34,24 +34,37 @@ func (r Receiver) Deliver(ctx context.Context, alert *events.Alert) error {
 }
 
 func text(alert *events.Alert) string {
-	light := map[string]string{events.Info: "🔵", events.Warning: "🟠", events.Critical: "🔴"}[alert.Severity]
-	if alert.Status == events.Resolved {
-		light = "✅"
+	lines := []string{line(headline(alert), ""), line(alert.Summary, "")}
+	for _, session := range alert.Sessions {
+		lines = append(lines, line("• "+notify.Describe(alert, session), session.URL))
 	}
 	var details []string
 	for name, value := range notify.Subject(alert) {
 		details = append(details, name+": "+value)
 	}
 	details = append(details, "since "+alert.Since.UTC().Format(time.DateTime)+" UTC")
-	lines := []string{
-		fmt.Sprintf("%s %s %s (%s)", light, strings.ToUpper(alert.Status), alert.Name, alert.Severity),
-		alert.Summary,
-		strings.Join(details, " · "),
+	lines = append(lines, line(strings.Join(details, " · "), alert.URL))
+	return strings.Join(lines, "\n")
+}
+
+func headline(alert *events.Alert) string {
+	light := map[string]string{events.Info: "🔵", events.Warning: "🟠", events.Critical: "🔴"}[alert.Severity]
+	status := strings.ToUpper(alert.Status)
+	if alert.Status == events.Resolved {
+		light = "✅"
+	} else if alert.Update > 0 {
+		status = "WORSE, STILL " + status
 	}
+	return fmt.Sprintf("%s %s %s (%s)", light, status, alert.Name, alert.Severity)
+}
+
+// line makes words safe, and ends them with a link if there is one. Slack finds a bare URL by itself.
+func line(words, url string) string {
 	// These three are all that Slack reads as markup for mentions and links.
 	escape := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
-	for i, line := range lines {
-		lines[i] = escape.Replace(events.Printable(line))
+	words = escape.Replace(events.Printable(words))
+	if url == "" {
+		return words
 	}
-	return strings.Join(lines, "\n")
+	return words + " · " + url
 }

@@ -43,8 +43,9 @@ func TestAToolNamedLikeAMentionStaysText(t *testing.T) {
 func TestNoFieldCanAddMarkupOrLines(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		s := rapid.StringOf(rapid.RuneFrom([]rune("<>!@&|\n\r\x1b a"))).Draw(t, "text")
-		got := text(&events.Alert{Name: s, Severity: s, Status: s, Tenant: s, KeyID: s, Tool: s, Model: s, LimitSource: s, Summary: s})
-		if strings.ContainsAny(got, "<>\r\x1b") || strings.Count(got, "\n") != 2 {
+		got := text(&events.Alert{Name: s, Severity: s, Status: s, Tenant: s, KeyID: s, Tool: s, Model: s, LimitSource: s, Summary: s,
+			Sessions: []events.AlertSession{{Tenant: s + "x", ID: s, Tool: s}}})
+		if strings.ContainsAny(got, "<>\r\x1b") || strings.Count(got, "\n") != 3 {
 			t.Fatalf("%q", got)
 		}
 	})
