@@ -1,0 +1,166 @@
+package provider
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// An Ask is a request as the gateway sends it upstream. Edits replace whole fields and
+// entries, so all else keeps its bytes, and the provider's prompt cache still holds.
+type Ask struct {
+	// Edited is set once the model is to see what the agent's own history will never hold,
+	// or another model is asked.
+	Edited bool
+
+	request *Request
+	fields  map[string]string // "" removes a field
+	history []string          // nil until it differs from the request's
+	added   int64
+}
+
+// NewAsk returns the ask that passes a request on.
+func NewAsk(r *Request) *Ask {
+	a := &Ask{request: r, fields: map[string]string{}}
+	r.API.prepare(a)
+	return a
+}
+
+// Clone returns a copy that can be edited apart.
+func (a *Ask) Clone() *Ask {
+	clone := *a
+	clone.fields = maps.Clone(a.fields)
+	clone.history = slices.Clone(a.history)
+	return &clone
+}
+
+// Added is how many bytes the gateway has added to the prompt.
+func (a *Ask) Added() int64 { return a.added }
+
+// SetModel asks another model, with no fallback.
+func (a *Ask) SetModel(model string) {
+	a.Edited = true
+	a.set("model", jsonString(model))
+	a.Remove("models")
+	a.Remove("fallbacks")
+}
+
+// SetCap limits the output, in the named field.
+func (a *Ask) SetCap(field string, tokens int64) { a.set(field, strconv.FormatInt(tokens, 10)) }
+
+// Remove takes a field out.
+func (a *Ask) Remove(name string) { a.set(name, "") }
+
+// AskForUsage makes a Chat Completions stream end with its usage, and reports whether the
+// caller had not asked for that itself. The other APIs always send it.
+func (a *Ask) AskForUsage() bool {
+	options := a.request.Field("stream_options")
+	if a.request.API != (Chat{}) || !a.request.Stream || options.Get("include_usage").Bool() {
+		return false
+	}
+	a.set("stream_options", withRaw(options.Raw, "include_usage", "true"))
+	return true
+}
+
+// LimitToolUses holds the provider's own tools to the uses in the request's Demand.
+func (a *Ask) LimitToolUses() {
+	if limiter, ok := a.request.API.(interface{ limitToolUses(*Ask) }); ok && a.request.Demand.ToolUses > 0 {
+		limiter.limitToolUses(a)
+	}
+}
+
+// TurnToolsOff forbids tool calls. The tools stay, since the prompt cache and the model's
+// earlier thinking are bound to them.
+func (a *Ask) TurnToolsOff() { a.request.API.turnToolsOff(a) }
+
+// Tell adds a note for the model to the end of the history.
+func (a *Ask) Tell(note string) {
+	a.Edited = true
+	a.request.API.tell(a, note)
+}
+
+// Answer adds a reply to the history, and an error for each of its calls, in their order.
+func (a *Ask) Answer(reply *Reply, errors []string) {
+	a.Edited = true
+	a.request.API.answer(a, reply, errors)
+}
+
+// set gives a field a value, which is JSON.
+func (a *Ask) set(name, value string) {
+	if value == a.request.Field(name).Raw {
+		delete(a.fields, name)
+	} else {
+		a.fields[name] = value
+	}
+}
+
+// entries returns the history, for editing.
+func (a *Ask) entries() []string {
+	if a.history == nil {
+		a.history = make([]string, 0, len(a.request.History))
+		for _, entry := range a.request.History {
+			a.history = append(a.history, entry.Raw)
+		}
+	}
+	return a.history
+}
+
+func (a *Ask) insert(at int, entries ...string) {
+	a.history = slices.Insert(a.entries(), at, entries...)
+	for _, entry := range entries {
+		a.added += int64(len(entry))
+	}
+}
+
+func (a *Ask) append(entries ...string) { a.insert(len(a.entries()), entries...) }
+
+func (a *Ask) replace(at int, entry string) {
+	a.added += max(0, int64(len(entry)-len(a.entries()[at])))
+	a.history[at] = entry
+}
+
+// Body returns the pieces of the body, in order. Most are slices of the request's, so a large
+// body is never copied.
+func (a *Ask) Body() []string {
+	r := a.request
+	if len(a.fields) == 0 && a.history == nil {
+		return []string{r.body}
+	}
+	historyField := r.API.Route().HistoryField
+	pieces := []string{"{"}
+	begin := func(name string) {
+		if len(pieces) > 1 {
+			pieces = append(pieces, ",")
+		}
+		pieces = append(pieces, jsonString(name)+":")
+	}
+	for _, field := range r.fields {
+		_, edited := a.fields[field.name]
+		if !edited && (field.name != historyField || a.history == nil) {
+			begin(field.name)
+			pieces = append(pieces, field.value.Raw)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.fields)) {
+		if a.fields[name] != "" {
+			begin(name)
+			pieces = append(pieces, a.fields[name])
+		}
+	}
+	if a.history != nil {
+		begin(historyField)
+		pieces = append(pieces, "[")
+		for i, entry := range a.history {
+			if i > 0 {
+				pieces = append(pieces, ",")
+			}
+			pieces = append(pieces, entry)
+		}
+		pieces = append(pieces, "]")
+	}
+	return append(pieces, "}")
+}
+
+// String returns the body in one piece.
+func (a *Ask) String() string { return strings.Join(a.Body(), "") }

@@ -1,0 +1,185 @@
+package provider
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"unsafe"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+)
+
+// Limits on a request's shape, far above what any provider takes.
+const (
+	maxRequestFields  = 1024
+	maxHistoryEntries = 100_000
+)
+
+// A Request is the body of a request for a reply. It never changes: an Ask holds the edits.
+type Request struct {
+	API    Proxy
+	Stream bool
+	// History has the entries of the conversation that the body holds.
+	History []gjson.Result
+	// Continues is the id of the reply or the conversation that the provider keeps the rest
+	// of the history under, or "".
+	Continues string
+	Demand    Demand
+
+	body   string
+	fields []member // in the body's order
+}
+
+// ParseRequest reads a body, which must not change afterwards. An error never quotes a message.
+func ParseRequest(api Proxy, body []byte) (*Request, error) {
+	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	r := &Request{API: api, body: unsafe.String(unsafe.SliceData(body), len(body))}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(body), lenientJSON())
+	if decoder.PeekKind() != '{' {
+		return nil, errors.New("the body must be a JSON object")
+	}
+	err := r.readFields(decoder)
+	var syntax *jsontext.SyntacticError
+	switch {
+	case errors.As(err, &syntax):
+		return nil, fmt.Errorf("the body is invalid JSON at byte %d", syntax.ByteOffset+1)
+	case err != nil:
+		return nil, err
+	case len(bytes.TrimSpace(body[decoder.InputOffset():])) > 0:
+		return nil, errors.New("more text follows the body's JSON object")
+	}
+	if err := r.checkFields(); err != nil {
+		return nil, err
+	}
+	r.Stream = r.Field("stream").Bool()
+	return r, r.measure()
+}
+
+// Field returns a field of the body. It does not exist if it is null.
+func (r *Request) Field(name string) gjson.Result {
+	for _, field := range r.fields {
+		if field.name == name && field.value.Type != gjson.Null {
+			return field.value
+		}
+	}
+	return gjson.Result{}
+}
+
+// Size is the length of the body in bytes.
+func (r *Request) Size() int { return len(r.body) }
+
+// HasTools reports whether the model is offered any tool.
+func (r *Request) HasTools() bool {
+	return r.Field("tools").Get("0").Exists() || r.Field("functions").Get("0").Exists()
+}
+
+// readFields checks the whole body and finds its fields and history, in one pass.
+func (r *Request) readFields(decoder *jsontext.Decoder) error {
+	if _, err := decoder.ReadToken(); err != nil {
+		return err
+	}
+	for decoder.PeekKind() != '}' {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return err
+		}
+		field := member{name: token.String()}
+		if field.name == r.API.Route().HistoryField && decoder.PeekKind() == '[' {
+			field.value, err = r.readHistory(decoder)
+		} else {
+			field.value, err = r.readValue(decoder)
+		}
+		if err != nil {
+			return err
+		}
+		if len(r.fields) == maxRequestFields {
+			return fmt.Errorf("the body has more than %d fields", maxRequestFields)
+		}
+		r.fields = append(r.fields, field)
+	}
+	_, err := decoder.ReadToken()
+	return err
+}
+
+func (r *Request) readValue(decoder *jsontext.Decoder) (gjson.Result, error) {
+	value, err := decoder.ReadValue()
+	end := int(decoder.InputOffset())
+	return gjson.Parse(r.body[end-len(value) : end]), err
+}
+
+func (r *Request) readHistory(decoder *jsontext.Decoder) (gjson.Result, error) {
+	if _, err := decoder.ReadToken(); err != nil {
+		return gjson.Result{}, err
+	}
+	start := decoder.InputOffset() - 1
+	name := r.API.Route().HistoryField
+	for decoder.PeekKind() != ']' {
+		entry, err := r.readValue(decoder)
+		switch {
+		case err != nil:
+			return entry, err
+		case !entry.IsObject():
+			return entry, fmt.Errorf("%s[%d] must be an object", name, len(r.History))
+		case len(r.History) == maxHistoryEntries:
+			return entry, fmt.Errorf("%s has more than %d entries", name, maxHistoryEntries)
+		}
+		r.History = append(r.History, entry)
+	}
+	_, err := decoder.ReadToken()
+	return gjson.Parse(r.body[start:decoder.InputOffset()]), err
+}
+
+// A fieldShape is the kinds of JSON value that a field may hold, as their first characters.
+type fieldShape struct{ name, kinds, wanted string }
+
+// meteredFields decide what a request costs or may do, in any of the APIs.
+func meteredFields() []fieldShape {
+	const anything = `"0tf[{`
+	shapes := []fieldShape{
+		{"model", `"`, "a string"},
+		{"models", `[`, "a list of strings"},
+		{"messages", `[`, "a list of messages"},
+		{"input", `"[`, "a string or a list of items"},
+		{"stream", `tf`, "true or false"},
+		{"background", `tf`, "true or false"},
+		{"stream_options", `{`, "an object"},
+		{"session_id", `"0`, "a string"},
+		{"service_tier", `"`, "a string"},
+		{"previous_response_id", `"`, "a string"},
+		{"modalities", `[`, "a list of strings"},
+		{"tools", `[`, "a list of objects"},
+		{"plugins", `[`, "a list of objects"},
+	}
+	for _, name := range [...]string{
+		"n", "max_tokens", "max_completion_tokens", "max_output_tokens", "max_tool_calls", "tool_choice",
+		"functions", "function_call", "prediction", "web_search_options", "provider", "preset", "prompt",
+		"speed", "inference_geo", "fallbacks", "conversation", "thread", "mcp_servers", "context_management",
+	} {
+		shapes = append(shapes, fieldShape{name: name, kinds: anything})
+	}
+	return shapes
+}
+
+// checkFields refuses repeated and differently cased names. Parsers disagree on them, so the
+// upstream could obey a value other than the one that was priced.
+func (r *Request) checkFields() error {
+	for _, shape := range meteredFields() {
+		seen := false
+		for _, field := range r.fields {
+			if !strings.EqualFold(field.name, shape.name) {
+				continue
+			}
+			if seen || field.name != shape.name {
+				return fmt.Errorf("%s must appear once, in lower case", shape.name)
+			}
+			seen = true
+			kind := jsontext.Value(field.value.Raw[:1]).Kind()
+			if kind != 'n' && !strings.ContainsRune(shape.kinds, rune(kind)) {
+				return fmt.Errorf("%s must be %s", shape.name, shape.wanted)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,187 @@
+package provider
+
+import (
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+)
+
+type responsesAssembler struct {
+	response string
+	ended    bool
+	items    []*streamedItem
+}
+
+type streamedItem struct {
+	raw   string // as it was added, until it is done
+	index string
+	kind  FrameKind
+}
+
+func (Responses) newAssembler() assembler { return &responsesAssembler{response: "{}"} }
+
+func (r *responsesAssembler) add(event gjson.Result) Frame {
+	name := event.Get("type").Str
+	if response := event.Get("response"); response.IsObject() {
+		return r.addResponse(name, response)
+	}
+	if name == "response.output_item.added" || name == "response.output_item.done" {
+		r.addItem(event)
+	}
+	at := r.find(event)
+	if at < 0 {
+		return Frame{Last: name == "error", part: noPart}
+	}
+	return Frame{Kind: r.items[at].kind, part: at}
+}
+
+func (r *responsesAssembler) addResponse(name string, response gjson.Result) Frame {
+	r.response = response.Raw
+	switch name {
+	case "response.failed":
+		r.ended = true
+		return Frame{Kind: FailureFrame, Last: true, part: noPart}
+	case "response.completed", "response.incomplete", "response.done":
+		r.ended = true
+		return Frame{Last: true, part: noPart}
+	}
+	return Frame{Kind: LeadFrame, part: noPart}
+}
+
+// find returns the index of the item that an event belongs to, or -1. Some servers number no
+// item, and then send them one after another.
+func (r *responsesAssembler) find(event gjson.Result) int {
+	index := event.Get("output_index").Raw
+	if index == "" && !strings.HasPrefix(event.Get("type").Str, "response.") {
+		return -1
+	}
+	at := len(r.items) - 1
+	for at >= 0 && index != "" && r.items[at].index != index {
+		at--
+	}
+	return at
+}
+
+func (r *responsesAssembler) addItem(event gjson.Result) {
+	raw := event.Get("item")
+	if !raw.IsObject() {
+		return
+	}
+	item := &streamedItem{raw: raw.Raw, index: event.Get("output_index").Raw, kind: ContentFrame}
+	switch itemPart(raw.Raw).role {
+	case callPart:
+		item.kind = CallFrame
+	case leadPart:
+		item.kind = LeadFrame
+	}
+	at := r.find(event)
+	switch {
+	case at >= 0 && (item.index != "" || sameItem(r.items[at].raw, raw)):
+		r.items[at] = item
+	case len(r.items) < maxReplyParts:
+		r.items = append(r.items, item)
+	}
+}
+
+func sameItem(known string, item gjson.Result) bool {
+	for _, field := range [...]string{"type", "id", "call_id"} {
+		if gjson.Get(known, field).Str != item.Get(field).Str {
+			return false
+		}
+	}
+	return true
+}
+
+// reply prefers the last event's output, which some servers leave empty.
+func (r *responsesAssembler) reply() (string, []replyPart) {
+	parts := Responses{}.split(gjson.Parse(r.response))
+	if len(parts) >= len(r.items) {
+		return r.response, parts
+	}
+	parts = nil
+	for _, item := range r.items {
+		parts = append(parts, itemPart(item.raw))
+	}
+	return Responses{}.join(r.response, parts), parts
+}
+
+func (r *responsesAssembler) finished() bool { return r.ended }
+
+func (*responsesAssembler) open(out *frameWriter, body string) {
+	response := withString(withRaw(withRaw(body, "output", "[]"), "usage", "null"), "status", "in_progress")
+	out.numbered("response.created", jsonObject{"response": jsontext.Value(response)})
+	out.numbered("response.in_progress", jsonObject{"response": jsontext.Value(response)})
+}
+
+func (*responsesAssembler) end(out *frameWriter, body string, parts []replyPart, from int) {
+	for i := from; i < len(parts); i++ {
+		writeItem(out, i, gjson.Parse(parts[i].raw))
+	}
+	name := "response.completed"
+	if gjson.Get(body, "status").Str == "incomplete" {
+		name = "response.incomplete"
+	}
+	out.numbered(name, jsonObject{"response": jsontext.Value(body)})
+}
+
+func (w *frameWriter) numbered(name string, fields jsonObject) {
+	fields["sequence_number"] = w.sequence
+	w.sequence++
+	w.event(name, fields)
+}
+
+// An itemWriter writes an event about one item.
+type itemWriter func(name string, fields jsonObject)
+
+// writeItem adds an item empty and sends its content as deltas, as SDKs expect.
+func writeItem(out *frameWriter, index int, item gjson.Result) {
+	add := func(field, empty string) {
+		added := item.Raw
+		if field != "" {
+			added = withRaw(added, field, empty)
+		}
+		if item.Get("status").Exists() {
+			added = withString(added, "status", "in_progress")
+		}
+		out.numbered("response.output_item.added", jsonObject{"output_index": index, "item": jsontext.Value(added)})
+	}
+	write := func(name string, fields jsonObject) {
+		fields["output_index"] = index
+		fields["item_id"] = item.Get("id").Str
+		out.numbered("response."+name, fields)
+	}
+	switch item.Get("type").Str {
+	case "message":
+		add("content", "[]")
+		writeTexts(write, item.Get("content"), "content_part", "content_index", "output_text")
+	case "reasoning":
+		add("summary", "[]")
+		writeTexts(write, item.Get("summary"), "reasoning_summary_part", "summary_index", "reasoning_summary_text")
+	case "function_call":
+		add("arguments", `""`)
+		write("function_call_arguments.delta", jsonObject{"delta": item.Get("arguments").Str})
+		write("function_call_arguments.done", jsonObject{"arguments": item.Get("arguments").Str, "name": item.Get("name").Str})
+	case "custom_tool_call":
+		add("input", `""`)
+		write("custom_tool_call_input.delta", jsonObject{"delta": item.Get("input").Str})
+		write("custom_tool_call_input.done", jsonObject{"input": item.Get("input").Str})
+	default:
+		add("", "")
+	}
+	out.numbered("response.output_item.done", jsonObject{"output_index": index, "item": jsontext.Value(item.Raw)})
+}
+
+func writeTexts(write itemWriter, parts gjson.Result, partEvent, indexField, textEvent string) {
+	for i, part := range parts.Array() {
+		text := part.Get("text")
+		if text.Exists() {
+			write(partEvent+".added", jsonObject{indexField: i, "part": jsontext.Value(withString(part.Raw, "text", ""))})
+			write(textEvent+".delta", jsonObject{indexField: i, "delta": text.Str, "logprobs": []string{}})
+			write(textEvent+".done", jsonObject{indexField: i, "text": text.Str, "logprobs": []string{}})
+		} else {
+			write(partEvent+".added", jsonObject{indexField: i, "part": jsontext.Value(part.Raw)})
+		}
+		write(partEvent+".done", jsonObject{indexField: i, "part": jsontext.Value(part.Raw)})
+	}
+}

@@ -1,0 +1,223 @@
+package provider
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// A Frame is one server-sent event of a reply.
+type Frame struct {
+	// Raw is the event as it came, with the blank line that ends it.
+	Raw  string
+	Kind FrameKind
+	// Last is set on the frame that ends the stream.
+	Last bool
+
+	part int // the index of the part that it adds to, or noPart
+}
+
+const noPart = -1
+
+// FrameKind says what it means for an agent to have a frame.
+type FrameKind int
+
+const (
+	// OtherFrame is a comment, a ping, or a frame that ends the reply.
+	OtherFrame FrameKind = iota
+	// LeadFrame is of no use without what follows it.
+	LeadFrame
+	// ContentFrame is text or thinking.
+	ContentFrame
+	// CallFrame is a piece of a call that the agent is to run.
+	CallFrame
+	// UsageFrame holds usage and nothing else.
+	UsageFrame
+	// FailureFrame is an error.
+	FailureFrame
+)
+
+// An assembler adds up the events of one API's stream, and can write another ending for it.
+type assembler interface {
+	// add takes in an event's data. It returns a frame with no Raw.
+	add(data gjson.Result) Frame
+	// reply returns the whole reply so far.
+	reply() (body string, parts []replyPart)
+	finished() bool
+	// open writes the events that begin a stream.
+	open(out *frameWriter, body string)
+	// end writes the events of the parts from one on, and those that end the stream.
+	end(out *frameWriter, body string, parts []replyPart, from int)
+}
+
+// A Stream reads a streamed reply, and keeps track of how much of it the agent has.
+type Stream struct {
+	api       Proxy
+	events    *bufio.Scanner
+	assembler assembler
+	failure   *Failure
+	pieces    int64
+
+	opened bool // the agent has the stream's first events
+	passed int  // and the start of this many parts
+	frames int  // in this many frames
+}
+
+// NewStream reads events of at most limit bytes each.
+func NewStream(api Proxy, body io.Reader, limit int) *Stream {
+	events := bufio.NewScanner(body)
+	events.Buffer(nil, limit)
+	events.Split(eventSplitter())
+	return &Stream{api: api, events: events, assembler: api.newAssembler()}
+}
+
+// eventSplitter splits at blank lines. It keeps every byte, so that frames can pass untouched.
+func eventSplitter() bufio.SplitFunc {
+	line := 0 // where the first line begins that has not been looked at
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		for {
+			length := bytes.IndexByte(data[line:], '\n') + 1
+			if length == 0 {
+				break
+			}
+			blank := length == 1 || length == 2 && data[line] == '\r'
+			line += length
+			if blank {
+				event := data[:line]
+				line = 0
+				return len(event), event, nil
+			}
+		}
+		if atEOF && len(data) > 0 {
+			line = 0
+			return len(data), data, nil
+		}
+		return 0, nil, nil
+	}
+}
+
+// Next returns the next frame as soon as it has arrived, and io.EOF after the last.
+func (s *Stream) Next() (Frame, error) {
+	if !s.events.Scan() {
+		if err := s.events.Err(); err != nil {
+			return Frame{}, err
+		}
+		return Frame{}, io.EOF
+	}
+	raw := s.events.Text()
+	frame := s.read(eventData(raw))
+	frame.Raw = raw
+	return frame, nil
+}
+
+func (s *Stream) read(data string) Frame {
+	if data == "[DONE]" {
+		return Frame{Last: true, part: noPart}
+	}
+	if !validJSON(data) {
+		return Frame{part: noPart}
+	}
+	event := gjson.Parse(data)
+	frame := s.assembler.add(event)
+	if failure := failureIn(event); failure != nil {
+		s.failure = failure
+		frame.Kind = FailureFrame
+	}
+	if frame.Kind == ContentFrame || frame.Kind == CallFrame {
+		s.pieces++
+	}
+	return frame
+}
+
+func eventData(event string) string {
+	var data []string
+	for line := range strings.Lines(strings.TrimPrefix(event, "\ufeff")) {
+		if value, ok := strings.CutPrefix(line, "data:"); ok {
+			data = append(data, strings.TrimSpace(value))
+		}
+	}
+	return strings.Join(data, "\n")
+}
+
+// Pieces counts the frames in which the model wrote something. Each is about a token or more.
+func (s *Stream) Pieces() int64 { return s.pieces }
+
+// Finished reports whether the model has stopped writing. The usage may be still to come.
+func (s *Stream) Finished() bool { return s.assembler.finished() }
+
+// Reply returns what the frames so far add up to.
+func (s *Stream) Reply() *Reply {
+	body, parts := s.assembler.reply()
+	reply := newReply(s.api, body, parts)
+	if s.failure != nil {
+		reply.Failure = s.failure
+	}
+	return reply
+}
+
+// Passed notes that the agent has been sent a frame.
+func (s *Stream) Passed(frame Frame) {
+	if frame.Kind != OtherFrame {
+		s.opened = true
+		s.passed = max(s.passed, frame.part+1)
+		s.frames++
+	}
+}
+
+// Opened reports whether the agent has any event of the reply.
+func (s *Stream) Opened() bool { return s.opened }
+
+// End returns the events that finish the agent's stream with an ending, in place of the frames
+// that were held back. own is this stream's reply, and the ending's may be a later one.
+func (s *Stream) End(own *Reply, held []Frame, e Ending, withUsage bool) string {
+	out := &frameWriter{sequence: s.frames, withUsage: withUsage}
+	for _, frame := range held {
+		if frame.part != noPart && frame.part < s.passed { // the end of a part that the agent has begun
+			out.WriteString(frame.Raw)
+			out.sequence++
+		}
+	}
+	passed := min(s.passed, len(own.parts))
+	parts := own.parts[:passed:passed]
+	if passed == 0 {
+		parts = e.opening()
+	}
+	if e.Reply == own {
+		parts = append(parts, e.rest(passed)...)
+	} else {
+		parts = append(parts, e.rest(0)...)
+	}
+
+	body := e.envelope()
+	if s.opened {
+		body = withString(body, "id", own.ID)
+	} else {
+		s.assembler.open(out, body)
+	}
+	s.assembler.end(out, s.api.join(body, parts), parts, passed)
+	return out.String()
+}
+
+// A frameWriter writes server-sent events.
+type frameWriter struct {
+	strings.Builder
+	sequence  int
+	withUsage bool // where the caller has to ask for it
+}
+
+func (w *frameWriter) data(text string) {
+	for line := range strings.Lines(text) {
+		w.WriteString("data: " + line)
+	}
+	w.WriteString("\n\n")
+}
+
+// event writes an event whose name is also its field "type".
+func (w *frameWriter) event(name string, fields jsonObject) {
+	fields["type"] = name
+	w.WriteString("event: " + name + "\n")
+	w.data(fields.String())
+}
