@@ -4,17 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
-	"os"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/goccy/go-yaml"
 
-	"github.com/doomstop/doomstop/clients/gateway/chat"
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/provider"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
 )
@@ -23,30 +19,24 @@ const configVersion = 1
 
 // Config is the gateway's file. LoadConfig checks it and fills in the defaults.
 type Config struct {
-	Version  int      `yaml:"version,omitempty"`
-	Upstream Upstream `yaml:"upstream"`
+	Version int `yaml:"version,omitempty"`
+	// A request goes to the first of Upstreams that takes it, or else to Upstream.
+	Upstream  *Upstream  `yaml:"upstream,omitempty"`
+	Upstreams []Upstream `yaml:"upstreams,omitempty"`
 
 	DefaultMaxTokens int64         `yaml:"default_max_tokens,omitempty"`
 	ImageTokens      int64         `yaml:"image_tokens,omitempty"`
 	ContextTokens    int64         `yaml:"context_tokens,omitempty"`
-	MaxUnconfirmed   yamlfile.Name `yaml:"max_unconfirmed_usd,omitempty"`
 	MaxBuffered      int           `yaml:"max_buffered_requests,omitempty"`
+	MaxInFlightMiB   int64         `yaml:"max_in_flight_mib,omitempty"`
 	AwaitTimeout     time.Duration `yaml:"await_timeout,omitempty"`
+	// MaxUnconfirmed is read only to say that it is gone.
+	MaxUnconfirmed any `yaml:"max_unconfirmed_usd,omitempty"`
 
 	Keys []storedKey `yaml:"keys"`
 
-	base           *url.URL
-	maxUnconfirmed events.Money
-	keys           access.Holders[owner] // by digest
-}
-
-// Upstream is the provider behind the gateway.
-type Upstream struct {
-	URL              string        `yaml:"url"`
-	APIKeyEnv        string        `yaml:"api_key_env,omitempty"`
-	Timeout          time.Duration `yaml:"timeout,omitempty"`
-	MaxTokensField   string        `yaml:"max_tokens_field,omitempty"`
-	BillsAfterHangup *bool         `yaml:"bills_after_hangup,omitempty"`
+	upstreams []*upstream
+	keys      access.Holders[owner] // by digest
 }
 
 // A storedKey is one caller's credential. The secret itself is stored nowhere.
@@ -82,7 +72,11 @@ func AddKey(path, tenant, keyID string) (secret string, err error) {
 		return "", err
 	}
 	secret = access.NewSecret("dsk_")
-	c.Keys = append(c.Keys, storedKey{yamlfile.Name(keyID), yamlfile.Name(tenant), yamlfile.Name(access.Digest(secret))})
+	c.Keys = append(c.Keys, storedKey{
+		KeyID:  yamlfile.Name(keyID),
+		Tenant: yamlfile.Name(tenant),
+		SHA256: yamlfile.Name(access.Digest(secret)),
+	})
 	written := *c // without the defaults that resolve fills in
 	if err := c.resolve(); err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
@@ -102,64 +96,51 @@ func (c *Config) resolve() error {
 	if c.Version > configVersion {
 		return fmt.Errorf("the format version is %d and this program reads %d; upgrade doomstop", c.Version, configVersion)
 	}
-	c.DefaultMaxTokens = cmp.Or(c.DefaultMaxTokens, 4096)
+	if c.MaxUnconfirmed != nil {
+		return errors.New("max_unconfirmed_usd is gone, because gateways now share each limit exactly; delete the line")
+	}
 	c.ImageTokens = cmp.Or(c.ImageTokens, 50_000)
 	c.ContextTokens = cmp.Or(c.ContextTokens, 1_050_000)
 	c.MaxBuffered = cmp.Or(c.MaxBuffered, 10_000)
-	c.AwaitTimeout = cmp.Or(c.AwaitTimeout, 250*time.Millisecond)
-	c.Upstream.Timeout = cmp.Or(c.Upstream.Timeout, 10*time.Minute)
-	for _, setting := range []struct {
-		name         string
-		value, limit int64
-	}{
-		{"default_max_tokens", c.DefaultMaxTokens, chat.MaxOutputTokens},
-		{"image_tokens", c.ImageTokens, chat.MaxOutputTokens},
-		{"context_tokens", c.ContextTokens, chat.MaxOutputTokens},
-		{"max_buffered_requests", int64(c.MaxBuffered), ledger.MaxBuffer},
-	} {
-		if setting.value < 1 || setting.value > setting.limit {
-			return fmt.Errorf("%s must be from 1 to %d", setting.name, setting.limit)
-		}
+	c.MaxInFlightMiB = cmp.Or(c.MaxInFlightMiB, 256)
+	c.AwaitTimeout = cmp.Or(c.AwaitTimeout, 2*time.Second)
+	if c.AwaitTimeout < 0 {
+		return errors.New("await_timeout must be positive, such as 500ms")
 	}
-	if c.AwaitTimeout < 0 || c.Upstream.Timeout < 0 {
-		return errors.New("await_timeout and upstream.timeout must be positive, such as 250ms or 10m")
-	}
-	if c.MaxUnconfirmed != "" {
-		var err error
-		if c.maxUnconfirmed, err = events.ParseMoney(string(c.MaxUnconfirmed)); err != nil || c.maxUnconfirmed == 0 {
-			return errors.New("max_unconfirmed_usd must be a number of dollars above 0, such as 2.50")
-		}
-	}
-	return cmp.Or(c.resolveUpstream(), c.resolveKeys())
+	return cmp.Or(
+		inRange("default_max_tokens", cmp.Or(c.DefaultMaxTokens, 1), provider.MaxOutputTokens),
+		inRange("image_tokens", c.ImageTokens, provider.MaxOutputTokens),
+		inRange("context_tokens", c.ContextTokens, provider.MaxOutputTokens),
+		inRange("max_buffered_requests", int64(c.MaxBuffered), ledger.MaxBuffer),
+		inRange("max_in_flight_mib", c.MaxInFlightMiB, 1<<20),
+		c.resolveUpstreams(),
+		c.resolveKeys(),
+	)
 }
 
-func (c *Config) resolveUpstream() (err error) {
-	u := &c.Upstream
-	c.base, err = url.Parse(strings.TrimSpace(u.URL))
-	switch {
-	case err != nil || c.base.Host == "" || c.base.Scheme != "http" && c.base.Scheme != "https":
-		return errors.New("upstream.url must be the provider's base URL, such as https://openrouter.ai/api/v1")
-	case c.base.User != nil:
-		return errors.New("upstream.url must not hold a password; name the key's variable in upstream.api_key_env")
-	case !regexp.MustCompile(`^(?:[A-Za-z_]\w*)?$`).MatchString(u.APIKeyEnv):
-		return errors.New("upstream.api_key_env must be the name of an environment variable, without $, and not the key itself")
+func inRange(name string, value, limit int64) error {
+	if value < 1 || value > limit {
+		return fmt.Errorf("%s must be from 1 to %d", name, limit)
 	}
-	c.base.Path = strings.TrimSuffix(strings.TrimRight(c.base.Path, "/"), "/chat/completions")
-	host := "." + strings.ToLower(c.base.Hostname())
-	switch u.MaxTokensField {
-	case "max_tokens", "max_completion_tokens":
-	case "":
-		// OpenAI's reasoning models refuse the old field, and many other servers ignore the new one.
-		u.MaxTokensField = "max_tokens"
-		if strings.HasSuffix(host, ".openai.com") || strings.HasSuffix(host, ".openai.azure.com") {
-			u.MaxTokensField = "max_completion_tokens"
+	return nil
+}
+
+func (c *Config) resolveUpstreams() error {
+	add := func(name string, written Upstream) error {
+		u, err := newUpstream(name, written)
+		c.upstreams = append(c.upstreams, u)
+		return err
+	}
+	for i, written := range c.Upstreams {
+		if err := add(fmt.Sprintf("upstreams[%d]", i), written); err != nil {
+			return err
 		}
-	default:
-		return errors.New("upstream.max_tokens_field must be max_tokens or max_completion_tokens")
 	}
-	if u.BillsAfterHangup == nil {
-		// Many of OpenRouter's providers finish, and bill, a stream that nobody reads.
-		u.BillsAfterHangup = new(strings.HasSuffix(host, ".openrouter.ai"))
+	switch {
+	case c.Upstream != nil:
+		return add("upstream", *c.Upstream)
+	case len(c.upstreams) == 0:
+		return add("upstream", Upstream{}) // says what is missing
 	}
 	return nil
 }
@@ -176,13 +157,4 @@ func (c *Config) resolveKeys() error {
 		}
 	}
 	return nil
-}
-
-// secret reads the upstream's key. It is "" for an upstream that needs none.
-func (u Upstream) secret() (string, error) {
-	secret := strings.TrimSpace(os.Getenv(u.APIKeyEnv))
-	if u.APIKeyEnv != "" && secret == "" {
-		return "", errors.New("the variable that upstream.api_key_env names is not set; set it to the provider's key, or leave api_key_env out if the provider needs none")
-	}
-	return secret, nil
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/doomstop/doomstop/events/provider"
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 
@@ -34,7 +35,8 @@ func TestConfigMistakesAreNamed(t *testing.T) {
 		someUpstream + "keys: [{sha256: DIGEST}]":                         "key 1: key_id is required",
 		someUpstream + someKeys + "  - {key_id: b, sha256: DIGEST}":       "key 2: an earlier entry",
 		someUpstream + someKeys + "default_max_tokens: -1":                "default_max_tokens must be from 1",
-		someUpstream + someKeys + "max_unconfirmed_usd: $2":               "max_unconfirmed_usd must be",
+		someUpstream + someKeys + "max_unconfirmed_usd: 2.50":             "delete the line",
+		"upstreams: [{url: \"https://m.test\", apis: [gemini]}]\n":        `upstreams[0].apis has "gemini"; the APIs are chat, responses, messages`,
 		someUpstream + someKeys + "version: 2":                            "upgrade doomstop",
 	} {
 		if _, err := LoadConfig(configFile(t, text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "sk-live") {
@@ -49,21 +51,54 @@ func TestDefaultsFollowTheProvider(t *testing.T) {
 		bills       bool
 	}{
 		"https://api.openai.com/v1/":                  {"/v1", "max_completion_tokens", false},
-		"https://openrouter.ai/api/v1":                {"/api/v1", "max_tokens", true},
-		"http://models.test:8000/v1/chat/completions": {"/v1", "max_tokens", false},
+		"https://openrouter.ai/api/v1":                {"/api/v1", "", true},
+		"http://models.test:8000/v1/chat/completions": {"/v1", "", false},
 	} {
 		c, err := LoadConfig(configFile(t, "upstream:\n  url: "+url+"\n"+someKeys))
 		if err != nil {
 			t.Fatal(err)
 		}
-		if c.base.Path != want.path || c.Upstream.MaxTokensField != want.field || *c.Upstream.BillsAfterHangup != want.bills {
-			t.Errorf("%s: path %s, %+v", url, c.base.Path, c.Upstream)
+		u := c.upstreams[0]
+		if u.base.Path != want.path || u.MaxTokensField != want.field || *u.BillsAfterHangup != want.bills {
+			t.Errorf("%s: path %s, %+v", url, u.base.Path, u.Upstream)
+		}
+	}
+}
+
+func TestRequestsGoToTheFirstUpstreamThatTakesThem(t *testing.T) {
+	c, err := LoadConfig(configFile(t, someKeys+`
+upstreams:
+  - {url: "https://api.anthropic.com", apis: [messages], models: ["claude-*"]}
+  - {url: "https://api.openai.com/v1?x=1", apis: [chat, responses], models: ["gpt-*", o3]}
+upstream: {url: "https://openrouter.ai/api/v1", apis: [chat, messages]}
+`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, route := range []struct {
+		api         provider.Proxy
+		model, want string
+	}{
+		{provider.Messages{}, "claude-opus-5", "https://api.anthropic.com/v1/messages?beta=true"},
+		{provider.Responses{}, "o3", "https://api.openai.com/v1/responses?x=1&beta=true"},
+		{provider.Chat{}, "o3-mini", "https://openrouter.ai/api/v1/chat/completions?beta=true"},
+		{provider.Messages{}, "gpt-5", "https://openrouter.ai/api/v1/messages?beta=true"},
+		{provider.Responses{}, "claude-opus-5", "no_upstream"},
+	} {
+		got := ""
+		if u, refusal := c.upstreamFor(route.api, route.model); refusal != nil {
+			got = refusal.Kind
+		} else {
+			got = u.address(route.api, route.api.Route().Path, "beta=true").String()
+		}
+		if got != route.want {
+			t.Errorf("%s goes to %s, want %s", route.model, got, route.want)
 		}
 	}
 }
 
 func TestAddingAKeyKeepsTheRest(t *testing.T) {
-	path := configFile(t, "\ufeff"+strings.ReplaceAll(someUpstream+someKeys+"await_timeout: 2s # slow link\nmax_unconfirmed_usd: 2.50\n", "\n", "\r\n"))
+	path := configFile(t, "\ufeff"+strings.ReplaceAll(someUpstream+someKeys+"await_timeout: 5s # slow link\n", "\n", "\r\n"))
 	secret, err := AddKey(path, "007", "b")
 	if err != nil {
 		t.Fatal(err)
@@ -74,7 +109,7 @@ func TestAddingAKeyKeepsTheRest(t *testing.T) {
 	}
 	text, _ := os.ReadFile(path)
 	if c.keys[access.Digest(secret)] != (owner{"007", "b"}) || c.keys[access.Digest("secret")] != (owner{"default", "a"}) ||
-		c.AwaitTimeout.Seconds() != 2 || c.maxUnconfirmed.String() != "2.5" || !strings.Contains(string(text), "# slow link") {
+		c.AwaitTimeout.Seconds() != 5 || !strings.Contains(string(text), "# slow link") {
 		t.Errorf("the file is now:\n%s", text)
 	}
 	if _, err := AddKey(path, "", "*"); err == nil {

@@ -1,6 +1,8 @@
-// Package gateway owns the proxy for the OpenAI Chat Completions API. It holds keys and
-// tenants to their budgets, turns traffic into events, and applies a session's commands
-// to its requests.
+// Package gateway owns the proxy for model APIs. It holds keys and tenants to their budgets,
+// turns traffic into events, and keeps a blocked call from reaching the agent.
+//
+// An exchange is one request of an agent and its answer. It holds one ask of the model or,
+// when calls are blocked, several. A run is the agent whose steps those asks are.
 package gateway
 
 import (
@@ -16,7 +18,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/doomstop/doomstop/clients/gateway/chat"
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/emitter"
@@ -25,20 +26,20 @@ import (
 	"github.com/doomstop/doomstop/processor/server/httpd"
 )
 
-// At shutdown, requests get drainTime to finish, and then their events get flushTime.
-// Together they fit in the 30 s that Kubernetes allows.
+// At shutdown, requests get drainTime to finish, their events get flushTime, and unspent
+// credit gets leaveTime to be given back. Together they fit in the 30 s that Kubernetes allows.
 const (
 	drainTime = 20 * time.Second
 	flushTime = 5 * time.Second
+	leaveTime = 3 * time.Second
 )
 
-// A Gateway serves one upstream.
+// A Gateway serves the model APIs in front of its upstreams.
 type Gateway struct {
 	config    *Config
-	secret    string // the upstream's key
 	log       hclog.Logger
 	transport *http.Transport
-	buffers   bufferPool
+	inFlight  *byteBudget
 	cutOff    context.Context // ends when requests have had their time to drain
 
 	feed     *feed
@@ -48,35 +49,67 @@ type Gateway struct {
 	registry *prometheus.Registry
 	metrics  metrics
 
-	overruns *lru.Cache[overrunKey, overrun]
-	sessions *lru.Cache[sessionKey, *session]
-	mu       sync.Mutex // guards alerted, and adding to sessions
-	alerted  map[alertKey]time.Time
+	// What the gateway remembers is bounded, and only saves waiting or credit if it is there.
+	agents    *lru.Cache[view.Subject, *agentMemory]
+	links     *lru.Cache[linkKey, link]
+	counts    *lru.Cache[uint64, promptCount]
+	quirks    *lru.Cache[quirksKey, quirks]
+	surprises *lru.Cache[surpriseKey, surprise]
+
+	mu      sync.Mutex // guards alerted
+	alerted map[alertKey]time.Time
 }
 
 // New opens the journal in dataDir. It does not need Kafka to be up. Call Serve, once.
 func New(config *Config, cluster *stream.Cluster, dataDir string, log hclog.Logger) (*Gateway, error) {
-	g := &Gateway{config: config, log: log, view: view.New(0), registry: httpd.NewRegistry(), alerted: map[alertKey]time.Time{}}
-	var err error
-	if g.secret, err = config.Upstream.secret(); err != nil {
-		return nil, err
+	for _, u := range config.upstreams {
+		if err := u.readSecret(); err != nil {
+			return nil, err
+		}
 	}
+	g := &Gateway{
+		config:    config,
+		log:       log,
+		transport: newTransport(),
+		inFlight:  newByteBudget(config.MaxInFlightMiB << 20),
+		view:      view.New(0),
+		registry:  httpd.NewRegistry(),
+		agents:    newCache[view.Subject, *agentMemory](20_000),
+		links:     newCache[linkKey, link](50_000),
+		counts:    newCache[uint64, promptCount](50_000),
+		quirks:    newCache[quirksKey, quirks](4096),
+		surprises: newCache[surpriseKey, surprise](4096),
+		alerted:   map[alertKey]time.Time{},
+	}
+	var err error
 	g.ledger, err = ledger.Open(ledger.Config{
-		Dir: dataDir, Buffer: config.MaxBuffered, MaxUnconfirmed: config.maxUnconfirmed, Log: log,
+		Dir:     dataDir,
+		Buffer:  config.MaxBuffered,
+		Log:     log,
 		Emit:    func(e *events.Event, done func(emitter.Position, error)) error { return g.emitter.Emit(e, done) },
-		Dropped: func() { g.metrics.dropped.Inc() },
 	})
 	if err != nil {
 		return nil, err
 	}
 	g.feed = newFeed(cluster, g.ledger, log)
-	// New fails only for a size below 1.
-	g.overruns, _ = lru.New[overrunKey, overrun](4096)
-	g.sessions, _ = lru.New[sessionKey, *session](maxSessions)
-	g.transport = http.DefaultTransport.(*http.Transport).Clone()
-	g.transport.MaxIdleConns, g.transport.MaxIdleConnsPerHost, g.transport.WriteBufferSize = 512, 512, 32<<10
-	g.metrics = newMetrics(g.registry, g.ledger)
+	g.metrics = newMetrics(g.registry, g.ledger, g.inFlight)
 	return g, nil
+}
+
+// Name is what operators know this gateway's allowances by.
+func (g *Gateway) Name() string { return g.ledger.Name() }
+
+func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
+	cache, _ := lru.New[K, V](size) // fails only for a size below 1
+	return cache
+}
+
+func newTransport() *http.Transport {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConns = 512
+	transport.MaxIdleConnsPerHost = 512
+	transport.WriteBufferSize = 32 << 10
+	return transport
 }
 
 // Serve answers requests until ctx ends, and then settles every one that it accepted.
@@ -130,6 +163,9 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	if err := g.emitter.Close(flushing); err != nil {
 		g.log.Warn("usage that Kafka has not taken stays in the journal for the next start", "error", err)
 	}
+	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTime)
+	defer cancel()
+	g.feed.leave(leaving)
 	return errors.Join(err, g.ledger.Close())
 }
 
@@ -147,8 +183,4 @@ func (g *Gateway) emit(e *events.Event) bool {
 		g.metrics.dropped.Inc()
 	}
 	return err == nil
-}
-
-func (g *Gateway) allowances() chat.Allowances {
-	return chat.Allowances{Image: g.config.ImageTokens, Context: g.config.ContextTokens}
 }

@@ -9,12 +9,17 @@ import (
 )
 
 type metrics struct {
-	requests                                             *prometheus.CounterVec
-	estimated, overruns, finalTurns, unanswered, dropped prometheus.Counter
+	requests   *prometheus.CounterVec
+	estimated  prometheus.Counter
+	overruns   prometheus.Counter
+	withheld   prometheus.Counter
+	finalTurns prometheus.Counter
+	unanswered prometheus.Counter
+	dropped    prometheus.Counter
 }
 
 // newMetrics names no tenant or key, since /metrics needs no credential.
-func newMetrics(registry prometheus.Registerer, books *ledger.Ledger) metrics {
+func newMetrics(registry prometheus.Registerer, books *ledger.Ledger, inFlight *byteBudget) metrics {
 	const prefix = "doomstop_gateway_"
 	factory := promauto.With(registry)
 	counter := func(name, help string) prometheus.Counter {
@@ -26,15 +31,18 @@ func newMetrics(registry prometheus.Registerer, books *ledger.Ledger) metrics {
 	dollars := func(m events.Money) float64 { return float64(m) / float64(events.Dollar) }
 	gauge("reserved_usd", "Worst cases held for requests in flight.", func(s ledger.Status) float64 { return dollars(s.Reserved) })
 	gauge("unconfirmed_usd", "Spend that no balance holds yet.", func(s ledger.Status) float64 { return dollars(s.Unconfirmed) })
+	gauge("allowance_usd", "Credit that this gateway holds and may spend without asking.", func(s ledger.Status) float64 { return dollars(s.Allowance) })
 	gauge("buffered_requests", "Requests in flight or unconfirmed.", func(s ledger.Status) float64 { return float64(s.Buffered) })
+	gauge("in_flight_bytes", "Bytes of requests and replies that are held in memory.", func(ledger.Status) float64 { return float64(inFlight.inUse()) })
 	return metrics{
 		requests: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: prefix + "requests_total", Help: "Requests, as forwarded or by the type of their error.",
 		}, []string{"result"}),
 		estimated:  counter("estimated_total", "Requests charged an estimate, for want of reported usage."),
 		overruns:   counter("overruns_total", "Requests that cost more than their worst case at the policy's prices."),
+		withheld:   counter("withheld_calls_total", "Tool calls that were kept from their agent."),
 		finalTurns: counter("final_turns_total", "Requests of stopped sessions that were given a turn with tools off."),
 		unanswered: counter("unanswered_total", "Waits for the processor's verdict that timed out."),
-		dropped:    counter("dropped_events_total", "Events lost to a full buffer. A budgeted key's usage never is."),
+		dropped:    counter("dropped_events_total", "Events lost to a full buffer. Usage never is."),
 	}
 }

@@ -3,32 +3,27 @@ package gateway
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/provider"
 )
 
 // alertEvery is the least time between two reports that one key met one limit.
 const alertEvery = 10 * time.Second
 
-// A refusal is an answer of the gateway's own, in OpenRouter's error shape. Type is
-// where the OpenAI SDKs look.
+// A refusal is an answer of the gateway's own.
 type refusal struct {
-	Code     int            `json:"code"`
-	Type     string         `json:"type"`
-	Message  string         `json:"message"`
-	Metadata map[string]any `json:"metadata,omitempty"`
-
+	provider.Refusal
 	retry bool
 }
 
 func refuse(status int, kind, format string, args ...any) *refusal {
-	return &refusal{Code: status, Type: kind, Message: "doomstop: " + fmt.Sprintf(format, args...)}
+	return &refusal{Refusal: provider.Refusal{Status: status, Kind: kind, Message: "doomstop: " + fmt.Sprintf(format, args...)}}
 }
 
 // temporary marks a refusal that is worth retrying.
@@ -37,17 +32,42 @@ func (r *refusal) temporary() *refusal {
 	return r
 }
 
-func (g *Gateway) answer(w http.ResponseWriter, r *refusal) {
-	g.metrics.requests.WithLabelValues(r.Type).Inc()
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
+func (c *caller) refuse(r *refusal) {
+	c.g.metrics.requests.WithLabelValues(r.Kind).Inc()
+	header := c.w.Header()
+	header.Set("Content-Type", "application/json")
+	header.Set("X-Content-Type-Options", "nosniff")
+	status := r.Status
 	if r.retry {
-		w.Header().Set("Retry-After", "1")
+		header.Set("Retry-After", "1")
 	} else {
-		w.Header().Set("X-Should-Retry", "false")
+		header.Set("X-Should-Retry", "false")
+		switch programOf(c.r.Header) {
+		case codex: // the only status at which it both gives up and shows the body
+			status = http.StatusBadRequest
+		case opencode:
+			r.hideRetriedDigits()
+		}
 	}
-	w.WriteHeader(r.Code)
-	_ = json.MarshalWrite(w, map[string]*refusal{"error": r}, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)) // the caller may be gone
+	c.w.WriteHeader(status)
+	c.write(c.api.ErrorBody(r.Refusal))
+}
+
+// hideRetriedDigits is for opencode, which retries any error whose text holds the digits of a
+// status that is worth retrying, as an amount such as $0.325008 does. An invisible word joiner
+// breaks them up in the message, and the fields that hold them are left out.
+func (r *refusal) hideRetriedDigits() {
+	breakUp := func(text string) string {
+		for _, digits := range [...]string{"429", "500", "502", "503", "504", "524"} {
+			text = strings.ReplaceAll(text, digits, digits[:1]+"\u2060"+digits[1:])
+		}
+		return text
+	}
+	r.Message = breakUp(r.Message)
+	maps.DeleteFunc(r.Metadata, func(_ string, value any) bool {
+		text := fmt.Sprint(value)
+		return breakUp(text) != text
+	})
 }
 
 // unreserved explains why the ledger would not reserve a worst case.
@@ -60,12 +80,14 @@ func (x *exchange) unreserved(err error, worst events.Money) *refusal {
 	case !errors.As(err, &short):
 		return refuse(http.StatusServiceUnavailable, "unavailable", "%v", err).temporary()
 	}
-	source, who := "doomstop_key_limit", "key "+x.key.KeyID
+	source := "doomstop_key_limit"
+	who := "key " + x.key.KeyID
 	if short.Tenant {
-		source, who = "doomstop_tenant_limit", "tenant "+x.key.Tenant
+		source = "doomstop_tenant_limit"
+		who = "tenant " + x.key.Tenant
 	}
 	var resets any
-	remedy := "Lower max_tokens, or ask an operator for more credit."
+	remedy := "Lower the output cap, or ask an operator for more credit."
 	if !short.Resets.IsZero() {
 		resets = short.Resets.UTC().Format(time.RFC3339)
 		remedy += fmt.Sprintf(" The limit resets at %s.", resets)
@@ -76,11 +98,16 @@ func (x *exchange) unreserved(err error, worst events.Money) *refusal {
 	r := refuse(http.StatusPaymentRequired, "budget_exhausted", "this request could cost %s, and %s has %s left of %s. %s",
 		worst.USD(), who, short.Remaining.USD(), short.Limit.USD(), remedy)
 	r.Metadata = map[string]any{
-		"limit_source": source, "limit_usd": short.Limit, "remaining_usd": short.Remaining,
-		"reserved_usd": short.Reserved, "required_usd": worst, "limit_reset": short.Reset, "resets_at": resets,
+		"limit_source":  source,
+		"limit_usd":     short.Limit,
+		"remaining_usd": short.Remaining,
+		"reserved_usd":  short.Reserved,
+		"required_usd":  worst,
+		"limit_reset":   short.Reset,
+		"resets_at":     resets,
 	}
 	if x.g.alertDue(alertKey{x.key, source}) {
-		x.reportLimit(http.StatusPaymentRequired, source, r.Message)
+		x.reportLimit(provider.Failure{Status: http.StatusPaymentRequired, Message: r.Message, LimitSource: source})
 	}
 	return r
 }
@@ -101,9 +128,11 @@ func (g *Gateway) alertDue(key alertKey) bool {
 }
 
 // reportLimit has the fleet fold raise provider_limit.
-func (x *exchange) reportLimit(status int, source, message string) {
-	e := x.event(events.ProviderError, x.id+"-limit")
-	e.Status, e.LimitSource, e.Message = events.Status(fmt.Sprint(status)), identifier(source), fmt.Sprintf("%.500s", message)
+func (x *exchange) reportLimit(failure provider.Failure) {
+	e := x.event(events.ProviderError, newID())
+	e.Status = events.Status(fmt.Sprint(failure.Status))
+	e.LimitSource = identifier(failure.LimitSource)
+	e.Message = fmt.Sprintf("%.500s", failure.Message)
 	x.g.emit(e)
 }
 

@@ -19,14 +19,14 @@ type gatewayCmd struct {
 }
 
 type gatewayServeCmd struct {
-	Config  string `required:"" placeholder:"FILE" help:"The upstream and the callers' keys."`
+	Config  string `required:"" placeholder:"FILE" help:"The upstreams and the callers' keys."`
 	Listen  string `default:"127.0.0.1:8788" placeholder:"ADDR" help:"Address to serve (default: ${default})."`
 	DataDir string `placeholder:"DIR" help:"Folder of the journal, which carries reservations over a crash (default: under ~/.local/state/doomstop)."`
 	brokerFlags
 }
 
 func (*gatewayServeCmd) Help() string {
-	return examples("A proxy for the OpenAI Chat Completions API. It needs a running processor.",
+	return examples("A proxy for the Chat Completions, Responses and Messages APIs. It needs a running processor.",
 		"doomstop gateway --brokers kafka:9092 --config gateway.yaml")
 }
 
@@ -59,7 +59,7 @@ func (c *gatewayServeCmd) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	env.Log.Info("serving", "base_url", "http://"+listener.Addr().String()+"/v1", "journal", c.DataDir)
+	env.Log.Info("serving", "base_url", "http://"+listener.Addr().String()+"/v1", "name", g.Name(), "journal", c.DataDir)
 	return g.Serve(ctx, listener)
 }
 

@@ -5,150 +5,138 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
 
-	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/test/rig"
+	"github.com/doomstop/doomstop/test/model"
 )
 
-// patient keeps a slow machine from changing which step meets which command.
-const patient = "await_timeout: 1m\n"
+// A wire is a way of talking to a model.
+type wire struct {
+	api    model.API
+	stream bool
+	// chained sends only what is new, with previous_response_id.
+	chained bool
+}
 
-// An agent is a plain loop: it runs whatever the model asks for, and resends its history.
+func (w wire) String() string {
+	return fmt.Sprintf("%s stream=%t chained=%t", w.api, w.stream, w.chained)
+}
+
+func wires() []wire {
+	var all []wire
+	for _, stream := range []bool{false, true} {
+		all = append(all,
+			wire{api: model.Chat, stream: stream},
+			wire{api: model.Messages, stream: stream},
+			wire{api: model.Responses, stream: stream},
+			wire{api: model.Responses, stream: stream, chained: true})
+	}
+	return all
+}
+
+// An agent is a plain loop: it runs whatever the model asks for, as fast as it can, and resends
+// its history. It thinks, where its API lets it, and takes turns among its gateways.
 type agent struct {
-	g                    *gateway
-	key, session, script string
-	history              []string
-	ran                  int
+	t testing.TB
+	wire
+	gateways []*gateway
+	key      string
+	headers  []string
+	// tool gives a call's result. One that begins with "Error" is flagged, where there is a flag.
+	tool func(call model.Call) string
+
+	history  []string
+	previous string
+	sent     int
+	ran      []model.Call
 }
 
-func (a *agent) say(text string) {
+func newAgent(t testing.TB, w wire, gateways ...*gateway) *agent {
+	failing := func(model.Call) string { return "Error: the invoice service timed out" }
+	return &agent{t: t, wire: w, gateways: gateways, key: "a", tool: failing}
+}
+
+// named gives the agent a session of its test's name.
+func (a *agent) named() *agent {
+	a.headers = []string{"X-Session-Id", a.t.Name()}
+	return a
+}
+
+func (a *agent) say(text string) *agent {
 	a.history = append(a.history, fmt.Sprintf(`{"role":"user","content":%q}`, text))
-}
-
-func (a *agent) body() string {
-	return fmt.Sprintf(`{"model":"m","max_tokens":1000,"script":%q,"tools":[{"type":"function","function":{"name":"fetch_invoice"}}],"messages":[%s]}`,
-		a.script, strings.Join(a.history, ","))
+	return a
 }
 
 func (a *agent) send() reply {
-	return a.g.call(completions, a.key, a.body(), "X-Session-Id", a.session)
+	history := strings.Join(a.history, ",")
+	var route, fields string
+	switch a.api {
+	case model.Chat:
+		route = completions
+		fields = `"model":"gpt-5","tools":[{"type":"function","function":{"name":"fetch_invoice"}}],"messages":[` + history + `]`
+	case model.Messages:
+		route = "POST /v1/messages"
+		fields = `"model":"claude-sonnet-4-5","max_tokens":2000,"thinking":{"type":"adaptive"},"tools":[{"name":"fetch_invoice"}],"messages":[` + history + `]`
+	default:
+		route = "POST /v1/responses"
+		fields = `"model":"gpt-5","reasoning":{},"tools":[{"type":"function","name":"fetch_invoice"}],"input":[` + history + `]`
+		if a.previous != "" {
+			fields += fmt.Sprintf(`,"previous_response_id":%q`, a.previous)
+		}
+	}
+	g := a.gateways[a.sent%len(a.gateways)]
+	a.sent++
+	headers := append([]string{"Anthropic-Version", "2023-06-01"}, a.headers...)
+	return g.call(route, a.key, fmt.Sprintf(`{"stream":%t,%s}`, a.stream, fields), headers...)
 }
 
-// take adds a reply and its tools' results to the history, and returns the answer if it is one.
-func (a *agent) take(t testing.TB, r reply) (answer string) {
-	var wire struct {
-		Choices []struct {
-			Message jsontext.Value `json:"message"`
-		} `json:"choices"`
+// step takes one reply and runs its calls. It returns the reply's text, and whether it had no call.
+func (a *agent) step() (text string, done bool) {
+	a.t.Helper()
+	said := hear(a.t, a.wire, a.send().expect(a.t, 200).body)
+	if a.chained {
+		a.history = nil
+		a.previous = said.id
+	} else {
+		a.history = append(a.history, said.entries...)
 	}
-	var message struct {
-		Content string `json:"content"`
-		Calls   []struct {
-			ID string `json:"id"`
-		} `json:"tool_calls"`
-	}
-	rig.Must(t, json.Unmarshal([]byte(r.expect(t, 200).body), &wire))
-	rig.Must(t, json.Unmarshal(wire.Choices[0].Message, &message))
-	a.history = append(a.history, string(wire.Choices[0].Message))
-	for _, call := range message.Calls {
-		a.ran++
-		result := "Error: the invoice service timed out"
-		if a.script == "work" {
-			result = fmt.Sprintf("invoice %d is paid", a.ran)
+	var blocks []string
+	for _, call := range said.calls {
+		if !gjson.Valid(call.Args) {
+			a.t.Fatalf("the arguments of %s are %q", call.ID, call.Args)
 		}
-		a.history = append(a.history, fmt.Sprintf(`{"role":"tool","tool_call_id":%q,"content":%q}`, call.ID, result))
+		a.ran = append(a.ran, call)
+		result := a.tool(call)
+		switch a.api {
+		case model.Chat:
+			a.history = append(a.history, fmt.Sprintf(`{"role":"tool","tool_call_id":%q,"content":%q}`, call.ID, result))
+		case model.Messages:
+			blocks = append(blocks, fmt.Sprintf(`{"type":"tool_result","tool_use_id":%q,"content":%q,"is_error":%t}`, call.ID, result, strings.HasPrefix(result, "Error")))
+		default:
+			a.history = append(a.history, fmt.Sprintf(`{"type":"function_call_output","call_id":%q,"output":%q}`, call.ID, result))
+		}
 	}
-	return message.Content
+	if len(blocks) > 0 {
+		a.history = append(a.history, `{"role":"user","content":[`+strings.Join(blocks, ",")+`]}`)
+	}
+	return said.text, len(said.calls) == 0
 }
 
-func TestAgents(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, "tenants: {zeta: {allow_final_response: false, max_steps: 8}}")
-	g := w.gateway(t.TempDir(), patient)
-	lastSeen := func() string { in := w.upstream.last(); return in.Messages[len(in.Messages)-1].Content }
-
-	for _, script := range []string{"loop", "loop with one id"} {
-		t.Run("a "+script+" ends with a final answer", func(t *testing.T) {
-			a := &agent{g: g, key: "a", session: script, script: script}
-			a.say("Fetch invoice 1")
-			answer := ""
-			for answer == "" && a.ran < 20 {
-				before := a.ran
-				answer = a.take(t, a.send())
-				if told := strings.Contains(lastSeen(), "timed out\n\n[doomstop] "); told != (before >= 3) {
-					t.Fatalf("after %d calls the model read %q", before, lastSeen())
-				}
-			}
-			if a.ran != 6 || answer != "I could not fetch the invoice." {
-				t.Fatalf("ran the tool %d times, and the answer is %q", a.ran, answer)
-			}
-			whole := a.history
-			a.history = whole[:len(whole)-1]
-			if r := a.send().expect(t, 403, "session_stopped", "doom_loop"); r.header.Get("X-Should-Retry") != "false" {
-				t.Error("the refusal may be retried")
-			}
-			a.history = whole
-			a.say("It is back up. Try again.")
-			if a.take(t, a.send()); a.ran != 7 {
-				t.Error("a person's new turn did not lift the stop")
-			}
-		})
+// work takes steps until the model answers, and returns the answer.
+func (a *agent) work() string {
+	a.t.Helper()
+	for range 100 {
+		if text, done := a.step(); done {
+			return text
+		}
 	}
+	a.t.Fatal("the run did not end")
+	return ""
+}
 
-	t.Run("a policy without a final response refuses at once", func(t *testing.T) {
-		a := &agent{g: g, key: "z", session: "loop", script: "loop"} // another tenant's session of the same name
-		a.say("Fetch invoice 1")
-		for range 6 {
-			a.take(t, a.send())
-		}
-		a.send().expect(t, 403, "session_stopped")
-	})
-
-	t.Run("a step cap ends a run with no extra step", func(t *testing.T) {
-		a := &agent{g: g, key: "z", session: "capped", script: "work"}
-		a.say("Check every invoice")
-		for range 8 {
-			a.take(t, a.send())
-		}
-		a.send().expect(t, 403, "max_steps")
-	})
-
-	t.Run("a failed final turn can be retried", func(t *testing.T) {
-		a := &agent{g: g, key: "c", session: "retried", script: "loop"}
-		a.say("Fetch invoice 1")
-		for range 6 {
-			a.take(t, a.send())
-		}
-		a.script = "fail"
-		a.send().expect(t, 500)
-		a.script = "loop"
-		a.send().expect(t, 200, "I could not")
-	})
-
-	t.Run("resent history counts once", func(t *testing.T) {
-		a := &agent{g: g, key: "b", session: "long", script: "fail"}
-		a.say("Check every invoice")
-		a.send().expect(t, 500)
-		for step := range 100 {
-			if a.script = "fail"; step%10 == 5 {
-				a.send().expect(t, 500)
-			}
-			a.script = "work"
-			a.take(t, a.send())
-		}
-		rig.Eventually(t, "the last call", func() bool { return len(w.events("b", events.ToolCall)) >= 100 })
-		for kind, want := range map[events.Type]int{events.Turn: 1, events.Usage: 100, events.ToolCall: 100, events.ToolResult: 99} {
-			found := w.events("b", kind)
-			if len(found) != want {
-				t.Errorf("%d events of type %s, want %d", len(found), kind, want)
-			}
-			for _, e := range found {
-				if e.Await || e.Output != nil {
-					t.Fatalf("a healthy session waited, or sent an output: %+v", e)
-				}
-			}
-		}
-	})
+// fork returns a copy that can send the agent's next request again later.
+func (a *agent) fork() *agent {
+	fork := *a
+	fork.history = append([]string(nil), a.history...)
+	return &fork
 }

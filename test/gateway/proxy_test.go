@@ -30,13 +30,6 @@ func TestProxy(t *testing.T) {
 		g.call("GET /v1/models", "a", "").expect(t, 200, `"id":"m"`)
 	})
 
-	t.Run("the default cap is enforced", func(t *testing.T) {
-		g.call("POST /chat/completions", "a", `{"model":"m","messages":[{"role":"user","content":"Hi"}]}`).expect(t, 200)
-		if got := w.upstream.last().MaxTokens; got != 4096 {
-			t.Errorf("max_tokens is %d", got)
-		}
-	})
-
 	t.Run("the worst case is refused unsent", func(t *testing.T) {
 		before := w.upstream.requests.Load()
 		for _, fields := range []string{`"n":100,`, `"n":10,"models":["o1-pro"],`, `"n":50,"models":["unheard-of"],`, `"web_search_options":{},`} {
@@ -48,8 +41,8 @@ func TestProxy(t *testing.T) {
 		g.chat("a", `"session_id":"`+strings.Repeat("s", 257)+`",`).expect(t, 400, "257 bytes")
 		g.call(completions, "a", ask(""), "Content-Encoding", "gzip").expect(t, 415)
 		g.call(completions, "a", strings.Repeat(" ", 33<<20), "Expect", "100-continue").expect(t, 413)
-		for _, route := range []string{"POST /v1/embeddings", "POST /v1/responses", "GET /v1/chat/completions", "POST /v1/models"} {
-			g.call(route, "a", ask("")).expect(t, 404, "cannot meter")
+		for _, route := range []string{"POST /v1/embeddings", "POST /v1/responses/compact", "POST /v1/messages/batches", "GET /v1/chat/completions", "POST /v1/models"} {
+			g.call(route, "a", ask("")).expect(t, 404, "cannot meter", strings.Fields(route)[1])
 		}
 		if sent := w.upstream.requests.Load() - before; sent != 0 {
 			t.Errorf("%d requests reached the upstream", sent)

@@ -57,11 +57,15 @@ type gateway struct {
 
 // launch starts a gateway. Settings continue the config file from inside upstream.
 func (w *world) launch(dataDir, settings string) *gateway {
+	return w.launchBefore(w.upstream.URL+"/base", dataDir, settings)
+}
+
+func (w *world) launchBefore(upstreamURL, dataDir, settings string) *gateway {
 	config := "keys:\n"
 	for key, tenant := range map[string]string{"a": "acme", "b": "acme", "c": "acme", "z": "zeta"} {
 		config += fmt.Sprintf("  - {key_id: %s, tenant: %s, sha256: \"%x\"}\n", key, tenant, sha256.Sum256([]byte("secret-"+key)))
 	}
-	config += "upstream:\n  url: " + w.upstream.URL + "/base\n  api_key_env: UPSTREAM_KEY\n" + settings
+	config += "upstream:\n  url: " + upstreamURL + "\n  api_key_env: UPSTREAM_KEY\n" + settings
 	return w.launchWith(rig.File(w.t, "gateway.yaml", config), "--data-dir", dataDir)
 }
 

@@ -9,15 +9,15 @@ client = openai.OpenAI(base_url=sys.argv[1], api_key=sys.argv[2])
 hello: list[Any] = [{"role": "user", "content": "Hi"}]
 tools: list[Any] = [{"type": "function", "function": {"name": "fetch_invoice"}}]
 
-reply = client.chat.completions.create(model="m", messages=hello)
+reply = client.chat.completions.create(model="m", messages=hello, max_tokens=4096)
 assert reply.choices[0].message.content == "Hello"
 assert reply.usage and reply.usage.completion_tokens == 4096
 
-chunks = client.chat.completions.create(model="m", messages=hello, stream=True)
+chunks = client.chat.completions.create(model="m", messages=hello, max_tokens=10, stream=True)
 assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "Hello"
 
 *_, last = client.chat.completions.create(
-    model="m", messages=hello, stream=True, stream_options={"include_usage": True}
+    model="m", messages=hello, max_tokens=4096, stream=True, stream_options={"include_usage": True}
 )
 assert last.usage and last.usage.completion_tokens == 4096
 assert [model.id for model in client.models.list()] == ["m"]
@@ -48,7 +48,7 @@ while (message := step(history)).tool_calls and len(history) < 40:
     for call in message.tool_calls:
         history.append({"role": "tool", "tool_call_id": call.id, "content": "Error: timed out"})
 assert message.content == "I could not fetch the invoice."
-assert len(history) == 1 + 2 * 6
+assert len(history) == 1 + 2 * 2
 
 try:
     step(history)

@@ -1,0 +1,98 @@
+package gateway
+
+import (
+	"io"
+	"maps"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/processor/server/access"
+)
+
+const (
+	// writeTimeout keeps a caller that stops reading from holding credit and memory for ever.
+	writeTimeout = 2 * time.Minute
+	// heartbeat is how long a caller hears nothing while its stream is held back.
+	heartbeat = 10 * time.Second
+)
+
+// A caller is the agent's end of one HTTP request. Only the handler's goroutine touches it.
+type caller struct {
+	g   *Gateway
+	w   http.ResponseWriter
+	r   *http.Request
+	api provider.Proxy
+
+	secret string
+	key    owner
+	memory int64 // its part of the bytes in flight
+
+	begun     bool // the status has been sent
+	lastHeard time.Time
+}
+
+// authenticate takes a key from any header that an SDK puts one in. Some send a stale value
+// in one of them.
+func (c *caller) authenticate() *refusal {
+	offered := []string{c.r.Header.Get("X-Api-Key"), c.r.Header.Get("Api-Key")}
+	scheme, token, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
+	if strings.EqualFold(scheme, "Bearer") {
+		offered = append([]string{token}, offered...)
+	}
+	for _, secret := range offered {
+		secret = strings.TrimSpace(secret)
+		if key, known := c.g.config.keys[access.Digest(secret)]; known && secret != "" {
+			c.secret = secret
+			c.key = key
+			return nil
+		}
+	}
+	c.w.Header().Set("WWW-Authenticate", "Bearer")
+	return refuse(http.StatusUnauthorized, "invalid_api_key",
+		"send a key of this gateway as `Authorization: Bearer KEY` or `x-api-key: KEY`; the provider's own key does not work here")
+}
+
+func (c *caller) gone() bool { return c.r.Context().Err() != nil }
+
+// begin sends the status and headers of an upstream's response, once.
+func (c *caller) begin(response *http.Response) {
+	if c.begun {
+		return
+	}
+	c.begun = true
+	c.g.metrics.requests.WithLabelValues("forwarded").Inc()
+	maps.Copy(c.w.Header(), response.Header)
+	c.w.WriteHeader(response.StatusCode)
+}
+
+func (c *caller) sendWhole(response *http.Response, body string) {
+	response.Header.Set("Content-Length", strconv.Itoa(len(body)))
+	c.begin(response)
+	c.write(body)
+}
+
+// sendEvents sends a part of a stream at once.
+func (c *caller) sendEvents(response *http.Response, events string) {
+	c.begin(response)
+	c.write(events)
+	_ = http.NewResponseController(c.w).Flush() // a caller that has gone is noticed by its context
+}
+
+func (c *caller) write(text string) {
+	c.lastHeard = time.Now()
+	_ = http.NewResponseController(c.w).SetWriteDeadline(c.lastHeard.Add(writeTimeout)) // fails only without a connection
+	_, _ = io.WriteString(c.w, text)                                                    // the caller may be gone
+}
+
+// keepAlive sends a comment if the caller's stream has been held back for long.
+func (c *caller) keepAlive(response *http.Response) {
+	switch {
+	case c.lastHeard.IsZero():
+		c.lastHeard = time.Now()
+	case time.Since(c.lastHeard) >= heartbeat:
+		c.sendEvents(response, ": doomstop\n\n")
+	}
+}

@@ -1,0 +1,283 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/processor/policy"
+)
+
+// maxAsks ends an exchange under a policy whose rules block and never stop.
+const maxAsks = 16
+
+// notePrefix marks the gateway's words, to the model and to the user.
+const notePrefix = "[doomstop] "
+
+// An exchange is one request for a reply, and its answer. Only its handler's goroutine touches it.
+type exchange struct {
+	*caller
+	request  *provider.Request
+	tail     provider.Tail
+	settings *policy.Settings
+	prompt   prompt
+	run      *run // nil for a request that belongs to no run
+
+	// history is what the next ask sends: the request, and all that the gateway has added.
+	history *provider.Ask
+	// escalation asks another model for the next step, or is nil.
+	escalation *events.Command
+	// stop is set once the asks are a stopped run's final turn.
+	stop *events.Command
+
+	asks  int
+	first *ask // the one whose stream the agent has the start of
+	// refused is the latest ask whose calls were all withheld, and refusedWith says why.
+	refused     *ask
+	refusedWith string
+}
+
+func serveExchange(c *caller) *refusal {
+	body, refusal := c.readBody()
+	if refusal != nil {
+		return refusal
+	}
+	request, err := provider.ParseRequest(c.api, body)
+	if err != nil {
+		return refuse(http.StatusBadRequest, "invalid_request_error", "%v", err)
+	}
+	if what := request.Demand.Unmeterable; what != "" {
+		return refuse(http.StatusBadRequest, "unmetered_request", "this gateway cannot meter %.80s, so it does not forward the request", what)
+	}
+	x := &exchange{caller: c, request: request, tail: request.Tail(), history: provider.NewAsk(request)}
+	defer x.finish()
+	if refusal := x.prepare(); refusal != nil {
+		return refusal
+	}
+	return x.converse()
+}
+
+// prepare finds the request's policy and run, and applies the commands in force.
+func (x *exchange) prepare() *refusal {
+	id, refusal := x.identify()
+	if refusal != nil {
+		return refusal
+	}
+	ctx, cancel := context.WithTimeout(x.r.Context(), patience)
+	defer cancel()
+	var err error
+	if x.settings, err = x.g.ledger.Settings(ctx, x.key.Tenant); err != nil {
+		return x.unreserved(err, 0)
+	}
+	if earlier, _ := x.linked(replyLink, x.request.Continues); earlier.endingID != "" {
+		x.history.ContinueFrom(earlier.endingID)
+	}
+	x.prompt = x.measurePrompt()
+	if id.session == "" {
+		return nil
+	}
+	_ = x.g.view.Ready(ctx) // without it the session counts as unknown, and is asked about
+	x.run = x.join(id)
+	stop := x.run.resume()
+	switch {
+	case stop == nil:
+	case x.run.takeFinalTurn(stop):
+		x.history.Tell(notePrefix + stop.Message)
+		x.beginFinalTurn(stop)
+	default:
+		return stopped(stop)
+	}
+	return nil
+}
+
+func (x *exchange) beginFinalTurn(stop *events.Command) {
+	x.stop = stop
+	x.history.TurnToolsOff()
+	x.g.metrics.finalTurns.Inc()
+}
+
+func (x *exchange) finish() {
+	if x.run != nil {
+		x.run.leave()
+	}
+}
+
+// converse asks the model until it gives a reply that the agent may have.
+func (x *exchange) converse() *refusal {
+	for {
+		x.takeAdvice()
+		a, refusal := x.ask()
+		switch {
+		case refusal != nil:
+			return x.endEarly(refusal)
+		case !a.succeeded():
+			return x.passFailure(a)
+		case !slices.Contains(a.verdict.withheld, true):
+			x.deliver(a, "")
+			return nil
+		case slices.Contains(a.verdict.withheld, false):
+			x.run.mentionLater(a)
+			x.deliver(a, "")
+			return nil
+		}
+		if again, refusal := x.answerCalls(a); !again {
+			return refusal
+		}
+	}
+}
+
+// takeAdvice applies the steer and escalate rungs to the next ask.
+func (x *exchange) takeAdvice() {
+	if x.run == nil || x.stop != nil {
+		return
+	}
+	notes, escalation := x.run.advice()
+	for _, note := range notes {
+		x.history.Tell(notePrefix + note)
+	}
+	x.escalation = escalation
+}
+
+// ask takes one step. An escalation that the credit or the upstream refuses gives way to the
+// agent's own model.
+func (x *exchange) ask() (*ask, *refusal) {
+	x.asks++
+	if x.escalation != nil {
+		a := x.newAsk(x.escalation)
+		if a.admit() == nil && a.send() == nil && a.response.StatusCode < 300 {
+			return a, nil
+		}
+		x.g.log.Warn("a step could not be escalated", "model", events.Printable(x.escalation.Model), "key_id", x.key.KeyID)
+	}
+	a := x.newAsk(nil)
+	if refusal := a.admit(); refusal != nil {
+		return nil, refusal
+	}
+	return a, a.send()
+}
+
+// answerCalls handles a reply whose calls are all withheld, and reports whether to ask again.
+func (x *exchange) answerCalls(a *ask) (again bool, _ *refusal) {
+	x.refused = a
+	x.refusedWith = a.verdict.messages[0]
+	stop := a.verdict.stop
+	switch {
+	case x.stop != nil && a.reply.HasText(): // the model ignored that its tools were off
+		x.deliver(a, "")
+		return false, nil
+	case x.stop != nil, x.gone(), stop == nil && x.asks >= maxAsks:
+		x.deliver(a, notePrefix+x.refusedWith)
+		return false, nil
+	case stop != nil && !x.run.takeFinalTurn(stop):
+		return false, x.endEarly(stopped(stop))
+	}
+	var errors []string
+	for _, message := range a.verdict.messages {
+		errors = append(errors, notePrefix+message)
+	}
+	x.history = a.history
+	x.history.Answer(a.reply, errors)
+	if stop != nil {
+		x.escalation = nil
+		x.beginFinalTurn(stop)
+	}
+	return true, nil
+}
+
+// endEarly gives a refusal as an HTTP error or, where the agent has the start of a stream, as
+// the text that ends it.
+func (x *exchange) endEarly(r *refusal) *refusal {
+	switch {
+	case !x.begun:
+		return r
+	case x.refused == nil:
+		panic(http.ErrAbortHandler) // so that the agent cannot take what it has for a whole reply
+	}
+	x.deliver(x.refused, notePrefix+strings.TrimPrefix(r.Message, "doomstop: "))
+	return nil
+}
+
+// passFailure passes on an upstream's error, unless it answers what the gateway added: the
+// agent could not mend that, and is told of its blocked call instead.
+func (x *exchange) passFailure(a *ask) *refusal {
+	status := a.response.StatusCode
+	passing := status == http.StatusPaymentRequired || status == http.StatusTooManyRequests || status >= 500
+	switch {
+	case x.refused != nil && (x.begun || !passing):
+		x.g.log.Warn("the upstream would not go on after a blocked call", "status", status, "key_id", x.key.KeyID)
+		x.deliver(x.refused, notePrefix+x.refusedWith)
+	case a.stream != nil:
+		a.passHeld(func(frame provider.Frame) bool { return frame.Kind != provider.CallFrame })
+	default:
+		x.sendWhole(a.response, a.body)
+	}
+	return nil
+}
+
+// deliver ends the exchange with an ask's reply, less its withheld calls.
+func (x *exchange) deliver(a *ask, note string) {
+	ending := provider.Ending{Reply: a.reply, Withheld: a.verdict.withheld, Note: note, Edited: a.wire.Edited}
+	if !x.first.wire.Edited {
+		ending.Unedited = x.first.reply
+	}
+	x.linkReply(a, ending)
+	untouched := a == x.first && note == "" && !ending.Edited && !slices.Contains(ending.Withheld, true)
+	switch first := x.first; {
+	case untouched && a.stream != nil:
+		a.passHeld(func(provider.Frame) bool { return true })
+	case untouched:
+		x.sendWhole(a.response, a.body)
+	case first.stream != nil:
+		events := first.stream.End(first.reply, first.held, ending, !first.hidesUsage)
+		x.sendEvents(first.response, a.upstream.scrub(events))
+	default:
+		x.sendWhole(first.response, ending.Body())
+	}
+}
+
+// linkReply remembers a reply that a later request may continue from.
+func (x *exchange) linkReply(a *ask, ending provider.Ending) {
+	if x.api == (provider.Chat{}) || a.reply.ID == "" {
+		return
+	}
+	l := link{}
+	if x.run != nil {
+		l.identity = x.run.identity
+	}
+	if used := a.reply.Usage; used != nil {
+		l.tokens = used.InputTokens + used.OutputTokens
+	}
+	x.link(replyLink, ending.ID(), l)
+	// A conversation keeps its id, and so does a stream that began before the ending was known.
+	l.endingID = strings.Clone(ending.ID())
+	if conversation := x.request.Conversation(); conversation != "" {
+		x.link(replyLink, conversation, l)
+	} else if first := x.first; first.stream != nil && first.stream.Opened() && first.reply.ID != l.endingID {
+		x.link(replyLink, first.reply.ID, l)
+	}
+}
+
+func (x *exchange) subjectOf(id identity) view.Subject {
+	return view.Subject{Tenant: x.key.Tenant, KeyID: x.key.KeyID, SessionID: id.session, AgentID: id.agent}
+}
+
+// event starts an event of this exchange.
+func (x *exchange) event(kind events.Type, id string) *events.Event {
+	e := &events.Event{Type: kind, ID: id, Tenant: x.key.Tenant, KeyID: x.key.KeyID, Time: time.Now().UTC()}
+	if x.run != nil {
+		e.SessionID = x.run.session
+		e.AgentID = x.run.agent
+		e.TurnID = x.run.turnID
+	}
+	e.SessionID = cmp.Or(e.SessionID, identifier(unattached+x.key.KeyID))
+	return e
+}
+
+func newID() string { return strings.ToLower(rand.Text()) }

@@ -1,0 +1,145 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	// maxBody bounds a request, a whole reply, and one event of a stream.
+	maxBody     = 32 << 20
+	bodyTimeout = 2 * time.Minute
+	// overhead stands for the buffers of a request's two connections.
+	overhead = 64 << 10
+	// patience is how long a request waits for memory, or for credit, before it is refused.
+	patience = 3 * time.Second
+)
+
+// A byteBudget bounds the bytes of requests and replies that are in memory at once.
+type byteBudget struct {
+	limit int64
+
+	mu       sync.Mutex
+	used     int64
+	released chan struct{} // closed when bytes come free; nil while nobody waits
+}
+
+func newByteBudget(limit int64) *byteBudget { return &byteBudget{limit: limit} }
+
+// acquire waits until n more bytes fit, for a request that has some already. Small requests
+// pass large ones that wait, and a request that is alone always fits.
+func (b *byteBudget) acquire(ctx context.Context, n, has int64) bool {
+	for {
+		b.mu.Lock()
+		if b.used+n <= b.limit || b.used == has {
+			b.used += n
+			b.mu.Unlock()
+			return true
+		}
+		if b.released == nil {
+			b.released = make(chan struct{})
+		}
+		released := b.released
+		b.mu.Unlock()
+		select {
+		case <-released:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// add counts bytes that cannot be refused, or with a negative n gives some back.
+func (b *byteBudget) add(n int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used += n
+	if n < 0 && b.released != nil {
+		close(b.released)
+		b.released = nil
+	}
+}
+
+func (b *byteBudget) inUse() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.used
+}
+
+// count adds a reply's bytes. It has been paid for, so it delays new requests and never waits itself.
+func (c *caller) count(n int) {
+	c.memory += int64(n)
+	c.g.inFlight.add(int64(n))
+}
+
+func (c *caller) releaseMemory() { c.g.inFlight.add(-c.memory) }
+
+var errNoRoom = errors.New("no room for the body")
+
+func (c *caller) readBody() ([]byte, *refusal) {
+	tooLarge := refuse(http.StatusRequestEntityTooLarge, "invalid_request_error", "the body is over the limit of %d MiB", maxBody>>20)
+	if c.r.ContentLength > maxBody {
+		return nil, tooLarge
+	}
+	if encoding := c.r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return nil, refuse(http.StatusUnsupportedMediaType, "invalid_request_error", "send the body uncompressed")
+	}
+	deadlines := http.NewResponseController(c.w)
+	_ = deadlines.SetReadDeadline(time.Now().Add(bodyTimeout)) // fails only without a connection
+	source := http.MaxBytesReader(c.w, c.r.Body, maxBody)
+	body, err := c.readWithinBudget(source)
+	switch {
+	case errors.Is(err, errNoRoom):
+		c.releaseMemory()
+		c.memory = 0
+		_, _ = io.Copy(io.Discard, source) // a caller that is cut off while sending never reads the answer
+		return nil, refuse(http.StatusServiceUnavailable, "overloaded",
+			"the requests in flight fill max_in_flight_mib (%d MiB)", c.g.config.MaxInFlightMiB).temporary()
+	case errors.As(err, new(*http.MaxBytesError)):
+		return nil, tooLarge
+	case err != nil:
+		return nil, refuse(http.StatusBadRequest, "invalid_request_error", "the body did not arrive whole")
+	}
+	_ = deadlines.SetReadDeadline(time.Time{})
+	return body, nil
+}
+
+// readWithinBudget takes the room for a body of known length at once, and doubles it for any other.
+func (c *caller) readWithinBudget(source io.Reader) ([]byte, error) {
+	size := c.r.ContentLength + 1 // with room to meet the end
+	if c.r.ContentLength < 0 {
+		size = overhead
+	}
+	var body []byte
+	for {
+		if len(body) == cap(body) {
+			if !c.makeRoom(size + overhead) {
+				return nil, errNoRoom
+			}
+			body = append(make([]byte, 0, size), body...)
+			size = min(2*size, maxBody+1)
+		}
+		n, err := source.Read(body[len(body):cap(body)])
+		body = body[:len(body)+n]
+		if errors.Is(err, io.EOF) {
+			return body, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (c *caller) makeRoom(total int64) bool {
+	ctx, cancel := context.WithTimeout(c.r.Context(), patience)
+	defer cancel()
+	if !c.g.inFlight.acquire(ctx, total-c.memory, c.memory) {
+		return false
+	}
+	c.memory = total
+	return true
+}

@@ -1,0 +1,109 @@
+package gateway
+
+import (
+	"errors"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/doomstop/doomstop/events/provider"
+)
+
+// drainWait is how long an upstream has to close a stream after its last event, if the
+// connection is to be used again.
+const drainWait = 20 * time.Millisecond
+
+// A pace says which frames of a stream pass to the agent as they come. The last frame always
+// waits until the step has been reported.
+type pace int
+
+const (
+	passAll pace = iota
+	// passContent keeps back what would be of no use if the reply's calls were withheld.
+	passContent
+	passNothing
+)
+
+func (a *ask) startingPace() pace {
+	x := a.x
+	switch {
+	case a != x.first || a.wire.Edited:
+		return passNothing
+	case x.run == nil || !x.run.suspect():
+		return passAll
+	case x.request.Continues != "": // the agent must get the id of the reply that it ends up with
+		return passNothing
+	}
+	return passContent
+}
+
+// relay reads a stream to its end. From the first call of a suspect run on, it holds the
+// frames back for the verdict.
+func (a *ask) relay() error {
+	x := a.x
+	a.stream = provider.NewStream(x.api, a.response.Body, maxBody)
+	defer func() { a.reply = a.stream.Reply() }()
+	pace := a.startingPace()
+	if pace == passAll {
+		x.sendEvents(a.response, "")
+	}
+	heldBytes := 0
+	for {
+		frame, err := a.stream.Next()
+		if errors.Is(err, io.EOF) { // some servers of Chat Completions just close the stream
+			a.complete = a.stream.Finished() || x.api == provider.Chat{}
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		a.finished.Store(a.stream.Finished())
+		if frame.Kind == provider.UsageFrame && a.hidesUsage {
+			continue // a caller that did not ask for usage may well index the choices of every chunk
+		}
+		a.held = append(a.held, frame)
+		if frame.Last {
+			a.complete = true
+			a.drain()
+			return nil
+		}
+		if frame.Kind == provider.CallFrame && !a.passedCall && pace != passNothing {
+			a.passedCall = pace == passAll && (x.run == nil || !x.run.suspect())
+			if !a.passedCall {
+				pace = passNothing
+			}
+		}
+		if pace == passAll || pace == passContent && frame.Kind == provider.ContentFrame {
+			a.passHeld(func(provider.Frame) bool { return true })
+			continue
+		}
+		heldBytes += len(frame.Raw)
+		if heldBytes > maxBody {
+			return errTooLarge
+		}
+		x.count(len(frame.Raw))
+		if x.first.stream != nil {
+			x.keepAlive(x.first.response)
+		}
+	}
+}
+
+// passHeld sends the agent those of the held frames that are wanted, and drops the others.
+func (a *ask) passHeld(wanted func(provider.Frame) bool) {
+	var events strings.Builder
+	for _, frame := range a.held {
+		if wanted(frame) {
+			events.WriteString(frame.Raw)
+			a.stream.Passed(frame)
+		}
+	}
+	a.held = a.held[:0]
+	a.x.sendEvents(a.response, a.upstream.scrub(events.String()))
+}
+
+func (a *ask) drain() {
+	body := a.response.Body
+	giveUp := time.AfterFunc(drainWait, func() { body.Close() })
+	defer giveUp.Stop()
+	_, _ = io.Copy(io.Discard, body) // the reply is whole already
+}

@@ -1,0 +1,129 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+var (
+	errSilent      = errors.New("the upstream was silent for longer than its timeout")
+	errUpstreamKey = errors.New("the upstream refused the gateway's own key; check the variable that its api_key_env names")
+	errTooLarge    = errors.New("the upstream's reply is over 32 MiB")
+)
+
+// roundTrip sends the caller's request, with another body and key, to a path of an upstream.
+func (c *caller) roundTrip(ctx context.Context, u *upstream, path string, body []string) (*http.Response, error) {
+	out := &http.Request{
+		Method: c.r.Method,
+		URL:    u.address(c.api, path, c.r.URL.RawQuery),
+		Header: c.forwardedHeader(),
+	}
+	u.authorize(c.api, out.Header)
+	for _, piece := range body {
+		out.ContentLength += int64(len(piece))
+	}
+	if out.ContentLength > 0 {
+		// GetBody lets the transport resend a request that a closing connection never took.
+		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(&piecesReader{rest: body}), nil }
+		out.Body, _ = out.GetBody()
+	}
+	response, err := c.g.transport.RoundTrip(out.WithContext(ctx))
+	if err != nil {
+		return nil, err
+	}
+	dropConnectionHeaders(response.Header)
+	response.Header.Del("Set-Cookie") // the provider's cookies belong to the gateway's account
+	for _, values := range response.Header {
+		for i := range values {
+			values[i] = u.scrub(values[i])
+		}
+	}
+	return response, nil
+}
+
+func (c *caller) forwardedHeader() http.Header {
+	header := c.r.Header.Clone()
+	dropConnectionHeaders(header)
+	for _, name := range [...]string{
+		"Accept-Encoding", "Expect", "Range", // so that the transport handles compression, and replies come whole
+		"Authorization", "Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto",
+	} {
+		header.Del(name)
+	}
+	for name, values := range header {
+		if slices.Contains(values, c.secret) {
+			delete(header, name)
+		}
+	}
+	return header
+}
+
+// dropConnectionHeaders removes what describes one connection. Without Upgrade, no reply can
+// leave HTTP unmetered.
+func dropConnectionHeaders(header http.Header) {
+	for name := range strings.SplitSeq(header.Get("Connection"), ",") {
+		header.Del(strings.TrimSpace(name))
+	}
+	for _, name := range [...]string{
+		"Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
+		"Te", "Trailer", "Transfer-Encoding", "Upgrade", "Content-Length",
+	} {
+		header.Del(name)
+	}
+}
+
+// A piecesReader reads strings one after another.
+type piecesReader struct {
+	current string
+	rest    []string
+}
+
+func (r *piecesReader) Read(p []byte) (int, error) {
+	n := 0
+	for n < len(p) {
+		if r.current == "" {
+			if len(r.rest) == 0 {
+				return n, io.EOF
+			}
+			r.current = r.rest[0]
+			r.rest = r.rest[1:]
+		}
+		copied := copy(p[n:], r.current)
+		r.current = r.current[copied:]
+		n += copied
+	}
+	return n, nil
+}
+
+// readWhole returns a response's body without the upstream's key.
+func (c *caller) readWhole(u *upstream, response *http.Response) (string, error) {
+	if response.StatusCode == http.StatusUnauthorized { // its text quotes a part of the key
+		return "", errUpstreamKey
+	}
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxBody+1))
+	c.count(len(body))
+	if err == nil && len(body) > maxBody {
+		err = errTooLarge
+	}
+	return u.scrub(string(body)), err
+}
+
+// upstreamFailed explains why an upstream, asked within ctx, gave no answer to pass on.
+func (c *caller) upstreamFailed(ctx context.Context, u *upstream, err error) *refusal {
+	refusal := refuse(http.StatusBadGateway, "upstream_error", "the upstream could not be reached, or broke off").temporary()
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, errSilent):
+		err = cause
+		refusal = refuse(http.StatusGatewayTimeout, "upstream_error", "%v", err).temporary()
+	case cause != nil:
+		return refuse(http.StatusBadGateway, "abandoned", "the request was abandoned").temporary()
+	case errors.Is(err, errUpstreamKey), errors.Is(err, errTooLarge):
+		refusal = refuse(http.StatusBadGateway, "upstream_error", "%v", err)
+	}
+	c.g.log.Warn("a request failed upstream", "upstream", u.base.Host, "error", u.scrub(err.Error()))
+	return refusal
+}

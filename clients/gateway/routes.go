@@ -1,0 +1,97 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/doomstop/doomstop/events/provider"
+)
+
+// ServeHTTP serves the model APIs, with or without /v1 or /api/v1 before their paths.
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	path := strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, "/api"), "/")
+	for strings.HasPrefix(path, "/v1/") { // Anthropic's SDKs add one to the base URL that the others take
+		path = strings.TrimPrefix(path, "/v1")
+	}
+	c := &caller{g: g, w: w, r: r, api: apiAt(path, r.Header)}
+	defer c.releaseMemory()
+	if refusal := c.serve(path); refusal != nil {
+		c.refuse(refusal)
+	}
+}
+
+// apiAt returns the API in whose shape a request is answered.
+func apiAt(path string, header http.Header) provider.Proxy {
+	for _, api := range provider.Proxies() {
+		if strings.HasPrefix(path, api.Route().Path) {
+			return api
+		}
+	}
+	if header.Get("Anthropic-Version") != "" {
+		return provider.Messages{}
+	}
+	return provider.Chat{}
+}
+
+func (c *caller) serve(path string) *refusal {
+	if refusal := c.authenticate(); refusal != nil {
+		return refusal
+	}
+	route := c.api.Route()
+	switch method := c.r.Method; {
+	case method == http.MethodPost && path == route.Path:
+		return serveExchange(c)
+	case method == http.MethodPost && path == route.CountPath && path != "":
+		return c.countTokens(path)
+	case method == http.MethodGet && path == "/models":
+		return c.listModels(path)
+	}
+	var served []string
+	for _, api := range provider.Proxies() {
+		served = append(served, "/v1"+api.Route().Path)
+	}
+	return refuse(http.StatusNotFound, "unmetered_path", "this gateway cannot meter %s %.80q, so it does not forward it; it serves POST %s",
+		c.r.Method, c.r.URL.Path, strings.Join(served, ", "))
+}
+
+func (c *caller) countTokens(path string) *refusal {
+	body, refusal := c.readBody()
+	if refusal != nil {
+		return refusal
+	}
+	u, refusal := c.g.config.upstreamFor(c.api, gjson.GetBytes(body, "model").Str)
+	if refusal != nil {
+		return refusal
+	}
+	return c.passOn(u, path, []string{string(body)})
+}
+
+// listModels asks the first upstream that speaks the caller's API, or else the first of all.
+func (c *caller) listModels(path string) *refusal {
+	for _, u := range c.g.config.upstreams {
+		if u.speaks(c.api) {
+			return c.passOn(u, path, nil)
+		}
+	}
+	return c.passOn(c.g.config.upstreams[0], path, nil)
+}
+
+// passOn forwards a request that costs nothing.
+func (c *caller) passOn(u *upstream, path string, body []string) *refusal {
+	ctx, cancel := context.WithTimeoutCause(c.r.Context(), u.Timeout, errSilent)
+	defer cancel()
+	response, err := c.roundTrip(ctx, u, path, body)
+	if err != nil {
+		return c.upstreamFailed(ctx, u, err)
+	}
+	defer response.Body.Close()
+	whole, err := c.readWhole(u, response)
+	if err != nil {
+		return c.upstreamFailed(ctx, u, err)
+	}
+	c.sendWhole(response, whole)
+	return nil
+}

@@ -1,0 +1,251 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/events/view"
+)
+
+const (
+	// remembered is how many of an agent's requests, and of its calls, are.
+	remembered = 32
+	// askEvery is the least time between two questions about one agent's stop.
+	askEvery = time.Second
+)
+
+// An agentMemory is what one gateway knows between an agent's requests. The processor judges
+// the agent without it, and the history makes up for most of it on another gateway.
+type agentMemory struct {
+	mu sync.Mutex
+
+	requests []uint64 // the digests of the latest, oldest first
+	entries  int      // of the last request's history
+	size     int      // of its body
+	hasTools bool
+
+	turnID   string
+	turnFrom int64    // the control topic's offset when the turn began
+	calls    []uint64 // of this turn
+	steps    int64    // of this turn
+	cost     events.Money
+	tokens   int64
+
+	// step is the last reply. issued are the hashed ids of its calls, and answered is true
+	// once a request has brought their results.
+	step     events.Step
+	issued   []uint64
+	answered bool
+	// doubtful is set if the next call may be blocked, though no observe is known.
+	doubtful bool
+	mentions []string // for the model, at its next step
+	advised  int64    // the offset after the last advice that was followed
+
+	askedAt time.Time // about its stop
+	freeAt  int64     // the offset of an answer that showed it under no stop
+	// While it is stopped: whether it has had its final turn, and how many prompts followed
+	// the last results of the request that the stop ended.
+	hadFinal     bool
+	ended        bool
+	endedPrompts int
+}
+
+// A run is one agent of a session, during one exchange.
+type run struct {
+	x *exchange
+	identity
+	subject view.Subject
+	memory  *agentMemory
+	turnID  string
+
+	// aside is set for a request that a program makes beside its run, such as for a title.
+	aside   bool
+	failing bool // the request brings an error
+	// unsent are the request's events that wait, until notBefore if the step is suspect.
+	unsent    []*events.Event
+	notBefore time.Time
+	// causes are the ids of the request's events, and of the calls that it answers.
+	causes []string
+	// owesFinal is set while a final turn has been taken and has come to nothing.
+	owesFinal bool
+}
+
+func (x *exchange) join(id identity) *run {
+	r := &run{x: x, identity: id, subject: x.subjectOf(id), memory: &agentMemory{}}
+	if known, found, _ := x.g.agents.PeekOrAdd(r.subject, r.memory); found {
+		r.memory = known
+		x.g.agents.Get(r.subject) // marks it as used
+	}
+	return r
+}
+
+// beginRun names a run that had no name, now that the model has made its first call.
+func (x *exchange) beginRun(first provider.ToolCall) {
+	id := x.derivedIdentity(first.ID)
+	if unique(first) {
+		x.g.view.Vouch(x.subjectOf(id))
+	}
+	// With call ids that repeat, an earlier run of the same prompt had this name.
+	x.g.agents.Remove(x.subjectOf(id))
+	x.run = x.join(id)
+	x.run.open()
+}
+
+// leave lets a stopped run try again if its final turn came to nothing.
+func (r *run) leave() {
+	r.flush()
+	if r.owesFinal {
+		r.memory.mu.Lock()
+		defer r.memory.mu.Unlock()
+		r.memory.hadFinal = false
+	}
+}
+
+func remember(hashes []uint64, hash uint64) (_ []uint64, repeat bool) {
+	if slices.Contains(hashes, hash) {
+		return hashes, true
+	}
+	return append(hashes[max(0, len(hashes)+1-remembered):], hash), false
+}
+
+// inForce leaves out key and tenant stops, since the ledger refuses those requests itself, and
+// the stops of a session that has expired since. Do not hold the memory's lock.
+func (r *run) inForce() view.InForce {
+	f := r.x.g.view.InForce(r.subject, time.Now())
+	r.memory.mu.Lock()
+	defer r.memory.mu.Unlock()
+	f.Stops = slices.DeleteFunc(f.Stops, func(e *view.Entry) bool {
+		return e.Scope == events.ScopeKey || e.Scope == events.ScopeTenant || e.Offset < r.memory.freeAt
+	})
+	return f
+}
+
+func (r *run) stopInForce() *events.Command {
+	if stop := r.inForce().Stop(); stop != nil {
+		return &stop.Command
+	}
+	return nil
+}
+
+// suspect reports whether the next call may be blocked, so that it must wait for a verdict.
+func (r *run) suspect() bool {
+	f := r.inForce()
+	m := r.memory
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	inTurn := func(e *view.Entry) bool { return e != nil && (e.Offset >= m.turnFrom || r.x.settings.Strict) }
+	limit := r.x.settings.MaxSteps
+	lastStep := limit > 0 && m.steps+1 >= limit
+	return len(f.Stops) > 0 || inTurn(f.Observe) || slices.ContainsFunc(f.Blocks, inTurn) ||
+		r.x.settings.Enforce && (m.doubtful || lastStep)
+}
+
+// resume reports what is new in the request's history, and returns the stop in force, or nil.
+func (r *run) resume() *events.Command {
+	if f := r.inForce(); f.Unknown || f.Stop() != nil {
+		r.askAboutStop()
+	}
+	r.reportHistory(r.stopInForce())
+	stop := r.stopInForce()
+	if stop == nil {
+		r.memory.mu.Lock()
+		defer r.memory.mu.Unlock()
+		r.memory.hadFinal = false
+		r.memory.ended = false
+	}
+	return stop
+}
+
+// askAboutStop learns of a stop that the view has forgotten, of one that has expired with its
+// session, and of a final turn that another gateway gave.
+func (r *run) askAboutStop() {
+	stop := r.stopInForce()
+	m := r.memory
+	m.mu.Lock()
+	due := time.Since(m.askedAt) >= askEvery
+	m.mu.Unlock()
+	if !due {
+		return
+	}
+	ping := r.x.event(events.Ping, newID())
+	ping.Await = true
+	if stop != nil {
+		ping.TurnID = stop.TurnID // the answer takes the stop's place, and must still name its turn
+	}
+	if !r.x.g.emit(ping) {
+		return
+	}
+	answer := r.await(max(patience, r.x.g.config.AwaitTimeout), ping)[0]
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.askedAt = time.Now()
+	if answer != nil && answer.Action != events.Stop {
+		m.freeAt = answer.Offset
+	}
+}
+
+// takeFinalTurn reports whether a stopped run may have one more step with its tools off.
+func (r *run) takeFinalTurn(stop *events.Command) bool {
+	if r.aside {
+		return false
+	}
+	m := r.memory
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.ended = true
+	m.endedPrompts = r.prompts()
+	r.owesFinal = !m.hadFinal && stop.FinalResponse()
+	m.hadFinal = true
+	return r.owesFinal
+}
+
+// await returns the processor's answer to each event, or nil where none came in time.
+func (r *run) await(timeout time.Duration, awaited ...*events.Event) []*view.Entry {
+	g := r.x.g
+	answers := make([]*view.Entry, len(awaited))
+	if g.emitter.Failure(r.session) != nil {
+		timeout = 0
+	}
+	ctx, cancel := context.WithTimeout(r.x.r.Context(), timeout)
+	defer cancel()
+	for i, e := range awaited {
+		answers[i] = g.view.Await(ctx, e.Tenant, e.SessionID, e.ID)
+	}
+	if slices.Contains(answers, nil) {
+		g.metrics.unanswered.Inc()
+	}
+	return answers
+}
+
+// advice returns what to tell the model before its next step, and the command that names
+// another model for it, or nil. A command counts only for the step that follows its cause, so
+// that several gateways follow it once between them.
+func (r *run) advice() (notes []string, escalation *events.Command) {
+	if r.aside {
+		return nil, nil
+	}
+	commands := r.inForce().Advice
+	m := r.memory
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	notes = m.mentions
+	m.mentions = nil
+	for _, command := range commands {
+		current := command.Step != "" && command.Step == m.step ||
+			slices.Contains(r.causes, command.EventID) || slices.Contains(r.causes, command.CallID)
+		if !current || command.Offset < max(m.advised, m.turnFrom) {
+			continue
+		}
+		m.advised = command.Offset + 1
+		if command.Model != "" {
+			escalation = &command.Command
+		} else if !slices.Contains(notes, command.Advice) {
+			notes = append(notes, command.Advice)
+		}
+	}
+	return notes, escalation
+}

@@ -1,0 +1,153 @@
+package gateway
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/doomstop/doomstop/events/provider"
+)
+
+// Upstream is a provider behind the gateway, as the config file describes it.
+type Upstream struct {
+	URL       string `yaml:"url"`
+	APIKeyEnv string `yaml:"api_key_env,omitempty"`
+	// APIs and Models narrow the requests that it takes. In a model, * stands for any text.
+	APIs             []string      `yaml:"apis,omitempty"`
+	Models           []string      `yaml:"models,omitempty"`
+	Timeout          time.Duration `yaml:"timeout,omitempty"`
+	MaxTokensField   string        `yaml:"max_tokens_field,omitempty"`
+	BillsAfterHangup *bool         `yaml:"bills_after_hangup,omitempty"`
+}
+
+// An upstream is an Upstream with its defaults filled in. MaxTokensField stays empty for a
+// server that may honour either field.
+type upstream struct {
+	Upstream
+	name   string // its place in the file
+	base   *url.URL
+	models *regexp.Regexp // nil for all
+	secret string
+}
+
+func newUpstream(name string, written Upstream) (*upstream, error) {
+	u := &upstream{Upstream: written, name: name}
+	u.Timeout = cmp.Or(u.Timeout, 10*time.Minute)
+	var err error
+	u.base, err = url.Parse(strings.TrimSpace(u.URL))
+	switch {
+	case err != nil || u.base.Host == "" || u.base.Scheme != "http" && u.base.Scheme != "https":
+		return nil, fmt.Errorf("%s.url must be the provider's base URL, such as https://openrouter.ai/api/v1", name)
+	case u.base.User != nil:
+		return nil, fmt.Errorf("%s.url must not hold a password; name the key's variable in %[1]s.api_key_env", name)
+	case !regexp.MustCompile(`^(?:[A-Za-z_]\w*)?$`).MatchString(u.APIKeyEnv):
+		return nil, fmt.Errorf("%s.api_key_env must be the name of an environment variable, without $, and not the key itself", name)
+	case u.Timeout < 0:
+		return nil, fmt.Errorf("%s.timeout must be positive, such as 10m", name)
+	case u.MaxTokensField != "" && !slices.Contains(provider.Chat{}.Route().CapFields, u.MaxTokensField):
+		return nil, fmt.Errorf("%s.max_tokens_field must be max_tokens or max_completion_tokens", name)
+	}
+	var apis []string
+	u.base.Path = strings.TrimRight(u.base.Path, "/")
+	for _, api := range provider.Proxies() {
+		apis = append(apis, api.Route().Name)
+		u.base.Path = strings.TrimSuffix(u.base.Path, api.Route().Path)
+	}
+	for _, api := range u.APIs {
+		if !slices.Contains(apis, api) {
+			return nil, fmt.Errorf("%s.apis has %q; the APIs are %s", name, api, strings.Join(apis, ", "))
+		}
+	}
+	if len(u.Models) > 0 {
+		u.models = modelPattern(u.Models)
+	}
+	if u.MaxTokensField == "" && (u.isAt("openai.com") || u.isAt("openai.azure.com")) {
+		u.MaxTokensField = "max_completion_tokens" // OpenAI's reasoning models refuse the other
+	}
+	if u.BillsAfterHangup == nil {
+		// Many of OpenRouter's providers finish, and bill, a stream that nobody reads.
+		u.BillsAfterHangup = new(u.isAt("openrouter.ai"))
+	}
+	return u, nil
+}
+
+func modelPattern(models []string) *regexp.Regexp {
+	var choices []string
+	for _, model := range models {
+		choices = append(choices, strings.ReplaceAll(regexp.QuoteMeta(model), `\*`, ".*"))
+	}
+	return regexp.MustCompile("^(?:" + strings.Join(choices, "|") + ")$")
+}
+
+func (u *upstream) isAt(domain string) bool {
+	return strings.HasSuffix("."+strings.ToLower(u.base.Hostname()), "."+domain)
+}
+
+// readSecret leaves the secret empty for an upstream that needs none.
+func (u *upstream) readSecret() error {
+	u.secret = strings.TrimSpace(os.Getenv(u.APIKeyEnv))
+	if u.APIKeyEnv != "" && u.secret == "" {
+		return fmt.Errorf("the variable that %s.api_key_env names is not set; set it to the provider's key, or leave api_key_env out if the provider needs none", u.name)
+	}
+	return nil
+}
+
+func (u *upstream) speaks(api provider.Proxy) bool {
+	return len(u.APIs) == 0 || slices.Contains(u.APIs, api.Route().Name)
+}
+
+// upstreamFor returns the first upstream that takes a model in an API.
+func (c *Config) upstreamFor(api provider.Proxy, model string) (*upstream, *refusal) {
+	for _, u := range c.upstreams {
+		if u.speaks(api) && (u.models == nil || u.models.MatchString(model)) {
+			return u, nil
+		}
+	}
+	return nil, refuse(http.StatusNotFound, "no_upstream", "no upstream of this gateway takes the model %.64q in the %s API", model, api.Route().Name)
+}
+
+// address is the URL of a path, with the caller's query.
+func (u *upstream) address(api provider.Proxy, path, query string) *url.URL {
+	address := *u.base
+	// Anthropic's SDKs take a base URL without the version, so that is how providers give it.
+	if api == (provider.Messages{}) && (address.Path == "" || strings.HasSuffix(address.Path, "/anthropic")) {
+		address.Path += "/v1"
+	}
+	address.Path += path
+	address.RawPath = ""
+	address.RawQuery = strings.Trim(address.RawQuery+"&"+query, "&")
+	return &address
+}
+
+// authorize puts the upstream's key where it looks for one. Servers that imitate Anthropic's
+// API differ on that, so they get it both ways.
+func (u *upstream) authorize(api provider.Proxy, header http.Header) {
+	if u.secret == "" {
+		return
+	}
+	anthropic := api == provider.Messages{}
+	if anthropic {
+		header.Set("X-Api-Key", u.secret)
+	}
+	if !anthropic || !u.isAt("anthropic.com") {
+		header.Set("Authorization", "Bearer "+u.secret)
+	}
+}
+
+// minSecret is the shortest key that is removed from replies. A shorter one is a placeholder,
+// such as vLLM's EMPTY, and removing it would damage ordinary text.
+const minSecret = 8
+
+// scrub removes the upstream's key from what it says.
+func (u *upstream) scrub(text string) string {
+	if len(u.secret) < minSecret {
+		return text
+	}
+	return strings.ReplaceAll(text, u.secret, "[redacted]")
+}
