@@ -27,6 +27,9 @@ type serveFlags struct {
 	WebhookURL      string `group:"Alerts" placeholder:"URL" help:"Send every alert to this webhook, signed with DOOMSTOP_WEBHOOK_SECRET."`
 	AlertmanagerURL string `group:"Alerts" placeholder:"URL" help:"Send every alert to this Alertmanager."`
 	SlackURL        string `group:"Alerts" placeholder:"URL" help:"Send every alert to this Slack webhook. The URL is a secret, so prefer the variable."`
+	PagerDutyKey    string `group:"Alerts" name:"pagerduty-key" placeholder:"KEY" help:"Send every alert to PagerDuty with this routing key. It is a secret, so prefer the variable."`
+	PagerDutyURL    string `group:"Alerts" name:"pagerduty-url" placeholder:"URL" help:"PagerDuty's Events API, for its EU region or a proxy."`
+	ConsoleURL      string `group:"Alerts" placeholder:"URL" help:"Where people reach the console. Alerts then link to it and to their sessions."`
 	Receivers       string `group:"Alerts" placeholder:"FILE" help:"More receivers, such as each tenant's own."`
 }
 
@@ -37,7 +40,8 @@ func (f *serveFlags) prepare(env *environment, dataDir string) (s *server.Server
 		return nil, errors.New("--partitions and --cache-mib must be at least 1")
 	}
 	s = &server.Server{Pprof: f.Pprof, Config: processorConfig(env, dataDir)}
-	s.Config.Layout.Partitions, s.Config.CacheBytes = f.Partitions, f.CacheMiB<<20
+	s.Config.Layout.Partitions = f.Partitions
+	s.Config.CacheBytes = f.CacheMiB << 20
 	if s.Config.Policy, err = optionalPolicy(f.Policy); err != nil {
 		return nil, err
 	}
@@ -50,7 +54,8 @@ func (f *serveFlags) prepare(env *environment, dataDir string) (s *server.Server
 	switch f.HTTP {
 	case "off":
 	case "":
-		if s.Listener, err = s.Guard.Listen(defaultHTTP); err != nil { // a second processor on this machine
+		s.Listener, err = s.Guard.Listen(defaultHTTP)
+		if err != nil { // a second processor on this machine
 			s.Listener, err = s.Guard.Listen("127.0.0.1:0")
 		}
 	default:
@@ -63,19 +68,14 @@ func processorConfig(env *environment, dataDir string) processor.Config {
 	return processor.Config{DataDir: dataDir, By: whoami(), Log: env.Log, Registry: prometheus.NewRegistry(), Abort: func(err error) { exit(1, err) }}
 }
 
-func (f *serveFlags) routes() (_ []notify.Route, err error) {
-	var specs []receivers.Spec
-	if f.Receivers != "" {
-		if specs, err = receivers.Load(f.Receivers); err != nil {
-			return nil, err
-		}
-	}
-	for _, spec := range []receivers.Spec{
-		{Name: "webhook", URL: f.WebhookURL, SecretEnv: "DOOMSTOP_WEBHOOK_SECRET"}, {Name: "alertmanager", URL: f.AlertmanagerURL}, {Name: "slack", URL: f.SlackURL},
-	} {
-		if spec.Type, spec.AllTenants = string(spec.Name), true; spec.URL != "" {
-			specs = append(specs, spec)
-		}
-	}
-	return receivers.Routes(specs)
+func (f *serveFlags) routes() ([]notify.Route, error) {
+	return receivers.Open(receivers.Flags{
+		File:            f.Receivers,
+		WebhookURL:      f.WebhookURL,
+		AlertmanagerURL: f.AlertmanagerURL,
+		SlackURL:        f.SlackURL,
+		PagerDutyKey:    f.PagerDutyKey,
+		PagerDutyURL:    f.PagerDutyURL,
+		ConsoleURL:      f.ConsoleURL,
+	})
 }
