@@ -88,7 +88,7 @@ func Install(agent Agent, path, program string) (changed bool, err error) {
 			if s.moments[name] == sessionEnd {
 				timeout = closingTimeout
 			}
-			group := fmt.Sprintf(`{"hooks": [{"type": "command", "command": %s, "timeout": %d}]}`, hujson.String(command), timeout/s.timeUnit)
+			group := fmt.Sprintf(`{"hooks": [{"type": "command", "command": %s, "timeout": %d}]}`, []byte(hujson.String(command)), timeout/s.timeUnit)
 			if err := file.appendTo(groups, group, 3); err != nil {
 				return err
 			}
