@@ -18,6 +18,8 @@ type Record[T any] interface {
 const (
 	usualBytes = 2 << 10
 	largeBytes = 16 << 10
+	// So many large records stay decoded until the next Flush, since coding one takes long.
+	largeKept = 8
 )
 
 // Cache keeps records of one partition decoded between one Flush and the next. A decoded record
@@ -34,6 +36,7 @@ type Cache[T any, P Record[T]] struct {
 type slot[T any] struct {
 	key   []byte
 	value T
+	large bool // when it was decoded
 }
 
 // NewCache returns a cache with room for so many records.
@@ -48,8 +51,10 @@ func (c *Cache[T, P]) Edit(p *Partition, key []byte) (P, error) {
 	if s != nil && bytes.Equal(s.key, key) {
 		return &s.value, nil
 	}
-	if s != nil || len(c.byHash) == c.room || c.bytes > c.room*usualBytes {
+	if s != nil { // another key has this hash
 		c.Flush(p)
+	} else if len(c.byHash) == c.room || c.bytes > c.room*usualBytes {
+		c.flushAllBut(p, min(largeKept, c.room/2))
 	}
 	if len(c.byHash) == len(c.slots) {
 		c.slots = append(c.slots, new(slot[T]))
@@ -62,18 +67,31 @@ func (c *Cache[T, P]) Edit(p *Partition, key []byte) (P, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.key, c.byHash[hash], c.bytes = append(s.key[:0], key...), s, c.bytes+len(stored)
+	s.key = append(s.key[:0], key...)
+	s.large = len(stored) > largeBytes
+	c.byHash[hash] = s
+	c.bytes += len(stored)
 	return &s.value, nil
 }
 
 // Flush puts every record in the partition, and empties the cache.
-func (c *Cache[T, P]) Flush(p *Partition) {
-	for _, s := range c.slots[:len(c.byHash)] {
+func (c *Cache[T, P]) Flush(p *Partition) { c.flushAllBut(p, 0) }
+
+// flushAllBut is Flush that leaves up to so many large records in the cache.
+func (c *Cache[T, P]) flushAllBut(p *Partition, large int) {
+	used := c.slots[:len(c.byHash)]
+	clear(c.byHash)
+	c.bytes = 0
+	for i, s := range used {
+		if kept := len(c.byHash); s.large && kept < large {
+			used[i], used[kept] = used[kept], s
+			c.byHash[maphash.Bytes(c.seed, s.key)] = s
+			continue
+		}
 		c.scratch = P(&s.value).Encode(c.scratch[:0])
-		if p.Put(s.key, c.scratch); len(c.scratch) > largeBytes {
+		p.Put(s.key, c.scratch)
+		if len(c.scratch) > largeBytes {
 			*s = slot[T]{}
 		}
 	}
-	clear(c.byHash)
-	c.bytes = 0
 }

@@ -37,8 +37,10 @@ type part struct {
 	// offset, so no part that counts was written from stale state.
 	expected int64
 	first    bool
-	changes  []byte
-	summary  *summary // only in the last part
+	// cut means that its changes end inside a value, which the next part goes on with.
+	cut     bool
+	changes []byte
+	summary *summary // only in the last part
 }
 
 // summary is what a checkpoint says besides its changes.
@@ -55,7 +57,7 @@ type summary struct {
 func (p *part) walk(c *codec.Codec) *codec.Codec {
 	c.Version("the changelog", changelogVersion)
 	c.Ints(&p.expected)
-	c.Bools(&p.first)
+	c.Bools(&p.first, &p.cut)
 	if codec.Optional(c, &p.summary) {
 		p.summary.walk(c)
 	}
@@ -109,14 +111,26 @@ func (l Changelog) ReadCheckpoints(ctx context.Context, from, to int64, change f
 	return position, err
 }
 
-// ReadParts is ReadCheckpoints for parts that are known to count. It may begin and end inside a checkpoint.
+// ReadParts is ReadCheckpoints for parts that are known to count. It may begin and end inside a
+// checkpoint, but must not begin inside a value. It reads past to for the rest of one.
 func (l Changelog) ReadParts(ctx context.Context, from, to int64, change func(key, value []byte)) (position []byte, err error) {
-	err = l.eachPart(ctx, from, to, func(p *part, _ *stream.Record) error {
+	var pending []byte
+	visit := func(p *part, _ *stream.Record) error {
 		if p.summary != nil {
 			position = p.summary.position
 		}
-		return eachChange(p.changes, change)
-	})
+		pending = append(pending, p.changes...)
+		if p.cut {
+			return nil
+		}
+		whole := pending
+		pending = pending[:0]
+		return eachChange(whole, change)
+	}
+	err = l.eachPart(ctx, from, to, visit)
+	for next := to; err == nil && len(pending) > 0; next++ {
+		err = l.eachPart(ctx, next, next+1, visit)
+	}
 	return position, err
 }
 

@@ -14,7 +14,7 @@ var ErrSuperseded = errors.New("another owner has written to the changelog")
 
 // Limits size a changelog.
 type Limits struct {
-	// PartBytes is the size at which a record is cut. One more value must fit in a batch after it.
+	// PartBytes is the size at which a record is cut. Twice as much must fit in a batch.
 	PartBytes int
 	// RewriteAbove is the size under which a log is not worth rewriting.
 	RewriteAbove int64
@@ -26,7 +26,8 @@ type Limits struct {
 func (p *Partition) Checkpoint(ctx context.Context, position []byte, clock int64, expired func(key, value []byte) bool) error {
 	defer p.Close() // or an idle partition's reader would keep old files alive
 	h := &p.held
-	if h.position = position; h.rewrittenAt == 0 {
+	h.position = position
+	if h.rewrittenAt == 0 {
 		h.rewrittenAt = clock
 	}
 	if p.rewrite == nil && p.rewriteDue(clock) {
@@ -45,8 +46,12 @@ func (p *Partition) Checkpoint(ctx context.Context, position []byte, clock int64
 	}
 	h.logBytes += w.bytes + int64(len(position))
 	if s := p.rewrite; s != nil && s.done {
-		h.floor, h.logBytes, h.liveBytes, h.rewrittenAt = s.floor, s.logBytes, s.liveBytes+int64(p.table.bytes), clock
-		h.from, p.rewrite = min(h.from, h.floor), nil
+		h.floor = s.floor
+		h.logBytes = s.logBytes
+		h.liveBytes = s.liveBytes + int64(p.table.bytes)
+		h.rewrittenAt = clock
+		h.from = min(h.from, h.floor)
+		p.rewrite = nil
 	}
 	w.part.summary = &h.summary
 	w.send()
@@ -87,6 +92,23 @@ func (w *writer) put(key, value []byte) {
 	}
 	w.changes = appendChange(w.changes, key, value)
 	w.bytes += int64(len(key) + len(value))
+	if len(value) > w.Limits.PartBytes {
+		w.sendInPieces()
+	}
+}
+
+// sendInPieces sends changes that end in a large value. No other value begins in the later pieces,
+// so a reader who wants one never has to begin inside this one.
+func (w *writer) sendInPieces() {
+	rest := w.changes
+	for len(rest) > 0 {
+		size := min(len(rest), w.Limits.PartBytes)
+		w.changes = rest[:size]
+		rest = rest[size:]
+		w.part.cut = len(rest) > 0
+		w.send()
+	}
+	w.changes = nil // the pool must not keep so large a buffer
 }
 
 // send appends one part. The next is sent only once this one is known to count.

@@ -28,6 +28,8 @@ type Partition struct {
 	Limits Limits
 	// Wrote, if set, hears of each value as a checkpoint writes it, with the offset of its part.
 	Wrote func(part int64, key, value []byte)
+	// Shrink, if set, returns what a rewrite must keep of a value that it may not delete yet.
+	Shrink func(key, value []byte) []byte
 
 	table   table
 	changed []int32 // rows
@@ -86,7 +88,7 @@ func (p *Partition) Get(key []byte) (value []byte, err error) {
 	return value, p.store.explain(err)
 }
 
-// Put copies a value. An empty one deletes the key.
+// Put copies a value, of any size. An empty one deletes the key.
 func (p *Partition) Put(key, value []byte) {
 	i := p.table.put(key, value)
 	if r := &p.table.rows[i]; !r.changed {

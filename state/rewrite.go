@@ -57,8 +57,7 @@ func (w *writer) advanceRewrite(expired func(key, value []byte) bool) error {
 		case w.bytes >= enough:
 			return nil
 		case len(r.value()) == 0:
-		case expired(r.key(), r.value()):
-			w.Put(bytes.Clone(r.key()), nil)
+		case w.age(r.key(), r.value(), expired):
 		case r.rewrite != w.rewrites:
 			w.putRow(r)
 		}
@@ -68,8 +67,7 @@ func (w *writer) advanceRewrite(expired func(key, value []byte) bool) error {
 		switch {
 		case w.bytes >= enough || w.err != nil:
 			s.key, s.done = bytes.Clone(key), false
-		case expired(key, value):
-			w.Put(key, nil)
+		case w.age(key, value, expired):
 			enough -= int64(len(value))
 		default:
 			w.put(key, value)
@@ -77,6 +75,21 @@ func (w *writer) advanceRewrite(expired func(key, value []byte) bool) error {
 		}
 		return s.done
 	})
+}
+
+// age deletes or shrinks a value whose time has come, and reports whether it did.
+func (w *writer) age(key, value []byte, expired func(key, value []byte) bool) bool {
+	kept := value
+	if expired(key, value) {
+		kept = nil
+	} else if w.Shrink != nil {
+		kept = w.Shrink(key, value)
+	}
+	if len(kept) == len(value) {
+		return false
+	}
+	w.Put(bytes.Clone(key), bytes.Clone(kept)) // both may lie in the row that is replaced
+	return true
 }
 
 // Trim deletes the records that no restore needs any more, if there are any.

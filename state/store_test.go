@@ -103,7 +103,7 @@ func TestPartitionIsAMap(t *testing.T) {
 			if must(t, err); string(got) != want[key] {
 				t.Fatalf("%s is %q, want %q", key, got, want[key])
 			}
-			want[key] = rapid.StringMatching(`[a-z]{0,30}`).Draw(t, "value")
+			want[key] = rapid.StringMatching(`[a-z]{0,30}|[a-z]{61,200}`).Draw(t, "value")
 			if p.Put([]byte(key), []byte(want[key])); rapid.Bool().Draw(t, "checkpoint") {
 				must(t, p.Checkpoint(ctx, []byte("position"), 1, func(_, _ []byte) bool { return false }))
 				must(t, p.Trim(ctx))
