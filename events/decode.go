@@ -102,6 +102,8 @@ func (d *Decoder) setField(e *Event, name []byte, value token) (bool, error) {
 		err = readName(d, &e.TurnID, value)
 	case "await":
 		err = readBool(&e.Await, value)
+	case "span":
+		e.Span = readSpan(value)
 	case "step":
 		err = readName(d, &e.Step, value)
 	case "tool":

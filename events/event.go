@@ -97,6 +97,7 @@ type Event struct {
 	AgentID   string    `json:"agent_id,omitzero"`
 	TurnID    string    `json:"turn_id,omitzero"`
 	Await     bool      `json:"await,omitzero"`
+	Span      *Span     `json:"span,omitzero"`
 
 	Step      Step           `json:"step,omitzero"`
 	Tool      string         `json:"tool,omitzero"`

@@ -18,7 +18,7 @@ func Read(body []byte) (events.Event, bool) {
 	e := events.Event{
 		Type:         events.Usage,
 		Model:        usageLabel(r.model),
-		ResponseID:   usageLabel(r.id),
+		ResponseID:   cmp.Or(usageLabel(r.providerID), usageLabel(r.id)),
 		ServiceTier:  usageLabel(r.tier),
 		WebSearches:  r.webSearches,
 		FileSearches: r.fileSearches,
@@ -57,6 +57,7 @@ func addUsage(e *events.Event, object []byte) bool {
 // replyUsage gathers what a reply says about its bill, in one pass over it.
 type replyUsage struct {
 	id           gjson.Result
+	providerID   gjson.Result // where id is a framework's own
 	model        gjson.Result
 	tier         gjson.Result
 	usage        gjson.Result
@@ -133,6 +134,8 @@ func (r *replyUsage) readLangChainMetadata(metadata gjson.Result) {
 		switch name.Str {
 		case "model", "model_name", "service_tier":
 			r.readMember(name, value)
+		case "id":
+			r.providerID = value
 		case "usage", "token_usage":
 			r.offer(value)
 		}
