@@ -13,7 +13,7 @@ type Topics struct {
 	Control, Admin                   string
 	Stops, Balances                  string
 	Spend, Alerts                    string
-	Dead                             string
+	Traces, Dead                     string
 	SessionGroup, FleetGroup         string
 	// ReceiverGroups begins the name of each alert receiver's group.
 	ReceiverGroups string
@@ -35,6 +35,7 @@ func Names(prefix string) Topics {
 		Balances:         p + "balances",
 		Spend:            p + "spend",
 		Alerts:           p + "alerts",
+		Traces:           p + "traces",
 		Dead:             p + "dead",
 		SessionGroup:     p + "sessions",
 		FleetGroup:       p + "fleet",
@@ -49,7 +50,6 @@ func (t Topics) ReceiverGroup(name string) string { return t.ReceiverGroups + na
 func (t Topics) All() []string {
 	return []string{
 		t.Events, t.Totals, t.SessionChangelog, t.FleetChangelog, t.SessionIndex, t.Summaries,
-		t.Control, t.Admin, t.Stops, t.Balances, t.Spend, t.Alerts, t.Dead,
+		t.Control, t.Admin, t.Stops, t.Balances, t.Spend, t.Alerts, t.Traces, t.Dead,
 	}
 }
-
