@@ -28,7 +28,8 @@ func (c *devCmd) Run(ctx context.Context, env *environment) error {
 	if _, err := c.topics(); err != nil {
 		return err
 	}
-	dir, broker := c.DataDir, embedded.Config{Listen: c.KafkaListen, Log: env.Log.Named("broker")}
+	dir := c.DataDir
+	broker := embedded.Config{Listen: c.KafkaListen, Log: env.Log.Named("broker")}
 	if dir != "" {
 		broker.Dir = filepath.Join(dir, "kafka")
 	} else if temporary, err := os.MkdirTemp("", "doomstop-dev-"); err != nil {
@@ -50,7 +51,8 @@ func (c *devCmd) Run(ctx context.Context, env *environment) error {
 	env.Log.Info("the broker is listening", "brokers", kafka.Addr())
 	cluster := stream.Open(stream.Config{Brokers: []string{kafka.Addr()}, Prefix: c.TopicPrefix, Log: env.Log})
 	defer cluster.Close()
-	if s.Config.Cluster = cluster; !c.Demo {
+	s.Config.Cluster = cluster
+	if !c.Demo {
 		return s.Run(ctx)
 	}
 	if s.Config.Initial, err = policy.Parse("the demo's policy", simfleet.Policy); err != nil {

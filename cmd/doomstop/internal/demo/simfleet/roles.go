@@ -8,7 +8,7 @@ import (
 
 // A role is one kind of agent. One of them runs at a time, session after session.
 type role struct {
-	name, tenant, keyID string
+	name, tenant, keyID, model string
 	// stepCost is what the first step costs. Later ones cost more, as the context grows.
 	stepCost events.Money
 	// earlier is what the role had spent today before the simulation began.
@@ -33,15 +33,15 @@ func roles() []role {
 		reading = append(reading, call{tool: "read_page", arguments: fmt.Sprintf(`{"page":%d}`, page)})
 	}
 	return []role{{
-		name: "support", tenant: "acme", keyID: "support-bot", stepCost: cent / 5, earlier: 49 * events.Dollar,
+		name: "support", tenant: "acme", keyID: "support-bot", model: "gpt-4.1-mini", stepCost: cent / 5, earlier: 49 * events.Dollar,
 		healthy: []call{{tool: "find_customer", arguments: `{"ticket":8812}`}, {tool: "list_orders", arguments: `{"limit":5}`}},
 		trouble: []call{invoice}, troubleEvery: 2,
 	}, {
-		name: "refunds", tenant: "globex", keyID: "back-office", stepCost: cent / 4, earlier: 96 * events.Dollar,
+		name: "refunds", tenant: "globex", keyID: "back-office", model: "gpt-4.1", stepCost: cent / 4, earlier: 96 * events.Dollar,
 		healthy: []call{{tool: "read_ticket", arguments: `{"ticket":417}`}},
 		trouble: []call{invoice}, troubleEvery: 2,
 	}, {
-		name: "coder", tenant: "acme", keyID: "ci-agents", stepCost: cent / 2, earlier: 18 * events.Dollar,
+		name: "coder", tenant: "acme", keyID: "ci-agents", model: "claude-sonnet-4-5", stepCost: cent / 2, earlier: 18 * events.Dollar,
 		healthy: []call{
 			{tool: "read_file", arguments: `{"path":"billing/tax.go"}`},
 			{tool: "edit_file", arguments: `{"path":"billing/tax.go","line":40}`}, test,
@@ -52,11 +52,11 @@ func roles() []role {
 			{tool: "read_file", arguments: `{"path":"billing/rates.go"}`, output: "package billing"},
 		}, troubleEvery: 3,
 	}, {
-		name: "research", tenant: "initech", keyID: "research", stepCost: cent / 4, earlier: 9 * events.Dollar,
+		name: "research", tenant: "initech", keyID: "research", model: "gemini-2.5-pro", stepCost: cent / 4, earlier: 9 * events.Dollar,
 		healthy: reading[:2],
 		trouble: []call{{tool: "web_search", arguments: `{"query":"Q3 churn report"}`, output: "no results"}}, troubleEvery: 3,
 	}, {
-		name: "crawler", tenant: "globex", keyID: "trial", stepCost: 30 * cent,
+		name: "crawler", tenant: "globex", keyID: "trial", model: "gpt-4.1", stepCost: 30 * cent,
 		healthy: reading,
 	}}
 }

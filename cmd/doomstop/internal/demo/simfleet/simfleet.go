@@ -42,7 +42,7 @@ type fleet struct {
 
 // Run plays the fleet until ctx ends.
 func Run(ctx context.Context, cluster *stream.Cluster, log hclog.Logger) {
-	f := fleet{emitter.New(emitter.Kafka(cluster), emitter.Config{Log: log}), view.New(0)}
+	f := fleet{emitter: emitter.New(emitter.Kafka(cluster), emitter.Config{Log: log}), view: view.New(0)}
 	var agents sync.WaitGroup
 	agents.Go(func() { _ = f.view.Follow(ctx, cluster, log) }) // ends only with ctx
 	for _, r := range roles() {
@@ -102,7 +102,7 @@ func (s *session) run(ctx context.Context, troubled bool) {
 
 func (s *session) spend(cost events.Money) {
 	s.emit(events.Event{
-		Type: events.Usage, Step: events.StepNumber(s.step), Model: "simulated", Cost: &cost,
+		Type: events.Usage, Step: events.StepNumber(s.step), Model: s.model, Cost: &cost,
 		InputTokens: int64(1500 + 400*s.step), OutputTokens: 120,
 	})
 }
@@ -135,7 +135,11 @@ func (s *session) inForce() view.InForce {
 
 func (s *session) emit(e events.Event) (id string) {
 	s.events++
-	e.ID, e.Time, e.Tenant, e.KeyID, e.SessionID = strconv.Itoa(s.events), time.Now(), s.tenant, s.keyID, s.id
+	e.ID = strconv.Itoa(s.events)
+	e.Time = time.Now()
+	e.Tenant = s.tenant
+	e.KeyID = s.keyID
+	e.SessionID = s.id
 	_ = s.emitter.Emit(&e, nil) // the buffer is full only while the broker is down
 	return e.ID
 }
