@@ -78,10 +78,18 @@ func TestTypeScriptEndsALoopOfInvalidCalls(t *testing.T) {
 	})
 }
 
-// The examples are compiled, strictly, against the packed client's types.
+// compile compiles a program's script, strictly, against the packed client's types.
+func compile(t *testing.T, p *programs.Program) {
+	tools := programs.NodeModules(t, filepath.Join(rig.Root(t), "clients", "typescript"))
+	p.Command(filepath.Join(tools, ".bin", "tsc"), "--strict", "--skipLibCheck", "--module", "nodenext", p.Args[1]).Succeeds()
+}
+
+func TestTypeScriptKeepsTypes(t *testing.T) {
+	compile(t, programs.TypeScript(t, "testdata/typescript/types.mts", programs.Endpoint{}))
+}
+
 func TestTypeScriptExamples(t *testing.T) {
 	rig.Need(t, "node", "npm")
-	compiler := filepath.Join(programs.NodeModules(t, filepath.Join(rig.Root(t), "clients", "typescript")), ".bin", "tsc")
 	loopback, err := filepath.Abs("testdata/typescript/loopback.mjs")
 	rig.Must(t, err)
 	for i, example := range rig.Examples(t, "ts") {
@@ -92,7 +100,7 @@ func TestTypeScriptExamples(t *testing.T) {
 				w := newWorld(t, "", nil)
 				p := programs.TypeScript(t, rig.File(t, "example.mts", example), w.direct())
 				p.Set("DOOMSTOP_URL="+w.url, "OPENROUTER_API_KEY=dummy")
-				p.Command(compiler, "--strict", "--skipLibCheck", "--module", "nodenext", "example.mts").Succeeds()
+				compile(t, p)
 				output = p.Command("node", "--import", loopback, "example.mjs").Succeeds()
 				if strings.Count(output, "fetching INV-1") == 2 && strings.HasSuffix(output, "doom_loop\n") {
 					return

@@ -32,15 +32,24 @@ export class AiRun extends Run {
       role === "tool" ? content.find((part) => part.type === "tool-result")?.toolCallId : undefined,
     userMessage: (text) => ({ role: "user", content: [{ type: "text", text }] }),
   });
+  #current: { done: number; step: Promise<Step> } | undefined;
 
-  async step(previous: StepResult<ToolSet> | undefined): Promise<Step> {
+  /** Begins the step after those that are done. The SDK may prepare one step more than once. */
+  step(done: StepResult<ToolSet>[]): Promise<Step> {
+    if (this.#current?.done !== done.length) {
+      this.#current = { done: done.length, step: this.#begin(done.at(-1)) };
+    }
+    return this.#current.step;
+  }
+
+  async #begin(previous: StepResult<ToolSet> | undefined): Promise<Step> {
     for (const part of previous?.content ?? []) {
       if (part.type === "tool-error" && !part.providerExecuted && !this.executed.has(part.toolCallId)) {
         await this.rejected(part.toolName, part.input, part.error);
       }
     }
     this.executed.clear();
-    return this.#attempt(() => this.session.step());
+    return this.beginStep();
   }
 
   middleware(step: Step): LanguageModelMiddleware {

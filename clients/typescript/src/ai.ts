@@ -1,6 +1,15 @@
 /** The adapter for the Vercel AI SDK. */
 
-import { gateway, type LanguageModel, type PrepareStepFunction, type ToolSet, wrapLanguageModel } from "ai";
+import {
+  gateway,
+  type generateText,
+  type LanguageModel,
+  type PrepareStepFunction,
+  type streamText,
+  ToolLoopAgent,
+  type ToolSet,
+  wrapLanguageModel,
+} from "ai";
 import { AiRun, type Model } from "./ai-run.js";
 import type { GuardOptions } from "./run.js";
 
@@ -9,44 +18,66 @@ export interface AiGuardOptions extends GuardOptions {
   provider?: ((modelId: string) => LanguageModel) | undefined;
 }
 
-/** The settings that the adapter wraps. */
+/** What the adapter uses of a run's settings. */
 interface Settings {
   model: LanguageModel;
-  tools?: ToolSet | undefined;
-  prepareStep?: PrepareStepFunction | undefined;
-  experimental_prepareStep?: PrepareStepFunction | undefined;
-  onFinish?: ((event: { steps: object }) => unknown) | undefined;
+  tools?: ToolSet;
+  prepareStep?: PrepareStepFunction;
+  experimental_prepareStep?: PrepareStepFunction;
+  prepareCall?: (call: Settings) => Settings | PromiseLike<Settings>;
+  onFinish?: (event: unknown) => unknown;
+  /** From version 7 on, it replaces onFinish. */
+  onEnd?: (event: unknown) => unknown;
 }
 
+type Guardable = typeof generateText | typeof streamText | { generate: unknown; stream: unknown };
+
 /**
- * Guards the settings of `generateText`, `streamText` or a `ToolLoopAgent`:
+ * Guards `generateText`, `streamText` or a `ToolLoopAgent`. Each call of the result is one run:
  *
- *     await generateText(guard({ model, tools, prompt, stopWhen }));
+ *     await guard(generateText)({ model, tools, prompt, stopWhen });
  *
  * After a stop, the final response has the reason in `providerMetadata.doomstop.reason`. A stop that
  * allows none fails the run with Stopped.
  */
-export function guard<T extends { model: LanguageModel }>(settings: T, options: AiGuardOptions = {}): T {
-  const given = settings as Settings;
-  const theirPrepareStep = given.prepareStep ?? given.experimental_prepareStep;
-  // The settings may serve many runs at once. A run is known by its list of steps, and its tools
-  // find it by the list of messages that they were called with.
-  const runs = new WeakMap<object, AiRun>();
-  const runOf = (key: object): AiRun => {
-    const run = runs.get(key) ?? new AiRun(options);
-    runs.set(key, run);
-    return run;
+export function guard<T extends Guardable>(target: T, options?: AiGuardOptions): T;
+export function guard(target: Guardable, options: AiGuardOptions = {}): unknown {
+  if (target instanceof ToolLoopAgent) {
+    return guardAgent(target, options);
+  }
+  if (typeof target !== "function") {
+    throw new TypeError("doomstop: guard takes generateText, streamText or a ToolLoopAgent");
+  }
+  const start = target as (settings: Settings) => unknown;
+  return (settings: Settings) => {
+    const run = new AiRun(options);
+    return start(withEnd(withSteps(settings, run, options), run));
   };
+}
 
+/** An agent's settings serve all its runs, so each run gets a copy of the agent with its own. */
+function guardAgent(agent: ToolLoopAgent, options: AiGuardOptions): ToolLoopAgent {
+  const { settings } = agent as unknown as { settings: Settings };
+  const copyWith = (fields: object): ToolLoopAgent => Object.create(agent, Object.getOwnPropertyDescriptors(fields));
+  const forOneRun = (): ToolLoopAgent => {
+    const run = new AiRun(options);
+    const prepareCall = async (call: Settings) => withSteps((await settings.prepareCall?.(call)) ?? call, run, options);
+    return copyWith({ settings: { ...withEnd(settings, run), prepareCall } });
+  };
+  return copyWith({
+    generate: (call: never) => forOneRun().generate(call),
+    stream: (call: never) => forOneRun().stream(call),
+  });
+}
+
+function withSteps(settings: Settings, run: AiRun, { provider }: AiGuardOptions): Settings {
   const prepareStep: PrepareStepFunction = async (event) => {
-    const run = runOf(event.steps);
-    runs.set(event.messages, run);
-    const prepared = await theirPrepareStep?.(event);
-    const step = await run.step(event.steps.at(-1));
+    const prepared = await (settings.prepareStep ?? settings.experimental_prepareStep)?.(event);
+    const step = await run.step(event.steps);
 
     let model = prepared?.model ?? event.model;
-    if (step.model && (options.provider || typeof given.model === "string")) {
-      model = options.provider?.(step.model) ?? step.model;
+    if (step.model && (provider || typeof settings.model === "string")) {
+      model = provider?.(step.model) ?? step.model;
     } else if (step.model) {
       run.warn(`cannot escalate to ${step.model}; give guard a provider`);
     }
@@ -56,13 +87,16 @@ export function guard<T extends { model: LanguageModel }>(settings: T, options: 
       model: wrapLanguageModel({ model: resolve(model), middleware: run.middleware(step) }),
     };
   };
+  return { ...settings, prepareStep, ...(settings.tools && { tools: guardTools(settings.tools, run) }) };
+}
 
-  const onFinish: Settings["onFinish"] = async (event) => {
-    await runs.get(event.steps)?.finish();
-    return given.onFinish?.(event);
+function withEnd(settings: Settings, run: AiRun): Settings {
+  const name = settings.onEnd ? "onEnd" : "onFinish";
+  const end = async (event: unknown): Promise<unknown> => {
+    await run.finish();
+    return settings[name]?.(event);
   };
-
-  return { ...settings, prepareStep, onFinish, ...(given.tools && { tools: guardTools(given.tools, runOf) }) };
+  return { ...settings, [name]: end };
 }
 
 function resolve(model: LanguageModel): Model {
@@ -70,17 +104,15 @@ function resolve(model: LanguageModel): Model {
   return (typeof model === "string" ? provider.languageModel(model) : model) as Model;
 }
 
-function guardTools(tools: ToolSet, runOf: (messages: object) => AiRun): ToolSet {
-  const guarded: ToolSet = {};
+function guardTools(tools: ToolSet, run: AiRun): ToolSet {
+  const guarded = { ...tools };
   for (const [name, tool] of Object.entries(tools)) {
     const execute = tool.execute;
     if (!execute) {
-      guarded[name] = tool;
       continue;
     }
     const yields = Object.prototype.toString.call(execute) === "[object AsyncGeneratorFunction]";
     const guardedExecute: typeof execute = (input, context) => {
-      const run = runOf(context.messages);
       run.executed.add(context.toolCallId);
       const original = () => execute.call(tool, input, context);
       return yields ? run.stream(name, input, original) : run.call(name, input, original);

@@ -3,7 +3,7 @@
 import { digest, fit, utf8 } from "./bytes.js";
 import { canonical } from "./canonical.js";
 import { concealOutput, MAX_VALUE_BYTES } from "./conceal.js";
-import { type Fields, Json, newId } from "./event.js";
+import { type Fields, Json } from "./event.js";
 import type { Issued } from "./repeats.js";
 
 export interface CallOptions {
@@ -27,13 +27,14 @@ export interface Call {
 export type Status = "ok" | "error" | "blocked";
 
 export class CallRecord implements Issued {
-  readonly id = newId();
+  readonly id: string;
   readonly tool: string;
   readonly identity: string;
   /** The arguments or the loop key, as an event has them. */
   readonly fields: Fields;
 
-  constructor(tool: string, args: unknown, { loopKey }: CallOptions) {
+  constructor(id: string, tool: string, args: unknown, { loopKey }: CallOptions) {
+    this.id = id;
     this.tool = fit(tool || "unnamed");
     const value = loopKey ?? args;
     const text = value == null ? undefined : canonical(value);

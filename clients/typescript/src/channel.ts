@@ -3,7 +3,7 @@ import { type Command, Unavailable } from "./commands.js";
 import { type Event, type Fields, isPoll, newId } from "./event.js";
 import type { Link } from "./link.js";
 import { Standing, type Subject } from "./standing.js";
-import { type Timer, unref, within } from "./timers.js";
+import { type Timer, unref } from "./timers.js";
 
 // An observe comes moments after the event that causes it; an operator's stop may come at any time.
 const POLL_INTERVALS_MS = [50, 200, 1000];
@@ -20,6 +20,8 @@ export class Channel {
   readonly subject: Subject;
   readonly standing: Standing;
 
+  readonly #idPrefix = `${newId()}-`;
+  #serial = 0;
   #heardAt = -Infinity;
   #unknown = false;
   // The events whose reply is still to come.
@@ -30,7 +32,11 @@ export class Channel {
   constructor(link: Link, subject: Subject) {
     this.link = link;
     this.subject = subject;
-    this.standing = new Standing(subject);
+    this.standing = new Standing(subject, this.#idPrefix);
+  }
+
+  newId(): string {
+    return `${this.#idPrefix}${++this.#serial}`;
   }
 
   /** Queues an event. It returns an answer only if it was to ask, and one can be expected. */
@@ -43,7 +49,7 @@ export class Channel {
 
   /** Waits for an answer, for no longer than the settings allow. */
   async wait(answer: Answer): Answer {
-    const command = await within(this.link.settings.awaitTimeoutMs, answer);
+    const command = await this.link.expect(this.link.settings.awaitTimeoutMs, answer);
     if (!command) {
       this.link.counts.unanswered++;
     }
@@ -106,7 +112,7 @@ export class Channel {
     });
     this.#waiters.add(waiter);
     this.#poll();
-    const came = await within(timeoutMs, outcome);
+    const came = await this.link.expect(timeoutMs, outcome);
     this.#waiters.delete(waiter);
     return came ?? false;
   }
@@ -135,7 +141,7 @@ export class Channel {
   #send(fields: Fields & { type: string }): Answer | undefined {
     const { sessionId, keyId, agentId, turn } = this.subject;
     const event: Event = {
-      id: newId(),
+      id: this.newId(),
       ...fields,
       time: Date.now(),
       tenant: this.link.settings.tenant,

@@ -7,10 +7,11 @@ import { Backlog, type Entry, type Listener, type Reply } from "./backlog.js";
 import { type Command, forAccount } from "./commands.js";
 import { type Event, isPoll } from "./event.js";
 import type { Settings } from "./settings.js";
-import { unref, within } from "./timers.js";
+import { type Timer, unref, within } from "./timers.js";
 
 // More than one, so that a session's wait for an answer does not hold up the others' events.
 const MAX_REQUESTS = 4;
+const MAX_ROUNDS = 8;
 const MAX_WAIT_MS = 30_000;
 // Well past the server's patience, so that a batch is not resent while it may still land.
 const POST_TIMEOUT_MS = 15_000;
@@ -49,7 +50,9 @@ export class Link {
   readonly #requests = new Set<AbortController>();
   // Each is called after every attempt, until its flush is over.
   readonly #flushes = new Set<() => void>();
+  #starter: Timer | undefined;
   #senders = 0;
+  #replies = 0;
   // Events that have left the backlog, delivered or refused.
   #finished = 0;
   #lastEventAt = 0;
@@ -75,9 +78,26 @@ export class Link {
         this.settings.warn("events are being dropped, as the buffer is full or the client closed; stats counts them");
       }
     }
-    // What is queued in one go shares a request.
-    queueMicrotask(() => this.#startSender());
+    // What is queued in one turn of the event loop shares a request.
+    this.#starter ??= setTimeout(() => this.#startSender(), 0);
     return queued;
+  }
+
+  /**
+   * Waits for what a reply will bring. The time starts again while other replies keep coming, because
+   * the event is then only queued behind them: a busy process must not go unguarded.
+   */
+  async expect<T>(timeoutMs: number, promise: Promise<T>): Promise<T | undefined> {
+    const settled = promise.then((value) => ({ value }));
+    for (let round = 0; round < MAX_ROUNDS; round++) {
+      const replies = this.#replies;
+      // After a blocked event loop, timers fire before the replies that came meanwhile are read.
+      const result = (await within(timeoutMs, settled)) ?? (await within(0, settled));
+      if (result || this.#replies === replies) {
+        return result?.value;
+      }
+    }
+    return undefined;
   }
 
   /** Tries again now, if a failed attempt is waiting for its turn. */
@@ -116,6 +136,7 @@ export class Link {
   }
 
   #startSender(): void {
+    this.#starter = undefined;
     if (this.#backlog.ready && this.#senders < (this.failure ? 1 : MAX_REQUESTS)) {
       void this.#runSender();
     }
@@ -210,6 +231,7 @@ export class Link {
 
   #succeed(batch: Entry[], body: Body): void {
     this.failure = "";
+    this.#replies++;
     const rejected = new Set(body.rejected?.map(({ index }) => index));
     if (rejected.size > 0) {
       this.settings.warn(`${rejected.size} events were refused and are dropped: ${body.error}`);

@@ -31,10 +31,7 @@ export class OpenRouterRun extends Run {
     const body = asRecord(await request.json());
     const input = Array.isArray(body.input) ? body.input.map(asRecord) : [{ role: "user", content: body.input }];
     await this.#reportRejected(input);
-    const step = await this.session.step().catch(async (refusal) => {
-      await this.finish();
-      throw refusal;
-    });
+    const step = await this.beginStep();
 
     if (step.final && body.tools) {
       body.tool_choice = "none";

@@ -1,6 +1,7 @@
 /** What the adapters share: the session of one run, and tools that report to it. */
 
 import { Client } from "./client.js";
+import type { Step } from "./guard.js";
 import type { Session } from "./session.js";
 import { asRecord } from "./usage.js";
 
@@ -20,6 +21,7 @@ let defaultClient: Client | undefined;
 export class Run {
   readonly session: Session;
   readonly #options: GuardOptions;
+  #finished = false;
 
   constructor(options: GuardOptions) {
     this.#options = options;
@@ -31,6 +33,16 @@ export class Run {
 
   warn(message: string): void {
     this.session.guard.channel.link.settings.warn(message);
+  }
+
+  /** Begins a step. A refusal ends the run. */
+  async beginStep(): Promise<Step> {
+    try {
+      return await this.session.step();
+    } catch (refusal) {
+      await this.finish();
+      throw refusal;
+    }
   }
 
   /** Runs a tool that returns its output. Of an async iterable, the last value is the output. */
@@ -94,9 +106,10 @@ export class Run {
 
   /** Ends the run, and its session unless that is the caller's. */
   async finish(): Promise<void> {
-    if (!this.#options.session) {
+    if (!this.#options.session && !this.#finished) {
       this.session.end();
     }
+    this.#finished = true;
     await this.drain();
     this.session.guard.channel.rest();
   }

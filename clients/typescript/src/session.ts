@@ -131,7 +131,7 @@ export class Session {
     args: unknown,
     options: CallOptions = {},
   ): Promise<(status: Status, output: unknown) => void> {
-    const call = new CallRecord(tool, args, options);
+    const call = new CallRecord(this.guard.channel.newId(), tool, args, options);
     try {
       await this.guard.issue(call);
     } catch (refusal) {

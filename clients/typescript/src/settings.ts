@@ -10,7 +10,7 @@ export interface ClientOptions {
   tenant?: string | undefined;
   /** Names the API key that sessions spend from. It is never the secret. */
   keyId?: string | undefined;
-  /** Bounds the wait for one answer. Default: 250. */
+  /** Bounds the wait for one answer, once the events ahead of it have left. Default: 250. */
   awaitTimeoutMs?: number | undefined;
   /** Bounds a turn's one wait for the stops in force. Default: 2,000. */
   startTimeoutMs?: number | undefined;

@@ -25,11 +25,14 @@ export class Standing {
   lapsed = "";
 
   readonly #subject: Subject;
+  readonly #idPrefix: string;
   #commands: Command[] = [];
   #observedTurn: string | undefined;
   #advisedUpTo = -1;
 
-  constructor(subject: Subject) {
+  /** @param idPrefix Begins the id of each event that this agent sends. */
+  constructor(subject: Subject, idPrefix: string) {
+    this.#idPrefix = idPrefix;
     this.#subject = subject;
   }
 
@@ -52,13 +55,13 @@ export class Standing {
     return stops.find((stop) => !stop.allow_final_response) ?? stops[0];
   }
 
-  /** Returns what this agent's observes advise, each only once. */
+  /** Returns the advice that this agent's own events have drawn, each only once. */
   takeAdvice(): Advice {
     const fresh = this.#commands.filter(
       (command) =>
         command.action === "observe" &&
         command.offset > this.#advisedUpTo &&
-        this.#ofThisAgent(command) &&
+        command.event_id?.startsWith(this.#idPrefix) &&
         this.#ofThisTurn(command) &&
         (command.advice || command.model),
     );

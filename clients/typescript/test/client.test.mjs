@@ -7,26 +7,8 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { Client, Stopped, Unavailable } from "doomstop";
+import { connect, down, never } from "./server.mjs";
 
-/** Returns a client whose server keeps what it is sent, and answers with `server.commands`. */
-function connect(t, options = {}) {
-  const server = { events: [], commands: [], warnings: [], answer: undefined };
-  const fetch = async (_, request) => {
-    const events = request.body.split("\n").map((line) => JSON.parse(line));
-    const answer = await server.answer?.(events, request);
-    if (answer) {
-      return answer;
-    }
-    server.events.push(...events.filter((event) => event.type !== "ping"));
-    return Response.json({ accepted: events.length, commands: server.commands });
-  };
-  const client = new Client({ fetch, warn: (text) => server.warnings.push(text), startTimeoutMs: 60_000, ...options });
-  t.after(() => client.close(0));
-  return { client, server };
-}
-
-const down = () => new Response("", { status: 503 });
-const never = (_, { signal }) => once(signal, "abort").then(down);
 const keyStop = { id: "s", action: "stop", scope: "key", key_id: "default", reason: "budget_exhausted", offset: 1 };
 
 test("bad settings are named", () => {
@@ -79,7 +61,7 @@ test("a server that never answers is waited for once", async (t) => {
   await client.session().step();
   const timers = t.mock.method(globalThis, "setTimeout");
   await client.session().step();
-  assert.ok(timers.mock.calls.every((call) => !call.result.hasRef()));
+  assert.ok(timers.mock.calls.every((call) => call.arguments[1] !== 20 || !call.result.hasRef()));
 
   const closed = connect(t, { startTimeoutMs: 20, awaitTimeoutMs: 20, failClosed: true });
   closed.server.answer = never;

@@ -18,14 +18,12 @@ async function* failSlowly() {
 
 const [way, prompt] = process.argv.slice(2);
 const execute = way === "stream" ? failSlowly : fail;
-const settings = guard(
-  {
-    model: openai("gpt-5.4"),
-    tools: { fetch_invoice: tool({ inputSchema: z.object({ id: z.string() }), execute }) },
-    stopWhen: stepCountIs(20),
-  },
-  { client: new Client({ awaitTimeoutMs: 30_000, startTimeoutMs: 30_000 }), provider: openai },
-);
+const settings = {
+  model: openai("gpt-5.4"),
+  tools: { fetch_invoice: tool({ inputSchema: z.object({ id: z.string() }), execute }) },
+  stopWhen: stepCountIs(20),
+};
+const options = { client: new Client({ awaitTimeoutMs: 30_000, startTimeoutMs: 30_000 }), provider: openai };
 
 async function report(run) {
   try {
@@ -38,7 +36,7 @@ async function report(run) {
 }
 
 async function stream() {
-  const result = streamText({ ...settings, prompt, onError() {} });
+  const result = guard(streamText, options)({ ...settings, prompt, onError() {} });
   for await (const part of result.fullStream) {
     if (part.type === "error") throw part.error;
   }
@@ -46,9 +44,9 @@ async function stream() {
 }
 
 if (way === "agent") {
-  const agent = new ToolLoopAgent(settings);
+  const agent = guard(new ToolLoopAgent(settings), options);
   await Promise.all([report(() => agent.generate({ prompt })), report(() => agent.stream({ prompt }))]);
 } else {
-  await report(way === "stream" ? stream : () => generateText({ ...settings, prompt }));
+  await report(way === "stream" ? stream : () => guard(generateText, options)({ ...settings, prompt }));
 }
 process.exit(); // as abruptly as a serverless function is frozen
