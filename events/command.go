@@ -2,6 +2,10 @@ package events
 
 import "time"
 
+// Unattached begins the session id under which a key's usage outside any run is counted. Such a
+// session is only charged: it has no steps, rules, caps or commands.
+const Unattached = "doomstop:unattached:"
+
 // Action is what a command asks of a runtime.
 type Action string
 

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/rules"
 	"github.com/doomstop/doomstop/test/seeded"
 )
 
@@ -45,11 +46,11 @@ func TestTenantsAndToolsInherit(t *testing.T) {
 	base, acme := p.For("other"), p.For("acme")
 	for what, holds := range map[string]bool{
 		"caps":          base.MaxCost == events.Dollar/2 && acme.MaxCost == 2*events.Dollar && acme.MaxSteps == 15,
-		"maps merge":    acme.Tool("x").Rules[RepeatFailing] == Ladder{2, 4, 9, true},
+		"maps merge":    acme.Tool("x").Rules[rules.Index("repeat_failing")] == Ladder{rules.Rungs{Observe: 2, Block: 4, Stop: 9}, true},
 		"lists replace": len(acme.BudgetsFor("k")) == 0 && acme.BudgetsFor("")[0].Reset == Never,
 		"a named key":   len(base.BudgetsFor("big")) == 1 && base.BudgetsFor("big")[0].Limit == 500*events.Dollar && base.BudgetsFor("k")[0].IncludeBYOK,
 		"globs":         acme.Tool("fetch_user").LoopKey != nil && acme.Tool("fetch_status").Exempt && acme.Tool("prefetch_user").LoopKey == nil,
-		"a tool's rule": base.Tool("bash").Rules[Stall].Stop == 0 && base.Tool("x").Rules[Stall].Stop == 15,
+		"a tool's rule": base.Tool("bash").Rules[rules.Index("stall")].Stop == 0 && base.Tool("x").Rules[rules.Index("stall")].Stop == 15,
 	} {
 		if !holds {
 			t.Error(what)

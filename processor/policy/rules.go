@@ -2,9 +2,13 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/rules"
 )
 
 // RulesVersion grows with each release whose folds could give other commands for the same events
@@ -12,56 +16,50 @@ import (
 const RulesVersion = 2
 
 // loopKeys are the keys of a policy that readLoops reads.
-var loopKeys = []string{"rules", "tools"}
+var loopKeys = []string{"rules", "tools", "escalation"}
 
 // loopDefaults returns the part of the built-in defaults that is about rules. A rule that a
 // recorded basis does not name is off under it.
 func loopDefaults() string {
-	return `rules:
-  repeat_failing: {observe: 2, block: 3, stop: 6}
-  repeat_unchanged: {observe: 3, block: 4, stop: 7}
-  repeat_polling: {observe: 5, block: 20, stop: 23}
-  same_error: {observe: 3, block: 6, stop: 9}
-  futile: {observe: 4, block: 10, stop: 13}
-  stall: {observe: 8, stop: 15}
-`
+	text := "escalation: {max: 2}\nrules:\n"
+	for _, rule := range rules.All() {
+		var set []string
+		for _, r := range rungsOf(&rule.Rungs) {
+			if *r.count > 0 {
+				set = append(set, fmt.Sprintf("%s: %d", r.name, *r.count))
+			}
+		}
+		text += fmt.Sprintf("  %s: {%s}\n", rule.Name, strings.Join(set, ", "))
+	}
+	return text
 }
 
 // loops is the part of Settings that recognises loops.
 type loops struct {
+	Escalation Escalation
+
 	anyTool Tool
 	tools   map[string]*Tool
 	globs   []toolGlob // longest first
 }
 
-// Rule is one way to recognise a loop.
-type Rule uint8
-
-const (
-	RepeatFailing Rule = iota
-	RepeatUnchanged
-	RepeatPolling
-	SameError
-	Futile
-	Stall
-	Rules // how many there are
-)
-
-func (r Rule) String() string {
-	return [Rules]string{"repeat_failing", "repeat_unchanged", "repeat_polling", "same_error", "futile", "stall"}[r]
+// Escalation is what the escalate rung asks for: one step with Model, at most Max times a session.
+type Escalation struct {
+	Model string
+	Max   int64
 }
 
-// Ladder holds the counts at which a rule acts. A rung of 0 is off.
+// Ladder holds the counts at which a rule acts.
 type Ladder struct {
-	Observe, Block, Stop int64
-	Enforce              bool
+	rules.Rungs
+	Enforce bool
 }
 
 // Tool is the policy as it applies to one tool.
 type Tool struct {
-	Rules   [Rules]Ladder
-	Exempt  bool     // loop_key: false
-	LoopKey *LoopKey // nil: all the arguments, as they are
+	Rules   [rules.Number]Ladder // by the rule's index
+	Exempt  bool                 // loop_key: false
+	LoopKey *LoopKey             // nil: all the arguments, as they are
 }
 
 type toolGlob struct {
@@ -82,46 +80,25 @@ func (s *Settings) Tool(name string) *Tool {
 	return &s.anyTool
 }
 
+// AnyTool returns the policy for tools without an entry, and for rules that judge no call.
+func (s *Settings) AnyTool() *Tool { return &s.anyTool }
+
 func readLoops(n node, s *Settings) {
-	for rule := range Rules {
-		s.anyTool.Rules[rule].Enforce = s.Enforce
+	escalation := n.child("escalation")
+	escalation.only("model", "max")
+	if model := escalation.child("model"); model.value != nil {
+		s.Escalation.Model = model.name()
+		if len(s.Escalation.Model) > events.MaxIdentifier {
+			model.fail("a model's name is at most %d bytes", events.MaxIdentifier)
+		}
 	}
-	readRules(n.child("rules"), &s.anyTool)
+	escalation.child("max").count(&s.Escalation.Max)
+
+	for i := range s.anyTool.Rules {
+		s.anyTool.Rules[i].Enforce = s.Enforce
+	}
+	readRules(n.child("rules"), s, &s.anyTool)
 	readTools(n.child("tools"), s)
-}
-
-func readRules(n node, tool *Tool) {
-	var names []string
-	for rule := range Rules {
-		names = append(names, rule.String())
-		entry, ladder := n.child(rule.String()), &tool.Rules[rule]
-		if entry.off() {
-			*ladder = Ladder{Enforce: ladder.Enforce}
-		} else if entry.value != nil {
-			readLadder(entry, ladder)
-		}
-	}
-	n.only(names...)
-}
-
-func readLadder(n node, l *Ladder) {
-	n.only("observe", "block", "stop", "enforce")
-	n.child("observe").count(&l.Observe)
-	n.child("block").count(&l.Block)
-	n.child("stop").count(&l.Stop)
-	n.child("enforce").boolean(&l.Enforce)
-	names, rungs := [...]string{"observe", "block", "stop"}, [...]int64{l.Observe, l.Block, l.Stop}
-	for low := range rungs {
-		for high := len(rungs) - 1; high > low; high-- {
-			if rungs[high] != 0 && rungs[low] >= rungs[high] {
-				n.fail("%[1]s (%[2]d) can never fire, because %[3]s is %[4]d; lower %[1]s or raise %[3]s", names[low], rungs[low], names[high], rungs[high])
-				return
-			}
-		}
-	}
-	if l.Block == 1 || l.Stop == 1 {
-		n.fail("a count of 1 is a first attempt, not a loop; block and stop start at 2")
-	}
 }
 
 func readTools(n node, s *Settings) {
@@ -130,8 +107,9 @@ func readTools(n node, s *Settings) {
 	for name, entry := range n.entries() {
 		entry.only("loop_key", "rules")
 		tool := s.anyTool
-		readRules(entry.child("rules"), &tool)
-		if key := entry.child("loop_key"); key.off() {
+		readRules(entry.child("rules"), s, &tool)
+		key := entry.child("loop_key")
+		if key.off() {
 			tool.Exempt = true
 		} else if key.value != nil {
 			tool.LoopKey = readLoopKey(key)
@@ -144,7 +122,7 @@ func readTools(n node, s *Settings) {
 	slices.SortStableFunc(globs, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	for _, glob := range globs {
 		pattern := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(glob))
-		s.globs = append(s.globs, toolGlob{regexp.MustCompile("(?s)^" + pattern + "$"), s.tools[glob]})
+		s.globs = append(s.globs, toolGlob{pattern: regexp.MustCompile("(?s)^" + pattern + "$"), tool: s.tools[glob]})
 	}
 }
 

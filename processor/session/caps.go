@@ -1,12 +1,15 @@
 package session
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/rules/table"
 )
 
 const dayMillis = 24 * 60 * 60 * 1000
@@ -24,26 +27,43 @@ func (f *Folder) charge() {
 	first := true
 	if e.ResponseID != "" {
 		added.id = xxhash.Sum64String(e.ResponseID)
-		if i := slices.IndexFunc(s.responses, func(r response) bool { return r.id == added.id }); i >= 0 {
-			seen := &s.responses[i]
-			added.cost, added.tokens = max(0, added.cost-seen.cost), max(0, added.tokens-seen.tokens)
-			added.byok = min(added.cost, max(0, added.byok-seen.byok))
-			*seen = response{seen.id, seen.cost + added.cost, seen.byok + added.byok, seen.tokens + added.tokens}
-			first = false
+		i := slices.IndexFunc(s.responses, func(r response) bool { return r.id == added.id })
+		first = i < 0
+		if first {
+			table.Push(&s.responses, added, s.keep(keepResponses, responsesPerSubAgent))
 		} else {
-			s.responses = push(s.responses, added, keepResponses)
+			added = s.responses[i].raiseTo(added)
 		}
 	}
 	s.cost.add(added.cost, first)
 	s.tokens.add(added.tokens, first)
-	f.out.Spend, f.out.BYOKSpend = events.Money(added.cost), events.Money(added.byok)
+	f.out.Spend = events.Money(added.cost)
+	f.out.BYOKSpend = events.Money(added.byok)
+}
+
+// raiseTo takes another report of the response, and returns what that adds.
+func (r *response) raiseTo(report response) (added response) {
+	added.cost = max(0, report.cost-r.cost)
+	added.tokens = max(0, report.tokens-r.tokens)
+	added.byok = min(added.cost, max(0, report.byok-r.byok))
+	r.cost += added.cost
+	r.tokens += added.tokens
+	r.byok += added.byok
+	return added
 }
 
 func (f *Folder) price() response {
-	charge := f.settings.Charge(f.e)
-	if charge.Estimated {
-		f.out.Unpriced, f.s.estimated = true, true
+	var at time.Time
+	if f.at != 0 {
+		at = time.UnixMilli(f.at)
 	}
+	charge := f.settings.ChargeAt(f.e, at)
+	f.s.estimated = f.s.estimated || charge.Estimated
+	f.s.model = cmp.Or(f.e.Model, f.s.model)
+	f.out.Estimated = charge.Estimated
+	f.out.Unpriced = charge.Unpriced
+	f.out.UnpricedModel = charge.UnpricedModel
+	f.out.Unreported = charge.Unreported
 	return response{cost: int64(charge.Cost), byok: int64(charge.BYOK), tokens: charge.Tokens}
 }
 
@@ -73,51 +93,81 @@ func (f *Folder) rollDay() {
 
 func (f *Folder) newCostWindow(reason events.Reason) {
 	s := f.s
-	s.cost.base, s.granted, s.capWarnings = s.cost.total, 0, 0
+	s.cost.base = s.cost.total
+	s.granted = 0
+	s.capWarnings = 0
 	if s.stop != nil && s.stop.reason == events.MaxCost {
 		f.lift(&s.stop, "", reason)
 	}
 }
 
-func (f *Folder) countAgent(a *agent) {
-	if id := agentHash(a.id); a.id != "" && f.s.subAgents.len() < policy.MaxAgentsLimit && !f.s.subAgents.has(id) {
-		f.s.subAgents.push(id, policy.MaxAgentsLimit)
+func (f *Folder) countAgent() {
+	if f.agent.id != "" && f.s.subAgents.Len() < policy.MaxAgentsLimit {
+		f.s.subAgents.Add(agentHash(f.agent.id), policy.MaxAgentsLimit)
 	}
 }
 
 // capSet has two bits for each cap: warned of, and reached in shadow mode.
 type capSet uint8
 
-func (f *Folder) checkCaps(a *agent) {
-	s, set := f.s, f.settings
-	if set.MaxCost > 0 {
-		f.checkCap(events.MaxCost, int64(events.Sum(set.MaxCost, s.granted)), s.cost.total-s.cost.base, s.cost.next(), &s.capWarnings, 0)
+// The first bit of each cap.
+const (
+	costCap capSet = 1 << (2 * iota)
+	tokenCap
+	agentCap
+	stepCap
+)
+
+// gauge is where a session stands against a cap.
+type gauge struct {
+	reason events.Reason
+	bit    capSet
+	limit  int64
+	total  int64
+	next   int64 // what the next step is expected to add
+}
+
+func (f *Folder) checkCaps() {
+	s, a, settings := f.s, f.agent, f.settings
+	if settings.MaxCost > 0 {
+		limit := int64(events.Sum(settings.MaxCost, s.granted))
+		f.checkCap(gauge{reason: events.MaxCost, bit: costCap, limit: limit, total: s.cost.total - s.cost.base, next: s.cost.next()})
 	}
-	f.checkCap(events.MaxTotalTokens, set.MaxTotalTokens, s.tokens.total-s.tokens.base, s.tokens.next(), &s.capWarnings, 1)
-	f.checkCap(events.MaxAgents, set.MaxAgents, int64(s.subAgents.len()), 1, &s.capWarnings, 2)
-	if a.stop == nil {
-		f.checkCap(events.MaxSteps, set.MaxSteps, a.turnSteps, 1, &a.capWarnings, 3)
+	if settings.MaxTotalTokens > 0 {
+		f.checkCap(gauge{reason: events.MaxTotalTokens, bit: tokenCap, limit: settings.MaxTotalTokens, total: s.tokens.total - s.tokens.base, next: s.tokens.next()})
+	}
+	if settings.MaxAgents > 0 {
+		f.checkCap(gauge{reason: events.MaxAgents, bit: agentCap, limit: settings.MaxAgents, total: int64(s.subAgents.Len()), next: 1})
+	}
+	if s.roster.overflowed() {
+		total := int64(s.roster.subAgents() + s.roster.retired.Len())
+		f.checkCap(gauge{reason: events.MaxAgents, bit: agentCap, limit: policy.MaxAgentsLimit, total: total})
+	}
+	if settings.MaxSteps > 0 && a.stop == nil {
+		f.checkCap(gauge{reason: events.MaxSteps, bit: stepCap, limit: settings.MaxSteps, total: a.turnSteps, next: 1})
 	}
 }
 
-func (f *Folder) checkCap(reason events.Reason, limit, total, next int64, said *capSet, slot uint) {
-	if limit == 0 || total == 0 || events.Sum(total, next) < limit {
+func (f *Folder) checkCap(g gauge) {
+	if g.total == 0 || events.Sum(g.total, g.next) < g.limit {
 		return
 	}
-	v := verdict{action: observe, scope: events.ScopeSession, reason: reason, limit: limit, total: total, shadow: !f.settings.Enforce}
-	bit := capSet(1) << (2 * slot)
-	if total >= limit {
-		v.action, bit = stop, bit<<1
+	v := verdict{action: observe, scope: events.ScopeSession, reason: g.reason, limit: g.limit, total: g.total, shadow: !f.settings.Enforce}
+	said := &f.s.capWarnings
+	if g.reason == events.MaxSteps {
+		v.scope = f.agent.scope()
+		said = &f.agent.capWarnings
 	}
-	if reason == events.MaxSteps {
-		v.scope = f.agentScope()
+	if g.total >= g.limit {
+		v.action = stop
+		g.bit <<= 1
 	}
-	if reason == events.MaxCost && v.action == stop && f.settings.MaxCostWindow == policy.PerDay {
+	if g.reason == events.MaxCost && v.action == stop && f.settings.MaxCostWindow == policy.PerDay {
 		v.until = (f.s.day + 1) * dayMillis
 	}
 	if v.action == stop && !v.shadow {
 		f.propose(v)
-	} else if *said&bit == 0 && f.propose(v) {
-		*said |= bit
+	} else if *said&g.bit == 0 && f.propose(v) {
+		*said |= g.bit
 	}
 }

@@ -1,11 +1,8 @@
 package session
 
 import (
-	"fmt"
-	"strconv"
-
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/rules"
 )
 
 // action orders the commands by strength.
@@ -24,80 +21,97 @@ func (a action) wire() events.Action {
 	return [...]events.Action{"", events.Allow, events.Observe, events.Block, events.Stop, events.Resume}[a]
 }
 
-// Enforced and shadow rules are judged apart, so that a rule on trial never hides a real one.
-type enforcement uint8
+// help is what an observe brings besides a warning, in order of strength.
+type help uint8
 
 const (
-	enforced enforcement = iota
-	shadow
-	enforcements
+	noHelp help = iota
+	steer
+	escalate
 )
 
 // verdict is a command without what its event supplies.
 type verdict struct {
-	action       action
-	scope        events.Scope
-	reason       events.Reason
-	rule         string
-	limit, total int64
-	until        int64
-	shadow       bool
-	final        bool // a final response is allowed
-	again        bool // the stop was already in force
-	by, why      string
+	action  action
+	help    help
+	model   string // to escalate to
+	scope   events.Scope
+	reason  events.Reason
+	rule    string
+	limit   int64
+	total   int64
+	until   int64
+	shadow  bool
+	final   bool // a final response is allowed
+	again   bool // the stop was already in force
+	by, why string
 }
 
-func (v *verdict) enforcement() enforcement {
+func (v *verdict) enforcement() rules.Enforcement {
 	if v.shadow {
-		return shadow
+		return rules.Shadow
 	}
-	return enforced
+	return rules.Enforced
 }
 
 // propose keeps the strongest verdict for each enforcement, and the first among equals.
 func (f *Folder) propose(v verdict) bool {
-	stronger := v.action > f.verdicts[v.enforcement()].action
+	best := &f.verdicts[v.enforcement()]
+	stronger := v.action > best.action || v.action == best.action && v.help > best.help
 	if stronger {
-		f.verdicts[v.enforcement()] = v
+		*best = v
 	}
 	return stronger
 }
 
 // publish turns the verdicts on the event into commands.
-func (f *Folder) publish(a *agent, current *step) {
+func (f *Folder) publish() {
 	said := false
-	for _, l := range [...]enforcement{shadow, enforced} { // a client takes the last command for its answer
-		v := &f.verdicts[l]
+	for _, e := range [...]rules.Enforcement{rules.Shadow, rules.Enforced} { // a client takes the last command for its answer
+		v := &f.verdicts[e]
 		if v.action == none {
 			continue
 		}
-		if v.reason == events.DoomLoop && !v.again {
-			a.observed.set(l, a.ordinal)
-			if v.action >= block && f.firstReport(f.e.Tool, 1) {
-				f.out.Tool, f.out.NewlyLooping = f.e.Tool, true
-			}
-			// One warning a step is enough, however many calls it has.
-			if !current.mark(warned<<l) && v.action == observe && !f.e.Await {
-				continue
-			}
+		if v.reason == events.DoomLoop && !v.again && !f.noteLoop(v) {
+			continue
 		}
-		if v.action == stop && l == enforced {
+		if v.action == stop && e == rules.Enforced {
 			if !v.again {
-				f.latch(v, a)
+				f.latch(v)
 			}
-			if current != nil {
-				current.mark(toldToStop)
+			if f.step != nil {
+				f.step.mark(toldToStop)
 			}
 		}
 		if !v.again {
-			f.s.catches.add(v, f.e.Tool, f.at)
+			f.noteCatch(v, f.agent.id)
 		}
-		f.out.Commands, said = append(f.out.Commands, f.command(v, a.id)), true
+		f.send(v, f.agent.id)
+		said = true
 	}
 	if f.e.Await && !said {
-		f.verdicts[enforced] = verdict{action: allow, scope: f.allowScope()}
-		f.out.Commands = append(f.out.Commands, f.command(&f.verdicts[enforced], a.id))
+		f.verdicts[rules.Enforced] = verdict{action: allow, scope: f.allowScope()}
+		f.send(&f.verdicts[rules.Enforced], f.agent.id)
 	}
+}
+
+// noteLoop records a rule's verdict, and reports whether it is worth a command. One plain warning a
+// step is enough, however many calls it has.
+func (f *Folder) noteLoop(v *verdict) bool {
+	f.agent.observed.Set(v.enforcement(), f.ordinal)
+	if v.action >= block && f.e.Type == events.ToolCall && !v.findRule().BeyondCalls && f.firstReport(f.e.Tool, looping) {
+		f.out.Tool = f.e.Tool
+		f.out.NewlyLooping = true
+	}
+	switch v.help {
+	case steer:
+		f.step.mark(steered)
+	case escalate:
+		f.step.mark(escalated)
+		f.s.escalations++
+	}
+	firstInStep := f.step.mark(warned << v.enforcement())
+	return firstInStep || v.action != observe || v.help != noHelp || f.e.Await
 }
 
 func (f *Folder) allowScope() events.Scope {
@@ -107,78 +121,66 @@ func (f *Folder) allowScope() events.Scope {
 	return events.ScopeSession
 }
 
-func (f *Folder) command(v *verdict, agentID string) events.Command {
+// send adds a new command to the output, and returns it.
+func (f *Folder) send(v *verdict, agentID string) *events.Command {
+	f.claim()
+	f.out.Commands = append(f.out.Commands, f.command(v, agentID, f.s.naming.series))
+	return &f.out.Commands[len(f.out.Commands)-1]
+}
+
+func (f *Folder) command(v *verdict, agentID string, series int64) events.Command {
 	e := f.e
 	c := events.Command{
-		Kind: events.KindCommand, Action: v.action.wire(), Scope: v.scope, Reason: v.reason, Rule: v.rule,
-		Tenant: e.Tenant, KeyID: e.KeyID, SessionID: e.SessionID, AgentID: agentID, TurnID: e.TurnID,
-		Step: e.Step, CallID: e.CallID, EventID: e.ID, Tool: e.Tool,
-		Message: v.message(), Until: timeOf(v.until), By: v.by, Why: v.why, Policy: f.policy.Digest, Time: timeOf(f.at),
+		Kind:      events.KindCommand,
+		ID:        f.commandID(v, agentID, series),
+		Action:    v.action.wire(),
+		Scope:     v.scope,
+		Reason:    v.reason,
+		Rule:      v.rule,
+		Shadow:    v.shadow,
+		Tenant:    e.Tenant,
+		KeyID:     e.KeyID,
+		SessionID: e.SessionID,
+		AgentID:   agentID,
+		TurnID:    e.TurnID,
+		Step:      e.Step,
+		CallID:    e.CallID,
+		EventID:   e.ID,
+		Tool:      e.Tool,
+		Message:   v.message(),
+		Model:     v.model,
+		Until:     timeOf(v.until),
+		By:        v.by,
+		Why:       v.why,
+		Policy:    f.policy.Digest,
+		Time:      timeOf(f.at),
 	}
 	if v.reason == events.DoomLoop {
 		c.Streak = int(v.total)
+		c.Evidence = v.evidence()
 		if f.identity != nil && !v.again {
 			c.Fingerprint = events.Fingerprint(e.Tool, f.identity)
 		}
 	}
+	if v.help == steer {
+		c.Advice = v.advice()
+	}
 	if v.reason == events.MaxCost {
-		c.Limit, c.Total = events.Money(v.limit).Number(), events.Money(v.total).Number()
+		c.Limit = events.Money(v.limit).Number()
+		c.Total = events.Money(v.total).Number()
 	} else if v.limit > 0 {
-		c.Limit, c.Total = events.Count(v.limit), events.Count(v.total)
+		c.Limit = events.Count(v.limit)
+		c.Total = events.Count(v.total)
 	}
 	if v.action == block || v.action == stop {
-		c.Cost, c.SessionStart = events.Money(f.s.cost.total), timeOf(f.s.began)
+		c.Cost = events.Money(f.s.cost.total)
+		c.SessionStart = timeOf(f.s.began)
 	}
-	if c.Shadow = v.shadow; v.shadow && v.action >= block {
-		c.Action, c.Would = events.Observe, c.Action
+	if v.shadow && v.action >= block {
+		c.Would = c.Action
+		c.Action = events.Observe
 	} else if v.action == stop {
 		c.AllowFinalResponse = new(v.final)
 	}
-
-	// No time or offset goes into the id, so a file and a topic give the same ones.
-	cause := e.ID
-	if cause == "" {
-		cause = "\xff" + strconv.FormatInt(f.s.folded, 10)
-	}
-	subject := ""
-	if v.action == resume {
-		subject = agentID + string(v.reason)
-	}
-	c.ID = events.DeriveID(e.Tenant, e.SessionID, cause, string(e.Step), string(v.action.wire()), string(v.scope), strconv.FormatBool(v.shadow), subject)
 	return c
-}
-
-// message is written for the model.
-func (v *verdict) message() string {
-	switch v.action {
-	case observe:
-		if v.reason != events.DoomLoop {
-			return fmt.Sprintf("This run is about to reach its %s limit. Wrap up now.", v.reason)
-		}
-		return v.cause() + " Try something different."
-	case block:
-		return "This call was not run. " + v.cause() + " Retrying will not help. Report the problem to the user and wrap up."
-	case stop:
-		return "This run has been stopped. " + v.cause() + " Retrying will not help. Call no more tools: report what was done and what went wrong."
-	}
-	return ""
-}
-
-func (v *verdict) cause() string {
-	switch v.rule {
-	case policy.RepeatFailing.String():
-		return fmt.Sprintf("The same call has been made %d times without progress.", v.total)
-	case policy.RepeatUnchanged.String(), policy.RepeatPolling.String():
-		return fmt.Sprintf("The same call has been made %d times and its result has not changed.", v.total)
-	case policy.SameError.String():
-		return "This tool keeps giving the same error, whatever its arguments."
-	case policy.Futile.String():
-		return "This call keeps giving the same error, whatever is changed in between."
-	case policy.Stall.String():
-		return fmt.Sprintf("The last %d steps brought nothing new.", v.total)
-	}
-	if v.reason == events.Operator {
-		return "An operator ended it."
-	}
-	return fmt.Sprintf("It reached its %s limit.", v.reason)
 }

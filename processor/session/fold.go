@@ -2,13 +2,14 @@ package session
 
 import (
 	"cmp"
-	"slices"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/rules"
 )
 
 // Output is what one event caused. It is valid until the Folder's next call.
@@ -19,198 +20,213 @@ type Output struct {
 	Expired bool // the session had been idle too long, and began again
 	NewStep bool
 	Streak  int // of a tool call
+	// Counts has each rule's count at this event, by the rule's index, whatever its rungs.
+	Counts [rules.Number]int64
 
 	// What the fleet fold counts.
-	Spend, BYOKSpend events.Money // added by this event; BYOKSpend is part of Spend
-	Unpriced         bool
-	Stopped          bool         // a new stop is in force
-	Stop             Stop         // which one
-	Cost             events.Money // what the session had cost by then
-	Tool             string       // that gave this result, or was blocked
-	Succeeded        bool
-	Failed           bool
+	Spend     events.Money // added by this event
+	BYOKSpend events.Money // part of Spend
+	// Spend is Estimated if it is Unpriced, for want of a price of UnpricedModel, or Unreported.
+	Estimated     bool
+	Unpriced      bool
+	UnpricedModel string
+	Unreported    bool
+
+	// The session after this event: its whole cost, and its latest model and tool.
+	Cost        events.Money
+	Model       string
+	SessionTool string
+
+	// Caught is the strongest new observe, block or stop, or what shadow mode would have done.
+	Caught  events.Action
+	Stopped bool // a new stop is in force
+	Stop    Stop // which one
+
+	Tool      string // that gave this result, or was blocked
+	Succeeded bool
+	Failed    bool
 	// NewlyFailing and NewlyLooping are set once per session, tool and alert window.
-	NewlyFailing, NewlyLooping bool
+	NewlyFailing bool
+	NewlyLooping bool
 }
 
 // A Folder holds only scratch space, so any Folder gives the same result. The zero value is ready.
 type Folder struct {
 	out       Output
-	outcomes  events.Outcomes
+	watcher   rules.Watcher
 	canonical jsontext.Value
-	loose     []byte
+	atHand
+}
 
-	// The event at hand.
+// atHand is the event being folded, and what has been worked out about it.
+type atHand struct {
 	policy   *policy.Policy
 	settings *policy.Settings
 	s        *State
 	e        *events.Event
 	clock    int64
-	at       int64          // the event's time
+	at       int64 // the event's time
+
+	agent    *agent
+	step     *step          // nil if it belongs to none
+	ordinal  int64          // of that step
 	identity jsontext.Value // of its call, if known
-	verdicts [enforcements]verdict
+	verdicts [2]verdict     // for each enforcement
+	claimed  bool           // it is noted as a cause of commands
 }
 
 // Fold applies one decoded event to its session. The clock, in Unix milliseconds, drives
 // expiry and cost windows and must never go back; the event's own time only paces its calls.
 func (f *Folder) Fold(p *policy.Policy, s *State, e *events.Event, clock int64) *Output {
 	f.begin(p, s, e, clock)
+	if e.Type == events.Ping {
+		f.answerPing()
+		return &f.out
+	}
+	f.expire()
 	id := xxhash.Sum64String(e.ID)
-	if e.ID != "" && s.ids.has(id) {
+	if e.ID != "" && s.ids.Has(id) {
 		f.out.Repeat = true
 		f.answerAgain(id)
-		return &f.out
+		return f.finish()
 	}
 	f.keepAlive()
 	s.folded++
 	if e.KeyID != events.Default || s.keyID == "" {
 		s.keyID = e.KeyID
 	}
+	if strings.HasPrefix(e.SessionID, events.Unattached) {
+		f.foldUnattached(id)
+		return f.finish()
+	}
 	f.fold()
 	if e.ID != "" {
 		f.remember(id)
 	}
-	return &f.out
+	return f.finish()
 }
 
 func (f *Folder) begin(p *policy.Policy, s *State, e *events.Event, clock int64) {
-	f.policy, f.settings, f.s, f.e, f.clock, f.at = p, p.For(e.Tenant), s, e, clock, clock
-	f.out, f.identity, f.verdicts = Output{Commands: f.out.Commands[:0]}, nil, [enforcements]verdict{}
+	f.out = Output{Commands: f.out.Commands[:0]}
+	f.atHand = atHand{policy: p, settings: p.For(e.Tenant), s: s, e: e, clock: clock, at: clock}
 	if !e.Time.IsZero() {
 		f.at = e.Time.UnixMilli()
 	}
-	if s.Expired(clock) {
-		*s, f.out.Expired = State{}, true
+}
+
+func (f *Folder) finish() *Output {
+	f.out.Cost = events.Money(f.s.cost.total)
+	f.out.Model = f.s.model
+	f.out.SessionTool = f.s.tool
+	return &f.out
+}
+
+func (f *Folder) expire() {
+	if f.s.Expired(f.clock) {
+		*f.s = f.s.nextLife(f.clock)
+		f.out.Expired = true
+	}
+}
+
+func (f *Folder) foldUnattached(id uint64) {
+	if f.e.Type == events.Usage {
+		f.charge()
+	}
+	if f.e.ID != "" {
+		f.s.ids.Push(id, keepUnattachedIDs)
 	}
 }
 
 func (f *Folder) keepAlive() {
 	if f.clock > 0 { // a file may have no times at all
+		f.s.began = cmp.Or(f.s.began, f.clock)
 		f.s.active = f.clock
-		f.s.began, f.s.expires = cmp.Or(f.s.began, f.clock), f.clock+f.settings.SessionTTL.Milliseconds()
+		f.s.expires = f.clock + f.settings.SessionTTL.Milliseconds()
 	}
 }
 
 func (f *Folder) fold() {
-	s, e := f.s, f.e
+	s := f.s
 	f.rollDay()
-	a := s.activate(f.agentID())
-	f.countAgent(a)
+	f.agent = s.roster.activate(f.agentID(), s.folded)
+	f.watcher.Begin(&f.agent.memory, f.at, s.roster.crowded())
+	f.countAgent()
 
-	var current *step
-	var ordinal int64
-	switch e.Type {
+	switch f.e.Type {
 	case events.Turn:
-		f.turn(a)
+		f.turn()
 	case events.Usage:
-		current, ordinal = f.step(a)
+		f.findStep()
 		f.charge()
+	case events.Text:
+		f.findStep()
 	case events.ToolCall:
-		current, ordinal = f.step(a)
+		f.findStep()
 		s.toolCalls++
+		s.tool = f.e.Tool
 	case events.ToolResult:
-		f.result(a)
+		f.result()
+	case events.Compaction:
+		if !f.settings.Strict {
+			f.watcher.Compaction()
+		}
 	}
 
 	// A stopped sub-agent still spends the session's money, so session caps come first.
 	if s.stop == nil {
-		f.checkCaps(a)
+		f.checkCaps()
 	}
-	if f.verdicts[enforced].action != stop {
-		if l := s.stopOn(a); l != nil {
-			f.verdicts = [enforcements]verdict{}
-			f.stopAgain(l, a, current)
-		} else if e.Type == events.ToolCall {
-			f.call(a, current, ordinal)
+	if f.verdicts[rules.Enforced].action != stop {
+		if l := s.stopOn(f.agent); l != nil {
+			f.stopAgain(l)
+		} else if f.step != nil {
+			f.applyRules()
 		}
 	}
-	f.publish(a, current)
+	if f.watcher.Progressed {
+		s.catches.noteRecovery(f.agent, events.DoomLoop)
+	}
+	f.publish()
 }
 
-// agentID is the event's, except that a result belongs to whoever made the call.
-func (f *Folder) agentID() string {
-	if f.e.Type == events.ToolResult {
-		if i := f.findPending(); i >= 0 {
-			for j := range f.s.agents {
-				if id := f.s.agents[j].id; agentHash(id) == f.s.pending[i].agent {
-					return id
-				}
-			}
-		}
+// applyRules judges an event that is part of a step.
+func (f *Folder) applyRules() {
+	if f.out.NewStep && !f.settings.Strict {
+		f.watcher.Step(f.ordinal)
 	}
-	return f.e.AgentID
+	switch {
+	case f.e.Type == events.ToolCall:
+		f.call()
+	case f.settings.Strict:
+	case f.e.Type == events.Text:
+		f.watcher.Text(f.e, f.ordinal)
+		f.judge(f.settings.AnyTool())
+	case f.out.NewStep:
+		f.judge(f.settings.AnyTool())
+	}
 }
 
-func agentHash(id string) uint64 {
-	if id == "" {
-		return 0
-	}
-	return xxhash.Sum64String(id)
-}
-
-// step finds or begins the step of the event. It returns nil for the usage of a forgotten one.
-func (f *Folder) step(a *agent) (*step, int64) {
-	label, usage := xxhash.Sum64String(string(f.e.Step)), f.e.Type == events.Usage
-	i := a.labels.index(label)
-	if i < 0 {
-		// While steps older than the table still lack their usage, an unknown label may be one of them.
-		if usage && a.forgottenWithoutUsage() > 0 {
-			a.usageSteps++
-			return nil, 0
-		}
-		a.recent = push(a.recent, 0, keepSteps)
-		a.labels.push(label, keepSteps)
-		a.ordinal++
-		a.turnSteps++
-		f.s.steps++
-		f.out.NewStep = true
-		i = len(a.recent) - 1
-	}
-	current := &a.recent[i]
-	if usage && current.mark(hasUsage) {
-		a.usageSteps++
-	}
-	return current, a.ordinal - int64(len(a.recent)-1-i)
-}
-
-func (a *agent) forgottenWithoutUsage() int64 {
-	lacking := a.turnSteps - a.usageSteps
-	for i := range a.recent {
-		if !a.recent[i].is(hasUsage) {
-			lacking--
-		}
-	}
-	return lacking
-}
-
-func (f *Folder) turn(a *agent) {
-	s := f.s
-	// Labels may start again, so no usage can be matched to an earlier step.
-	a.recent, a.labels, a.usageSteps = a.recent[:0], a.labels[:0], a.turnSteps
+func (f *Folder) turn() {
+	s, a := f.s, f.agent
+	a.forgetLabels()
 	if !f.e.Source.Fresh() {
+		f.watcher.Turn(f.e.Source)
 		return
 	}
-	calls := a.calls
-	a.restart()
-	if f.settings.Strict {
-		a.calls = calls
-	}
-	own := agentHash(a.id)
-	s.pending = slices.DeleteFunc(s.pending, func(p pending) bool { return p.agent == own })
+	a.restart(f.settings.Strict)
+	a.pending = a.pending[:0]
+	s.catches.noteRecovery(a, events.DoomLoop)
+	s.catches.noteRecovery(a, events.MaxSteps)
 	f.lift(&a.stop, a.id, events.NewTurn)
 	if a.id != "" {
 		return
 	}
 	s.capWarnings = 0
+	s.roster.returns = 0
 	if s.stop != nil && (s.stop.reason == events.DoomLoop || s.stop.reason == events.MaxSteps) {
 		f.lift(&s.stop, "", events.NewTurn)
 	}
 	if f.settings.MaxCostWindow == policy.PerTurn {
 		f.newCostWindow(events.NewTurn)
 	}
-}
-
-// restart forgets an agent's streaks and step count.
-func (a *agent) restart() {
-	*a = agent{id: a.id, ordinal: a.ordinal, recent: a.recent, labels: a.labels, stop: a.stop, stepsAfterStop: a.stepsAfterStop}
 }

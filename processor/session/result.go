@@ -6,16 +6,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/rules/table"
 )
-
-// pending is a call that has no result yet.
-type pending struct {
-	id, agent uint64
-	call      uint64 // 0 if it had no arguments
-	tool      string
-	step      int64
-	uncounted bool // its error counts toward no rule
-}
 
 // report is when the fleet was last told of a tool's trouble in this session.
 type report struct {
@@ -23,138 +15,91 @@ type report struct {
 	at   int64
 }
 
-// findPending prefers a call by the event's agent, and then the latest.
-func (f *Folder) findPending() int {
-	id, own, found := xxhash.Sum64String(f.e.CallID), agentHash(f.e.AgentID), -1
-	for i := range f.s.pending {
-		if p := &f.s.pending[i]; p.id == id && p.agent == own {
+// The kinds of trouble.
+const (
+	failing = iota
+	looping
+)
+
+// agentID is the event's, except that a result belongs to whoever made the call: the agent that it
+// names if that is waiting for it, and otherwise the most recently active that is.
+func (f *Folder) agentID() string {
+	r := &f.s.roster
+	if f.e.Type != events.ToolResult || r.subAgents() == 0 {
+		return f.e.AgentID
+	}
+	id := xxhash.Sum64String(f.e.CallID)
+	if named := r.find(f.e.AgentID); named != nil && named.findPending(id, "") >= 0 {
+		return f.e.AgentID
+	}
+	var caller *seat
+	for i := range r.seats {
+		s := &r.seats[i]
+		if (caller == nil || s.active > caller.active) && s.mayHold(id) && s.get().findPending(id, "") >= 0 {
+			caller = s
+		}
+	}
+	if caller == nil {
+		return f.e.AgentID
+	}
+	return caller.get().id
+}
+
+// findPending finds the call that a result answers. An id is unique only within its step, so that is
+// the one in the step that the result names, or else in the latest. Within a step, the first is taken.
+func (a *agent) findPending(id uint64, label events.Step) int {
+	var named int64
+	if label != "" {
+		named = a.ordinalOf(label)
+	}
+	found := -1
+	for i := range a.pending {
+		p := &a.pending[i]
+		switch {
+		case p.id != id:
+		case p.Step == named:
 			return i
-		} else if p.id == id {
+		case found < 0 || p.Step > a.pending[found].Step:
 			found = i
 		}
 	}
 	return found
 }
 
-func (f *Folder) result(a *agent) {
-	s, status := f.s, f.e.Status
-	if status != events.Blocked {
-		if !s.reportsResults && a.unanswered == 1 && len(a.recent) > 0 {
-			// The first call was taken for progress, before it was known that results would come.
-			a.stalled = 1
-			a.recent[len(a.recent)-1].mark(stalling)
-		}
-		s.reportsResults, a.unanswered = true, 0
-	}
-	i := f.findPending()
+func (f *Folder) result() {
+	s, a, e := f.s, f.agent, f.e
+	id := xxhash.Sum64String(e.CallID)
+	i := a.findPending(id, e.Step)
 	if i < 0 {
-		// Its call was forgotten or is still to come, so it cannot be shown to be nothing new.
-		if status == events.OK && !f.settings.Strict && !s.settled.has(xxhash.Sum64String(f.e.CallID)) {
-			a.progress(a.ordinal)
+		if !f.settings.Strict && !s.settled.Has(id) {
+			f.watcher.StrayResult(e, a.ordinal)
 		}
 		return
 	}
-	p := s.pending[i]
-	s.pending = slices.Delete(s.pending, i, i+1)
-	s.settled.push(p.id, keepSettled)
-	f.out.Tool, f.out.Succeeded, f.out.Failed = p.tool, status == events.OK, status == events.Failed
-	f.out.NewlyFailing = f.out.Failed && f.firstReport(p.tool, 0)
-	if f.settings.Strict || p.agent != agentHash(a.id) {
-		return
-	}
+	p := a.pending[i]
+	a.pending = slices.Delete(a.pending, i, i+1)
+	// An earlier call with this id can no longer be told from it.
+	a.pending = slices.DeleteFunc(a.pending, func(old pending) bool { return old.id == id && old.Step < p.Step })
+	s.settled.Push(id, s.keep(keepSettled, 1))
 
-	c := new(call)
-	if i := a.findCall(p.call); i >= 0 {
-		c = &a.calls[i]
+	f.out.Tool = p.tool
+	f.out.Succeeded = e.Status == events.OK
+	f.out.Failed = e.Status == events.Failed
+	f.out.NewlyFailing = f.out.Failed && f.firstReport(p.tool, failing)
+	if !f.settings.Strict {
+		f.watcher.Result(e, p.tool, p.Ticket)
 	}
-	if p.step >= c.step {
-		c.waiting = false
-	}
-	switch status {
-	case events.OK:
-		c.succeeded, c.failing, c.errors = true, 0, 0
-		if output := f.outcomes.Hash(f.e); output == events.NoOutput || p.call == 0 || a.firstTime(mix(p.call, output)) {
-			a.progress(p.step)
-		}
-	case events.Failed:
-		a.failure(c, p, f.outcomes.Hash(f.e))
-	}
-}
-
-func (a *agent) failure(c *call, p pending, output uint64) {
-	if c.succeeded {
-		c.succeeded, c.failing = false, 1
-	}
-	if output == events.NoOutput {
-		c.errors = 0
-		return
-	}
-	// An error that quotes the arguments differs with each spelling, and that is no news.
-	respelled := c.respelled != 0
-	if a.firstTime(mix(^p.call, output)) && !respelled {
-		c.restart()
-	}
-	if c.errorHash != output && !respelled || c.errors == 0 {
-		c.errorHash, c.errors, c.errorStep = output, 1, p.step
-	} else if !p.uncounted && p.step > c.errorStep {
-		c.errors, c.errorStep = c.errors+1, p.step
-	}
-
-	if output == events.EmptyOutput || p.uncounted || p.step < a.progressed {
-		return
-	}
-	tool := xxhash.Sum64String(p.tool)
-	i := slices.IndexFunc(a.errors, func(e toolError) bool { return e.tool == tool && e.hash == output })
-	if i < 0 {
-		a.errors = push(a.errors, toolError{tool: tool, hash: output, steps: 1, step: p.step}, keepErrors)
-	} else if e := touch(a.errors, i); p.step > e.step && p.step != e.retryStep {
-		e.steps, e.step = e.steps+1, p.step
-	}
-}
-
-// firstTime remembers an outcome, and reports whether it is new in this turn.
-func (a *agent) firstTime(outcome uint64) bool {
-	if a.outcomes.has(outcome) {
-		return false
-	}
-	a.outcomes.push(outcome, keepOutcomes)
-	return true
-}
-
-// progress ends every streak, except that the step of the progress still counts.
-func (a *agent) progress(ordinal int64) {
-	a.progressed, a.stalled, a.stallBlocked, a.errors = max(a.progressed, ordinal), 0, marks{}, a.errors[:0]
-	kept := a.calls[:0]
-	for i := range a.calls {
-		c := &a.calls[i]
-		blocked, blockedAt := c.blocked, c.blockedAt
-		if c.restart(); c.step < ordinal {
-			c.streak = 0
-		}
-		if c.errors > 1 { // futile counts through progress, so its rungs stand
-			c.blocked, c.blockedAt = blocked, blockedAt
-		}
-		if c.streak > 0 || c.errors > 0 || c.waiting {
-			kept = append(kept, *c)
-		}
-	}
-	a.calls = kept
-}
-
-// restart begins the streak again from the call's latest issue.
-func (c *call) restart() {
-	c.streak, c.failing, c.since = min(c.streak, 1), min(c.failing, 1), c.at
-	c.blocked, c.blockedAt, c.loose, c.respelled = marks{}, 0, 0, 0
 }
 
 // firstReport lets one session count once toward a fleet-wide alert on a tool.
-func (f *Folder) firstReport(tool string, kind uint64) bool {
-	s, hash := f.s, mix(xxhash.Sum64String(tool), kind)
+func (f *Folder) firstReport(tool string, trouble uint64) bool {
+	s := f.s
+	hash := table.Mix(xxhash.Sum64String(tool), trouble)
 	since := f.clock - f.policy.For("").Alerts.ToolFailing.Window.Milliseconds()
 	s.reports = slices.DeleteFunc(s.reports, func(r report) bool { return r.at <= since })
 	if len(s.reports) == keepReports || slices.ContainsFunc(s.reports, func(r report) bool { return r.hash == hash }) {
 		return false
 	}
-	s.reports = append(s.reports, report{hash, f.clock})
+	s.reports = append(s.reports, report{hash: hash, at: f.clock})
 	return true
 }

@@ -3,64 +3,69 @@
 package session
 
 import (
-	"math/bits"
-	"slices"
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/rules/table"
 )
 
-// Every table forgets its oldest entry when full. A forgotten call or outcome looks new,
-// so forgetting can hide a loop but cannot invent one.
+// Every table forgets its oldest entry when full. Those that all agents share grow with their number.
 const (
 	keepIDs       = 64
 	keepResponses = 64
-	keepPending   = 128
+	keepAnswers   = 64
 	keepSettled   = 8
 	keepReports   = 8
-	keepAgents    = 64
+	// All of a key's requests outside any run share one session, so a retried batch is longer there.
+	keepUnattachedIDs = 1024
 
-	// For each agent.
-	keepSteps    = 16
-	keepCalls    = 32
-	keepOutcomes = 128
-	keepErrors   = 16
+	idsPerSubAgent       = 8
+	responsesPerSubAgent = 2
+	answersPerSubAgent   = 1
 
 	// MaxStateBytes bounds an encoded State, and MaxSingleAgentBytes one with no sub-agents.
-	MaxStateBytes       = 512 << 10
-	MaxSingleAgentBytes = 96 << 10
+	MaxStateBytes       = 24 << 20
+	MaxSingleAgentBytes = 128 << 10
 )
 
 // State is all that the fold remembers of one session. The zero value is a new session.
 type State struct {
 	expires int64 // fixed when the session is touched, so that a later policy cannot revive it
-	began   int64 // the clock at its first event
-	active  int64 // and at its latest
-	keyID   string
+	naming  naming
 
-	afterFirst, afterLast int64 // one past the offsets of its first and latest event, or 0
-	catches               catches
+	began  int64 // the clock at its first event
+	active int64 // and at its latest
+	keyID  string
+	model  string // the latest
+	tool   string // the latest
+
+	// One past the offsets of its first and latest event, or 0.
+	afterFirst int64
+	afterLast  int64
+	inherited  bool // from version 1, which noted no offsets
 
 	folded  int64 // events, not counting repeats
-	ids     hashes
+	ids     table.Hashes
 	answers []answer // to those of ids that were awaited
 
-	steps, toolCalls int64
-	cost, tokens     meter
-	granted          events.Money
-	day              int64 // of the latest event
-	estimated        bool
-	responses        []response
-	subAgents        hashes
+	steps     int64
+	toolCalls int64
+	cost      meter
+	tokens    meter
+	granted   events.Money
+	day       int64 // of the latest event
+	estimated bool
+	responses []response
+	subAgents table.Hashes // counted toward max_agents
 
-	reportsResults bool
-	pending        []pending
-	settled        hashes // call ids whose result has come
-	reports        []report
+	settled table.Hashes // call ids whose result has come
+	reports []report
 
+	catches     catches
+	escalations int64
 	capWarnings capSet // given in this turn
 	stop        *latch
-	agents      []agent // least recently active first
+	roster      roster
 }
 
 // meter is a running total, and what projects it one step ahead.
@@ -70,111 +75,22 @@ type meter struct {
 	last, prior int64 // the two latest steps
 }
 
-// agent is the root of a session, whose id is "", or a sub-agent.
-type agent struct {
-	id      string
-	ordinal int64  // of the latest step; ordinals never start again
-	recent  []step // the latest steps, ending at ordinal
-	labels  hashes // theirs
-
-	turnSteps, usageSteps int64
-	capWarnings           capSet
-	stepsAfterStop        int64
-	stop                  *latch
-
-	observed     marks // in this turn
-	progressed   int64 // the step of the latest progress
-	stalled      int64 // tool steps since then
-	unanswered   int64 // tool steps since any result
-	stallBlocked marks
-	calls        []call
-	outcomes     hashes
-	errors       []toolError
+// keep is the size of a table that all agents share.
+func (s *State) keep(size, perSubAgent int) int {
+	return size + perSubAgent*s.roster.subAgents()
 }
 
-// step says what has been done about one model response.
-type step byte
-
-const (
-	hasUsage step = 1 << iota
-	hasCall
-	stalling
-	finalStep
-	toldToStop
-	warned // shifted by the enforcement
-)
-
-func (f step) is(flag step) bool { return f&flag != 0 }
-
-// mark sets a flag, and reports whether it was clear.
-func (f *step) mark(flag step) bool {
-	was := *f
-	*f |= flag
-	return was != *f
-}
-
-// marks holds the step at which a rung was first reached, or 0, for each enforcement.
-type marks [enforcements]int64
-
-func (m *marks) set(l enforcement, step int64) {
-	if m[l] == 0 {
-		m[l] = step
-	}
-}
-
-func (m *marks) before(l enforcement, step int64) bool { return m[l] != 0 && m[l] < step }
-
-// push adds to a table of at most limit entries.
-func push[T any](table []T, entry T, limit int) []T {
-	if len(table) >= limit {
-		table = slices.Delete(table, 0, len(table)-limit+1)
-	}
-	return append(table, entry)
-}
-
-// touch moves an entry to the end of its table, where it is forgotten last.
-func touch[T any](table []T, i int) *T {
-	if last := len(table) - 1; i != last {
-		entry := table[i]
-		copy(table[i:], table[i+1:])
-		table[last] = entry
-	}
-	return &table[len(table)-1]
-}
-
-func mix(a, b uint64) uint64 { return (bits.RotateLeft64(a, 29) ^ b) * 0x9e3779b97f4a7c15 }
-
-func (s *State) findAgent(id string) int {
-	for i := len(s.agents) - 1; i >= 0; i-- {
-		if s.agents[i].id == id {
-			return i
-		}
-	}
-	return -1
-}
-
-// activate returns the agent, which stays valid until the next call.
-func (s *State) activate(id string) *agent {
-	if i := s.findAgent(id); i >= 0 {
-		return touch(s.agents, i)
-	}
-	if len(s.agents) == keepAgents {
-		i := slices.IndexFunc(s.agents, func(a agent) bool { return a.id != "" && a.stop == nil })
-		if i < 0 {
-			i = slices.IndexFunc(s.agents, func(a agent) bool { return a.id != "" })
-		}
-		s.agents = slices.Delete(s.agents, i, i+1)
-	}
-	s.agents = append(s.agents, agent{id: id})
-	return &s.agents[len(s.agents)-1]
-}
+// blank reports whether nothing has happened to the session, so that there is nothing to store.
+func (s *State) blank() bool { return s.folded == 0 && !s.naming.used }
 
 // Expired reports whether the next event would find the session forgotten.
 func (s *State) Expired(clock int64) bool { return s.expires != 0 && clock >= s.expires }
 
 // Key is where a session is stored. Tenants with equal session ids share nothing.
 func Key(dst []byte, tenant, sessionID string) []byte {
-	return append(append(append(dst, tenant...), keySeparator...), sessionID...)
+	dst = append(dst, tenant...)
+	dst = append(dst, keySeparator...)
+	return append(dst, sessionID...)
 }
 
 // keySeparator is not valid UTF-8, so no identifier holds it.

@@ -9,6 +9,7 @@ import (
 // Summary is a session as people and reports see it.
 type Summary struct {
 	KeyID     string       `json:"key_id,omitzero"`
+	Model     string       `json:"model,omitzero"` // the latest
 	Steps     int64        `json:"steps"`
 	ToolCalls int64        `json:"tool_calls"`
 	Tokens    int64        `json:"tokens"`
@@ -27,57 +28,43 @@ type Summary struct {
 	Observes int64 `json:"observes"`
 	Blocks   int64 `json:"blocks"`
 	Latest   Catch `json:"latest,omitzero"`
+	// Recovered says that the agent has since made progress or begun a fresh turn, or was resumed.
+	Recovered bool `json:"recovered,omitzero"`
+	// Resumed is the latest resume, if nothing has been caught since.
+	Resumed Resumption `json:"resumed,omitzero"`
 }
 
 // Stop is a stop in force, on the session or on one of its sub-agents.
 type Stop struct {
-	Scope   events.Scope  `json:"scope"`
-	AgentID string        `json:"agent_id,omitzero"`
-	Reason  events.Reason `json:"reason"`
-	Rule    string        `json:"rule,omitzero"`
-	Tool    string        `json:"tool,omitzero"`
-	By      string        `json:"by,omitzero"`
-	Why     string        `json:"why,omitzero"`
-	Time    time.Time     `json:"time,omitzero"`
+	Scope    events.Scope  `json:"scope"`
+	AgentID  string        `json:"agent_id,omitzero"`
+	Reason   events.Reason `json:"reason"`
+	Rule     string        `json:"rule,omitzero"`
+	Tool     string        `json:"tool,omitzero"`
+	By       string        `json:"by,omitzero"`
+	Why      string        `json:"why,omitzero"`
+	Time     time.Time     `json:"time,omitzero"`
+	Until    time.Time     `json:"until,omitzero"`
+	Evidence string        `json:"evidence,omitzero"`
 }
 
 // Catch is an observe, a block or a new stop. With Shadow, Action is what would have been done.
 type Catch struct {
-	Action events.Action `json:"action"`
+	Action   events.Action `json:"action"`
+	Reason   events.Reason `json:"reason"`
+	Rule     string        `json:"rule,omitzero"`
+	Tool     string        `json:"tool,omitzero"`
+	Time     time.Time     `json:"time,omitzero"`
+	Shadow   bool          `json:"shadow,omitzero"`
+	Evidence string        `json:"evidence,omitzero"`
+}
+
+// Resumption is the lifting of a stop: by an operator, a new turn or a new window.
+type Resumption struct {
 	Reason events.Reason `json:"reason"`
-	Rule   string        `json:"rule,omitzero"`
-	Tool   string        `json:"tool,omitzero"`
+	By     string        `json:"by,omitzero"`
+	Why    string        `json:"why,omitzero"`
 	Time   time.Time     `json:"time,omitzero"`
-	Shadow bool          `json:"shadow,omitzero"`
-}
-
-// catches is the stored form of what the session has been told.
-type catches struct {
-	observes int64
-	blocks   int64
-
-	// The latest.
-	action action
-	reason events.Reason
-	rule   string
-	tool   string
-	at     int64
-	shadow bool
-}
-
-func (c *catches) add(v *verdict, tool string, at int64) {
-	switch {
-	case v.action == observe || v.shadow:
-		c.observes++
-	case v.action == block:
-		c.blocks++
-	}
-	c.action = v.action
-	c.reason = v.reason
-	c.rule = v.rule
-	c.tool = tool
-	c.at = at
-	c.shadow = v.shadow
 }
 
 // Place is where a session's events lie in its home partition.
@@ -89,9 +76,13 @@ type Place struct {
 // UnknownOffset stands for an offset that was never noted, as in state stored by version 1.
 const UnknownOffset = -1
 
-// NoteOffset records the offset of the event that was just folded.
+// NoteOffset records the offset of the event or order that was just folded. UnknownOffset forgets
+// both offsets.
 func (s *State) NoteOffset(offset int64) {
-	if s.folded == 1 && s.afterFirst == 0 && s.afterLast == 0 {
+	if s.blank() {
+		return
+	}
+	if s.afterFirst == 0 && !s.inherited || offset == UnknownOffset {
 		s.afterFirst = offset + 1
 	}
 	s.afterLast = offset + 1
@@ -116,20 +107,20 @@ func (s *State) Summary() Summary {
 		Expires:    timeOf(s.expires),
 		Observes:   s.catches.observes,
 		Blocks:     s.catches.blocks,
-		Latest: Catch{
-			Action: s.catches.action.wire(),
-			Reason: s.catches.reason,
-			Rule:   s.catches.rule,
-			Tool:   s.catches.tool,
-			Time:   timeOf(s.catches.at),
-			Shadow: s.catches.shadow,
-		},
+		Model:      s.model,
+		Latest:     s.catches.latest(),
+		Recovered:  s.catches.recovered,
+		Resumed:    s.catches.resumed.describe(),
 	}
 	if s.stop != nil {
 		sum.Stops = append(sum.Stops, s.stop.describe(""))
 	}
-	for i := range s.agents {
-		if a := &s.agents[i]; a.stop != nil {
+	for i := range s.roster.seats {
+		seat := &s.roster.seats[i]
+		if !seat.isStopped() {
+			continue
+		}
+		if a := seat.get(); a.stop != nil {
 			sum.Stops = append(sum.Stops, a.stop.describe(a.id))
 		}
 	}
@@ -138,14 +129,16 @@ func (s *State) Summary() Summary {
 
 func (l *latch) describe(agentID string) Stop {
 	return Stop{
-		Scope:   l.scope,
-		AgentID: agentID,
-		Reason:  l.reason,
-		Rule:    l.rule,
-		Tool:    l.tool,
-		By:      l.by,
-		Why:     l.why,
-		Time:    timeOf(l.at),
+		Scope:    l.scope,
+		AgentID:  agentID,
+		Reason:   l.reason,
+		Rule:     l.rule,
+		Tool:     l.tool,
+		By:       l.by,
+		Why:      l.why,
+		Time:     timeOf(l.at),
+		Until:    timeOf(l.until),
+		Evidence: l.evidence(),
 	}
 }
 

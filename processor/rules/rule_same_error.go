@@ -1,0 +1,34 @@
+package rules
+
+import "github.com/doomstop/doomstop/events"
+
+// sameError counts the steps since progress in which one tool gave one error, whatever the arguments.
+var sameError = Rule{
+	Name:       "same_error",
+	Rungs:      Rungs{Observe: 3, Block: 6, Stop: 9},
+	Cause:      "This tool keeps giving the same error, whatever its arguments.",
+	Remedy:     "The arguments are not the problem. Deal with the cause of the error, or report it.",
+	Evidence:   "one error from this tool in {n} steps",
+	sees:       called | refused | answered | progressed,
+	newCounter: func() counter { return &sameErrors{} },
+}
+
+type sameErrors struct{ answers }
+
+func (s *sameErrors) see(m *moment) Count {
+	switch m.kind {
+	case called:
+		if !m.outstanding {
+			return s.judge(m)
+		}
+	case refused:
+		s.refuse(m)
+	case answered:
+		if m.news == failure && m.output != events.NoOutput && m.output != events.EmptyOutput {
+			s.add(m)
+		}
+	case progressed:
+		s.clear()
+	}
+	return Count{}
+}
