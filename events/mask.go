@@ -2,53 +2,47 @@ package events
 
 import (
 	"bytes"
-	"encoding/binary"
-	"math/bits"
+	"strings"
 )
 
 // maskTimes appends text to dst with each timestamp, duration and request id replaced by "#".
-// It is a scanner, not a regular expression, because it sees every byte of every output.
-// Clients in other languages are held to it by testdata/masks.json.
-func maskTimes(dst, text []byte) []byte {
+// It looks only around the text's hints. Clients in other languages are held to it by testdata/masks.json.
+func maskTimes(dst, text []byte, hints []int32) []byte {
 	copied := 0
-	for i := nextTrigger(text, 0); i < len(text); i = nextTrigger(text, i+1) {
-		from, to := i, 0
-		switch text[i] {
-		case ';', '<', '>', '?':
-		case ':', '=':
-			from, to = labelledValue(text, i, copied)
-		case 'q', 'Q':
-			from, to = requestToken(text, i-2, copied)
-		default:
-			if i == 0 || !isWord(text[i-1]) {
-				to = timeOrDuration(text, i)
-			}
-			if to == 0 {
-				i = skipDigits(text, i) - 1
-			}
+	i := 0
+	for _, hint := range hints {
+		// A hint may lie at the end of a date or a duration, or one byte after the q of a request.
+		start := max(i, int(hint)-1)
+		for start > i && (isDigit(text[start-1]) || strings.IndexByte(".hm-/T: ", text[start-1]) >= 0) {
+			start--
 		}
-		if to > 0 {
-			dst = append(append(dst, text[copied:from]...), '#')
-			copied, i = to, to-1
+		for i = start; i <= int(hint)+1 && i < len(text); {
+			from, to := maskableAt(text, i, copied)
+			if to == 0 {
+				i = max(i+1, skipDigits(text, i))
+				continue
+			}
+			dst = append(dst, text[copied:from]...)
+			dst = append(dst, '#')
+			copied = to
+			i = to
 		}
 	}
 	return append(dst, text[copied:]...)
 }
 
-// nextTrigger finds the next byte at which something maskable may be recognised: a q, or one of
-// the sixteen from 0 to ?, which hold the digits, the colon and the equals sign.
-func nextTrigger(text []byte, i int) int {
-	for ; i+8 <= len(text); i += 8 {
-		w := binary.LittleEndian.Uint64(text[i:])
-		digit, q := w&(ones*0xf0)^ones*'0', (w|ones*0x20)^ones*'q' // 0 in each byte that is one
-		if found := ((digit-ones)&^digit | (q-ones)&^q) & highs; found != 0 {
-			return i + bits.TrailingZeros64(found)/8
-		}
+// maskableAt returns what the byte at i shows to be maskable, if anything. No label may reach back
+// before floor.
+func maskableAt(text []byte, i, floor int) (from, to int) {
+	switch c := text[i]; {
+	case c == ':' || c == '=':
+		return labelledValue(text, i, floor)
+	case c == 'q' || c == 'Q':
+		return requestToken(text, i-2, floor)
+	case isDigit(c) && (i == 0 || !isWord(text[i-1])):
+		return i, timeOrDuration(text, i)
 	}
-	for i < len(text) && text[i]&0xf0 != '0' && text[i]|0x20 != 'q' {
-		i++
-	}
-	return i
+	return 0, 0
 }
 
 // timeOrDuration returns the end of a timestamp or duration that starts at i, or 0.

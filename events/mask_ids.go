@@ -2,8 +2,6 @@ package events
 
 import (
 	"bytes"
-	"encoding/binary"
-	"math/bits"
 	"slices"
 )
 
@@ -13,11 +11,15 @@ const mostRunIDs = 4
 
 // maskIDs appends text to dst with the ids of its own run replaced by "#": those of processes,
 // chunks, messages and the like. If there is nothing to replace, it reports false.
-func maskIDs(dst, text []byte) (masked []byte, changed bool) {
+func maskIDs(dst, text []byte, hints []int32) (masked []byte, changed bool) {
 	ids := make([][]byte, 0, mostRunIDs)
 	masked = dst
 	copied := 0
-	for i := nextPair(text, 0); i < len(text); i = nextPair(text, i+1) {
+	for _, hint := range hints {
+		i := int(hint) - 2
+		if i < copied {
+			continue
+		}
 		from, to := runID(text, i, copied)
 		if to == 0 {
 			continue
@@ -32,7 +34,6 @@ func maskIDs(dst, text []byte) (masked []byte, changed bool) {
 		masked = append(masked, text[copied:from]...)
 		masked = append(masked, '#')
 		copied = to
-		i = to - 1
 	}
 	if copied == 0 {
 		return dst, false
@@ -40,26 +41,8 @@ func maskIDs(dst, text []byte) (masked []byte, changed bool) {
 	return append(masked, text[copied:]...), true
 }
 
-// nextPair finds the next two bytes that may be part of an id's label: the "id" of most, the "sg"
-// of msg_, the "oc" of process, or "0x". It may also stop where there are none.
-func nextPair(text []byte, i int) int {
-	for ; i+9 <= len(text); i += 8 {
-		first := binary.LittleEndian.Uint64(text[i:]) | ones*0x20
-		second := binary.LittleEndian.Uint64(text[i+1:]) | ones*0x20
-		// Each has a 0 in the byte where its pair begins.
-		id := (first ^ ones*'i') | (second ^ ones*'d')
-		sg := (first ^ ones*'s') | (second ^ ones*'g')
-		oc := (first ^ ones*'o') | (second ^ ones*'c')
-		hex := (first ^ ones*'0') | (second ^ ones*'x')
-		found := ((id-ones)&^id | (sg-ones)&^sg | (oc-ones)&^oc | (hex-ones)&^hex) & highs
-		if found != 0 {
-			return i + bits.TrailingZeros64(found)/8
-		}
-	}
-	return i
-}
-
-// runID returns the id whose label holds the pair at i. No label may reach back before floor.
+// runID returns the id whose label has at i the "id" that ends most of them, the "sg" of msg_, the
+// "oc" of process, or "0x". No label may reach back before floor.
 func runID(text []byte, i, floor int) (from, to int) {
 	switch text[i] | 0x20 {
 	case 'i':

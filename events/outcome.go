@@ -31,6 +31,7 @@ const (
 // Outcomes reads the outputs of results, whole or concealed, reusing its buffers. The zero value is ready.
 type Outcomes struct {
 	text       []byte
+	hints      []int32
 	withoutIDs []byte
 	mask       []byte
 	sketch     Sketch
@@ -54,7 +55,8 @@ func (o *Outcomes) HashVersion1(e *Event) uint64 {
 	if e.OutputHash != "" || len(e.Output) == 0 || string(e.Output) == `""` {
 		return o.Hash(e)
 	}
-	return xxhash.Sum64(maskTimes(nil, new(Outcomes).plain(e.Output)))
+	text := new(Outcomes).plain(e.Output)
+	return xxhash.Sum64(maskTimes(nil, text, hints.find(nil, text)))
 }
 
 // Sketch returns the sketch of the result that was just given to Hash, or nil if its output is
@@ -76,12 +78,14 @@ func (o *Outcomes) Sketch(e *Event) *Sketch {
 // masked returns an output's text with the details of its own run replaced by "#".
 func (o *Outcomes) masked(output jsontext.Value) []byte {
 	text := o.plain(output)
-	withoutIDs, changed := maskIDs(o.withoutIDs[:0], text)
+	o.hints = hints.find(o.hints[:0], text)
+	withoutIDs, changed := maskIDs(o.withoutIDs[:0], text, o.hints)
 	if changed {
 		o.withoutIDs = withoutIDs
 		text = withoutIDs
+		o.hints = hints.find(o.hints[:0], text)
 	}
-	o.mask = maskTimes(slices.Grow(o.mask[:0], len(text)), text)
+	o.mask = maskTimes(slices.Grow(o.mask[:0], len(text)), text, o.hints)
 	return o.mask
 }
 

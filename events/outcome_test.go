@@ -74,7 +74,8 @@ func TestTextVectors(t *testing.T) {
 func someText(t *rapid.T) string {
 	pieces := []string{"1", "09", "2026", "-11-12", "T", ":", "=", ":00", ".", " ", " ", "s", "m", "h", "µ", "req", "uest ", "_", "-", "id", "ID",
 		"time", `"`, `\`, "x", "Z", "+", "p", "Pid", "pid", "pgid", "msg", "msg_", "process", "Process ", "chunk", "Message", "<", "@", " at 0x", "7f3a9c",
-		"\n", `\n`, ",", "id: ", "id "}
+		"\n", `\n`, ",", "id: ", "id ", "took", "latency", "_at", "ts", "ms", "elapsed", "timestamp", "duration", "_seconds", "'", "/11/12", "09:00", "trace",
+		"span", "request", "call", "tool_use", "session", "ns", "us", "min"}
 	return strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 60).Draw(t, "text"), "")
 }
 
@@ -115,8 +116,22 @@ func TestIDsAreMaskedAsTheirPatternSays(t *testing.T) {
 			ids[id] = true
 			return strings.TrimSuffix(m.String(), id) + "#"
 		}, -1, -1)
-		got, changed := maskIDs(nil, []byte(text))
+		got, changed := maskIDs(nil, []byte(text), hints.find(nil, []byte(text)))
 		if changed != (len(ids) > 0 && len(ids) <= mostRunIDs) || changed && string(got) != want {
+			t.Fatalf("%q gave %q, want %q", text, got, want)
+		}
+	})
+}
+
+func TestHintsMissNothing(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		text := []byte(someText(t))
+		var everywhere []int32
+		for i := range text {
+			everywhere = append(everywhere, int32(i))
+		}
+		want := maskTimes(nil, text, everywhere)
+		if got := maskTimes(nil, text, hints.find(nil, text)); string(got) != string(want) {
 			t.Fatalf("%q gave %q, want %q", text, got, want)
 		}
 	})
