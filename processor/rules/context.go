@@ -29,7 +29,6 @@ func (w *Watcher) Text(e *events.Event, step int64) {
 
 // Turn takes a turn that is not fresh work.
 func (w *Watcher) Turn(source events.Source) {
-	w.memory.interrupted = true
 	w.moment.source = source
 	w.show(turned)
 }
@@ -46,16 +45,12 @@ func (w *Watcher) Compaction() {
 	memory.seen = before.emptied()
 	memory.seen.forgotten = before.forgotten
 	memory.streaks = slices.DeleteFunc(memory.streaks, func(s streak) bool { return s.succeeded && !s.waiting })
-	memory.interrupted = true
 	w.show(compacted)
 }
 
-// Step takes the start of a step. Turns and compactions are judged here, where they begin to cost
-// money, so that every command names a step.
-func (w *Watcher) Step(step int64) {
-	if w.memory.interrupted {
-		w.memory.interrupted = false
-		w.moment.step = step
-		w.show(resumed)
-	}
+// Resume takes the first step after a Turn or a Compaction. Those are judged here, where they begin
+// to cost money, so that every command names a step.
+func (w *Watcher) Resume(step int64) {
+	w.moment.step = step
+	w.show(resumed)
 }

@@ -32,9 +32,8 @@ type Memory struct {
 	streaks       []streak
 	seen          seen
 
-	interrupted bool // a turn or a compaction has come since the last step
-	inherited   bool // some of its hashes were made by version 1
-	counters    []counter
+	inherited bool            // some of its hashes were made by version 1
+	counters  [Number]counter // nil until it is first shown a moment
 }
 
 // Restart forgets the agent's turn, for a fresh one. In strict mode streaks outlive turns.
@@ -48,9 +47,6 @@ func (m *Memory) Restart(strict bool) {
 
 // counter returns a rule's counter, making it if need be.
 func (m *Memory) counter(rule int) counter {
-	if len(m.counters) < Number {
-		m.counters = append(m.counters, make([]counter, Number-len(m.counters))...)
-	}
 	if m.counters[rule] == nil {
 		m.counters[rule] = all[rule].newCounter()
 	}
@@ -59,7 +55,7 @@ func (m *Memory) counter(rule int) counter {
 
 // Walk codes the memory.
 func (m *Memory) Walk(c *codec.Codec) {
-	c.Bools(&m.reportsResults, &m.interrupted, &m.inherited)
+	c.Bools(&m.reportsResults, &m.inherited)
 	c.Ints(&m.unanswered.count, &m.unanswered.latest, &m.rounds.count, &m.rounds.latest, &m.refusedRound,
 		&m.progressStep, &m.progressRound, &m.pace.roundAt, &m.pace.gap, &m.pace.pausedAt)
 	for i := range codec.List(c, &m.streaks) {
@@ -83,7 +79,7 @@ func (m *Memory) walkCounters(c *codec.Codec) {
 	for rule := range Number {
 		if made&(1<<rule) != 0 {
 			m.counter(rule).walk(c)
-		} else if rule < len(m.counters) {
+		} else {
 			m.counters[rule] = nil
 		}
 	}

@@ -25,7 +25,8 @@ type agent struct {
 
 	observed rules.Marks // in this turn
 	pending  []pending
-	memory   rules.Memory
+	// interrupted says that a turn that is not fresh, or a compaction, has come since the last step.
+	interrupted bool
 }
 
 // step says what has been done about one model response.
@@ -113,13 +114,4 @@ func (a *agent) forgetLabels() {
 	a.recent = a.recent[:0]
 	a.labels = a.labels[:0]
 	a.usageSteps = a.turnSteps
-}
-
-// restart forgets an agent's streaks and step count.
-func (a *agent) restart(keepStreaks bool) {
-	a.turnSteps = 0
-	a.usageSteps = 0
-	a.capWarnings = 0
-	a.observed = rules.Marks{}
-	a.memory.Restart(keepStreaks)
 }

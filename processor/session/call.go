@@ -29,10 +29,10 @@ func (f *Folder) call() {
 	call := f.identify(tool)
 	var ticket rules.Ticket
 	if f.settings.Strict {
-		ticket = f.watcher.StrictCall(call)
+		ticket = f.watch().StrictCall(call)
 		f.judge(tool)
 	} else {
-		f.watcher.Call(call)
+		f.watch().Call(call)
 		f.judge(tool)
 		ticket = f.admitOrRefuse(call)
 	}

@@ -144,7 +144,8 @@ func (a *answer) walkVersion1(c *codec.Codec) {
 	codec.String(c, &a.policy)
 }
 
-func (a *agent) walk(c *codec.Codec) {
+// Walk codes the agent.
+func (a *agent) Walk(c *codec.Codec) {
 	codec.String(c, &a.id)
 	c.Ints(&a.ordinal, &a.turnSteps, &a.usageSteps, &a.stepsAfterStop, &a.observed[rules.Enforced], &a.observed[rules.Shadow])
 	c.Byte((*byte)(&a.capWarnings))
@@ -156,7 +157,7 @@ func (a *agent) walk(c *codec.Codec) {
 		codec.String(c, &p.tool)
 		p.Walk(c)
 	}
-	a.memory.Walk(c)
+	c.Bools(&a.interrupted)
 }
 
 func (a *agent) walkSteps(c *codec.Codec) {

@@ -67,7 +67,9 @@ type atHand struct {
 	clock    int64
 	at       int64 // the event's time
 
+	seat     *seat
 	agent    *agent
+	watching bool           // the watcher has begun on it
 	step     *step          // nil if it belongs to none
 	ordinal  int64          // of that step
 	identity jsontext.Value // of its call, if known
@@ -148,8 +150,8 @@ func (f *Folder) keepAlive() {
 func (f *Folder) fold() {
 	s := f.s
 	f.rollDay()
-	f.agent = s.roster.activate(f.agentID(), s.folded)
-	f.watcher.Begin(&f.agent.memory, f.at, s.roster.crowded())
+	f.seat = s.roster.activate(f.agentID(), s.folded)
+	f.agent = f.seat.agent.get()
 	f.countAgent()
 
 	switch f.e.Type {
@@ -168,7 +170,8 @@ func (f *Folder) fold() {
 		f.result()
 	case events.Compaction:
 		if !f.settings.Strict {
-			f.watcher.Compaction()
+			f.agent.interrupted = true
+			f.watch().Compaction()
 		}
 	}
 
@@ -183,25 +186,33 @@ func (f *Folder) fold() {
 			f.applyRules()
 		}
 	}
-	if f.watcher.Progressed {
+	if f.watching && f.watcher.Progressed {
 		s.catches.noteRecovery(f.agent, events.DoomLoop)
 	}
 	f.publish()
 }
 
+// watch returns the watcher of the agent's rules. Most usage needs none, and so leaves their memory encoded.
+func (f *Folder) watch() *rules.Watcher {
+	if !f.watching {
+		f.watching = true
+		f.watcher.Begin(f.seat.memory.get(), f.at, f.s.roster.crowded())
+	}
+	return &f.watcher
+}
+
 // applyRules judges an event that is part of a step.
 func (f *Folder) applyRules() {
-	if f.out.NewStep && !f.settings.Strict {
-		f.watcher.Step(f.ordinal)
+	if f.out.NewStep && f.agent.interrupted && !f.settings.Strict {
+		f.agent.interrupted = false
+		f.watch().Resume(f.ordinal)
 	}
-	switch {
-	case f.e.Type == events.ToolCall:
+	if f.e.Type == events.Text && !f.settings.Strict {
+		f.watch().Text(f.e, f.ordinal)
+	}
+	if f.e.Type == events.ToolCall {
 		f.call()
-	case f.settings.Strict:
-	case f.e.Type == events.Text:
-		f.watcher.Text(f.e, f.ordinal)
-		f.judge(f.settings.AnyTool())
-	case f.out.NewStep:
+	} else if f.watching {
 		f.judge(f.settings.AnyTool())
 	}
 }
@@ -210,10 +221,11 @@ func (f *Folder) turn() {
 	s, a := f.s, f.agent
 	a.forgetLabels()
 	if !f.e.Source.Fresh() {
-		f.watcher.Turn(f.e.Source)
+		a.interrupted = true
+		f.watch().Turn(f.e.Source)
 		return
 	}
-	a.restart(f.settings.Strict)
+	f.seat.restart(f.settings.Strict)
 	a.pending = a.pending[:0]
 	s.catches.noteRecovery(a, events.DoomLoop)
 	s.catches.noteRecovery(a, events.MaxSteps)

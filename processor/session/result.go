@@ -35,14 +35,14 @@ func (f *Folder) agentID() string {
 	var caller *seat
 	for i := range r.seats {
 		s := &r.seats[i]
-		if (caller == nil || s.active > caller.active) && s.mayHold(id) && s.get().findPending(id, "") >= 0 {
+		if (caller == nil || s.active > caller.active) && s.mayHold(id) && s.agent.get().findPending(id, "") >= 0 {
 			caller = s
 		}
 	}
 	if caller == nil {
 		return f.e.AgentID
 	}
-	return caller.get().id
+	return caller.agent.get().id
 }
 
 // findPending finds the call that a result answers. An id is unique only within its step, so that is
@@ -72,7 +72,7 @@ func (f *Folder) result() {
 	i := a.findPending(id, e.Step)
 	if i < 0 {
 		if !f.settings.Strict && !s.settled.Has(id) {
-			f.watcher.StrayResult(e, a.ordinal)
+			f.watch().StrayResult(e, a.ordinal)
 		}
 		return
 	}
@@ -87,7 +87,7 @@ func (f *Folder) result() {
 	f.out.Failed = e.Status == events.Failed
 	f.out.NewlyFailing = f.out.Failed && f.firstReport(p.tool, failing)
 	if !f.settings.Strict {
-		f.watcher.Result(e, p.tool, p.Ticket)
+		f.watch().Result(e, p.tool, p.Ticket)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/rules"
 	"github.com/doomstop/doomstop/processor/rules/table"
 	"github.com/doomstop/doomstop/state/codec"
 )
@@ -35,33 +36,14 @@ type roster struct {
 
 type seat struct {
 	active  int64 // the session's count of events at the agent's latest
-	stopped bool  // valid while it is not open
-	stored  []byte
-
-	open  bool // agent has been decoded from stored, and may have changed since
-	agent *agent
-}
-
-// get returns the seat's agent, to read or change.
-func (s *seat) get() *agent {
-	if s.open {
-		return s.agent
-	}
-	if s.agent == nil {
-		s.agent = new(agent)
-	}
-	c := codec.Reader(s.stored)
-	s.agent.walk(c)
-	if c.End() != nil { // the store has checksums, so this is for safety's sake
-		*s.agent = agent{}
-	}
-	s.open = true
-	return s.agent
+	stopped bool  // valid while the agent is not open
+	agent   lazy[agent, *agent]
+	memory  lazy[rules.Memory, *rules.Memory]
 }
 
 func (s *seat) isStopped() bool {
-	if s.open {
-		return s.agent.stop != nil
+	if s.agent.open {
+		return s.agent.value.stop != nil
 	}
 	return s.stopped
 }
@@ -70,7 +52,18 @@ func (s *seat) isStopped() bool {
 func (s *seat) mayHold(hash uint64) bool {
 	var stored [8]byte
 	binary.LittleEndian.PutUint64(stored[:], hash)
-	return s.open || bytes.Contains(s.stored, stored[:])
+	return s.agent.open || bytes.Contains(s.agent.stored, stored[:])
+}
+
+// restart forgets an agent's step count, and what its rules remember.
+func (s *seat) restart(keepStreaks bool) {
+	a := s.agent.get()
+	a.turnSteps = 0
+	a.usageSteps = 0
+	a.capWarnings = 0
+	a.observed = rules.Marks{}
+	a.interrupted = false
+	s.memory.get().Restart(keepStreaks)
 }
 
 func (r *roster) subAgents() int {
@@ -91,38 +84,39 @@ func (r *roster) find(id string) *agent {
 	if i < 0 {
 		return nil
 	}
-	return r.seats[i].get()
+	return r.seats[i].agent.get()
 }
 
-// activate returns an agent, seating it if it is new.
-func (r *roster) activate(id string, now int64) *agent {
+// activate returns an agent's seat, finding one if it is new.
+func (r *roster) activate(id string, now int64) *seat {
 	i := r.ids.Index(agentHash(id))
 	if i < 0 {
-		i = r.seat(&agent{id: id})
+		i = r.seat(id)
 	}
 	r.seats[i].active = now
-	return r.seats[i].get()
+	return &r.seats[i]
 }
 
 // seat finds room for a new agent. The root's seat is the first.
-func (r *roster) seat(a *agent) int {
-	hash := agentHash(a.id)
+func (r *roster) seat(id string) int {
+	hash := agentHash(id)
 	if r.retired.Has(hash) {
 		r.returns++
 	}
 	i := len(r.seats)
-	if a.id != "" && r.subAgents() == policy.MaxAgentsLimit {
+	if id != "" && r.subAgents() == policy.MaxAgentsLimit {
 		i = r.retire()
 	} else {
 		r.seats = append(r.seats, seat{})
 		r.ids.Push(hash, policy.MaxAgentsLimit+1)
 	}
-	if a.id == "" {
+	if id == "" {
 		r.seats[i] = r.seats[0]
 		r.ids.Set(i, r.ids.At(0))
 		i = 0
 	}
-	r.seats[i] = seat{open: true, agent: a}
+	r.seats[i] = seat{}
+	r.seats[i].agent.get().id = id
 	r.ids.Set(i, hash)
 	return i
 }
@@ -147,13 +141,6 @@ func (r *roster) retire() int {
 	return best
 }
 
-// each visits every agent. It decodes them all, so it is for rare events.
-func (r *roster) each(visit func(*agent)) {
-	for i := range r.seats {
-		visit(r.seats[i].get())
-	}
-}
-
 func (r *roster) walk(c *codec.Codec) {
 	r.ids.Walk(c)
 	r.retired.Walk(c)
@@ -161,21 +148,11 @@ func (r *roster) walk(c *codec.Codec) {
 	c.Bools(&r.lost)
 	for i := range codec.List(c, &r.seats) {
 		s := &r.seats[i]
-		if s.open {
-			s.close()
-		}
+		s.stopped = s.isStopped()
 		c.Ints(&s.active)
 		c.Bools(&s.stopped)
-		codec.Copy(c, &s.stored)
+		s.agent.walk(c)
+		s.memory.walk(c)
 	}
 	c.Require(r.ids.Len() == len(r.seats) && r.subAgents() <= policy.MaxAgentsLimit)
-}
-
-// close encodes the agent, and keeps its memory for reuse.
-func (s *seat) close() {
-	c := codec.Writer(s.stored[:0])
-	s.agent.walk(c)
-	s.stored = c.Written()
-	s.stopped = s.agent.stop != nil
-	s.open = false
 }

@@ -34,7 +34,9 @@ func (f *Folder) latch(v *verdict) {
 		return
 	}
 	f.s.stop = l
-	f.s.roster.each(func(a *agent) { a.stepsAfterStop = 0 })
+	for i := range f.s.roster.seats {
+		f.s.roster.seats[i].agent.get().stepsAfterStop = 0
+	}
 	f.out.Stop = l.describe("")
 }
 
@@ -117,10 +119,12 @@ func (f *Folder) Resume(p *policy.Policy, s *State, o Order, clock int64) *Outpu
 	f.rollDay()
 	s.stop = nil
 	f.resume(events.ScopeSession, "", events.Operator)
-	s.roster.each(func(a *agent) {
+	for i := range s.roster.seats {
+		seat := &s.roster.seats[i]
+		a := seat.agent.get()
 		f.lift(&a.stop, a.id, events.Operator)
-		a.restart(false)
-	})
+		seat.restart(false)
+	}
 	s.catches.resumed.by = o.By
 	s.catches.resumed.why = o.Why
 	s.catches.recovered = true

@@ -120,7 +120,7 @@ func (s *State) Summary() Summary {
 		if !seat.isStopped() {
 			continue
 		}
-		if a := seat.get(); a.stop != nil {
+		if a := seat.agent.get(); a.stop != nil {
 			sum.Stops = append(sum.Stops, a.stop.describe(a.id))
 		}
 	}

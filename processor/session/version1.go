@@ -43,12 +43,14 @@ func (s *State) readVersion1(c *codec.Codec) {
 	s.walkReports(c)
 	walkLatch(c, &s.stop)
 
-	var agents []agent // least recently active first
-	for i := range codec.List(c, &agents) {
-		a := &agents[i]
-		a.readVersion1(c, reportsResults)
+	var seats []seat // least recently active first
+	for i := range codec.List(c, &seats) {
+		old := &seats[i]
+		a := old.agent.get()
+		a.readVersion1(c, old.memory.get(), reportsResults)
 		a.pending = callsOf[agentHash(a.id)]
-		*s.roster.activate(a.id, int64(i)) = *a
+		old.active = int64(i)
+		*s.roster.activate(a.id, old.active) = *old
 		if a.stop != nil {
 			s.catches.add(&a.stop.verdict, a.id, a.stop.tool, a.stop.at)
 		}
@@ -58,7 +60,7 @@ func (s *State) readVersion1(c *codec.Codec) {
 	}
 }
 
-func (a *agent) readVersion1(c *codec.Codec, reportsResults bool) {
+func (a *agent) readVersion1(c *codec.Codec, memory *rules.Memory, reportsResults bool) {
 	old := rules.Version1{ReportsResults: reportsResults}
 	codec.String(c, &a.id)
 	c.Ints(&a.ordinal, &a.turnSteps, &a.usageSteps, &a.stepsAfterStop, &old.ProgressStep, &old.Stalled, &old.Unanswered,
@@ -80,5 +82,5 @@ func (a *agent) readVersion1(c *codec.Codec, reportsResults bool) {
 		}
 		a.recent[i] &^= hasCall | stalling
 	}
-	a.memory.ReadVersion1(c, old)
+	memory.ReadVersion1(c, old)
 }
