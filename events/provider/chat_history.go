@@ -32,7 +32,6 @@ func (m *Message) readToolMessage(callID string, fields members) {
 	content := fields.get("content")
 	if callID == "" && content.IsArray() { // its blocks may name their own calls
 		m.readContent(content)
-		m.Text = ""
 	}
 	if len(m.Results) > 0 {
 		return

@@ -13,18 +13,19 @@ func readGeminiContent(content members) (Message, bool) {
 	if !parts.Exists() || role == "" {
 		return Message{}, false
 	}
-	return ReadParts(role, parts), true
+	return readParts(role, parts), true
 }
 
 // ReadParts reads a message that is known only by its role and its parts, in Gemini's form.
-func ReadParts(role Role, parts gjson.Result) Message {
+func ReadParts(role Role, parts gjson.Result) Message { return readParts(role, parts).finished() }
+
+func readParts(role Role, parts gjson.Result) Message {
 	// A chat keeps each chunk of a streamed reply as an entry of its own.
 	m := Message{Role: role, Partial: role == ModelRole}
 	for _, entry := range parts.Array() {
 		m.say(entry.Str)
 		m.readGeminiPart(membersOf(entry))
 	}
-	m.judgePrompt()
 	return m
 }
 

@@ -36,7 +36,9 @@ type Message struct {
 	// Unread names a part that looks like a call or a result, in a form that no reader knows.
 	Unread string
 
-	noticed bool // Text leaves out something that a harness wrote
+	// While the message is read: the parts of Text, and whether a harness's notice was left out.
+	said    []string
+	noticed bool
 }
 
 // ToolCall is a call that the model asked for.
@@ -85,14 +87,9 @@ func ReadMessage(entry gjson.Result) (Message, bool) {
 		readChatMessage, // also Anthropic's and Bedrock's, which differ only in their blocks
 	}
 	for _, read := range readers {
-		m, ok := read(fields)
-		if !ok {
-			continue
+		if m, ok := read(fields); ok {
+			return m.finished(), true
 		}
-		if m.Prompt == "" {
-			m.judgePrompt()
-		}
-		return m, true
 	}
 	return Message{}, false
 }
@@ -101,8 +98,7 @@ func ReadMessage(entry gjson.Result) (Message, bool) {
 func ReadContent(role Role, content gjson.Result) Message {
 	m := Message{Role: role}
 	m.readContent(content)
-	m.judgePrompt()
-	return m
+	return m.finished()
 }
 
 // roleNamed returns "" for a name that no API uses.
@@ -157,10 +153,19 @@ func (m *Message) say(text string) {
 		m.noticed = m.noticed || own == "" && text != ""
 		text = own
 	}
-	if m.Text != "" && text != "" {
-		m.Text += "\n"
+	if text != "" {
+		m.said = append(m.said, text)
 	}
-	m.Text += text
+}
+
+// finished returns the message once all of it has been read.
+func (m Message) finished() Message {
+	if m.Role != ToolRole {
+		m.Text = strings.Join(m.said, "\n")
+	}
+	m.said = nil
+	m.judgePrompt()
+	return m
 }
 
 // noteUnread keeps a call in an unknown form from passing as a message with no calls.

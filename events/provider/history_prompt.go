@@ -46,8 +46,7 @@ var formatComplaint = lazyPattern(`(?i)^\W*(?:(?:format|parse|parsing|tool call)
 func UserMessage(text string) Message {
 	m := Message{Role: UserRole}
 	m.say(text)
-	m.judgePrompt()
-	return m
+	return m.finished()
 }
 
 // judgePrompt decides, from a user message alone, who wrote it.

@@ -50,12 +50,14 @@ func ReadTail(entries []gjson.Result) Tail {
 	}
 	slices.Reverse(tail.After)
 	tail.Start = next + 1
-	for m.Role == ModelRole && (tail.Reply.Role == "" || m.Partial || tail.Reply.Partial) {
-		m.Join(tail.Reply)
-		tail.Reply = m
+	var reply []Message
+	for m.Role == ModelRole && (reply == nil || m.Partial || reply[len(reply)-1].Partial) {
+		reply = append(reply, m)
 		next--
 		m = read()
 	}
+	slices.Reverse(reply)
+	tail.Reply = JoinReply(reply)
 	tail.ReplyStart = next + 1
 	tail.judge(m)
 	return tail
@@ -78,12 +80,17 @@ func (t *Tail) judge(before Message) {
 	}
 }
 
-// Join adds a later entry of the same reply.
-func (m *Message) Join(later Message) {
-	m.say(later.Text)
-	m.Calls = append(m.Calls, later.Calls...)
-	m.Results = append(m.Results, later.Results...)
-	m.Compaction = m.Compaction || later.Compaction
+// JoinReply makes one message of the entries of a reply.
+func JoinReply(entries []Message) Message {
+	var reply Message
+	for _, m := range entries {
+		reply.Role = ModelRole
+		reply.say(m.Text)
+		reply.Calls = append(reply.Calls, m.Calls...)
+		reply.Results = append(reply.Results, m.Results...)
+		reply.Compaction = reply.Compaction || m.Compaction
+	}
+	return reply.finished()
 }
 
 // Repeats reports whether a prompt says just what an earlier one did. If the model called no

@@ -195,7 +195,7 @@ func (c *conversation) play(r *Reader) error {
 		t.Step = 1
 		err = t.usage(r, *total)
 	}
-	return cmp.Or(err, t.flushText(r))
+	return cmp.Or(err, r.flushText())
 }
 
 func charge(r *Reader, t *track, e *entry, shared *sharedCost) error {

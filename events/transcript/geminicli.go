@@ -97,7 +97,9 @@ func (g *geminiCLI) readReply(r *Reader, t *track, message document) error {
 			return err
 		}
 		t.Reply = reply{MessageID: id}
-		t.say(r, provider.ReadParts(provider.ModelRole, content).Text)
+		if err := t.say(r, provider.ReadParts(provider.ModelRole, content).Text); err != nil {
+			return err
+		}
 	}
 	if usage := usageOf(message.get("tokens"), message.word("model")); usage != nil {
 		if err := t.usage(r, *usage); err != nil {

@@ -33,7 +33,7 @@ func (opencode) read(r *Reader, d document) error {
 			return inMessage(number, err)
 		}
 	}
-	return t.flushText(r)
+	return r.flushText()
 }
 
 func readOpencodeMessage(r *Reader, t *track, info document, parts []gjson.Result) error {
@@ -89,7 +89,7 @@ func readOpencodeReply(r *Reader, t *track, info document, parts []gjson.Result)
 		part := documentOf(entry)
 		switch part.word("type") {
 		case "text":
-			step.reply.Join(provider.Message{Text: part.word("text")})
+			step.texts = append(step.texts, part.word("text"))
 		case "tool":
 			step.addTool(part)
 		case "step-finish":
@@ -103,16 +103,16 @@ func readOpencodeReply(r *Reader, t *track, info document, parts []gjson.Result)
 	switch {
 	case !finished:
 		return step.deliver(r, t, info)
-	case step.reply.Text != "" || len(step.reply.Calls) > 0: // cut off before its end
+	case len(step.texts) > 0 || len(step.reply.Calls) > 0: // cut off before its end
 		return step.deliver(r, t, document{})
 	}
 	return nil
 }
 
 type opencodeStep struct {
-	model   string
-	reply   provider.Message
-	results []provider.ToolResult
+	model string
+	texts []string
+	reply provider.Message
 }
 
 func (s *opencodeStep) addTool(part document) {
@@ -134,7 +134,7 @@ func (s *opencodeStep) addTool(part document) {
 	result := provider.ReadResult(state.get("error", "output"), flag)
 	result.CallID = call.ID
 	result.Tool = call.Tool
-	s.results = append(s.results, result)
+	s.reply.Results = append(s.reply.Results, result)
 }
 
 // deliver gives the step, with the tokens and the cost in figures.
@@ -155,6 +155,6 @@ func (s *opencodeStep) deliver(r *Reader, t *track, figures document) error {
 		}
 	}
 	s.reply.Role = provider.ModelRole
-	s.reply.Results = s.results
+	s.reply.Text = strings.Join(s.texts, "\n")
 	return t.add(r, s.reply)
 }

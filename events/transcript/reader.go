@@ -70,8 +70,7 @@ type Reader struct {
 	formats []format
 	memory
 	runs runs
-	// speaking lists the tracks that hold text back.
-	speaking []*track
+	held heldText
 }
 
 // Refusal marks an error as the fault of one document.
@@ -139,17 +138,7 @@ func (r *Reader) endFile() error {
 			return err
 		}
 	}
-	return r.flushText()
-}
-
-func (r *Reader) flushText() error {
-	for len(r.speaking) > 0 {
-		r.item.Imported = true
-		if err := r.reportRefusal(r.speaking[0].flushText(r)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.reportRefusal(r.flushText())
 }
 
 // reportRefusal reports a refusal of the document at hand, and passes any other error on.

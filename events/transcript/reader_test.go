@@ -13,6 +13,7 @@ import (
 	"testing/iotest"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
@@ -69,6 +70,10 @@ func zipped(text string) string {
 }
 
 func TestEveryLayoutGivesTheSameEvents(t *testing.T) {
+	packer, err := zstd.NewWriter(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	seeded.Check(t, func(rt *rapid.T) {
 		documents := rapid.SliceOfN(rapid.SampledFrom([]string{turn(1), turn(2), openAI, anthropic}), 1, 5).Draw(rt, "documents")
 		for i, d := range documents {
@@ -93,8 +98,11 @@ func TestEveryLayoutGivesTheSameEvents(t *testing.T) {
 		if rapid.Bool().Draw(rt, "utf-16") {
 			text, _ = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.TrimPrefix(text, "\ufeff"))
 		}
-		if rapid.Bool().Draw(rt, "gzip") {
+		switch rapid.SampledFrom([]string{"none", "gzip", "zstd"}).Draw(rt, "compression") {
+		case "gzip":
 			text = zipped(text)
+		case "zstd":
+			text = string(packer.EncodeAll([]byte(text), nil))
 		}
 		got := readFrom(t, rt, iotest.HalfReader(strings.NewReader(text)), "-")
 		if got.problems != nil || len(got.events) == 0 || !slices.Equal(got.ids(), want.ids()) {
@@ -104,8 +112,9 @@ func TestEveryLayoutGivesTheSameEvents(t *testing.T) {
 }
 
 func TestDamageYieldsOnlyValidEvents(t *testing.T) {
+	texts := append(logs(t), openAI, anthropic, responses, claudeSession, "["+turn(1)+"]")
 	seeded.Check(t, func(rt *rapid.T) {
-		text := []byte(rapid.SampledFrom([]string{openAI, anthropic, responses, claudeSession, "[" + turn(1) + "]"}).Draw(rt, "text"))
+		text := []byte(rapid.SampledFrom(texts).Draw(rt, "text"))
 		for range rapid.IntRange(1, 3).Draw(rt, "edits") {
 			at := rapid.IntRange(0, len(text)-1).Draw(rt, "at")
 			text[at] = rapid.SampledFrom([]byte("{}[]\",:\n0a\xff")).Draw(rt, "byte")

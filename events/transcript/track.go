@@ -38,10 +38,8 @@ type track struct {
 	Replying bool
 	Charged  bool
 	Reply    reply
-	// Text is what the model has said in the step. It goes out once, ahead of the first call.
-	Text  string `json:"-"`
-	Spoke bool
-	Calls []openCall
+	Spoke    bool
+	Calls    []openCall
 
 	Prompts   []uint64
 	Worked    bool // a tool was called since the last prompt
@@ -80,7 +78,7 @@ func (t *track) setTime(timestamp gjson.Result) error {
 
 // beginStep starts the model's next reply.
 func (t *track) beginStep(r *Reader) error {
-	err := t.flushText(r)
+	err := r.flushText()
 	t.Step++
 	t.Chain = extend(t.Chain, "step")
 	t.StepChain = t.Chain
@@ -98,7 +96,9 @@ func (t *track) add(r *Reader, m provider.Message) error {
 		return unreadCalls(m.Unread)
 	}
 	if m.Role == provider.ModelRole {
-		t.say(r, m.Text)
+		if err := t.say(r, m.Text); err != nil {
+			return err
+		}
 	} else if m.Role != provider.SystemRole {
 		t.Replying = false
 	}
@@ -127,27 +127,35 @@ func unreadCalls(part string) error {
 	return Refuse(fmt.Errorf("%.40q holds tool calls in a form that doomstop cannot read; convert the document to events", part))
 }
 
-func (t *track) say(r *Reader, text string) {
-	if t.Spoke || strings.TrimSpace(text) == "" {
-		return
-	}
-	if t.Text != "" {
-		t.Text += "\n"
-	}
-	t.Text += text
-	if !slices.Contains(r.speaking, t) {
-		r.speaking = append(r.speaking, t)
-	}
+// heldText is what a model has said in a step. It goes out as one event, when anything else happens.
+type heldText struct {
+	speaker *track
+	at      time.Time
+	parts   []string
 }
 
-func (t *track) flushText(r *Reader) error {
-	if t.Text == "" {
+func (t *track) say(r *Reader, text string) error {
+	if t.Spoke || strings.TrimSpace(text) == "" {
 		return nil
 	}
-	e := events.Event{Type: events.Text, Step: events.StepNumber(t.Step), Text: quote(t.Text)}
-	t.Text = ""
+	var err error
+	if r.held.speaker != t {
+		err = r.flushText()
+		r.held = heldText{speaker: t, at: t.At}
+	}
+	r.held.parts = append(r.held.parts, text)
+	return err
+}
+
+func (r *Reader) flushText() error {
+	held := r.held
+	if held.speaker == nil {
+		return nil
+	}
+	r.held = heldText{}
+	t := held.speaker
 	t.Spoke = true
-	r.speaking = slices.DeleteFunc(r.speaking, func(other *track) bool { return other == t })
+	e := events.Event{Type: events.Text, Time: held.at, Step: events.StepNumber(t.Step), Text: quote(strings.Join(held.parts, "\n"))}
 	return t.deliver(r, e, extend(t.StepChain, "text"))
 }
 
@@ -246,7 +254,7 @@ func (t *track) sourceOf(m provider.Message) events.Source {
 
 // advance delivers an event on which the ids of all later ones depend.
 func (t *track) advance(r *Reader, e events.Event) error {
-	if err := t.flushText(r); err != nil {
+	if err := r.flushText(); err != nil {
 		return err
 	}
 	var arguments []byte
@@ -262,11 +270,12 @@ func (t *track) deliver(r *Reader, e events.Event, key uint64) error {
 	if !r.seen.add(key) {
 		return nil
 	}
+	r.item.Imported = true
 	e.ID = hex(key)
 	e.Tenant = t.Tenant
 	e.KeyID = t.KeyID
 	e.SessionID = t.Session
 	e.AgentID = t.Agent
-	e.Time = t.At
+	e.Time = cmp.Or(e.Time, t.At)
 	return r.deliver(&e)
 }
