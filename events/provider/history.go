@@ -36,8 +36,8 @@ type Message struct {
 	// Unread names a part that looks like a call or a result, in a form that no reader knows.
 	Unread string
 
-	// While the message is read: the parts of Text, and whether a harness's notice was left out.
-	said    []string
+	// While the message is read: Text as it grows, and whether a harness's notice was left out.
+	said    *strings.Builder
 	noticed bool
 }
 
@@ -153,16 +153,20 @@ func (m *Message) say(text string) {
 		m.noticed = m.noticed || own == "" && text != ""
 		text = own
 	}
-	if text != "" {
-		m.said = append(m.said, text)
+	if text == "" || m.Role == ToolRole {
+		return
 	}
+	if m.said == nil {
+		m.said = new(strings.Builder)
+	} else {
+		m.said.WriteByte('\n')
+	}
+	m.said.WriteString(text)
+	m.Text = m.said.String()
 }
 
 // finished returns the message once all of it has been read.
 func (m Message) finished() Message {
-	if m.Role != ToolRole {
-		m.Text = strings.Join(m.said, "\n")
-	}
 	m.said = nil
 	m.judgePrompt()
 	return m

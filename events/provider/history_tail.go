@@ -57,7 +57,7 @@ func ReadTail(entries []gjson.Result) Tail {
 		m = read()
 	}
 	slices.Reverse(reply)
-	tail.Reply = JoinReply(reply)
+	tail.Reply = joinReply(reply)
 	tail.ReplyStart = next + 1
 	tail.judge(m)
 	return tail
@@ -69,7 +69,7 @@ func (t *Tail) judge(before Message) {
 		t.Compaction = t.Compaction || m.Compaction
 		switch {
 		case m.Prompt == "":
-		case len(t.Reply.Calls) == 0 && m.Repeats(before):
+		case len(t.Reply.Calls) == 0 && m.repeats(before):
 			t.Turn = events.Retry
 		default:
 			t.Turn = m.Prompt
@@ -80,8 +80,8 @@ func (t *Tail) judge(before Message) {
 	}
 }
 
-// JoinReply makes one message of the entries of a reply.
-func JoinReply(entries []Message) Message {
+// joinReply makes one message of the entries of a reply.
+func joinReply(entries []Message) Message {
 	var reply Message
 	for _, m := range entries {
 		reply.Role = ModelRole
@@ -93,8 +93,8 @@ func JoinReply(entries []Message) Message {
 	return reply.finished()
 }
 
-// Repeats reports whether a prompt says just what an earlier one did. If the model called no
+// repeats reports whether a prompt says just what an earlier one did. If the model called no
 // tool in between, that is a harness sending it back, and not new work.
-func (m *Message) Repeats(earlier Message) bool {
+func (m *Message) repeats(earlier Message) bool {
 	return earlier.Prompt != "" && strings.TrimSpace(m.Text) != "" && m.Text == earlier.Text
 }

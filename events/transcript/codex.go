@@ -59,6 +59,7 @@ func (c *codex) read(r *Reader, d document) error {
 	case "response_item":
 		return c.readItem(r, t, payload)
 	case "compacted":
+		t.Replying = false
 		if !c.copied(r, kind, payload.word("message")) {
 			return t.compact(r)
 		}

@@ -24,15 +24,10 @@ type document struct {
 
 // parseDocument refuses invalid JSON in words that quote none of it.
 func parseDocument(data []byte) (document, error) {
-	var ignored struct{}
-	if jsontext.Value(data).IsValid(lenient()) {
-		return documentOf(gjson.ParseBytes(data)), nil
+	if !jsontext.Value(data).IsValid(lenient()) {
+		return document{}, Refuse(invalidJSON(json.Unmarshal(data, new(jsontext.Value), lenient())))
 	}
-	err := json.Unmarshal(data, &ignored, lenient())
-	if _, syntactic := errors.AsType[*jsontext.SyntacticError](err); !syntactic {
-		return document{}, Refuse(errors.New("invalid JSON"))
-	}
-	return document{}, Refuse(invalidJSON(err))
+	return documentOf(gjson.ParseBytes(data)), nil
 }
 
 // lenient accepts what programs really write: repeated names, and text cut inside a character.

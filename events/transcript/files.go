@@ -11,10 +11,12 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/doomstop/doomstop/events/otlp"
 )
 
-// open returns a source's text, uncompressed and without a byte-order mark.
-func (r *Reader) open(s source, m *meter) (text io.Reader, done func(), err error) {
+// open returns a source's bytes, uncompressed.
+func (r *Reader) open(s source, m *meter) (content *bufio.Reader, done func(), err error) {
 	file := io.NopCloser(r.Stdin)
 	if !s.stdin {
 		file, err = os.Open(s.name)
@@ -32,7 +34,19 @@ func (r *Reader) open(s source, m *meter) (text io.Reader, done func(), err erro
 		plain.Close()
 		file.Close()
 	}
-	return transform.NewReader(plain, unicode.BOMOverride(transform.Nop)), done, nil
+	return bufio.NewReader(&sticky{from: plain}), done, nil
+}
+
+// textOf takes away a byte-order mark, and decodes the UTF-16 that one may announce.
+func textOf(content io.Reader) io.Reader {
+	return transform.NewReader(content, unicode.BOMOverride(transform.Nop))
+}
+
+// isProtobuf looks only at what has arrived, so that a pipe's first line is not kept waiting.
+func isProtobuf(content *bufio.Reader) bool {
+	_, _ = content.Peek(1) // an error comes again on reading
+	head, _ := content.Peek(min(content.Buffered(), 32))
+	return otlp.IsProtobuf(head)
 }
 
 func uncompress(stored *bufio.Reader) (io.ReadCloser, error) {

@@ -1,6 +1,7 @@
 package transcript
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -60,6 +61,7 @@ func (r *Reader) walk(dir string, sources *[]source) (size int64) {
 	if err != nil {
 		r.Problem(&Problem{File: dir, Cause: withoutPath(err)})
 	}
+	slices.SortStableFunc(entries, func(a, b fs.DirEntry) int { return compareNumbered(a.Name(), b.Name()) })
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		if !namedAsLog(entry.Name()) || hasPlainTwin(path) {
@@ -114,6 +116,23 @@ func logFolders(dir string) []string {
 	return folders
 }
 
+// compareNumbered puts request-2 before request-10.
+func compareNumbered(a, b string) int {
+	for a != "" && b != "" {
+		numberA := a[:len(a)-len(strings.TrimLeft(a, "0123456789"))]
+		numberB := b[:len(b)-len(strings.TrimLeft(b, "0123456789"))]
+		if numberA == "" || numberB == "" {
+			numberA, numberB = a[:1], b[:1]
+		}
+		if order := cmp.Or(cmp.Compare(len(numberA), len(numberB)), strings.Compare(numberA, numberB)); order != 0 {
+			return order
+		}
+		a = a[len(numberA):]
+		b = b[len(numberB):]
+	}
+	return cmp.Compare(len(a), len(b))
+}
+
 func namedAsLog(name string) bool {
 	// macOS leaves ._ files beside what it copies, and Claude Code a .meta.json beside a sub-agent.
 	if strings.HasPrefix(name, "._") || strings.HasSuffix(name, ".meta.json") {
@@ -123,7 +142,7 @@ func namedAsLog(name string) bool {
 	for _, outer := range [...]string{".gz", ".zst", ".record"} {
 		name = strings.TrimSuffix(name, outer)
 	}
-	return slices.Contains([]string{".json", ".jsonl", ".ndjson"}, filepath.Ext(name))
+	return slices.Contains([]string{".json", ".jsonl", ".ndjson", ".pb", ".binpb"}, filepath.Ext(name))
 }
 
 // hasPlainTwin is true for a rollout that Codex has compressed, and has not yet removed or has resumed.

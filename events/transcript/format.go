@@ -18,6 +18,7 @@ type format interface {
 // newFormats lists the formats. The first that recognises a document reads it.
 func newFormats() []format {
 	return []format{
+		&traces{},
 		&codex{},
 		&geminiCLI{},
 		&claudeCode{},

@@ -83,3 +83,17 @@ func TestLargeContentTravelsAsAHash(t *testing.T) {
 		t.Errorf("arguments of %d bytes, output hash %q", len(call.Arguments), result.OutputHash)
 	}
 }
+
+// BenchmarkLongConversation reads one document of 10,000 steps.
+func BenchmarkLongConversation(b *testing.B) {
+	const step = `,{"role":"assistant","content":"Next.","tool_calls":[{"id":"c","function":{"name":"read","arguments":"{}"}}]}` +
+		`,{"role":"tool","tool_call_id":"c","content":"package main\n\nfunc main() {\n\tprintln(1)\n}\n"}`
+	text := `{"id":"s","messages":[{"role":"user","content":"Go."}` + strings.Repeat(step, 10_000) + "]}"
+	b.SetBytes(int64(len(text)))
+	for b.Loop() {
+		r := Reader{Stdin: strings.NewReader(text), Event: func(*Item) error { return nil }, Problem: func(p *Problem) { b.Error(p) }}
+		if err := r.Read(b.Context(), "-"); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

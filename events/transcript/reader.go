@@ -10,6 +10,7 @@ import (
 	"io"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/otlp"
 )
 
 // Item is one event and where it came from. It is valid until the callback returns.
@@ -69,8 +70,10 @@ type Reader struct {
 	file    fileState
 	formats []format
 	memory
-	runs runs
-	held heldText
+	runs       runs
+	traces     otlp.File
+	tracesFile string // the last that held any
+	held       heldText
 }
 
 // Refusal marks an error as the fault of one document.
@@ -102,17 +105,21 @@ func (r *Reader) Read(ctx context.Context, paths ...string) error {
 			return err
 		}
 	}
-	return nil
+	return r.deliverTraces()
 }
 
 func (r *Reader) readFile(ctx context.Context, meter *meter) error {
-	text, done, err := r.open(r.file.source, meter)
+	content, done, err := r.open(r.file.source, meter)
 	if err != nil {
 		r.report(0, err)
 		return nil
 	}
 	defer done()
-	err = split(text, splitter{
+	if isProtobuf(content) {
+		r.item = Item{File: r.file.name}
+		return r.reportRefusal(r.readProtobuf(content))
+	}
+	err = split(textOf(content), splitter{
 		document: func(line int, data []byte) error {
 			if err := ctx.Err(); err != nil {
 				return err

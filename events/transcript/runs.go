@@ -11,14 +11,19 @@ import (
 // runs names the sessions of documents that have no id. Each request of a run repeats the one
 // before it, so a session is known by the hash of its history up to its latest reply. A session
 // has one such hash at a time, which keeps two runs of one prompt apart.
-type runs struct{ recent[string] }
+type runs struct {
+	latest recent[string]
+	// passed has the hash at every reply, for a request that is logged after a later one.
+	passed recent[string]
+}
 
 // lineage finds the run that a history continues.
 type lineage struct {
 	runs  *runs
 	chain uint64
-	// latest is the chain at the last reply, and continued at the longest start that is a run's.
-	latest, continued uint64
+	// replies holds the chain at each reply, and continued at the longest start that is a run's latest.
+	replies   []uint64
+	continued uint64
 }
 
 // add leaves out system prompts and results, which harnesses rewrite between requests.
@@ -31,9 +36,9 @@ func (l *lineage) add(e *entry) {
 		l.chain = extend(l.chain, call.ID, call.Tool, string(events.Canonical(nil, call.Arguments)))
 	}
 	if e.Role == provider.ModelRole {
-		l.latest = l.chain
+		l.replies = append(l.replies, l.chain)
 	}
-	if _, known := l.runs.get(l.chain); known {
+	if _, known := l.runs.latest.get(l.chain); known {
 		l.continued = l.chain
 	}
 }
@@ -44,15 +49,22 @@ func (l *lineage) session(file *fileState, alone bool) string {
 	if alone {
 		return file.nextName()
 	}
-	name, known := l.runs.get(l.continued)
-	if !known {
+	latest := l.chain
+	if len(l.replies) > 0 {
+		latest = l.replies[len(l.replies)-1]
+	}
+	name, continues := l.runs.latest.get(l.continued)
+	if !continues {
+		if name, late := l.runs.passed.get(latest); late {
+			return name
+		}
 		name = file.nextName()
 	}
-	l.runs.delete(l.continued)
-	if l.latest == 0 {
-		l.latest = l.chain
+	l.runs.latest.delete(l.continued)
+	l.runs.latest.put(latest, name)
+	for _, reply := range l.replies {
+		l.runs.passed.put(reply, name)
 	}
-	l.runs.put(l.latest, name)
 	return name
 }
 
