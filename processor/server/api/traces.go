@@ -1,0 +1,98 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"mime"
+	"net/http"
+	"slices"
+
+	"github.com/doomstop/doomstop/events/otlp"
+	"github.com/doomstop/doomstop/processor/server/access"
+)
+
+// A traceReceiver takes OTLP exports. Nothing waits for a verdict: a span is sent after its call.
+type traceReceiver struct {
+	*Server
+	traces *sharedTraces
+}
+
+func (s *Server) traceReceiver() http.Handler {
+	return &traceReceiver{Server: s, traces: newSharedTraces(s.Cluster)}
+}
+
+func (s *traceReceiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	contentType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	encoding, known := otlp.EncodingOf(contentType)
+	if !known {
+		access.Refuse(w, http.StatusUnsupportedMediaType, "send traces as application/x-protobuf or application/json")
+		return
+	}
+	body, ok := readBody(w, r)
+	if !ok {
+		return
+	}
+	var export otlp.Export
+	if err := export.Add(encoding, body); err != nil {
+		encoding.Refuse(w, http.StatusBadRequest, err.Error())
+		return
+	}
+	if export.Calls > maxEvents {
+		encoding.Refuse(w, http.StatusRequestEntityTooLarge, "nothing was accepted: a request may hold 10,000 spans of model calls and tool calls; split it")
+		return
+	}
+	if !s.ready(w, r) {
+		return
+	}
+	grant := access.From(r.Context())
+	foreign := export.RejectTenants(func(tenant string) bool { return !grant.Sees(tenant) }, errForeign)
+
+	texts, err := s.eventsOf(r.Context(), grant.Tenant, &export)
+	if err != nil {
+		s.unavailable(w, err)
+		encoding.Refuse(w, http.StatusServiceUnavailable, "Kafka cannot be reached; try again")
+		return
+	}
+	if foreign > 0 && len(texts) == 0 {
+		encoding.Refuse(w, http.StatusForbidden, errForeign.Error())
+		return
+	}
+	// One span makes several events.
+	for chunk := range slices.Chunk(texts, maxEvents) {
+		out, ok := s.ingest(w, r, submission{texts: chunk})
+		if !ok {
+			return
+		}
+		if out.status == http.StatusServiceUnavailable {
+			encoding.Refuse(w, out.status, "Kafka did not acknowledge every span; send them again")
+			return
+		}
+		for _, refused := range out.Rejected {
+			export.Rejected++
+			export.Cause = cmp.Or(export.Cause, errors.New(refused.Error))
+		}
+	}
+	encoding.Accept(w, export.Rejected, export.Cause)
+}
+
+// eventsOf returns the events of an export as JSON, with their content left out.
+func (s *traceReceiver) eventsOf(ctx context.Context, tenant string, export *otlp.Export) ([][]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.Patience)
+	defer cancel()
+	placements, err := s.traces.place(ctx, tenant, export.Placements())
+	if err != nil {
+		return nil, fmt.Errorf("finding the sessions of traces: %w", err)
+	}
+	var texts [][]byte
+	for _, e := range export.Events(placements) {
+		e.Conceal()
+		text, err := e.Encode()
+		if err != nil {
+			return nil, err
+		}
+		texts = append(texts, text)
+	}
+	return texts, nil
+}

@@ -1,0 +1,221 @@
+package spans
+
+import (
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/state/codec"
+)
+
+// A toolCall may be quoted by the span of the model that asked for it, and run under a span of its own.
+type toolCall struct {
+	call
+	tool uint64
+	// arguments and id are 0 if no span has told them.
+	arguments uint64
+	id        uint64
+	// awaited is the id under which the fold waits for the result. It is empty once that has come.
+	awaited string
+	// leadsStep is set if the call began a step that no model call has claimed.
+	leadsStep bool
+}
+
+func toolCallOf(e *events.Event) toolCall {
+	c := toolCall{call: callOf(e), tool: hashOf(e.Tool), id: callIDOf(e), awaited: e.CallID}
+	switch {
+	case len(e.LoopKey) > 0:
+		c.arguments = xxhash.Sum64(e.LoopKey)
+	case len(e.Arguments) > 0:
+		c.arguments = xxhash.Sum64(events.Canonical(nil, e.Arguments))
+	}
+	if e.Span.Quoted { // it was asked for as the model's span ended
+		c.start = c.end
+	}
+	return c
+}
+
+// callIDOf is 0 for an id that was made up from the span's.
+func callIDOf(e *events.Event) uint64 {
+	if strings.HasPrefix(e.CallID, e.Span.ID) {
+		return 0
+	}
+	return hashOf(e.CallID)
+}
+
+func (m *Memory) admitCall(e *events.Event) bool {
+	c := toolCallOf(e)
+	seen := c.sightings[0]
+	if model := m.modelOf(e.Span); model != nil {
+		c.step = model.step
+	}
+	if known := m.sameToolCall(&c); known != nil {
+		if !seen.quoted && !known.hasSort(seen) {
+			known.start = c.start
+			known.end = c.end
+		}
+		if known.id == 0 {
+			known.id = c.id
+		}
+		known.add(seen)
+		return false
+	}
+	if !seen.quoted {
+		m.placeInStep(&c)
+	}
+	e.Step = c.step
+	m.tools = push(m.tools, c, keepCalls)
+	return true
+}
+
+func (c *toolCall) hasSort(s sighting) bool { return c.has(s, func(sighting) bool { return true }) }
+
+// A likeness is how sure it is that two descriptions are of one call.
+type likeness int
+
+const (
+	unlike likeness = iota
+	likeByPlace
+	likeByArguments
+	likeByID
+)
+
+func (m *Memory) sameToolCall(c *toolCall) *toolCall {
+	var best *toolCall
+	most := unlike
+	for i := range m.tools {
+		known := &m.tools[i]
+		like := m.likeness(known, c)
+		if like > most || like == most && like != unlike && known.distance(&c.call) < best.distance(&c.call) {
+			best = known
+			most = like
+		}
+	}
+	return best
+}
+
+func (m *Memory) likeness(known, c *toolCall) likeness {
+	seen := c.sightings[0]
+	if known.tool != c.tool || known.hasSpan(seen) {
+		return unlike
+	}
+	like := likeByPlace
+	switch {
+	case known.id != 0 && c.id != 0 && known.id != c.id:
+		return unlike
+	case known.id != 0 && c.id != 0:
+		like = likeByID
+	case known.arguments != 0 && known.arguments == c.arguments:
+		like = likeByArguments
+	}
+	var same bool
+	switch {
+	case !known.hasSort(seen): // one quotes it and the other ran it, perhaps with respelled arguments
+		same = like > likeByPlace || m.follows(known, c)
+	case seen.quoted: // by two instrumentations of one model call
+		same = like > likeByPlace && m.quotedBy(known, c.step)
+	default:
+		together := known.coincides(&c.call) && (like == likeByID || !known.hasSource(seen))
+		same = together || known.nests(seen) || like == likeByID && !known.hasSource(seen)
+	}
+	if !same {
+		return unlike
+	}
+	return like
+}
+
+// follows reports whether one of two calls ran just after the model call that quotes the other.
+func (m *Memory) follows(a, b *toolCall) bool {
+	quoted, ran := a, b
+	if b.sightings[0].quoted {
+		quoted, ran = b, a
+	}
+	model := m.modelBefore(&ran.call)
+	return model != nil && model.step == quoted.step
+}
+
+// quotedBy reports whether the model call of a step has quoted a call.
+func (m *Memory) quotedBy(c *toolCall, step events.Step) bool {
+	for i := range m.models {
+		model := &m.models[i]
+		if model.step != step {
+			continue
+		}
+		if c.has(sighting{quoted: true}, func(s sighting) bool { return model.hasSpan(sighting{span: s.span}) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// placeInStep finds the step of a call that no model's span quotes. It is that of the model call
+// before it, unless the same call has already run there and ended: then a model's span is missing.
+func (m *Memory) placeInStep(c *toolCall) {
+	model := m.modelBefore(&c.call)
+	var previous *toolCall
+	for i := range m.tools {
+		known := &m.tools[i]
+		sinceModel := model == nil || known.start >= model.start
+		if known.agent == c.agent && sinceModel && known.start <= c.start && (previous == nil || known.start >= previous.start) {
+			previous = known
+		}
+	}
+	switch {
+	case previous == nil && model != nil:
+		c.step = model.step
+	case previous != nil && previous.overlaps(&c.call):
+		c.step = previous.step
+	case previous != nil && model != nil && !m.ranIn(previous.step, c):
+		c.step = previous.step
+	default:
+		c.leadsStep = true
+	}
+}
+
+func (m *Memory) ranIn(step events.Step, c *toolCall) bool {
+	for i := range m.tools {
+		known := &m.tools[i]
+		if known.step == step && known.tool == c.tool && known.arguments == c.arguments && c.arguments != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (m *Memory) admitResult(e *events.Event) bool {
+	c := m.callAnsweredBy(e)
+	if c == nil || c.awaited == "" {
+		return false
+	}
+	e.CallID = c.awaited
+	c.awaited = ""
+	return true
+}
+
+func (m *Memory) callAnsweredBy(e *events.Event) *toolCall {
+	result := callOf(e)
+	seen := result.sightings[0]
+	id := callIDOf(e)
+	var found *toolCall
+	for i := range m.tools {
+		c := &m.tools[i]
+		switch {
+		case !seen.quoted && c.hasSpan(seen):
+			return c
+		case !seen.quoted || c.start > result.start:
+		case id != 0 && c.id == id && (found == nil || c.start >= found.start): // the last, as ids may be reused
+			found = c
+		case id == 0 && c.tool == hashOf(e.Tool) && c.awaited != "" && found == nil:
+			found = c
+		}
+	}
+	return found
+}
+
+func (c *toolCall) walk(coder *codec.Codec) {
+	c.call.walk(coder)
+	coder.Hashes(&c.tool, &c.arguments, &c.id)
+	codec.String(coder, &c.awaited)
+	coder.Bools(&c.leadsStep)
+}
