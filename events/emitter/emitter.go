@@ -1,5 +1,5 @@
 // Package emitter delivers events in the background: from a bounded buffer, in each
-// session's order, retrying until they are acknowledged.
+// session's order, retrying until they are acknowledged. A full buffer loses no spend.
 package emitter
 
 import (
@@ -24,9 +24,14 @@ var (
 
 // Config sizes an Emitter. The zero value is usable.
 type Config struct {
-	MaxEvents int // default 10,000
-	MaxBytes  int // default 32 MiB
-	Log       hclog.Logger
+	// MaxEvents is how many may wait before all but usage is refused. The default is 10,000.
+	MaxEvents int
+	// MaxBytes is how much may wait before other events give way to usage, and usage is
+	// merged. The default is 32 MiB.
+	MaxBytes int
+	Log      hclog.Logger
+	// Failed, unless nil, is called after each attempt that fails, once Failure reports it.
+	Failed func()
 }
 
 // Position is where an event landed. A retry may have left an earlier copy too.
@@ -52,6 +57,7 @@ type Emitter struct {
 	mu       sync.Mutex
 	queues   []*queue // one queue with no sender until the partition count is known
 	bytes    int
+	loose    int // bytes that makeRoom may change and has not seen yet
 	serial   int64
 	stats    Stats
 	closed   bool
@@ -61,6 +67,7 @@ type Emitter struct {
 // A queue holds what waits for one partition. An entry leaves it only after its callback has run.
 type queue struct {
 	entries []entry
+	sending int // how many of them, from the first, are being sent
 	failure error
 	wake    chan struct{}
 }
@@ -68,6 +75,7 @@ type queue struct {
 type entry struct {
 	record stream.Record
 	serial int64
+	spend  bool
 	done   func(Position, error)
 }
 
@@ -85,24 +93,50 @@ func New(to Destination, config Config) *Emitter {
 // Emit queues an event and never waits. An error means that the event is invalid or has no
 // room, and is counted as dropped. Otherwise done, unless nil, is called exactly once from
 // another goroutine, and must not block. Give the event an ID, so that a retry is harmless.
+//
+// A usage with no done always has room, though in a long outage it may go as part of a sum. An
+// event with one goes as it is or not at all, so that its owner can keep it and try again.
 func (e *Emitter) Emit(event *events.Event, done func(Position, error)) error {
 	record, err := Record(event)
+	item := entry{record: record, spend: event.Type == events.Usage, done: done}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	switch {
-	case e.closed:
-		err = ErrClosed
-	case e.stats.Pending >= e.config.MaxEvents || e.bytes+len(record.Value) > e.config.MaxBytes:
-		err = ErrFull
+	if err == nil {
+		err = e.admit(item)
 	}
 	if err != nil {
 		e.stats.Dropped++
 		return err
 	}
 	e.serial++
+	item.serial = e.serial
 	e.stats.Pending++
 	e.bytes += len(record.Value)
-	e.enqueue(entry{record, e.serial, done})
+	if done == nil {
+		e.loose += len(record.Value)
+	}
+	e.enqueue(item)
+	return nil
+}
+
+func (e *Emitter) admit(item entry) error {
+	if e.closed {
+		return ErrClosed
+	}
+	fits := func() bool { return e.bytes+len(item.record.Value) <= e.config.MaxBytes }
+	if !item.spend {
+		if e.stats.Pending >= e.config.MaxEvents || !fits() {
+			return ErrFull
+		}
+		return nil
+	}
+	// Making room reads the whole buffer, so it waits until there is enough to gain.
+	if !fits() && e.loose >= e.config.MaxBytes/16 {
+		e.makeRoom()
+	}
+	if !fits() && item.done != nil {
+		return ErrFull
+	}
 	return nil
 }
 
@@ -117,11 +151,13 @@ func (e *Emitter) enqueue(item entry) {
 
 // open learns the partition count, and deals out what was queued meanwhile.
 func (e *Emitter) open(ctx context.Context) {
-	early, count := e.queues[0], 0
+	early := e.queues[0]
+	var count int
 	// Nothing can be sent without the count, so even a refusal is tried again.
 	err := stream.Retry(ctx, e.config.Log, "find the partitions of the events topic", func() (err error) {
 		count, err = e.to.Partitions(ctx)
-		if e.attempted(early, err); err != nil {
+		e.attempted(early, err)
+		if err != nil {
 			return errors.New(err.Error())
 		}
 		return nil
@@ -151,7 +187,8 @@ func (e *Emitter) send(ctx context.Context, partition int, q *queue) {
 				break
 			}
 		}
-		sent := q.entries[:len(batch.records)]
+		q.sending = len(batch.records)
+		sent := q.entries[:q.sending]
 		e.mu.Unlock()
 		if len(sent) == 0 {
 			select {
@@ -168,7 +205,8 @@ func (e *Emitter) send(ctx context.Context, partition int, q *queue) {
 		})
 		if err != nil && ctx.Err() != nil {
 			return
-		} else if err != nil {
+		}
+		if err != nil {
 			e.config.Log.Error("events were refused and are dropped", "events", len(sent), "error", err)
 		}
 		e.finish(q, sent, Position{partition, first}, err)
@@ -177,9 +215,12 @@ func (e *Emitter) send(ctx context.Context, partition int, q *queue) {
 
 func (e *Emitter) attempted(q *queue, err error) {
 	e.mu.Lock()
-	defer e.mu.Unlock()
 	q.failure = err
 	e.announce()
+	e.mu.Unlock()
+	if err != nil && e.config.Failed != nil {
+		e.config.Failed()
+	}
 }
 
 func (e *Emitter) announce() {
@@ -200,7 +241,9 @@ func (e *Emitter) finish(q *queue, head []entry, at Position, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	clear(q.entries[:len(head)])
-	q.entries, q.failure = q.entries[len(head):], nil
+	q.entries = q.entries[len(head):]
+	q.sending = 0
+	q.failure = nil
 	e.bytes -= size
 	e.stats.Pending -= len(head)
 	if err == nil {

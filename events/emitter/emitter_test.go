@@ -131,6 +131,70 @@ func TestAnOutageFillsTheBufferAndCloseCountsTheRest(t *testing.T) {
 	})
 }
 
+func TestSpendOutlastsAnOutageInBoundedMemory(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		sessions := rapid.SampledFrom([]int{1, 5, 1000}).Draw(t, "sessions")
+		steps := rapid.IntRange(1, 250).Draw(t, "steps")
+		landsUnacknowledged := rapid.Bool().Draw(t, "the first attempt lands")
+		rapid.SyncTest(t, func(t *rapid.T) {
+			down := true
+			k := &topic{}
+			k.fault = func() (bool, error) {
+				if !down {
+					return true, nil
+				}
+				lands := landsUnacknowledged
+				landsUnacknowledged = false
+				return lands, errDown
+			}
+			e := emitter.New(k.destination(), emitter.Config{MaxEvents: 20, MaxBytes: 8 << 10})
+			for step := range steps {
+				session := fmt.Sprint("s", step%sessions)
+				_ = e.Emit(turn(session, step), nil)
+				usage := &events.Event{
+					Type: events.Usage, SessionID: session, ID: fmt.Sprint("u", step), Step: events.StepNumber(step),
+					ResponseID: fmt.Sprint("r", step), Model: fmt.Sprint("m", step%2), InputTokens: 100, Cost: new(events.Dollar),
+				}
+				if err := e.Emit(usage, nil); err != nil {
+					t.Fatal(err)
+				}
+				synctest.Wait()
+			}
+			if pending := e.Stats().Pending; pending > 80 {
+				t.Fatalf("%d events are held", pending)
+			}
+			k.mu.Lock()
+			down = false
+			k.mu.Unlock()
+			if err := e.Close(context.Background()); err != nil {
+				t.Fatal(err)
+			}
+			cost, tokens := k.spend()
+			if cost != events.Money(steps)*events.Dollar || tokens != int64(steps)*100 {
+				t.Fatalf("%d steps came to $%s and %d tokens", steps, cost, tokens)
+			}
+		})
+	})
+}
+
+// spend adds up the usage in the topic, taking each id once.
+func (k *topic) spend() (cost events.Money, tokens int64) {
+	seen := map[string]bool{}
+	for _, event := range slices.Concat(k.log[:]...) {
+		if event.Type != events.Usage || seen[event.ID] {
+			continue
+		}
+		seen[event.ID] = true
+		for _, part := range append(event.Parts, *event) {
+			tokens += part.InputTokens
+			if part.Cost != nil {
+				cost += *part.Cost
+			}
+		}
+	}
+	return cost, tokens
+}
+
 func TestRefusedAndOversizedEventsDoNotHoldUpTheNext(t *testing.T) {
 	refusal := backoff.Permanent(errDown)
 	k := &topic{fault: func() (lands bool, err error) {

@@ -75,6 +75,9 @@ func (v *View) Vouch(subjects ...Subject) {
 	v.announce()
 }
 
+// Wake makes every Wait check its condition, which may depend on more than the view.
+func (v *View) Wake() { v.Apply() }
+
 // Reset forgets everything, for when the control topic has been replaced.
 func (v *View) Reset() {
 	v.mu.Lock()
