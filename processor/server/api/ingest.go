@@ -135,6 +135,11 @@ func (it *item) read(decoder *events.Decoder, text []byte, grant access.Grant) (
 func (s *Server) publish(ctx context.Context, items []*item) error {
 	homes := map[int][]*item{}
 	for _, it := range items {
+		// A ping that asks the processor nothing only fetches what is in force.
+		if it.event.Type == events.Ping && !it.event.Await {
+			it.landed = true
+			continue
+		}
 		home := stream.Home(it.event.SessionID, int(s.homes.Load()))
 		homes[home] = append(homes[home], it)
 	}
