@@ -40,7 +40,8 @@ type Config struct {
 
 	// AwaitTimeout bounds the wait for one answer. The default is 250 ms.
 	AwaitTimeout time.Duration
-	// StartTimeout bounds the one wait of a new client for the stops in force. The default is 2 s.
+	// StartTimeout bounds the one wait for the stops in force: of a new client, and of a
+	// session whose id the client has not met. The default is 2 s.
 	StartTimeout time.Duration
 	// AlwaysAwait asks before every step and call, for agents faster than the round trip.
 	AlwaysAwait bool
@@ -48,7 +49,9 @@ type Config struct {
 	FailClosed bool
 	// SendOutputs sends tool outputs whole, in place of their hashes.
 	SendOutputs bool
-	// Buffer is how many events may wait to be sent. The default is 10,000.
+	// SendText sends the model's words whole, in place of their digests.
+	SendText bool
+	// Buffer is how many events may wait to be sent before all but usage is dropped. The default is 10,000.
 	Buffer int
 	// Log defaults to warnings on standard error.
 	Log hclog.Logger
@@ -64,14 +67,12 @@ type Client struct {
 	emitter *emitter.Emitter
 	view    *view.View
 	release func()
+	direct  bool // to Kafka, with no server that could say what is in force
 
 	prefix                      string // of every id, so that the stream can pick this client's answers
 	serial, awaited, unanswered atomic.Int64
-	warned                      atomic.Bool
-
-	start     sync.Once
-	contacted chan struct{} // closed when a first delivery has worked or failed
-	reached   bool          // whether it worked
+	warned, warnedOfEstimate    atomic.Bool
+	start                       sync.Once
 }
 
 // New returns a client without waiting for the network, which may be down. Close it.
@@ -82,7 +83,11 @@ func New(config Config) (*Client, error) {
 	if config.Log == nil {
 		config.Log = hclog.New(&hclog.LoggerOptions{Name: "doomstop", Level: hclog.Warn})
 	}
-	c := &Client{config: config, view: view.New(10_000), prefix: strings.ToLower(rand.Text()[:16]) + "-", contacted: make(chan struct{})}
+	c := &Client{
+		config: config,
+		view:   view.New(10_000),
+		prefix: strings.ToLower(rand.Text()[:16]) + "-",
+	}
 
 	var (
 		to         emitter.Destination
@@ -95,17 +100,22 @@ func New(config Config) (*Client, error) {
 	case len(config.Kafka.Brokers) > 0:
 		config.Kafka.Log = cmp.Or(config.Kafka.Log, config.Log)
 		cluster := stream.Open(config.Kafka)
-		to, disconnect = emitter.Kafka(cluster), cluster.Close
+		c.direct = true
+		to = emitter.Kafka(cluster)
+		disconnect = cluster.Close
 		follow = func(ctx context.Context) error { return c.view.Follow(ctx, cluster, config.Log) }
 	default:
-		link, err := newLink(c, cmp.Or(config.URL, os.Getenv("DOOMSTOP_URL"), "http://127.0.0.1:8787"), cmp.Or(config.Token, os.Getenv("DOOMSTOP_TOKEN")))
+		address := cmp.Or(config.URL, os.Getenv("DOOMSTOP_URL"), "http://127.0.0.1:8787")
+		link, err := newLink(c, address, cmp.Or(config.Token, os.Getenv("DOOMSTOP_TOKEN")))
 		if err != nil {
 			return nil, err
 		}
-		to, follow, disconnect = link.destination(), link.follow, link.http.CloseIdleConnections
+		to = link.destination()
+		follow = link.follow
+		disconnect = link.http.CloseIdleConnections
 	}
 
-	c.emitter = emitter.New(c.noteContact(to), emitter.Config{MaxEvents: config.Buffer, Log: config.Log})
+	c.emitter = emitter.New(to, emitter.Config{MaxEvents: config.Buffer, Log: config.Log, Failed: c.view.Wake})
 	ctx, cancel := context.WithCancel(context.Background())
 	var following sync.WaitGroup
 	following.Go(func() {
@@ -121,43 +131,13 @@ func New(config Config) (*Client, error) {
 	return c, nil
 }
 
-func (c *Client) noteContact(to emitter.Destination) emitter.Destination {
-	var once sync.Once
-	note := func(err error) {
-		once.Do(func() {
-			c.reached = err == nil
-			close(c.contacted)
-		})
-	}
-	return emitter.Destination{
-		Partitions: func(ctx context.Context) (int, error) {
-			count, err := to.Partitions(ctx)
-			if err != nil {
-				note(err)
-			}
-			return count, err
-		},
-		Append: func(ctx context.Context, partition int, records []stream.Record) (int64, error) {
-			offset, err := to.Append(ctx, partition, records)
-			note(err)
-			return offset, err
-		},
-	}
-}
-
 // started waits, once, until the stops in force are known or doomstop proves unreachable.
 // The wait is shared by all sessions, so no one caller's context ends it.
 func (c *Client) started() {
 	c.start.Do(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), c.config.StartTimeout)
 		defer cancel()
-		select {
-		case <-c.contacted:
-			if c.reached {
-				_ = c.view.Ready(ctx) // trouble reports it
-			}
-		case <-ctx.Done():
-		}
+		c.view.Wait(ctx, func() bool { return !c.view.LastHeard().IsZero() || c.emitter.Stats().Failure != nil })
 	})
 }
 
@@ -190,7 +170,13 @@ func (c *Client) emit(e *events.Event) bool {
 // Stats returns the counts so far.
 func (c *Client) Stats() Stats {
 	s := c.emitter.Stats()
-	return Stats{s.Pending, s.Delivered, s.Dropped, int(c.awaited.Load()), int(c.unanswered.Load())}
+	return Stats{
+		Pending:    s.Pending,
+		Delivered:  s.Delivered,
+		Dropped:    s.Dropped,
+		Awaited:    int(c.awaited.Load()),
+		Unanswered: int(c.unanswered.Load()),
+	}
 }
 
 // Flush waits until the events so far are in Kafka, or ctx ends.
@@ -209,7 +195,8 @@ func (c *Client) Close(ctx context.Context) error {
 
 // fit shortens a name that is past the limit, keeping different names different.
 func fit(name string) string {
-	if name = strings.ToValidUTF8(name, "\ufffd"); len(name) <= events.MaxIdentifier {
+	name = strings.ToValidUTF8(name, "\ufffd")
+	if len(name) <= events.MaxIdentifier {
 		return name
 	}
 	sum := sha256.Sum256([]byte(name))

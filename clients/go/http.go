@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/go-json-experiment/json"
+	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/emitter"
@@ -74,6 +76,7 @@ func (l *link) request(ctx context.Context, method, path string, query url.Value
 type reply struct {
 	Error    string        `json:"error"`
 	Accepted int           `json:"accepted"`
+	Unknown  []string      `json:"unknown"`
 	Commands []*view.Entry `json:"commands"`
 }
 
@@ -103,11 +106,27 @@ func (l *link) post(ctx context.Context, _ int, records []stream.Record) (int64,
 	defer response.Body.Close()
 	r, err := readReply(response)
 	l.apply(r.Commands...)
+	if r.Accepted == len(records) {
+		l.vouch(records, r.Unknown)
+	}
 	// Any other refusal, such as of a token, is the server's to mend, and the events keep.
 	if response.StatusCode == http.StatusBadRequest || response.StatusCode == http.StatusRequestEntityTooLarge {
 		return 0, backoff.Permanent(err)
 	}
 	return 0, err
+}
+
+// vouch tells the view that a reply has brought all that is in force for the records' agents.
+func (l *link) vouch(records []stream.Record, unknown []string) {
+	var subjects []view.Subject
+	for _, record := range records {
+		session := string(record.Key)
+		if !slices.Contains(unknown, session) {
+			agent := gjson.GetBytes(record.Value, "agent_id").String()
+			subjects = append(subjects, view.Subject{Tenant: l.client.tenant(), SessionID: session, AgentID: agent})
+		}
+	}
+	l.client.view.Vouch(subjects...)
 }
 
 // apply files commands under the tenant that sessions ask for: with a token, only the server knows its name.
@@ -150,7 +169,8 @@ func (l *link) listen(ctx context.Context) error {
 		_, err := readReply(response)
 		return err
 	}
-	lines, id := bufio.NewScanner(response.Body), l.cursor
+	lines := bufio.NewScanner(response.Body)
+	id := l.cursor
 	for lines.Scan() {
 		silence.Reset(silenceLimit)
 		switch field, value, _ := strings.Cut(lines.Text(), ": "); field {

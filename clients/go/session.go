@@ -3,13 +3,12 @@ package doomstop
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/provider"
 	"github.com/doomstop/doomstop/events/view"
 )
 
@@ -34,10 +33,13 @@ type Session struct {
 
 	// The rest is guarded by turn.mu.
 	step       int
-	stepped    bool   // Step or Usage marks the steps; otherwise each call is one
-	open       bool   // Step began a step that has no usage yet
-	responseID string // of the step's usage
-	pending    string // the latest awaited event that nobody has waited for
+	stepped    bool      // Step or Usage marks the steps; otherwise each call is one
+	open       bool      // Step began a step that has no usage yet
+	responseID string    // of the step's usage
+	pending    string    // the latest awaited event that nobody has waited for
+	askedAt    time.Time // whether it is stopped; zero unless that question is open
+	guidance   Guidance
+	followed   []*view.Entry // the observes whose advice has been handed out
 	progress
 }
 
@@ -58,21 +60,46 @@ type progress struct {
 	confirmed, lapsed string
 }
 
+// Guidance is what a policy's steer and escalate rungs ask of one step. It is usually empty.
+type Guidance struct {
+	// Advice is a message for the model. Add it to the history, after the tool results.
+	Advice string
+	// Model replaces the usual one, for this step only.
+	Model string
+}
+
 // Session opens a session and begins a turn. It never waits.
 func (c *Client) Session(options SessionOptions) *Session {
 	s := &Session{
-		client: c, turn: new(turn), id: fit(cmp.Or(options.ID, c.newID())),
-		keyID: fit(cmp.Or(options.KeyID, c.config.KeyID)), agentID: fit(options.AgentID),
+		client:  c,
+		turn:    new(turn),
+		id:      fit(cmp.Or(options.ID, c.newID())),
+		keyID:   fit(cmp.Or(options.KeyID, c.config.KeyID)),
+		agentID: fit(options.AgentID),
 	}
-	s.Turn(options.Source)
+	s.begin(options.Source, options.ID == "")
 	return s
 }
 
 // Agent begins a sub-agent's turn. It has its own streaks and steps, and shares the session's cost.
 func (s *Session) Agent(id string) *Session {
 	agent := &Session{client: s.client, turn: s.turn, id: s.id, keyID: s.keyID, agentID: fit(cmp.Or(id, s.client.newID()))}
-	agent.Turn(events.Agent)
+	s.mu.Lock()
+	known := !s.inForce().Unknown
+	s.mu.Unlock()
+	agent.begin(events.Agent, known && id == "")
 	return agent
+}
+
+// begin starts the first turn. Nobody can have stopped an agent that is brand new.
+func (s *Session) begin(source events.Source, brandNew bool) {
+	if brandNew {
+		s.client.view.Vouch(view.Subject{Tenant: s.client.config.Tenant, SessionID: s.id, AgentID: s.agentID})
+	}
+	s.mu.Lock()
+	s.followed = s.inForce().Advice
+	s.mu.Unlock()
+	s.Turn(source)
 }
 
 // ID is the session's id.
@@ -94,16 +121,19 @@ func (s *Session) Turn(source events.Source) {
 			s.turnID = s.client.newID()
 		}
 	}
+	// A server's reply to any event says whether its session is stopped.
+	if !s.client.direct && s.inForce().Unknown {
+		s.askedAt = time.Now()
+	}
 	s.emit(&events.Event{Type: events.Turn, Source: source, Await: s.asking()})
 }
 
-// Step is called before each model request. If final is true, make the request with tools
-// off, and Stopped says why. The error is a *StoppedError, ErrUnavailable or ctx's.
+// Step is called before each model request. If final is true, make the request with the tool
+// choice none, and Stopped says why. The error is a *StoppedError, ErrUnavailable or ctx's.
 func (s *Session) Step(ctx context.Context) (final bool, err error) {
-	s.client.started()
+	s.learn(ctx)
 	s.mu.Lock()
-	pending := s.pending
-	s.pending = ""
+	pending := s.takePending()
 	s.mu.Unlock()
 	_, stop, err := s.verdict(ctx, pending)
 	if err != nil {
@@ -113,59 +143,50 @@ func (s *Session) Step(ctx context.Context) (final bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stopped = stop
+	s.guidance = Guidance{}
 	if stop != nil && (!stop.FinalResponse() || !s.working || s.wrappedUp) {
 		return false, &StoppedError{stop.Command}
 	}
 	s.nextStep()
-	s.stepped, s.open, s.wrappedUp = true, true, stop != nil
+	s.stepped = true
+	s.open = true
+	s.wrappedUp = stop != nil
+	if stop == nil {
+		s.guidance = s.takeGuidance()
+	}
 	return stop != nil, nil
 }
 
 func (s *Session) nextStep() {
 	s.step++
-	s.working, s.responseID = true, ""
+	s.working = true
+	s.responseID = ""
 }
 
-// Usage records a provider's reply: its JSON, or an SDK's value that encodes to it. For a
-// stream, pass the chunk that holds the usage. A reply without any still counts as a step.
-func (s *Session) Usage(reply any) {
-	if raw, ok := reply.(interface{ RawJSON() string }); ok && raw.RawJSON() != "" {
-		reply = raw.RawJSON()
+// takeGuidance uses each observe once, and none that another process drew.
+func (s *Session) takeGuidance() (guidance Guidance) {
+	var advice []string
+	observes := s.inForce().Advice
+	for _, observe := range observes {
+		followed := slices.ContainsFunc(s.followed, func(e *view.Entry) bool { return e.ID == observe.ID })
+		if followed || !strings.HasPrefix(observe.EventID, s.client.prefix) {
+			continue
+		}
+		if observe.Advice != "" && !slices.Contains(advice, observe.Advice) {
+			advice = append(advice, observe.Advice)
+		}
+		guidance.Model = cmp.Or(observe.Model, guidance.Model)
 	}
-	var body []byte
-	switch reply := reply.(type) {
-	case []byte:
-		body = reply
-	case string:
-		body = []byte(reply)
-	default:
-		body = encode(reply)
-	}
-	event, found := provider.Read(body)
-	if !found {
-		s.client.config.Log.Warn("a reply holds no usage, so its cost is not counted; streams need stream_options.include_usage")
-	}
-	s.Spend(event)
+	s.followed = observes
+	guidance.Advice = strings.Join(advice, "\n\n")
+	return guidance
 }
 
-// Spend is Usage for figures that you have yourself: the model, token and cost fields of an event.
-func (s *Session) Spend(event events.Event) {
-	event.Type, event.Model, event.ResponseID = events.Usage, fit(event.Model), fit(event.ResponseID)
+// Guidance returns what is asked of the step that Step has just begun.
+func (s *Session) Guidance() Guidance {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.open && (event.ResponseID == "" || event.ResponseID != s.responseID) {
-		s.nextStep()
-	}
-	s.stepped, s.open, s.responseID = true, false, event.ResponseID
-	event.Step, event.Await = events.StepNumber(s.step), s.asking()
-	s.emit(&event)
-}
-
-// ProviderError records a provider's refusal, such as a 402, for alerts.
-func (s *Session) ProviderError(status int, limitSource string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.emit(&events.Event{Type: events.ProviderError, Status: events.Status(fmt.Sprint(status)), LimitSource: fit(limitSource)})
+	return s.guidance
 }
 
 // End says that the session is over. Its cost is kept.
@@ -192,86 +213,4 @@ func (s *Session) Observed() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.inForce().Observe != nil
-}
-
-// inForce needs the lock, like asking and emit.
-func (s *Session) inForce() view.InForce {
-	inForce := s.client.view.InForce(view.Subject{
-		Tenant: s.client.config.Tenant, KeyID: s.keyID, SessionID: s.id, AgentID: s.agentID, TurnID: s.turnID,
-	}, time.Now())
-	inForce.Stops = slices.DeleteFunc(inForce.Stops, func(e *view.Entry) bool { return e.ID == s.lapsed })
-	return inForce
-}
-
-func (s *Session) asking() bool {
-	inForce := s.inForce()
-	return inForce.Stop() == nil && (s.client.config.AlwaysAwait || inForce.Observe != nil)
-}
-
-// emit leaves e.Await set only if an answer can be expected.
-func (s *Session) emit(e *events.Event) {
-	e.ID = cmp.Or(e.ID, s.client.newID())
-	e.Time, e.Tenant, e.KeyID = time.Now().UTC(), s.client.config.Tenant, s.keyID
-	e.SessionID, e.AgentID, e.TurnID = s.id, s.agentID, s.turnID
-	e.Await = e.Await && (s.client.config.FailClosed || s.client.emitter.Failure(s.id) == nil)
-	if e.Await = s.client.emit(e) && e.Await; e.Await {
-		s.pending = e.ID
-	}
-}
-
-// verdict waits for the answer to an event, unless its id is empty, and returns it with the stop to obey.
-func (s *Session) verdict(ctx context.Context, eventID string) (answer, stop *view.Entry, err error) {
-	if eventID != "" {
-		answer = s.await(ctx, eventID)
-	}
-	if stop = s.stop(ctx); ctx.Err() != nil || stop != nil || !s.client.config.FailClosed {
-		return answer, stop, ctx.Err()
-	}
-	if eventID != "" && answer == nil {
-		return nil, nil, fmt.Errorf("%w: no answer within %v", ErrUnavailable, s.client.config.AwaitTimeout)
-	}
-	// One lost connection is no outage, so delivery gets as long to recover as an answer would.
-	if s.client.trouble(s.id) != nil {
-		grace, cancel := context.WithTimeout(ctx, s.client.config.AwaitTimeout)
-		defer cancel()
-		_ = s.client.Flush(grace)
-	}
-	if err := s.client.trouble(s.id); err != nil {
-		return nil, nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
-	}
-	return answer, nil, nil
-}
-
-func (s *Session) await(ctx context.Context, eventID string) *view.Entry {
-	ctx, cancel := context.WithTimeout(ctx, s.client.config.AwaitTimeout)
-	defer cancel()
-	answer := s.client.view.Await(ctx, s.client.tenant(), s.id, eventID)
-	if answer == nil {
-		s.client.unanswered.Add(1)
-	}
-	return answer
-}
-
-// stop returns the stop in force. One from an earlier turn may be over, if the cap is per
-// turn or the session has expired, so it is put to the processor once, with a turn that clears nothing.
-func (s *Session) stop(ctx context.Context) *view.Entry {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	stop := s.inForce().Stop()
-	if stop == nil || stop.SessionID != s.id || s.working || stop.ID == s.confirmed ||
-		stop.Scope == events.ScopeKey || stop.Scope == events.ScopeTenant || s.turnID != "" && stop.TurnID == s.turnID {
-		return stop
-	}
-	s.confirmed = stop.ID
-	probe := &events.Event{Type: events.Turn, Source: events.Retry, Await: true}
-	if s.emit(probe); probe.Await {
-		s.pending = ""
-		s.mu.Unlock()
-		answer := s.await(ctx, probe.ID)
-		s.mu.Lock()
-		if answer != nil && answer.Action != events.Stop {
-			s.lapsed = stop.ID
-		}
-	}
-	return s.inForce().Stop()
 }

@@ -54,33 +54,44 @@ type issued struct {
 	identity string // empty if the call can never be a repeat
 }
 
-func (s *Session) issue(ctx context.Context, call Call) (issued, error) {
-	event := &events.Event{Type: events.ToolCall, ID: s.client.newID(), Tool: fit(cmp.Or(call.Tool, "unnamed"))}
-	event.CallID = event.ID
-	it := issued{id: event.ID, tool: event.Tool}
-	value, field := encode(call.Arguments), &event.Arguments
+// callEvent returns the event of a call, and what its result needs to know of it.
+func callEvent(id string, call Call) (*events.Event, issued) {
+	event := &events.Event{Type: events.ToolCall, ID: id, CallID: id, Tool: fit(cmp.Or(call.Tool, "unnamed"))}
+	it := issued{id: id, tool: event.Tool}
+	var value jsontext.Value
 	if call.LoopKey != nil {
-		value, field = encode(call.LoopKey), &event.LoopKey
+		value = encode(call.LoopKey)
+		event.LoopKey = value
+	} else {
+		value = encode(call.Arguments)
+		event.Arguments = value
 	}
-	if *field = value; len(value) > 0 && string(value) != "null" && string(event.LoopKey) != "false" {
-		it.identity = events.Fingerprint(event.Tool, events.Canonical(nil, value))
-		if !fits(value) {
-			event.Arguments, event.LoopKey = nil, encode(it.identity)
-		}
+	if len(value) == 0 || string(value) == "null" || string(event.LoopKey) == "false" {
+		return event, it
 	}
+	it.identity = events.Fingerprint(event.Tool, events.Canonical(nil, value))
+	if !fits(value) {
+		event.Arguments = nil
+		event.LoopKey = encode(it.identity)
+	}
+	return event, it
+}
 
-	s.client.started()
+func (s *Session) issue(ctx context.Context, call Call) (issued, error) {
+	event, it := callEvent(s.client.newID(), call)
+	s.learn(ctx)
 	s.mu.Lock()
 	if !s.stepped {
 		s.nextStep()
 	}
 	// An observe that is due may still be on its way for a few round trips.
 	racing := s.repeats.issue(it, s.step, time.Now(), 4*s.client.config.AwaitTimeout)
-	event.Step, event.Await = events.StepNumber(s.step), racing || s.asking()
+	event.Step = events.StepNumber(s.step)
+	event.Await = racing || s.asking()
 	s.emit(event)
 	awaited := ""
 	if event.Await {
-		awaited, s.pending = event.ID, ""
+		awaited = s.takePending()
 	}
 	s.mu.Unlock()
 
@@ -100,22 +111,20 @@ func (s *Session) issue(ctx context.Context, call Call) (issued, error) {
 }
 
 func (s *Session) finish(it issued, status events.Status, output any) {
-	event := &events.Event{Type: events.ToolResult, CallID: it.id, Status: status}
-	value, hash := encode(output), ""
+	value := encode(output)
 	if string(value) == "null" {
 		value = jsontext.Value(`""`)
 	}
-	if len(value) > 0 {
-		hash = events.OutputHash(value)
-	}
+	event := &events.Event{Type: events.ToolResult, CallID: it.id, Status: status, Output: value}
+	event.Conceal()
+	outcome := event.OutputHash
 	if s.client.config.SendOutputs && fits(value) {
-		event.Output = value
-	} else {
-		event.OutputHash = hash
+		event = &events.Event{Type: events.ToolResult, CallID: it.id, Status: status, Output: value}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.repeats.finish(it, status, hash, time.Now())
+	// The next step waits for this answer, and so has whatever advice the repeat has drawn.
+	event.Await = s.repeats.finish(it, status, outcome) && s.inForce().Stop() == nil
 	s.emit(event)
 }
 
@@ -127,7 +136,8 @@ func encode(value any) jsontext.Value {
 	// The first version's rules accept more types, such as time.Duration, and are what SDKs' struct tags expect.
 	text, err := json.Marshal(value, jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false))
 	// A struct with only private fields comes out as {} whatever it holds.
-	if inner := reflect.Indirect(reflect.ValueOf(value)); err != nil || string(text) == "{}" && inner.Kind() == reflect.Struct && !inner.IsZero() {
+	inner := reflect.Indirect(reflect.ValueOf(value))
+	if err != nil || string(text) == "{}" && inner.Kind() == reflect.Struct && !inner.IsZero() {
 		return nil
 	}
 	return text
