@@ -1,5 +1,6 @@
 """Runs the real server, which is built from this checkout."""
 
+import json
 import socket
 import subprocess
 import time
@@ -19,7 +20,6 @@ tenants:
   steps-abrupt: {max_steps: 4, allow_final_response: false}
   cost: {max_cost_usd: 0.04}
   cost-abrupt: {max_cost_usd: 0.04, allow_final_response: false}
-  broke: {budgets: [{key_id: k, limit_usd: 0.02}]}
 """
 
 
@@ -34,9 +34,11 @@ class Server:
     def __init__(self, binary, folder):
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.broker = f"127.0.0.1:{free.getsockname()[1]}"
         (folder / "policy.yaml").write_text(POLICY)
         self.url = f"http://{address}"
-        self.command = [binary, "dev", "--kafka-listen", "127.0.0.1:0", "--http", address]
+        self.command = [binary, "dev", "--kafka-listen", self.broker, "--http", address]
         self.command += ["--policy", folder / "policy.yaml", "--data-dir", folder]
         self.start()
 
@@ -50,6 +52,16 @@ class Server:
             return urllib3.request("GET", f"{self.url}/readyz", retries=False, timeout=PATIENCE).status == 200
         except urllib3.exceptions.HTTPError:
             return False
+
+    def spent(self, tenant):
+        """Return what a tenant has been charged so far."""
+        command = [self.command[0], "budget", "show", "--brokers", self.broker, "--tenant", tenant, "--format", "json"]
+        accounts = map(json.loads, subprocess.run(command, capture_output=True, check=False).stdout.splitlines())
+        return next((account["spent_usd"] for account in accounts if "key_id" not in account), 0)
+
+    def charged(self, tenant, dollars):
+        eventually(lambda: self.spent(tenant) >= dollars)
+        return self.spent(tenant) == dollars
 
     def kill(self):
         self.process.kill()

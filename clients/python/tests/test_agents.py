@@ -1,4 +1,7 @@
-"""Agents whose scripted model asks for a tool at every step, at a cent a step."""
+"""What the contract's scenarios leave out: asyncio, LangGraph and many threads.
+
+The scripted model asks for a tool at every step, at a cent a step.
+"""
 
 import asyncio
 import contextlib
@@ -6,12 +9,15 @@ import os
 import re
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from unittest import mock
 
 import pytest
-import urllib3
-from conftest import ROOT, Server, eventually
+from conftest import ROOT, eventually
 from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -52,20 +58,6 @@ class Script:
         return n
 
 
-def plain(client, script, capped=False, session_id=""):
-    session = client.session(session_id)
-    script.warned = capped and (lambda: session.observed)
-    fetch = session.tool(script.fetch)
-    with contextlib.suppress(doomstop.Stopped):
-        while (n := script.think(session.step().final)) is not None:
-            session.usage(REPLY)
-            try:
-                fetch(n)
-            except (ToolException, doomstop.Blocked) as error:
-                script.errors.append(str(error))
-    return session.stopped and session.stopped.reason
-
-
 def plain_async(client, script, capped):
     async def run():
         session = client.session()
@@ -92,8 +84,9 @@ class Model(BaseChatModel):
     has_tools: bool = False
     _llm_type = "scripted"
 
-    def bind_tools(self, tools, **_):
-        return Model(script=self.script, has_tools=bool(tools))
+    def bind_tools(self, tools, tool_choice=None, **_):
+        assert tools
+        return Model(script=self.script, has_tools=tool_choice != "none")
 
     def _generate(self, messages, *_, **__):
         self.script.errors = [m.content for m in messages if getattr(m, "status", "") == "error"]
@@ -105,7 +98,7 @@ class Model(BaseChatModel):
 
 def graph(client, script, capped):
     middleware = DoomstopMiddleware(client)
-    script.warned = capped and (lambda: all(s.observed for s in middleware._runs.values()))
+    script.warned = capped and (lambda: all(run.session.observed for run in middleware._runs.values()))
     tool = StructuredTool.from_function(script.fetch, handle_tool_error=True)
     return create_agent(Model(script=script), [tool], middleware=[middleware])
 
@@ -118,7 +111,7 @@ def langgraph_async(*args):
     return asyncio.run(graph(*args).ainvoke({"messages": ["Go."]}))["doomstop_stop"]
 
 
-@pytest.mark.parametrize("runtime", [plain, plain_async, langgraph, langgraph_async])
+@pytest.mark.parametrize("runtime", [plain_async, langgraph, langgraph_async])
 @pytest.mark.parametrize(
     ("tenant", "options", "want"),
     [
@@ -140,36 +133,34 @@ def test_how_a_run_ends(connect, runtime, tenant, options, want):
     assert (client.stats.awaited == 0) == ("steps" in options)
 
 
-def test_a_new_process_obeys_a_keys_stop(connect, server):
-    connect(tenant="broke", key_id="k").session().spend(cost_usd=1)
-    probe = {"type": "session_end", "session_id": "probe", "tenant": "broke", "key_id": "k"}
-    eventually(lambda: urllib3.request("POST", f"{server.url}/v1/events", json=probe).json()["commands"])
-    script = Script()
-    assert plain(connect(tenant="broke", key_id="k"), script) == doomstop.Reason.BUDGET_EXHAUSTED
-    assert script.asked == 0
+def test_five_hundred_threads_get_every_answer(server):
+    """The threads keep the interpreter so busy that answers take far longer than the timeout to be read."""
+    together = threading.Barrier(500)
+
+    def work(_):
+        script = Script(failing=True)
+        agent = graph(client, script, False)
+        together.wait()
+        return agent.invoke({"messages": ["Go."]})["doomstop_stop"], script.ran
+
+    with doomstop.Client(server.url, await_timeout=1) as client, ThreadPoolExecutor(500) as pool:
+        assert set(pool.map(work, range(500))) == {("doom_loop", 2)}
+        assert client.stats.unanswered == 0
 
 
-def test_agents_outlive_the_server(binary, tmp_path):
-    server = Server(binary, tmp_path)
-    server.kill()
-    with doomstop.Client(server.url) as client, doomstop.Client(server.url, fail_closed=True, buffer=1) as careful:
-        script = Script(failing=True, steps=8)
-        assert plain(client, script, session_id="outage") is None
-        assert script.ran == 8
-        with pytest.raises(doomstop.Unavailable):
-            plain(careful, Script())
-        careful.session()
-        assert careful.stats.dropped > 0
-        try:
-            server.start()
-            assert client.flush(60)
-            eventually(lambda: re.search(b'badge stop">stop.*repeat_failing', get(server.url), re.DOTALL))
-        finally:
-            server.kill()
+def test_a_shrinking_history_is_a_compaction(connect):
+    class Summarising(AgentMiddleware):
+        def wrap_model_call(self, request, handler):
+            keep = len(request.messages) % 6
+            return handler(request.override(messages=request.messages[-keep:]))
 
-
-def get(url):
-    return urllib3.request("GET", url).data
+    client = connect()
+    script = Script(steps=7)
+    tool = StructuredTool.from_function(script.fetch)
+    agent = create_agent(Model(script=script), [tool], middleware=[Summarising(), DoomstopMiddleware(client)])
+    with mock.patch.object(doomstop.Session, "compaction") as compaction:
+        agent.invoke({"messages": ["Go."]})
+    assert compaction.call_count == 2
 
 
 @pytest.mark.parametrize("code", re.findall(r"(?ms)^```python\n(.*?)^```$", (ROOT / "docs/clients.md").read_text()))

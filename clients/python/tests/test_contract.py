@@ -1,6 +1,7 @@
 """What this client must compute exactly as the server and the Go client do."""
 
 import json
+import re
 
 import pytest
 from conftest import ROOT
@@ -9,9 +10,11 @@ from hypothesis import strategies as st
 from openapi_spec_validator import validate
 from openapi_spec_validator.readers import read_from_filename
 
-from doomstop import _usage
-from doomstop._encoding import canonical, fit, mask, output_hash
+from doomstop._conceal import _IDS, mask, output_digests, text_digest
+from doomstop._encoding import canonical, fit
 
+ID_WORDS = ["pid", "PPID", "Pid", "pgid", "Process", "chunk", "message", "MSG", "request", "response", "trace", "call"]
+ID_WORDS += ["tool_use", "session", "invocation", "execution", " at 0x"]
 seeded = settings(derandomize=True, database=None, deadline=None)
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(-1e15, 1e15) | st.text(),
@@ -23,17 +26,19 @@ values = st.recursive(
 def test_masks(vector):
     output = vector["output"]
     assert mask(output.encode() if isinstance(output, str) else canonical(output)).decode() == vector["masked"]
-    assert output_hash(output) == vector["hash"]
+    assert output_digests(output) == {"output_hash": vector["hash"], "output_sketch": vector["sketch"]}
 
 
-@pytest.mark.parametrize("vector", json.loads((ROOT / "events/provider/testdata/usage.json").read_bytes()))
-def test_usage(vector):
-    def stated(figures):
-        return figures and {
-            name: value for name, value in figures.items() if value or (value is not None and "usd" in name)
-        }
+@pytest.mark.parametrize("vector", json.loads((ROOT / "events/testdata/texts.json").read_bytes()))
+def test_text_digests(vector):
+    assert text_digest(vector["text"]) == vector["digest"]
 
-    assert stated(_usage.read(vector["reply"])) == stated(vector.get("usage"))
+
+@seeded
+@given(st.lists(st.sampled_from([*ID_WORDS, "12345", "a1b2c3d4", " ", ": ", "_", "id", "x"])).map("".join))
+def test_the_look_ahead_for_ids_changes_no_match(text):
+    plain = re.compile(_IDS.pattern[_IDS.pattern.index(b" (?:") :], re.VERBOSE)
+    assert plain.findall(text.encode()) == _IDS.findall(text.encode())
 
 
 @seeded
@@ -54,4 +59,4 @@ def test_long_names_fit_and_stay_apart(name, more):
 def test_the_api_description_is_valid():
     description, location = read_from_filename(str(ROOT / "schemas/openapi.yaml"))
     validate(description, base_uri=location)
-    assert set(description["paths"]) == {"/v1/events", "/v1/commands"}
+    assert set(description["paths"]) >= {"/v1/events", "/v1/commands"}

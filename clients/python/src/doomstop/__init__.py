@@ -3,7 +3,7 @@
 from ._client import Client
 from ._commands import Blocked, Command, Reason, Stopped, Unavailable
 from ._guard import Source, Step
-from ._link import Stats
+from ._outbox import Stats
 from ._session import Session
 from ._tool import Call
 

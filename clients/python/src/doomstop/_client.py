@@ -8,9 +8,11 @@ import os
 import threading
 from urllib.parse import urlsplit
 
+from . import _workers
 from ._encoding import fit
 from ._guard import Source
-from ._link import Link, Settings, Stats
+from ._link import Link, Settings
+from ._outbox import Stats
 from ._session import Session
 from ._waiting import arun, run
 
@@ -26,11 +28,13 @@ class Client:
         tenant: Needed only without a token, or with an operator's.
         key_id: Names the API key that sessions spend from. It is never the secret.
         await_timeout: Bounds the wait for one answer.
-        start_timeout: Bounds the one wait of a new process for the stops in force.
+        start_timeout: Bounds the one wait for the stops in force: of a new process, and of a session
+            whose id it has not met.
         always_await: Ask before every step and call, for agents faster than the round trip.
         fail_closed: Refuse steps and calls, with Unavailable, while doomstop cannot be asked.
         send_outputs: Send tool outputs whole, in place of their hashes.
-        buffer: How many events may wait to be sent.
+        send_text: Send the model's words whole, in place of their digests.
+        buffer: How many events may wait to be sent before all but usage is dropped.
     """
 
     def __init__(
@@ -45,20 +49,33 @@ class Client:
         always_await: bool = False,
         fail_closed: bool = False,
         send_outputs: bool = False,
+        send_text: bool = False,
         buffer: int = 10_000,
     ) -> None:
         url = (url or os.environ.get("DOOMSTOP_URL") or "http://127.0.0.1:8787").strip().rstrip("/")
-        if (parts := urlsplit(url)).scheme not in ("http", "https") or not parts.hostname:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError("doomstop: the URL must look like http://127.0.0.1:8787")
-        self._token = (token or os.environ.get("DOOMSTOP_TOKEN", "")).strip()
-        if not (self._token.isascii() and self._token.isprintable()):
+        token = (token or os.environ.get("DOOMSTOP_TOKEN", "")).strip()
+        if not (token.isascii() and token.isprintable()):
             raise ValueError("doomstop: the token must be one line, as `doomstop token` prints it")
         self._settings = Settings(
-            url, fit(tenant), await_timeout, start_timeout, always_await, fail_closed, send_outputs, buffer
+            url=url,
+            token=token,
+            tenant=fit(tenant),
+            await_timeout=await_timeout,
+            start_timeout=start_timeout,
+            always_await=always_await,
+            fail_closed=fail_closed,
+            send_outputs=send_outputs,
+            send_text=send_text,
+            buffer=buffer,
         )
         self._key_id = key_id
-        self._lock = threading.Lock()
-        self._link: Link | None = None
+        self._pid = os.getpid()
+        # By process, because a fork copies a link without its threads, and a lock that may be held.
+        self._links: dict[int, Link] = {}
+        self._locks: dict[int, threading.Lock] = {}
 
     def session(self, id: str = "", *, key_id: str = "", agent_id: str = "", source: Source | None = None) -> Session:
         """Open a session and begin a turn. This never waits.
@@ -69,24 +86,30 @@ class Client:
             agent_id: Opens it as a sub-agent whose root runs in another process.
             source: Who began this turn. Say "retry" when running failed work again, which keeps its streaks.
         """
-        return Session(self._connect, id or self._connect().new_id(), key_id or self._key_id, agent_id, source)
+        if not id:
+            link = self._connect()
+            id = link.new_id()
+            link.view.vouch(id, fit(agent_id))
+        return Session(self._connect, id, key_id or self._key_id, agent_id, source)
 
     def _connect(self) -> Link:
         if link := self._own_link():
             return link
-        with self._lock:
-            self._link = self._own_link() or Link(self._settings, self._token)
-            atexit.register(self.close)
-            return self._link
+        pid = os.getpid()
+        with self._locks.setdefault(pid, threading.Lock()):
+            if pid not in self._links:
+                self._links[pid] = Link(self._settings, forked=pid != self._pid)
+                atexit.register(self.close)
+                _workers.flush_at_exit(self._links[pid])
+            return self._links[pid]
 
     def _own_link(self) -> Link | None:
-        # A fork copies the link but not its threads.
-        return self._link if self._link and self._link.pid == os.getpid() else None
+        return self._links.get(os.getpid())
 
     @property
     def stats(self) -> Stats:
         """The counts so far, in this process."""
-        return link.stats() if (link := self._own_link()) else Stats()
+        return link.outbox.stats() if (link := self._own_link()) else Stats()
 
     def flush(self, timeout: float = 5.0) -> bool:
         """Wait for the events so far to reach Kafka, and return whether none is still waiting."""

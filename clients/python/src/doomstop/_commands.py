@@ -39,6 +39,8 @@ class Command:
     reason: Reason = Reason.OTHER
     rule: str = ""
     message: str = "This was refused, and retrying will not help. Report the problem and wrap up."
+    advice: str = ""
+    model: str = ""
     shadow: bool = False
     key_id: str = ""
     session_id: str = ""

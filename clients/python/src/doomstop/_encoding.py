@@ -1,7 +1,4 @@
-"""Canonical JSON, and the masks and hashes of outputs, as the processor computes them.
-
-events/testdata/masks.json holds both to the same results.
-"""
+"""Canonical JSON and names, as the processor wants them."""
 
 from __future__ import annotations
 
@@ -12,7 +9,6 @@ import hashlib
 import json
 import math
 import pathlib
-import re
 import uuid
 from collections.abc import Mapping
 from decimal import Decimal
@@ -91,36 +87,3 @@ def fit(name: object) -> str:
     """Shorten a name that is past the limit, keeping different names different."""
     data = utf8(str(name))
     return data.decode() if len(data) <= _MAX_IDENTIFIER else f"{data[:128].decode(errors='ignore')}-{digest(data)}"
-
-
-_ZONE = rb"(?:[.,]\d+)? (?:[+-](?:\d\d:\d\d|\d{4})|Z)?"
-_TIME = rb"""(?:
-    \d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d(?::\d\d)? %b
-  | \d\d?:\d\d:\d\d %b
-  | \d+(?:h\d+)?(?:m\d+)?(?:\.\d+)?[ ]? (?:\xc2\xb5s|[num]?s|msec|secs?|(?:milli)?seconds?|mins?|minutes?) (?!\w)
-)""" % (_ZONE, _ZONE)  # fmt: skip
-_SEPARATOR = rb"""["']?[:=][ ]?["']?"""
-# Each alternative has one group, for the label that stays. The look-ahead only saves time.
-_MASKED = re.compile(
-    rb"""(?=[\d_"]|(?i:[ "]ts|re|t[iro]|co|sp|du|el|la)) (?:
-    (?<!\w) () %b
-  | ((?i:(?:request|req|trace|correlation|span)[-_ ]?id) %b) \w[\w-]{0,127}
-  | ((?i:(?:duration|elapsed|latency|time)(?:ms)?|took|timestamp|_ms|_seconds|_at|[" ]ts) %b)
-        (?: %b | \d+(?!\d) (?:\.\d+(?!\d)|(?!\.\d)) (?![-/:]) )
-  | (?<!\w) ((?i:req[-_]|request[ ]id[ ]|request[ ](?!\d{1,128}(?![\w-])|\d{128}(?!\d))))
-        (?=[A-Za-z_-]{0,127}\d) [\w-]{6,128}
-)"""
-    % (_TIME, _SEPARATOR, _SEPARATOR, _TIME),
-    re.VERBOSE,
-)
-
-
-def mask(text: bytes) -> bytes:
-    """Replace each timestamp, duration and request id with "#"."""
-    return _MASKED.sub(lambda found: found[found.lastindex or 0] + b"#", text)
-
-
-def output_hash(output: object) -> str:
-    """Return the output_hash of a tool's output, or "" if it has no JSON form."""
-    text = utf8(output) if isinstance(output, str) else canonical(output)
-    return "" if text is None else digest(mask(text))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import Any, Literal
 
 from ._commands import Blocked, Command, Stopped, Unavailable
 from ._encoding import fit
-from ._link import Link
+from ._link import SILENCE_LIMIT, Link
 from ._repeats import Repeats
 from ._waiting import Waits
 
@@ -21,10 +22,16 @@ Raw = tuple[str, bytes] | None  # a field that is JSON already
 
 @dataclass(frozen=True)
 class Step:
-    """Leave for one model request. If `final`, make it with tools off."""
+    """Leave for one model request. If `final`, make it with the tool choice none.
+
+    A policy's steer and escalate rungs fill in the rest. `advice` is a message to add to the
+    history, after the tool results. `model` replaces the usual one, for this step only.
+    """
 
     number: int
     final: bool
+    advice: str = ""
+    model: str = ""
 
 
 @dataclass
@@ -62,7 +69,9 @@ class Guard:
         turn: _Turn | None = None,
     ) -> None:
         self.id = fit(id)
-        self._link, self._key_id, self._agent_id = link, fit(key_id), fit(agent_id)
+        self._link = link
+        self._key_id = fit(key_id)
+        self._agent_id = fit(agent_id)
         self._turn = turn or _Turn()
         self._progress = _Progress()
         self._step = 0
@@ -70,6 +79,10 @@ class Guard:
         self._open = False  # a step has begun and has no usage yet
         self._response_id = ""
         self._pending = ""  # the latest awaited event that nobody has waited for
+        self._last_event = ""  # its id tells which process's link queued it
+        self._last_serial = 0
+        self._waited_at = -math.inf  # when a wait to learn whether it is stopped was last in vain
+        self._followed = link().view.advice(self.id, self._agent_id, "")  # observes that were handed out
         self.turn(source)
 
     def turn(self, source: Source | None = None) -> None:
@@ -91,12 +104,14 @@ class Guard:
 
     def _next_step(self) -> None:
         self._step += 1
-        self._progress.working, self._response_id = True, ""
+        self._progress.working = True
+        self._response_id = ""
 
     def _begin_step(self) -> Waits[Step]:
-        yield from self._link().started()
+        yield from self._learn()
         with self._turn.lock:
-            pending, self._pending = self._pending, ""
+            pending = self._pending
+            self._pending = ""
         _, stop = yield from self._verdict(pending)
         with self._turn.lock:
             progress = self._progress
@@ -106,18 +121,31 @@ class Guard:
             self._next_step()
             self._stepped = self._open = True
             progress.wrapped_up = stop is not None
-            return Step(self._step, final=stop is not None)
+            return Step(self._step, final=True) if stop else self._guided_step()
+
+    def _guided_step(self) -> Step:
+        """Use each observe's advice once, and none that another process drew."""
+        link = self._link()
+        observes = link.view.advice(self.id, self._agent_id, self._turn.id)
+        followed = {observe.id for observe in self._followed}
+        fresh = [o for o in observes if o.id not in followed and o.event_id.startswith(link.prefix)]
+        self._followed = observes
+        advice = "\n\n".join(dict.fromkeys(observe.advice for observe in fresh if observe.advice))
+        model = next((observe.model for observe in fresh if observe.model), "")
+        return Step(self._step, final=False, advice=advice, model=model)
 
     def _issue(self, id: str, tool: str, identity: str, raw: Raw) -> Waits[None]:
+        yield from self._learn()
         link = self._link()
-        yield from link.started()
         with self._turn.lock:
             if not self._stepped:
                 self._next_step()
             # An observe that is due may still be on its way for a few round trips.
-            racing = self._progress.repeats.issue(tool, identity, self._step, 4 * link.settings.await_timeout)
+            window = 4 * (link.settings.await_timeout + link.outbox.lag())
+            racing = self._progress.repeats.issue(tool, identity, self._step, window)
             event = {"type": "tool_call", "id": id, "call_id": id, "step": self._step, "tool": tool}
-            if awaited := self._emit(event, raw, ask=racing or self._asking()):
+            awaited = self._emit(event, raw, ask=racing or self._asking())
+            if awaited:
                 self._pending = ""
         answer, stop = yield from self._verdict(awaited)
         if stop:
@@ -126,11 +154,12 @@ class Guard:
         if answer and answer.action == "block" and not answer.shadow:
             raise Blocked(answer)
 
-    def _finish(self, id: str, tool: str, identity: str, status: str, outcome: str, raw: Raw) -> None:
+    def _finish(self, id: str, tool: str, identity: str, status: str, digests: dict[str, str], raw: Raw) -> None:
         with self._turn.lock:
-            self._progress.repeats.finish(tool, identity, status, outcome)
-            event = {"type": "tool_result", "call_id": id, "status": status, "output_hash": "" if raw else outcome}
-            self._emit(event, raw)
+            racing = self._progress.repeats.finish(tool, identity, status, digests.get("output_hash", ""))
+            event = {"type": "tool_result", "call_id": id, "status": status}
+            # The next step waits for this answer, and so has whatever advice the repeat has drawn.
+            self._emit(event if raw else event | digests, raw, ask=racing and not self._in_force())
 
     def _in_force(self) -> Command | None:
         return self._link().view.stop(self._key_id, self.id, self._agent_id, self._turn.id, self._progress.lapsed)
@@ -156,41 +185,69 @@ class Guard:
         line = json.dumps({k: v for k, v in event.items() if not (v is None or v is False or v == "")}).encode()
         if raw:
             line = b'%b, "%b": %b}' % (line[:-1], raw[0].encode(), raw[1])
-        if not (link.emit(self.id, line, ask) and ask):
+        serial = link.outbox.put(self.id, self._agent_id, line, spend=event["type"] == "usage", awaited=ask)
+        if serial:
+            self._last_event = id
+            self._last_serial = serial
+        if not (serial and ask):
             return ""
         self._pending = id
         return id
+
+    def _unknown(self) -> bool:
+        """Return whether the agent may be under a stop that this process has missed."""
+        return not (self._link().view.knows(self.id, self._agent_id) or self._in_force())
+
+    def _learn(self) -> Waits[None]:
+        """Wait until the stops in force are known. A processor that is down does not hold up every step."""
+        link = self._link()
+        yield from link.started()
+        if not self._unknown() or link.failure:
+            return
+        if time.monotonic() - self._waited_at < SILENCE_LIMIT and not link.settings.fail_closed:
+            return
+        # The reply to any event of the agent brings what is in force.
+        if not self._last_event.startswith(link.prefix) or link.outbox.through >= self._last_serial:
+            self._emit({"type": "ping"})
+        yield from link.known(self.id, self._agent_id)
+        if self._unknown():
+            self._waited_at = time.monotonic()
 
     def _verdict(self, event_id: str) -> Waits[tuple[Command | None, Command | None]]:
         """Wait for the answer to an event, unless its id is empty, and return it with the stop to obey."""
         link = self._link()
         answer = (yield from link.answer(event_id)) if event_id else None
         stop = yield from self._stop()
-        if link.settings.fail_closed and not stop:
-            if event_id and not answer:
-                raise Unavailable(f"doomstop is unavailable: no answer within {link.settings.await_timeout} s")
-            # One lost connection is no outage, so delivery gets as long to recover as an answer would.
-            if link.trouble():
-                yield from link.flush(link.settings.await_timeout)
-            if trouble := link.trouble():
-                raise Unavailable(f"doomstop is unavailable: {trouble}")
-        return answer, stop
+        if stop or not link.settings.fail_closed:
+            return answer, stop
+        if event_id and not answer:
+            raise Unavailable(f"doomstop is unavailable: no answer within {link.settings.await_timeout} s")
+        # One lost connection is no outage, so delivery gets as long to recover as an answer would.
+        if link.trouble():
+            yield from link.flush(link.settings.await_timeout)
+        if trouble := link.trouble():
+            raise Unavailable(f"doomstop is unavailable: {trouble}")
+        if self._unknown():
+            raise Unavailable("doomstop is unavailable: it has not said whether this session is stopped")
+        return answer, (yield from self._stop())
 
     def _stop(self) -> Waits[Command | None]:
         """Return the stop in force.
 
         One from an earlier turn may be over, if the cap is per turn or the session has expired,
-        so it is put to the processor once, with a turn that clears nothing.
+        so it is put to the processor once.
         """
         with self._turn.lock:
-            progress, stop = self._progress, self._in_force()
+            progress = self._progress
+            stop = self._in_force()
             if not stop or stop.scope in ("key", "tenant") or progress.working or stop.id == progress.confirmed:
                 return stop
             if self._turn.id and stop.turn_id == self._turn.id:
                 return stop
             progress.confirmed = stop.id
-            probe = self._emit({"type": "turn", "source": "retry"}, ask=True)
+            ping = self._emit({"type": "ping"}, ask=True)
             self._pending = ""
-        if probe and (answer := (yield from self._link().answer(probe))) and answer.action != "stop":
+        answer = (yield from self._link().answer(ping)) if ping else None
+        if answer and answer.action != "stop":
             progress.lapsed = stop.id
         return self._in_force()

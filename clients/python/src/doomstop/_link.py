@@ -1,4 +1,4 @@
-"""A process's connection to the HTTP API: one thread sends events and one reads commands.
+"""A process's connection to the HTTP API: one thread sends events, one reads commands, one times the waits.
 
 Answers come by the stream of commands, so that one session's wait never delays another's
 events. Only while there is no stream does a POST wait for them.
@@ -10,155 +10,119 @@ import contextlib
 import functools
 import itertools
 import json
-import logging
-import os
 import random
 import secrets
 import threading
 import time
-from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
 import urllib3
 
 from ._commands import Command
+from ._merge import Entry
+from ._outbox import Outbox, log
 from ._view import View
 from ._waiting import Signal, Until, Waits
 
-log = logging.getLogger("doomstop")
-
-_BUFFER_BYTES = 32 << 20
-_BATCH_BYTES = 512 << 10
-# A batch may land twice, and the processor remembers only a session's last 64 ids.
-_BATCH_PER_SESSION = 32
 # Well past the server's patience, so that a batch is not resent while it may still land.
 _POST_TIMEOUT = 15.0
 # Three of the server's heartbeats.
-_SILENCE_LIMIT = 30.0
+SILENCE_LIMIT = 30.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     url: str
+    token: str = field(repr=False)
     tenant: str
     await_timeout: float
     start_timeout: float
     always_await: bool
     fail_closed: bool
     send_outputs: bool
+    send_text: bool
     buffer: int
 
 
-@dataclass
-class Stats:
-    """Counts of events.
-
-    Dropped ones found the buffer full, were refused, or were still waiting at close.
-    Unanswered ones were waited for in vain.
-    """
-
-    pending: int = 0
-    delivered: int = 0
-    dropped: int = 0
-    awaited: int = 0
-    unanswered: int = 0
-
-
 class Link:
-    def __init__(self, settings: Settings, token: str) -> None:
+    def __init__(self, settings: Settings, *, forked: bool) -> None:
         self.settings = settings
-        self.pid = os.getpid()
+        self.forked = forked  # its client was made in another process
         self.view = View()
+        self.outbox = Outbox(settings.buffer)
         self.failure = ""  # why events are not getting through
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self.prefix = secrets.token_hex(10) + "-"  # of every id, so that the stream can pick our answers
+        self._serials = itertools.count(1)
+        self._headers = {"Authorization": f"Bearer {settings.token}"} if settings.token else {}
         self._http = urllib3.PoolManager(maxsize=2, retries=False)
-        self._prefix = secrets.token_hex(10) + "-"  # of every id, so that the stream can pick our answers
         self._signal = Signal()
-
-        self._lock = threading.Condition()
-        self._serial = 0
-        self._queue: deque[tuple[str, bytes]] = deque()
-        self._bytes = 0
-        self._finished = 0  # events that have left the queue
-        self._stats = Stats()
-        self._closing = False
         self._closed = threading.Event()
 
-        self._start_deadline = time.monotonic() + settings.start_timeout
         self._started = False
         self._heard: float | None = None
         self._streaming = False
         self._cursor = ""
         self._stream: urllib3.BaseHTTPResponse | None = None
         self._threads = [
-            threading.Thread(target=work, name=f"doomstop{work.__name__}", daemon=True)
-            for work in (self._send, self._follow)
+            threading.Thread(target=self._send, name="doomstop_send", daemon=True),
+            threading.Thread(target=self._follow, name="doomstop_follow", daemon=True),
+            threading.Thread(target=self._signal.keep_time, name="doomstop_clock", daemon=True),
         ]
         for thread in self._threads:
             thread.start()
 
     def new_id(self) -> str:
-        with self._lock:
-            self._serial += 1
-            return f"{self._prefix}{self._serial:x}"
-
-    def stats(self) -> Stats:
-        with self._lock:
-            return replace(self._stats, pending=len(self._queue))
-
-    def emit(self, session_id: str, line: bytes, awaited: bool) -> bool:
-        """Queue an event, and return whether there was room."""
-        with self._lock:
-            if not (self._closing or len(self._queue) >= self.settings.buffer or self._bytes > _BUFFER_BYTES):
-                self._queue.append((session_id, line))
-                self._bytes += len(line)
-                self._stats.awaited += awaited
-                self._lock.notify()
-                return True
-            self._stats.dropped += 1
-            first = self._stats.dropped == 1
-        if first:
-            log.warning("events are being dropped, as the buffer is full or the client closed; stats counts them")
-        return False
+        return f"{self.prefix}{next(self._serials):x}"
 
     def trouble(self) -> str:
         """Say why events or commands are not getting through, if so."""
-        deaf = self._heard is None or time.monotonic() - self._heard > _SILENCE_LIMIT
+        deaf = self._heard is None or time.monotonic() - self._heard > SILENCE_LIMIT
         return self.failure or ("commands cannot be read" if deaf else "")
 
+    def _until(self, condition: Callable[[], object], timeout: float) -> Waits[None]:
+        """Wait for something that the events so far will bring about. The time runs only while none of them leaves."""
+        if not condition():
+            latest = self.outbox.serial
+            yield Until(self._signal, condition, timeout, progress=lambda: min(self.outbox.through, latest))
+
     def started(self) -> Waits[None]:
-        """Wait, once, until the stops in force are known or doomstop proves unreachable."""
+        """Wait, once, until the stops of keys and tenants are known or doomstop proves unreachable."""
         if not self._started:
-            yield Until(self._signal, lambda: self.failure or (self._finished and self._heard), self._start_deadline)
+            yield from self._until(lambda: self.failure or self._heard or self._started, self.settings.start_timeout)
             self._started = True
 
+    def known(self, session_id: str, agent_id: str) -> Waits[None]:
+        """Wait for a reply that says whether an agent is stopped."""
+        latest = self.outbox.serial
+        yield from self._until(
+            lambda: self.failure or self.view.knows(session_id, agent_id) or self.outbox.through >= latest,
+            self.settings.start_timeout,
+        )
+
     def answer(self, event_id: str) -> Waits[Command | None]:
-        yield Until(self._signal, lambda: self.view.answer(event_id), time.monotonic() + self.settings.await_timeout)
+        yield from self._until(lambda: self.view.answer(event_id), self.settings.await_timeout)
         answer = self.view.answer(event_id)
-        with self._lock:
-            self._stats.unanswered += answer is None
+        if answer is None:
+            self.outbox.count_unanswered()
         return answer
 
-    def flush(self, timeout: float) -> Waits[bool]:
-        with self._lock:
-            goal = self._finished + len(self._queue)
-        yield Until(self._signal, lambda: self._finished >= goal, time.monotonic() + timeout)
-        return self._finished >= goal
+    def flush(self, timeout: float, *, unless_failing: bool = False) -> Waits[bool]:
+        goal = self.outbox.serial
+        yield Until(self._signal, lambda: self.outbox.through >= goal or (unless_failing and self.failure), timeout)
+        return self.outbox.through >= goal
 
     def close(self, timeout: float) -> Waits[None]:
-        with self._lock:
-            self._closing = True
+        self.outbox.seal()
         yield from self.flush(timeout)
-        with self._lock:
-            self._closed.set()
-            self._lock.notify()
-            left = len(self._queue)
-        self._finish(left, delivered=0)
-        if left:
+        self._closed.set()
+        if left := self.outbox.close():
             log.warning("%d events were dropped at close: %s", left, self.failure or "no time was left")
-        self._hang_up()
+        self._signal.close()
+        if stream := self._stream:
+            with contextlib.suppress(OSError, RuntimeError, ValueError):  # it has ended by itself
+                stream.shutdown()
 
     def join(self) -> None:
         """Wait for the threads of a closed link. One that is inside a request ends when that times out."""
@@ -166,14 +130,10 @@ class Link:
             thread.join(0.1)
         self._http.clear()
 
-    def _hang_up(self) -> None:
-        if stream := self._stream:
-            with contextlib.suppress(OSError, RuntimeError, ValueError):  # it has ended by itself
-                stream.shutdown()
-
     def _retry(self, what: str, attempt: Callable[[], None]) -> None:
         """Try until it works or the link closes, with pauses that grow from 50 ms to 2 s."""
-        pause, warn_at = 0.05, time.monotonic() + 1
+        pause = 0.05
+        warn_at = time.monotonic() + 1
         while not self._closed.is_set():
             try:
                 return attempt()
@@ -185,25 +145,18 @@ class Link:
             pause = min(2, pause * 1.5)
 
     def _send(self) -> None:
-        while not self._closed.is_set():
-            with self._lock:
-                self._lock.wait_for(lambda: self._queue or self._closed.is_set())
-                lines, size, sessions = [], 0, Counter[str]()
-                for session_id, line in itertools.islice(self._queue, 1000):
-                    sessions[session_id] += 1
-                    if sessions[session_id] > _BATCH_PER_SESSION or size > _BATCH_BYTES:
-                        break
-                    lines.append(line)
-                    size += len(line)
-            self._retry("send events", functools.partial(self._post, lines))
+        while batch := self.outbox.take():
+            self._retry("send events", functools.partial(self._post, batch))
+            if self._closed.is_set():
+                return
 
-    def _post(self, lines: list[bytes]) -> None:
+    def _post(self, batch: list[Entry]) -> None:
         wait = 0 if self._streaming else min(self.settings.await_timeout, 30)
         try:
             response = self._http.request(
                 "POST",
                 f"{self.settings.url}/v1/events?wait_ms={int(wait * 1000)}",
-                body=b"\n".join(lines),
+                body=b"\n".join(entry.line for entry in batch),
                 headers={**self._headers, "Content-Type": "application/jsonl"},
                 timeout=_POST_TIMEOUT + wait,
             )
@@ -219,17 +172,13 @@ class Link:
             self._signal.announce()
             raise
         self.failure = ""
-        with self._lock:
-            if not self._closed.is_set():
-                self._finish(len(lines), reply.get("accepted", 0))
-
-    def _finish(self, count: int, delivered: int) -> None:
-        with self._lock:
-            for _ in range(count):
-                self._bytes -= len(self._queue.popleft()[1])
-            self._finished += count
-            self._stats.delivered += delivered
-            self._stats.dropped += count - delivered
+        accepted = reply.get("accepted", 0)
+        rejected = {rejection["index"] for rejection in reply.get("rejected", ())}
+        unknown = set(reply.get("unknown", ()))
+        for index, entry in enumerate(batch):
+            if accepted and index not in rejected and entry.session_id not in unknown:
+                self.view.vouch(entry.session_id, entry.agent_id)
+        self.outbox.finish(accepted)
         self._signal.announce()
 
     def _follow(self) -> None:
@@ -239,19 +188,19 @@ class Link:
     def _listen(self) -> None:
         """Read one stream. If it worked for a while, return, so that it is resumed without a pause."""
         began = time.monotonic()
-        query = urlencode({"tenant": self.settings.tenant, "answers": self._prefix, "cursor": self._cursor})
+        query = urlencode({"tenant": self.settings.tenant, "answers": self.prefix, "cursor": self._cursor})
         self._stream = response = self._http.request(
             "GET",
             f"{self.settings.url}/v1/commands?{query}",
             headers=self._headers,
-            timeout=_SILENCE_LIMIT,
+            timeout=SILENCE_LIMIT,
             preload_content=False,
         )
         try:
             if response.status != 200:
                 raise ConnectionError(_refusal(response))
             rest = b""
-            while not self._closed.is_set() and (chunk := response.read1(1 << 16)):
+            while not self._closed.is_set() and (chunk := response.read1(1 << 18)):
                 *messages, rest = (rest + chunk).split(b"\n\n")
                 for message in messages:
                     self._take(message)
@@ -273,7 +222,8 @@ class Link:
             self.view.reset()
             self._cursor = ""
         elif fields.get(b"event") == b"ready":
-            self._streaming, self._heard = True, time.monotonic()
+            self._streaming = True
+            self._heard = time.monotonic()
         self._cursor = fields.get(b"id", b"").decode() or self._cursor
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar, cast
 
-from . import _usage
+from . import _usage, _workers
 from ._commands import Stopped
-from ._encoding import fit
+from ._conceal import text_digest
+from ._encoding import canonical, fit
 from ._guard import Guard, Step
-from ._link import log
-from ._tool import Call, wrap
+from ._tool import MAX_VALUE_BYTES, Call, wrap
 from ._waiting import arun, run
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,7 +21,12 @@ class Session(Guard):
 
     def agent(self, id: str = "") -> Session:
         """Begin a sub-agent's turn. It has its own streaks and steps, and shares the session's cost."""
-        return Session(self._link, self.id, self._key_id, id or self._link().new_id(), "agent", self._turn)
+        link = self._link()
+        if not id:
+            id = link.new_id()
+            if link.view.knows(self.id, self._agent_id):
+                link.view.vouch(self.id, id)
+        return Session(self._link, self.id, self._key_id, id, "agent", self._turn)
 
     def step(self) -> Step:
         """Call this before each model request. It raises Stopped when the run is over."""
@@ -31,11 +36,13 @@ class Session(Guard):
         """Like step, for asyncio."""
         return await arun(self._begin_step())
 
-    def usage(self, reply: object) -> None:
-        """Record a provider's reply: an SDK's object, a dictionary or JSON. For a stream, pass the chunk with usage."""
-        if (figures := _usage.read(reply)) is None:
-            log.warning("a reply holds no usage, so its cost is not counted; streams need stream_options.include_usage")
-        self.spend(**figures or {})
+    def usage(self, reply: object, *, model: str = "") -> None:
+        """Record a provider's or a framework's reply: an SDK's object, a dictionary or JSON.
+
+        For a stream, pass the chunk with usage. A reply without any is charged an estimate.
+        `model` is for a reply that names none.
+        """
+        self._charge(_usage.find(reply, model))
 
     def spend(
         self,
@@ -49,25 +56,61 @@ class Session(Guard):
         byok: bool = False,
         upstream_cost_usd: float | None = None,
         response_id: str = "",
+        provider: str = "",
+        service_tier: str = "",
+        estimated: bool = False,
     ) -> None:
         """Like usage, for figures that you have yourself. input_tokens includes the cached ones."""
-        event = {
-            "type": "usage",
-            "model": fit(model),
-            "response_id": fit(response_id),
-            "input_tokens": int(_usage.amount(input_tokens) or 0),
-            "output_tokens": int(_usage.amount(output_tokens) or 0),
-            "cache_read_tokens": int(_usage.amount(cache_read_tokens) or 0),
-            "cache_write_tokens": int(_usage.amount(cache_write_tokens) or 0),
-            "cost_usd": _usage.amount(cost_usd),
-            "byok": bool(byok),
-            "upstream_cost_usd": _usage.amount(upstream_cost_usd),
-        }
+        self._charge(
+            {
+                "model": fit(model),
+                "provider": fit(provider),
+                "service_tier": fit(service_tier),
+                "response_id": fit(response_id),
+                "input_tokens": int(_usage.amount(input_tokens) or 0),
+                "output_tokens": int(_usage.amount(output_tokens) or 0),
+                "cache_read_tokens": int(_usage.amount(cache_read_tokens) or 0),
+                "cache_write_tokens": int(_usage.amount(cache_write_tokens) or 0),
+                "cost_usd": _usage.amount(cost_usd),
+                "byok": bool(byok),
+                "upstream_cost_usd": _usage.amount(upstream_cost_usd),
+                "estimated": bool(estimated),
+            }
+        )
+
+    def _charge(self, figures: dict[str, Any]) -> None:
+        response_id = figures.get("response_id", "")
         with self._turn.lock:
             if not self._open and not (response_id and response_id == self._response_id):
                 self._next_step()
-            self._stepped, self._open, self._response_id = True, False, response_id
-            self._emit(event | {"step": self._step}, ask=self._asking())
+            self._stepped = True
+            self._open = False
+            self._response_id = response_id
+            self._emit({"type": "usage", "step": self._step} | figures, ask=self._asking())
+        _workers.deliver_spend(self._link())
+
+    def text(self, text: str | None) -> None:
+        """Record what the model said in this step, after its usage and before its tools.
+
+        Only a digest leaves the process, unless the client has send_text.
+        """
+        if not text or text.isspace():
+            return
+        digest = text_digest(text)
+        whole = canonical(text) if self._link().settings.send_text else None
+        raw = ("text", whole) if whole and len(whole) <= MAX_VALUE_BYTES else None
+        with self._turn.lock:
+            if not self._stepped:
+                self._next_step()
+            racing = self._progress.repeats.say(digest) and not self._in_force()
+            event = {"type": "text", "step": self._step, "text_digest": "" if raw else digest}
+            self._emit(event, raw, ask=racing or self._asking())
+
+    def compaction(self) -> None:
+        """Record that the agent has lost its context, so that reading things again is work."""
+        with self._turn.lock:
+            self._progress.repeats.forget_outputs()
+            self._emit({"type": "compaction"}, ask=self._asking())
 
     def provider_error(self, status: int, limit_source: str = "") -> None:
         """Record a provider's refusal, such as a 402, for alerts."""

@@ -7,11 +7,12 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ._encoding import canonical, digest, fit, output_hash
+from ._conceal import output_digests
+from ._encoding import canonical, digest, fit
 from ._guard import Guard
 from ._waiting import arun, run
 
-_MAX_VALUE_BYTES = 256 << 10  # which keeps an event well within 1 MiB
+MAX_VALUE_BYTES = 256 << 10  # which keeps an event well within 1 MiB
 _UNSET = object()
 
 
@@ -30,13 +31,15 @@ class Call:
         name, value = ("arguments", arguments) if loop_key is None else ("loop_key", loop_key)
         text = None if value is None else canonical(value)
         self._identity = digest(self._tool.encode() + b"\n" + text) if text and loop_key is not False else ""
-        if text and len(text) > _MAX_VALUE_BYTES:
-            name, text = "loop_key", canonical(self._identity)
+        if text and len(text) > MAX_VALUE_BYTES:
+            name = "loop_key"
+            text = canonical(self._identity)
         self._raw = (name, text) if text else None
 
     def fail(self, error: object) -> None:
         """Report an error that the tool returned and did not raise."""
-        self._status, self.output = "error", error
+        self._status = "error"
+        self.output = error
 
     def __enter__(self) -> Call:
         try:
@@ -64,8 +67,8 @@ class Call:
 
     def _finish(self, status: str, output: object) -> None:
         text = canonical(output) if self._session._link().settings.send_outputs else None
-        raw = ("output", text) if text and len(text) <= _MAX_VALUE_BYTES else None
-        self._session._finish(self._id, self._tool, self._identity, status, output_hash(output), raw)
+        raw = ("output", text) if text and len(text) <= MAX_VALUE_BYTES else None
+        self._session._finish(self._id, self._tool, self._identity, status, output_digests(output), raw)
 
 
 def wrap(session: Guard, function: Callable[..., Any], name: str, loop_key: Any) -> Any:

@@ -10,45 +10,105 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-
-class Signal:
-    """Wakes whoever waits for the state of a link to change."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._waiters: set[Callable[[], object]] = set()
-
-    def announce(self) -> None:
-        with self._lock:
-            waiters = list(self._waiters)
-        for wake in waiters:
-            with contextlib.suppress(RuntimeError):  # the waiter's event loop has closed
-                wake()
-
-    @contextlib.contextmanager
-    def waking(self, wake: Callable[[], object]) -> Iterator[None]:
-        with self._lock:
-            self._waiters.add(wake)
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._waiters.discard(wake)
+_TICK = 0.005
+# A tick counts for no more than this, however late the clock's thread gets to run.
+_LONGEST_TICK = 0.006
+# The most that a busy process can add to a wait.
+_GRACE = 30.0
 
 
 class Until(NamedTuple):
-    """Wait until a condition holds, or time.monotonic() reaches a deadline."""
+    """Wait until a condition holds, or for `timeout` seconds. The condition takes no lock.
+
+    With `progress`, the timeout measures only doomstop's silence. It starts again whenever that
+    value changes, and it runs slowly while this process starves the threads that talk to doomstop,
+    as hundreds of busy threads do.
+    """
 
     signal: Signal
     condition: Callable[[], object]
-    deadline: float
+    timeout: float
+    progress: Callable[[], object] | None = None
 
-    def left(self) -> float:
-        return 0 if self.condition() else max(0, self.deadline - time.monotonic())
+    @property
+    def limit(self) -> float:
+        return min(self.timeout + (_GRACE if self.progress else 0), threading.TIMEOUT_MAX)
+
+
+@dataclass(eq=False)
+class _Waiter:
+    until: Until
+    wake: Callable[[], object]
+    progress: object = None
+    silence: float = 0
+
+
+class Signal:
+    """Wakes those whose wait is over, and only those: waking all would starve the one who announces."""
+
+    def __init__(self) -> None:
+        self._waiters: dict[_Waiter, None] = {}
+        self._needed = threading.Event()
+        self._closed = False
+
+    def announce(self) -> None:
+        for waiter in self._waiters.copy():
+            if waiter.until.condition():
+                self._wake(waiter)
+
+    @contextlib.contextmanager
+    def waking(self, until: Until, wake: Callable[[], object]) -> Iterator[None]:
+        waiter = _Waiter(until, wake)
+        self._waiters[waiter] = None
+        if until.progress:
+            self._needed.set()
+        if until.condition() or (self._closed and until.progress):
+            self._wake(waiter)
+        try:
+            yield
+        finally:
+            self._waiters.pop(waiter, None)
+
+    def keep_time(self) -> None:
+        """Time the waits that have `progress`, until close. It needs a thread of its own."""
+        while not self._closed:
+            self._needed.wait()
+            self._needed.clear()
+            while not self._closed and self._tick():
+                pass
+        for waiter in self._waiters.copy():
+            self._wake(waiter)
+
+    def close(self) -> None:
+        self._closed = True
+        self._needed.set()
+
+    def _tick(self) -> bool:
+        """Let one tick pass, and return whether anyone is being timed."""
+        began = time.monotonic()
+        time.sleep(_TICK)
+        elapsed = min(time.monotonic() - began, _LONGEST_TICK)
+        timing = False
+        for waiter in self._waiters.copy():
+            if not waiter.until.progress:
+                continue
+            timing = True
+            progress = waiter.until.progress()
+            waiter.silence = waiter.silence + elapsed if progress == waiter.progress else 0
+            waiter.progress = progress
+            if waiter.silence >= waiter.until.timeout:
+                self._wake(waiter)
+        return timing
+
+    def _wake(self, waiter: _Waiter) -> None:
+        self._waiters.pop(waiter, None)
+        with contextlib.suppress(RuntimeError):  # the waiter's event loop has closed
+            waiter.wake()
 
 
 Waits = Generator[Until, None, T]
@@ -61,11 +121,9 @@ def run(waits: Waits[T]) -> T:
         except StopIteration as end:
             result: T = end.value
             return result
-        changed = threading.Event()
-        with until.signal.waking(changed.set):
-            while left := until.left():
-                changed.wait(left)
-                changed.clear()
+        over = threading.Event()
+        with until.signal.waking(until, over.set):
+            over.wait(until.limit)
 
 
 async def arun(waits: Waits[T]) -> T:
@@ -79,9 +137,10 @@ async def arun(waits: Waits[T]) -> T:
 
 
 async def _await(until: Until) -> None:
-    loop, changed = asyncio.get_running_loop(), asyncio.Event()
-    with until.signal.waking(lambda: loop.call_soon_threadsafe(changed.set)):
-        while left := until.left():
-            with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(changed.wait(), left)
-            changed.clear()
+    loop = asyncio.get_running_loop()
+    over = asyncio.Event()
+    with (
+        until.signal.waking(until, lambda: loop.call_soon_threadsafe(over.set)),
+        contextlib.suppress(asyncio.TimeoutError),
+    ):
+        await asyncio.wait_for(over.wait(), until.limit)

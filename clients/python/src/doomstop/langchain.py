@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import threading
 import uuid
 from collections import OrderedDict
@@ -19,22 +18,23 @@ from langchain.agents.middleware.types import (
     PrivateStateAttr,
     ToolCallRequest,
 )
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain.agents.structured_output import AutoStrategy, ProviderStrategy
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command as GraphCommand
 from typing_extensions import NotRequired
 
-from . import Blocked, Call, Client, Session, Source, Step, Stopped
-from ._usage import charges, get
+from . import Blocked, Call, Client, Source, Step, Stopped
+from ._run import Run
+from ._usage import get
 
 __all__ = ["DoomstopMiddleware", "DoomstopState"]
 
 _OPEN_RUNS = 10_000  # a run that crashed or was interrupted never says that it is over
+_MODEL_FIELDS = ("model_name", "model", "model_id")
 _ToolResult = ToolMessage | GraphCommand[Any]
-
-# The session whose tool is running. An agent invoked from there is its sub-agent, not a new turn.
-_caller: contextvars.ContextVar[Session | None] = contextvars.ContextVar("doomstop_caller", default=None)
 
 
 class DoomstopState(AgentState[Any]):
@@ -56,69 +56,76 @@ class DoomstopMiddleware(AgentMiddleware[DoomstopState, Any, Any]):
         super().__init__()
         self.client = client or Client()
         self._lock = threading.Lock()
-        self._runs: OrderedDict[str, Session] = OrderedDict()
+        self._runs: OrderedDict[str, Run] = OrderedDict()
 
-    def _session(self, run: str, source: Source | None = "retry") -> Session:
-        """Find a run's session. One that is resumed from another process's checkpoint keeps its streaks."""
+    def _begin(self, run_id: str, source: Source | None) -> Run:
+        config = get_config().get("configurable", {})
+        run = Run(
+            self.client,
+            config.get("doomstop_session_id") or config.get("thread_id"),
+            key_id=config.get("doomstop_key_id", ""),
+            source=source or config.get("doomstop_source"),
+            agent_id=run_id,
+        )
         with self._lock:
-            if run not in self._runs:
-                config = get_config().get("configurable", {})
-                self._runs[run] = (
-                    caller.agent(run)
-                    if (caller := _caller.get())
-                    else self.client.session(
-                        config.get("doomstop_session_id") or config.get("thread_id") or run,
-                        key_id=config.get("doomstop_key_id", ""),
-                        source=source or config.get("doomstop_source"),
-                    )
-                )
-                if len(self._runs) > _OPEN_RUNS:
-                    self._runs.popitem(last=False)
-            self._runs.move_to_end(run)
-            return self._runs[run]
+            if len(self._runs) >= _OPEN_RUNS:
+                self._runs.popitem(last=False)
+            return self._runs.setdefault(run_id, run)
 
-    def _current(self, state: Any) -> Session:
+    def _current(self, state: Any) -> Run:
+        """Find the run. One that is resumed from another process's checkpoint keeps its streaks."""
         # A checkpoint from before the middleware was added names no run.
-        return self._session(state.get("doomstop_run") or str(get(get_config(), "configurable", "thread_id")))
+        run_id = state.get("doomstop_run") or str(get(get_config(), "configurable", "thread_id"))
+        with self._lock:
+            if run_id in self._runs:
+                self._runs.move_to_end(run_id)
+                return self._runs[run_id]
+        return self._begin(run_id, "retry")
 
     def before_agent(self, state: DoomstopState, runtime: Any) -> dict[str, Any]:
-        run = uuid.uuid4().hex
-        self._session(run, None)
-        return {"doomstop_run": run, "doomstop_stop": None}
+        run_id = uuid.uuid4().hex
+        self._begin(run_id, None)
+        return {"doomstop_run": run_id, "doomstop_stop": None}
 
     def after_agent(self, state: DoomstopState, runtime: Any) -> dict[str, Any]:
         with self._lock:
-            session = self._runs.pop(run := state.get("doomstop_run", ""), None)
-        if session and session.id == run:
-            session.end()
-        return {"doomstop_stop": stop.reason.value if session and (stop := session.stopped) else None}
+            run = self._runs.pop(state.get("doomstop_run", ""), None)
+        if run:
+            run.end()
+        return {"doomstop_stop": run.stop_reason if run else None}
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any] | AIMessage:
-        session = self._current(request.state)
+        run = self._current(request.state)
         try:
-            step = session.step()
+            step = run.step(len(request.messages))
         except Stopped as stop:
             return AIMessage(str(stop))
-        return _record(session, step, handler(_prepare(step, request)))
+        request = _prepare(step, request)
+        with run.requesting():
+            response = handler(request)
+        return _record(run, step, request, response)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any] | AIMessage:
-        session = self._current(request.state)
+        run = self._current(request.state)
         try:
-            step = await session.astep()
+            step = await run.astep(len(request.messages))
         except Stopped as stop:
             return AIMessage(str(stop))
-        return _record(session, step, await handler(_prepare(step, request)))
+        request = _prepare(step, request)
+        with run.requesting():
+            response = await handler(request)
+        return _record(run, step, request, response)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolResult]
     ) -> _ToolResult:
-        session = self._current(request.state)
+        run = self._current(request.state)
         try:
-            with session.call(request.tool_call["name"], request.tool_call["args"]) as call, _running(session) as pause:
+            with run.session.call(request.tool_call["name"], request.tool_call["args"]) as call, _running(run) as pause:
                 return _outcome(call, handler(request))
         except Blocked as refusal:
             return _refused(request, refusal)
@@ -127,10 +134,10 @@ class DoomstopMiddleware(AgentMiddleware[DoomstopState, Any, Any]):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolResult]]
     ) -> _ToolResult:
-        session = self._current(request.state)
+        run = self._current(request.state)
         try:
-            async with session.call(request.tool_call["name"], request.tool_call["args"]) as call:
-                with _running(session) as pause:
+            async with run.session.call(request.tool_call["name"], request.tool_call["args"]) as call:
+                with _running(run) as pause:
                     return _outcome(call, await handler(request))
         except Blocked as refusal:
             return _refused(request, refusal)
@@ -138,40 +145,67 @@ class DoomstopMiddleware(AgentMiddleware[DoomstopState, Any, Any]):
 
 
 @contextlib.contextmanager
-def _running(session: Session) -> Iterator[list[GraphBubbleUp]]:
+def _running(run: Run) -> Iterator[list[GraphBubbleUp]]:
     """Mark a tool as running, and hold back an interrupt, which is a pause and not the tool's failure."""
     pause: list[GraphBubbleUp] = []
-    token = _caller.set(session)
     try:
-        yield pause
+        with run.calling():
+            yield pause
     except GraphBubbleUp as interrupt:
         pause.append(interrupt)
-    finally:
-        _caller.reset(token)
 
 
 def _prepare(step: Step, request: ModelRequest[Any]) -> ModelRequest[Any]:
-    # Providers spell tool_choice="none" differently, but all can be given no tools.
-    return request.override(tools=[], tool_choice=None) if step.final else request
+    changes: dict[str, object] = {}
+    # With a base URL of its own, ChatOpenAI streams without asking for usage.
+    if getattr(request.model, "stream_usage", False) is None:
+        changes["stream_usage"] = True
+    if step.model and (field := _model_field(request.model)):
+        changes[field] = step.model
+    if changes:
+        request = request.override(model=request.model.model_copy(update=changes))
+    if step.advice:
+        request = request.override(messages=[*request.messages, HumanMessage(step.advice)])
+    return _without_calls(request) if step.final else request
 
 
-def _record(session: Session, step: Step, response: ModelResponse[Any]) -> ModelResponse[Any]:
+def _model_field(model: BaseChatModel) -> str:
+    return next((name for name in _MODEL_FIELDS if name in getattr(type(model), "model_fields", ())), "")
+
+
+def _without_calls(request: ModelRequest[Any]) -> ModelRequest[Any]:
+    """Keep the tools, to which providers bind their caches and their thinking, and forbid their use."""
+    kind = getattr(request.model, "_llm_type", "")
+    # Bedrock has no such choice, and Anthropic's class would take the word for a tool's name.
+    none = None if "bedrock" in kind else {"type": "none"} if "anthropic" in kind else "none"
+    answer = request.response_format
+    if answer is None:
+        return request.override(tool_choice=none)
+    if isinstance(answer, AutoStrategy) and get(request.model, "profile", "structured_output"):
+        answer = ProviderStrategy(answer.schema)
+    if isinstance(answer, ProviderStrategy):
+        return request.override(response_format=answer, model_settings=request.model_settings | {"tool_choice": none})
+    # The answer is itself a call that LangChain forces, so it must be the only tool on offer.
+    return request.override(tools=[], tool_choice=None)
+
+
+def _record(run: Run, step: Step, request: ModelRequest[Any], response: ModelResponse[Any]) -> ModelResponse[Any]:
+    asked_for = getattr(request.model, _model_field(request.model), "")
     for i, message in enumerate(response.result):
         if not isinstance(message, AIMessage):
             continue
-        tokens, details = message.usage_metadata, message.response_metadata
-        session.spend(
-            model=details.get("model_name") or details.get("model") or "",
-            input_tokens=get(tokens, "input_tokens"),
-            output_tokens=get(tokens, "output_tokens"),
-            cache_read_tokens=get(tokens, "input_token_details", "cache_read"),
-            cache_write_tokens=get(tokens, "input_token_details", "cache_creation"),
-            **charges(details.get("token_usage") or details),
-        )
+        run.record(message, message.text, asked_for or "")
         # A call in the final response would get no result, which spoils the history for the next turn.
         if step.final and message.tool_calls and response.structured_response is None:
-            text = message.text or str(session.stopped)
-            response.result[i] = AIMessage(text, id=message.id, usage_metadata=tokens, response_metadata=details)
+            response.result[i] = AIMessage(
+                message.text or str(run.session.stopped),
+                id=message.id,
+                usage_metadata=message.usage_metadata,
+                response_metadata=message.response_metadata,
+            )
+    # The advice stays in the history, since the reply may be bound to all that came before it.
+    if step.advice:
+        response.result.insert(0, request.messages[-1])
     return response
 
 

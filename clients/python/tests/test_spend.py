@@ -1,0 +1,99 @@
+"""Every dollar is counted: from workers, through outages, and from replies as SDKs give them."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from conftest import Server
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from openai.types.chat import ChatCompletion
+
+import doomstop
+from doomstop import _usage
+from doomstop._commands import Command
+from doomstop._outbox import Outbox
+from doomstop._view import View
+
+
+@pytest.mark.parametrize(
+    ("method", "way"),
+    [
+        ("fork", "pool"),
+        ("fork", "recycled"),
+        ("fork", "executor"),
+        ("fork", "bare"),
+        ("spawn", "pool"),
+        ("spawn", "recycled"),
+        ("forkserver", "executor"),
+    ],
+)
+def test_workers_count_every_dollar(server, method, way):
+    tenant = f"{method}-{way}"
+    command = [sys.executable, Path(__file__).with_name("workers.py"), method, way, tenant]
+    subprocess.run(command, env=os.environ | {"DOOMSTOP_URL": server.url}, check=True)
+    assert server.charged(tenant, 60)
+
+
+def test_merged_spend_costs_what_it_would_have(binary, tmp_path):
+    server = Server(binary, tmp_path)
+    server.kill()
+    with doomstop.Client(server.url, buffer=20, tenant="t") as client:
+        client._connect().outbox._max_bytes = 20_000
+        sessions = [client.session() for _ in range(100)]
+        for n in range(2000):
+            session = sessions[n % 100 if n > 1000 else 0]
+            session.usage({"model": "gpt-4.1", "usage": {"prompt_tokens": 3000, "completion_tokens": 500}})
+        assert client.stats.pending < 100
+        try:
+            server.start()
+            assert client.flush(60)
+            assert server.charged("t", 20)
+        finally:
+            server.kill()
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=40)
+@given(st.sampled_from([1, 3, 500]), st.integers(1, 300), st.booleans())
+def test_a_full_outbox_keeps_each_dollar_once(sessions, steps, sending):
+    outbox = Outbox(max_events=10, max_bytes=4000)
+    first = []
+    for n in range(steps):
+        session = f"s{n % sessions}"
+        event = {"type": "usage", "id": str(n), "time": n, "step": n, "response_id": f"r{n}", "usage": {"cost": 0.5}}
+        outbox.put(session, "", b'{"type": "turn"}', spend=False, awaited=False)
+        assert outbox.put(session, "", json.dumps(event).encode(), spend=True, awaited=False)
+        if sending and n == 0:
+            first = outbox.take()
+    assert outbox.stats().pending < 60
+
+    arrived = []
+    while outbox.stats().pending:
+        batch = outbox.take()
+        arrived += batch
+        outbox.finish(len(batch))
+    assert arrived[: len(first)] == first
+    events = [json.loads(entry.line) for entry in arrived if entry.spend]
+    assert sum(part["usage"]["cost"] for event in events for part in event.get("parts", [event])) == steps / 2
+
+
+def test_usage_is_passed_on_as_it_came():
+    usage = {"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 11, "invented": {"next_year": 3}}
+    reply = {"id": "r", "model": "m", "choices": [], "created": 0, "object": "chat.completion", "usage": usage}
+    plain = SimpleNamespace(**reply | {"usage": SimpleNamespace(**usage)})
+    for form in (reply, json.dumps(reply), ChatCompletion(**reply), plain):
+        assert _usage.find(form) == {"model": "m", "response_id": "r", "service_tier": "", "usage": usage}
+
+
+def test_a_dropped_stop_is_not_taken_for_none():
+    view = View(capacity=2)
+    for n in range(3):
+        view.vouch(f"s{n}", "")
+        view.apply(Command(id=str(n), action="stop", scope="session", session_id=f"s{n}", offset=n))
+    assert not view.stop("", "s0", "", "")
+    assert not view.knows("s0", "")
+    assert view.knows("s1", "")
