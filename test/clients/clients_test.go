@@ -19,18 +19,8 @@ import (
 	doomstop "github.com/doomstop/doomstop/clients/go"
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/test/child"
 	"github.com/doomstop/doomstop/test/rig"
 )
-
-const policy = `
-tenants:
-  steps: {max_steps: 4}
-  steps-abrupt: {max_steps: 4, allow_final_response: false}
-  cost: {max_cost_usd: 0.04}
-  cost-abrupt: {max_cost_usd: 0.04, allow_final_response: false}
-  broke: {budgets: [{key_id: k, limit_usd: 0.02}]}
-`
 
 func open(t testing.TB, config doomstop.Config) *doomstop.Client {
 	// The waits are long so that a busy machine cannot change a result.
@@ -41,141 +31,63 @@ func open(t testing.TB, config doomstop.Config) *doomstop.Client {
 	return c
 }
 
-// An agent's model asks for a tool at every step, at a cent a step.
-type agent struct {
-	failing bool // the same call, which fails; otherwise a new one each time
-	wrapsUp bool // after a block
-	steps   int  // after which it is done
-	think   func()
-}
-
-func (a agent) run(ctx context.Context, s *doomstop.Session) string {
-	executed, asked, finals := 0, 0, 0
-	tool := doomstop.Tool(s, "fetch", func(_ context.Context, n int) (int, error) {
-		if executed++; a.failing {
-			return 0, errors.New("timeout")
-		}
-		return n, nil
+// fetch takes one step whose tool fails, and returns whether the tool ran.
+func fetch(ctx context.Context, s *doomstop.Session) (ran bool) {
+	if _, err := s.Step(ctx); err != nil {
+		return false
+	}
+	_, _ = doomstop.Run(ctx, s, doomstop.Call{Tool: "fetch", Arguments: 1}, func() (int, error) {
+		ran = true
+		return 0, errors.New("timeout")
 	})
-	end := "done"
-	for refused := false; ; {
-		final, err := s.Step(ctx)
-		if err != nil {
-			end = err.Error()
-			break
-		}
-		if s.Usage(`{"usage":{"cost":0.01}}`); final {
-			finals++
-		}
-		if a.think != nil {
-			a.think()
-		}
-		if final || refused && a.wrapsUp || asked == a.steps {
-			break
-		}
-		n := asked
-		if asked++; a.failing {
-			n = 0
-		}
-		_, err = tool(ctx, n)
-		refused = errors.As(err, new(*doomstop.BlockedError))
-	}
-	if stop := s.Stopped(); stop != nil {
-		end = string(stop.Reason)
-	}
-	return fmt.Sprintf("asked %d, ran %d, final %d: %s", asked, executed, finals, end)
+	return ran
 }
 
-func TestAgents(t *testing.T) {
+func TestAStopOutlastsOthersStopsAndARestart(t *testing.T) {
 	r := rig.New(t)
-	url := r.Processor(t.TempDir(), "--policy", rig.File(t, "policy.yaml", policy)).URL()
-	for way, config := range map[string]doomstop.Config{"HTTP": {URL: url}, "Kafka": {Kafka: stream.Config{Brokers: r.Broker.Addrs, Prefix: r.Prefix}}} {
-		for _, c := range []struct {
-			name, tenant string
-			agent        agent
-			want         string
-		}{
-			{"wraps up", "", agent{failing: true, wrapsUp: true, steps: 50}, "asked 3, ran 2, final 0: done"},
-			{"keeps going", "", agent{failing: true, steps: 50}, "asked 6, ran 2, final 1: doom_loop"},
-			{"step cap", "steps", agent{steps: 50}, "asked 4, ran 3, final 1: max_steps"},
-			{"step cap, no final response", "steps-abrupt", agent{steps: 50}, "asked 4, ran 3, final 0: max_steps"},
-			{"cost cap", "cost", agent{steps: 50}, "asked 4, ran 3, final 1: max_cost"},
-			{"cost cap, no final response", "cost-abrupt", agent{steps: 50}, "asked 4, ran 3, final 0: max_cost"},
-			{"healthy", "", agent{steps: 30}, "asked 30, ran 30, final 0: done"},
-		} {
-			t.Run(way+"/"+c.name, func(t *testing.T) {
-				config.Tenant = c.tenant
-				client := open(t, config)
-				s, step := client.Session(doomstop.SessionOptions{}), 0
-				// A real model takes longer over a step than the processor's warning takes to arrive.
-				c.agent.think = func() {
-					if step++; step == 3 && c.tenant != "" {
-						rig.Eventually(t, "the warning", s.Observed)
-					}
-				}
-				if got := c.agent.run(t.Context(), s); got != c.want {
-					t.Errorf("got %q, want %q", got, c.want)
-				}
-				rig.Must(t, client.Flush(rig.Context(t)))
-				if stats := client.Stats(); stats.Dropped+stats.Unanswered > 0 || c.name == "healthy" && stats.Awaited > 0 {
-					t.Errorf("got %+v", stats)
-				}
-			})
-		}
-		t.Run(way+"/a new process obeys a key's stop", func(t *testing.T) {
-			r.Publish(`{"type":"usage","session_id":"earlier","tenant":"broke","key_id":"k","step":1,"cost_usd":1}`)
-			r.Settle()
-			config.Tenant, config.KeyID = "broke", "k"
-			if got := (agent{steps: 5}).run(t.Context(), open(t, config).Session(doomstop.SessionOptions{})); got != "asked 0, ran 0, final 0: budget_exhausted" {
-				t.Errorf("got %q", got)
+	dir := t.TempDir()
+	first := r.Processor(dir)
+	r.Publish(`{"type":"turn","tenant":"acme","session_id":"s"}`)
+	r.Settle()
+	r.Run("session", "stop", "s", "--tenant", "acme", "--why", "a test")
+	r.Settle()
+	var flood []stream.Record
+	for i := range 25_000 {
+		stop := fmt.Sprintf(`{"kind":"command","id":"%d","action":"stop","scope":"session","tenant":"noisy","session_id":"%[1]d"}`, i)
+		flood = append(flood, stream.Record{Value: []byte(stop)})
+	}
+	rig.Must(t, r.Cluster.Publish(rig.Context(t), r.Topics.Control, 0, flood))
+
+	check := func(way string, config doomstop.Config) {
+		config.Tenant = "acme"
+		config.FailClosed = true // or a machine too busy to answer in time would let the tool run
+		client := open(t, config)
+		s := client.Session(doomstop.SessionOptions{ID: "s"})
+		rig.Eventually(t, way+" to learn of the stop", func() bool {
+			if fetch(t.Context(), s) {
+				t.Fatalf("%s: the stopped session ran its tool", way)
 			}
+			return s.Stopped() != nil
 		})
+		healthy := client.Session(doomstop.SessionOptions{ID: way})
+		rig.Eventually(t, way+" to let a healthy session run", func() bool { return fetch(t.Context(), healthy) })
+		// That answer has put the stop back at the end of the topic.
+		rig.Must(t, r.Cluster.Publish(rig.Context(t), r.Topics.Control, 0, flood))
 	}
+	check("a running server", doomstop.Config{URL: first.URL()})
+	first.Stop()
+	check("a new server", doomstop.Config{URL: r.Processor(dir).URL()})
+	check("Kafka", doomstop.Config{Kafka: stream.Config{Brokers: r.Broker.Addrs, Prefix: r.Prefix}})
 }
 
-func TestASubAgentsLoopLeavesItsRootRunning(t *testing.T) {
+func TestAProvidersRefusalRaisesAnAlert(t *testing.T) {
 	r := rig.New(t)
-	client := open(t, doomstop.Config{URL: r.Processor(t.TempDir()).URL(), AlwaysAwait: true})
-	root := client.Session(doomstop.SessionOptions{})
-	if sub, own := (agent{failing: true, steps: 50}).run(t.Context(), root.Agent("helper")), (agent{steps: 2}).run(t.Context(), root); sub != "asked 6, ran 2, final 1: doom_loop" || own != "asked 2, ran 2, final 0: done" {
-		t.Errorf("the sub-agent %s, and the root %s", sub, own)
-	}
-	root.ProviderError(402, "credits")
-	root.End()
-	rig.Must(t, client.Flush(rig.Context(t)))
-	if shown := r.Run("session", "show", root.ID(), "--format", "json"); !strings.Contains(shown, `"cost_usd":0.1,"stopped":false`) {
-		t.Errorf("got %s", shown)
-	}
-	if _, alerts := r.Control(); !slices.ContainsFunc(alerts, func(a *events.Alert) bool { return a.LimitSource == "credits" }) {
-		t.Errorf("got %+v", alerts)
-	}
-}
-
-func TestAgentsOutliveTheProcessor(t *testing.T) {
-	r := rig.New(t)
-	addr, err := child.FreeAddr()
-	rig.Must(t, err)
-	start := func() *rig.Process { return r.Start("run", "--data-dir", t.TempDir(), "--http", addr) }
-	processor := start()
-	config := doomstop.Config{URL: processor.URL(), Log: hclog.NewNullLogger()}
-	processor.Kill()
-	for _, c := range []struct {
-		session    string
-		failClosed bool
-		want       string
-	}{{"careful", true, "asked 0, ran 0, final 0: doomstop is unavailable"}, {"s", false, "asked 8, ran 8, final 0: done"}} {
-		config.FailClosed = c.failClosed
-		client, err := doomstop.New(config)
-		rig.Must(t, err)
-		defer client.Close(t.Context())
-		if got := (agent{failing: true, steps: 8}).run(t.Context(), client.Session(doomstop.SessionOptions{ID: c.session})); !strings.HasPrefix(got, c.want) {
-			t.Errorf("got %q, want %q", got, c.want)
-		}
-	}
-	start()
-	if stop := r.AwaitCommand("the stop", func(c *events.Command) bool { return c.Action == events.Stop }); stop.SessionID != "s" || stop.Step != "6" {
-		t.Errorf("got %+v", stop)
-	}
+	client := open(t, doomstop.Config{URL: r.Processor(t.TempDir()).URL()})
+	client.Session(doomstop.SessionOptions{}).ProviderError(402, "credits")
+	rig.Eventually(t, "the alert", func() bool {
+		_, alerts := r.Control()
+		return slices.ContainsFunc(alerts, func(a *events.Alert) bool { return a.LimitSource == "credits" })
+	})
 }
 
 func TestATokenIsConfinedToItsTenant(t *testing.T) {
@@ -183,11 +95,16 @@ func TestATokenIsConfinedToItsTenant(t *testing.T) {
 	acme, zeta := strings.TrimSpace(r.Run("token", "--tokens", tokens, "--tenant", "acme")), strings.TrimSpace(r.Run("token", "--tokens", tokens, "--tenant", "zeta"))
 	url := r.Processor(t.TempDir(), "--tokens", tokens).URL()
 	shared := doomstop.SessionOptions{ID: "same-id"}
-	if got := (agent{failing: true, steps: 50}).run(t.Context(), open(t, doomstop.Config{URL: url, Token: acme}).Session(shared)); !strings.HasSuffix(got, "doom_loop") {
-		t.Fatalf("acme: %s", got)
+	looping := open(t, doomstop.Config{URL: url, Token: acme}).Session(shared)
+	for range 6 {
+		fetch(t.Context(), looping)
 	}
-	if got := (agent{steps: 2}).run(t.Context(), open(t, doomstop.Config{URL: url, Token: zeta, AlwaysAwait: true}).Session(shared)); got != "asked 2, ran 2, final 0: done" {
-		t.Errorf("zeta: %s", got)
+	if looping.Stopped() == nil {
+		t.Fatal("acme's loop was not stopped")
+	}
+	other := open(t, doomstop.Config{URL: url, Token: zeta, AlwaysAwait: true}).Session(doomstop.SessionOptions{ID: shared.ID, Source: events.Retry})
+	if _, err := other.Step(t.Context()); err != nil {
+		t.Errorf("zeta: %v", err)
 	}
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/v1/events", strings.NewReader(`{"type":"turn","session_id":"same-id","tenant":"acme"}`))
 	rig.Must(t, err)

@@ -1,0 +1,68 @@
+outputs and words stay at home:
+  script:
+    - {do: session}
+    - {do: step}
+    - {do: text, text: The password is swordfish.}
+    - {do: text, text: " \n"}
+    - {do: call, tool: read, arguments: {path: a.txt}, output: a private letter}
+    - {do: compaction}
+    - {do: end}
+    - {do: sent, has: [text_digest, output_hash, output_sketch, a.txt, compaction, session_end], lacks: [swordfish, private, '"1.0.']}
+
+unless the user says otherwise:
+  client: {send_outputs: true, send_text: true}
+  script:
+    - {do: session}
+    - {do: step}
+    - {do: text, text: The password is swordfish.}
+    - {do: call, tool: read, arguments: {path: a.txt}, output: a private letter}
+    - {do: sent, has: [swordfish, private]}
+
+a loop key keeps the arguments at home:
+  script:
+    - {do: session}
+    - {do: call, tool: read, arguments: {path: a.txt}, loop_key: the file, output: ""}
+    - {do: sent, has: [the file], lacks: [a.txt]}
+
+a reply with no usage is estimated:
+  script:
+    - {do: session}
+    - {do: usage, reply: {model: gpt-4.1, choices: []}}
+    - {do: spent, until: {free: false}}
+    - {do: sent, has: ['"estimated":true']}
+
+two records of one response count once:
+  script:
+    - {do: session}
+    - {do: usage, reply: {id: r1, usage: {cost: 1}}}
+    - {do: usage, reply: {id: r1, usage: {cost: 3}}}
+    - {do: spent, until: {usd: 3}}
+
+agents carry on through an outage, and are judged after it:
+  script:
+    - {do: outage}
+    - {do: open, await_timeout_ms: 20}
+    - {do: session, id: s}
+    - {do: run, model: failing, steps: 8, want: {ran: 8, end: done}}
+    - {do: recovery}
+    - {do: flush}
+    - {do: call, tool: fetch, arguments: {n: 0}, error: timeout, until: {refused: blocked, reason: doom_loop}}
+
+unless they fail closed:
+  script:
+    - {do: outage}
+    - {do: open, fail_closed: true, await_timeout_ms: 20}
+    - {do: session, id: s}
+    - {do: step, want: {refused: unavailable}}
+    - {do: call, tool: fetch, arguments: {}, output: page, want: {refused: unavailable}}
+    - {do: recovery}
+    - {do: step, until: {refused: ""}}
+
+spend outlasts an outage that fills the buffer:
+  script:
+    - {do: outage}
+    - {do: open, buffer: 10, await_timeout_ms: 20}
+    - {do: session}
+    - {do: run, model: healthy, steps: 49, want: {ran: 49}}
+    - {do: recovery}
+    - {do: spent, until: {usd: 0.5}}
