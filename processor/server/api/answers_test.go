@@ -55,6 +55,26 @@ func TestTheReplyNamesASessionThatNobodyAnsweredFor(t *testing.T) {
 	rig.Equal(t, got.Unknown, []string{"s"})
 }
 
+func TestAPingThatAwaitsNothingStaysOutOfKafka(t *testing.T) {
+	r := rig.New(t)
+	publish(t, r, r.Topics.Control, events.Command{ID: "stop", Action: events.Stop, Scope: events.ScopeSession, SessionID: "s"})
+	in := serve(t, r, rig.Patience)
+	_, got := in.post("", `{"type":"ping","session_id":"s"}`)
+	if got.Accepted != 1 || len(got.Commands) != 1 {
+		t.Errorf("got %+v", got)
+	}
+	r.Each(r.Topics.Events, stream.Home("s", int(in.server.homes.Load())), func(record *stream.Record) {
+		t.Errorf("Kafka has %s", record.Value)
+	})
+}
+
+func TestTracesWaitForTheUpgrade(t *testing.T) {
+	response := httptest.NewRecorder()
+	server := New(Config{Upgraded: func() bool { return false }})
+	server.ServeHTTP(response, httptest.NewRequest(http.MethodPost, "/v1/traces", strings.NewReader("{}")))
+	rig.Equal(t, response.Code, http.StatusServiceUnavailable)
+}
+
 func TestZippedBodies(t *testing.T) {
 	zip := func(text string) []byte {
 		var zipped bytes.Buffer

@@ -24,6 +24,8 @@ type Config struct {
 	Log     hclog.Logger
 	// Partitions returns the count that sessions hash over. The default is the events topic's.
 	Partitions func(context.Context) (int, error)
+	// Upgraded reports whether the processors of earlier releases have all left. The default is true.
+	Upgraded func() bool
 	// Patience is how long a request waits for Kafka before it gets 503. The default is 3 s.
 	Patience time.Duration
 }
@@ -52,6 +54,7 @@ func New(config Config) *Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/events", s.postEvents)
 	mux.HandleFunc("GET /v1/commands", s.getCommands)
+	mux.Handle("POST /v1/traces", s.onceUpgraded(s.traceReceiver()))
 	s.Handler = mux
 	return s
 }
@@ -60,6 +63,18 @@ func New(config Config) *Server {
 func (s *Server) Run(ctx context.Context) error {
 	defer s.finish()
 	return s.view.Follow(ctx, s.Cluster, s.Log)
+}
+
+// onceUpgraded holds back a way in whose events an earlier release would miscount.
+func (s *Server) onceUpgraded(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.Upgraded != nil && !s.Upgraded() {
+			w.Header().Set("Retry-After", "5")
+			access.Refuse(w, http.StatusServiceUnavailable, "processors of an earlier release are still running; try again")
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // ready answers 503 unless the server knows the stops in force and where sessions live.
