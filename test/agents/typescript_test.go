@@ -78,6 +78,33 @@ func TestTypeScriptEndsALoopOfInvalidCalls(t *testing.T) {
 	})
 }
 
+func TestTypeScriptSteersAndEscalates(t *testing.T) {
+	const policy = `
+rules: {repeat_failing: {observe: 2, steer: 3, escalate: 4, block: 5, stop: 7}}
+escalation: {model: gpt-4.1, max: 1}
+`
+	forEachSDK(t, func(t *testing.T, s sdk) {
+		w := newWorld(t, policy, nil)
+		output, _ := s.run(w)
+		rig.Equal(t, output, endedInALoop)
+
+		var escalated []int
+		var before []model.Item
+		requests := w.model.Requests()
+		for i, request := range requests {
+			if request.Model == "gpt-4.1" {
+				escalated = append(escalated, i+1)
+			}
+			rig.Equal(t, append(before[:0:0], request.History[:len(before)]...), before)
+			before = request.History
+		}
+		rig.Equal(t, escalated, []int{5})
+		last := func(request *model.Request) string { return request.History[len(request.History)-1].Role }
+		rig.Equal(t, []string{last(requests[2]), last(requests[3])}, []string{"tool", "user"})
+		w.awaitCharged()
+	})
+}
+
 // compile compiles a program's script, strictly, against the packed client's types.
 func compile(t *testing.T, p *programs.Program) {
 	tools := programs.NodeModules(t, filepath.Join(rig.Root(t), "clients", "typescript"))

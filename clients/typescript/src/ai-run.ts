@@ -1,11 +1,12 @@
 /** One run of the Vercel AI SDK: its steps, and the middleware that sees each model request. */
 
 import type { LanguageModelMiddleware, StepResult, ToolSet } from "ai";
+import { asRecord, parse } from "./event.js";
 import type { Step } from "./guard.js";
 import { History } from "./history.js";
 import { Run } from "./run.js";
 import { tap } from "./tap.js";
-import { asRecord, guess, parse, type Spend } from "./usage.js";
+import { guess, type Spend } from "./usage.js";
 
 // The SDK does not export these types by name.
 type Wrapped = Parameters<NonNullable<LanguageModelMiddleware["wrapGenerate"]>>[0];

@@ -1,7 +1,8 @@
 /** The events that wait to be sent, in each session's order and within a bounded memory. */
 
 import type { Command } from "./commands.js";
-import { type Event, encode, isPoll, isRecord, newId } from "./event.js";
+import { type Event, encode, isPoll } from "./event.js";
+import { byKey, bySession, mergeUsage, type Payer } from "./merge.js";
 
 // Usage has as much room again, so that nothing else can crowd it out. Sizes count UTF-16 units.
 const MAX_SIZE = 32 << 20;
@@ -22,6 +23,7 @@ export interface Reply {
 export type Listener = (outcome: Reply | "refused" | "failed") => void;
 
 export interface Entry {
+  serial: number;
   event: Event;
   line: string;
   listener: Listener;
@@ -32,12 +34,15 @@ export interface Entry {
 export class Backlog {
   /** How many events wait or are in flight, polls aside. */
   pending = 0;
+  /** Numbers the events as they come. */
+  serial = 0;
 
   readonly #capacity: number;
   readonly #queues = new Map<string, Entry[]>();
   // A session is in one request at most, which keeps its events in order.
   readonly #inFlight = new Set<string>();
   readonly #sizes = { usage: 0, other: 0 };
+  #mergeAt = MAX_SIZE;
 
   constructor(capacity: number) {
     this.#capacity = capacity;
@@ -48,21 +53,31 @@ export class Backlog {
     return this.#queues.size > this.#inFlight.size;
   }
 
-  /** Queues an event, and returns whether there was room. There always is for usage. */
-  add(event: Event, listener: Listener): boolean {
-    const queue = this.#queues.get(event.session_id) ?? [];
-    if (event.type === "usage") {
-      if (this.#sizes.usage > MAX_SIZE && this.#merge(queue, event)) {
-        queueMicrotask(() => listener("refused")); // it has no reply of its own to wait for
+  /** Whether an event up to a serial, polls aside, is still here. */
+  holds(serial: number): boolean {
+    for (const queue of this.#queues.values()) {
+      const oldest = queue.find((entry) => !isPoll(entry.event));
+      if (oldest && oldest.serial <= serial) {
         return true;
       }
-    } else if (!isPoll(event) && (this.pending >= this.#capacity || this.#sizes.other > MAX_SIZE)) {
+    }
+    return false;
+  }
+
+  /** Queues an event, and returns whether there was room. There always is for usage. */
+  add(event: Event, listener: Listener): boolean {
+    const full = this.pending >= this.#capacity || this.#sizes.other > MAX_SIZE;
+    if (full && event.type !== "usage" && !isPoll(event)) {
       return false;
     }
-    const entry = { event, line: encode(event), listener, tried: false };
-    queue.push(entry);
-    this.#queues.set(event.session_id, queue);
-    this.#count(entry, 1);
+    if (this.#sizes.usage > this.#mergeAt) {
+      this.#merge(bySession);
+      if (this.#sizes.usage > MAX_SIZE / 2) {
+        this.#merge(byKey);
+      }
+      this.#mergeAt = Math.max(MAX_SIZE, 2 * this.#sizes.usage);
+    }
+    this.#push({ serial: ++this.serial, event, line: encode(event), listener, tried: false });
     return true;
   }
 
@@ -105,6 +120,13 @@ export class Backlog {
     }
   }
 
+  #push(entry: Entry): void {
+    const queue = this.#queues.get(entry.event.session_id) ?? [];
+    queue.push(entry);
+    this.#queues.set(entry.event.session_id, queue);
+    this.#count(entry, 1);
+  }
+
   #count(entry: Entry, sign: 1 | -1): void {
     if (!isPoll(entry.event)) {
       this.pending += sign;
@@ -112,50 +134,29 @@ export class Backlog {
     }
   }
 
-  /** Adds usage to the session's latest of the same kind. The sum is priced at its mean prompt. */
-  #merge(queue: Entry[], event: Event): boolean {
-    const like = queue.findLast((entry) => !entry.tried && KIND.every((name) => entry.event[name] === event[name]));
-    if (!like || carries(like.event) !== carries(event)) {
-      return false;
+  /** Makes room by summing the usage that cannot have landed yet. */
+  #merge(payer: Payer): void {
+    const isFree = (entry: Entry): boolean => entry.event.type === "usage" && !entry.tried;
+    const entries = [...this.#queues.values()].flat().sort((a, b) => a.serial - b.serial);
+    const free = entries.filter(isFree);
+    const merged = mergeUsage(
+      free.map((entry) => entry.event),
+      payer,
+    );
+    const replacements = new Map(free.map((entry, i) => [entry, merged[i]]));
+
+    this.#queues.clear();
+    for (const entry of entries) {
+      this.#count(entry, -1);
+      const event = replacements.has(entry) ? replacements.get(entry) : entry.event;
+      if (event === entry.event) {
+        this.#push(entry);
+        continue;
+      }
+      queueMicrotask(() => entry.listener("refused"));
+      if (event) {
+        this.#push({ ...entry, event, line: encode(event), listener: () => {} });
+      }
     }
-    const total: Event = { ...like.event, id: newId(), response_id: "", await: false, estimated: true };
-    for (const name of FIGURES) {
-      total[name] = sum(like.event[name], event[name]);
-    }
-    total.requests = sum(like.event.requests ?? 1, 1);
-    this.#count(like, -1);
-    like.event = total;
-    like.line = encode(total);
-    this.#count(like, 1);
-    return true;
   }
-}
-
-const KIND = ["type", "key_id", "agent_id", "provider", "model", "service_tier", "byok"];
-const FIGURES = [
-  "usage",
-  "input_tokens",
-  "output_tokens",
-  "cache_read_tokens",
-  "cache_write_tokens",
-  "web_searches",
-  "file_searches",
-  "cost_usd",
-  "upstream_cost_usd",
-];
-
-/** Names the figures that an event has. A cost and a count of tokens cannot be added. */
-function carries(event: Event): string {
-  return ["usage", "cost_usd"].filter((name) => event[name] !== undefined).join();
-}
-
-function sum(a: unknown, b: unknown): unknown {
-  if (typeof a === "number" && typeof b === "number") {
-    return a + b;
-  }
-  if (!isRecord(a) || !isRecord(b)) {
-    return a ?? b;
-  }
-  const members = Object.keys({ ...a, ...b }).map((name) => [name, sum(a[name], b[name])]);
-  return Array.isArray(a) ? members.map(([, value]) => value) : Object.fromEntries(members);
 }

@@ -41,3 +41,16 @@ export function newId(): string {
 export function isRecord(value: unknown): value is Fields {
   return typeof value === "object" && value !== null;
 }
+
+export function asRecord(value: unknown): Fields {
+  return isRecord(value) ? value : {};
+}
+
+/** Returns undefined for what is not JSON. */
+export function parse(json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch {
+    return undefined;
+  }
+}

@@ -73,11 +73,11 @@ export class Guard {
     }
     this.turnUsed = false;
     this.channel.distrust();
-    this.report({ type: "turn", source });
+    this.#report({ type: "turn", source });
   }
 
   /** Sends an event. If it asks, the next step waits for the answer. */
-  report(fields: Fields & { type: string }, racing = false): void {
+  #report(fields: Fields & { type: string }, racing = false): void {
     this.#pending = this.channel.emit(fields, this.#asking(racing)) ?? this.#pending;
   }
 
@@ -106,7 +106,7 @@ export class Guard {
     this.#stepped = true;
     this.#open = false;
     this.#responseId = figures.response_id;
-    this.report({ ...figures, type: "usage", step: this.#step });
+    this.#report({ ...figures, type: "usage", step: this.#step });
   }
 
   say(text: string): void {
@@ -116,7 +116,12 @@ export class Guard {
     const digest = textDigest(text);
     const whole = this.#settings.sendText && utf8(text).length <= MAX_VALUE_BYTES;
     const words = whole ? { text: text.toWellFormed() } : { text_digest: digest };
-    this.report({ type: "text", step: this.#step, ...words }, this.#progress.repeats.say(digest));
+    this.#report({ type: "text", step: this.#step, ...words }, this.#progress.repeats.say(digest));
+  }
+
+  compact(): void {
+    this.#progress.repeats.forgetOutputs();
+    this.#report({ type: "compaction" });
   }
 
   /** Reports a call, and throws if it may not run. */
@@ -155,7 +160,7 @@ export class Guard {
     if (status === "blocked") {
       this.channel.emit(event);
     } else {
-      this.report(event, racing);
+      this.#report(event, racing);
     }
   }
 

@@ -4,17 +4,16 @@
  */
 
 import { Backlog, type Entry, type Listener, type Reply } from "./backlog.js";
-import { type Command, forAccount } from "./commands.js";
+import { forAccount } from "./commands.js";
 import { type Event, isPoll } from "./event.js";
+import { type Body, describe, post } from "./post.js";
 import type { Settings } from "./settings.js";
 import { type Timer, unref, within } from "./timers.js";
 
 // More than one, so that a session's wait for an answer does not hold up the others' events.
 const MAX_REQUESTS = 4;
+// How often a wait may start again.
 const MAX_ROUNDS = 8;
-const MAX_WAIT_MS = 30_000;
-// Well past the server's patience, so that a batch is not resent while it may still land.
-const POST_TIMEOUT_MS = 15_000;
 // How long after its last event a process stays alive to try again.
 const LINGER_MS = 5000;
 const FIRST_PAUSE_MS = 50;
@@ -31,14 +30,6 @@ export interface Stats {
   unanswered: number;
 }
 
-interface Body {
-  error?: string;
-  accepted: number;
-  rejected?: { index: number }[];
-  unknown?: string[];
-  commands?: Command[];
-}
-
 export class Link {
   readonly settings: Settings;
   readonly counts = { delivered: 0, dropped: 0, awaited: 0, unanswered: 0 };
@@ -53,8 +44,7 @@ export class Link {
   #starter: Timer | undefined;
   #senders = 0;
   #replies = 0;
-  // Events that have left the backlog, delivered or refused.
-  #finished = 0;
+  readonly #warned = new Set<string>();
   #lastEventAt = 0;
   #warnAt = 0;
   #endPause = (): void => {};
@@ -68,14 +58,22 @@ export class Link {
     return { pending: this.#backlog.pending, ...this.counts };
   }
 
+  warnOnce(message: string): void {
+    if (!this.#warned.has(message)) {
+      this.#warned.add(message);
+      this.settings.warn(message);
+    }
+  }
+
   /** Queues an event, and returns whether there was room. */
   send(event: Event, listener: Listener): boolean {
     const queued = !this.closed && this.#backlog.add(event, listener);
     if (!isPoll(event)) {
       this.#lastEventAt = Date.now();
       this.counts.awaited += Number(queued && event.await === true);
-      if (!queued && ++this.counts.dropped === 1) {
-        this.settings.warn("events are being dropped, as the buffer is full or the client closed; stats counts them");
+      if (!queued) {
+        this.counts.dropped++;
+        this.warnOnce("events are being dropped, as the buffer is full or the client closed; stats counts them");
       }
     }
     // What is queued in one turn of the event loop shares a request.
@@ -105,19 +103,24 @@ export class Link {
     this.#endPause();
   }
 
-  /** Waits until as many events have left as are pending now, and returns whether they have. */
+  /** Waits until the events so far have left, and returns whether they have. */
   async flush(timeoutMs: number): Promise<boolean> {
-    const goal = this.#finished + this.#backlog.pending;
+    const backlog = this.#backlog;
+    const { serial } = backlog;
     let check = (): void => {};
     const flushed = new Promise<void>((resolve) => {
-      check = () => this.#finished >= goal && resolve();
+      check = () => {
+        if (!backlog.holds(serial)) {
+          resolve();
+        }
+      };
     });
     this.#flushes.add(check);
     this.hurry();
     check();
     await within(timeoutMs, flushed);
     this.#flushes.delete(check);
-    return this.#finished >= goal;
+    return !backlog.holds(serial);
   }
 
   async close(timeoutMs: number): Promise<void> {
@@ -177,7 +180,11 @@ export class Link {
   async #attempt(): Promise<boolean> {
     const backlog = this.#backlog;
     const batch = backlog.take();
-    const body = await this.#post(batch).catch(describe);
+    const request = new AbortController();
+    this.#requests.add(request);
+    const lines = batch.map((entry) => entry.line);
+    const body = await post(this.settings, lines, request).catch(describe);
+    this.#requests.delete(request);
     if (backlog !== this.#backlog) {
       return true; // close has dropped it
     }
@@ -195,26 +202,6 @@ export class Link {
       check();
     }
     return !failed;
-  }
-
-  async #post(batch: Entry[]): Promise<Body> {
-    const { url, token, awaitTimeoutMs } = this.settings;
-    const waitMs = Math.ceil(Math.min(awaitTimeoutMs, MAX_WAIT_MS));
-    const request = new AbortController();
-    const timer = unref(setTimeout(() => request.abort(new Error("the request timed out")), POST_TIMEOUT_MS + waitMs));
-    this.#requests.add(request);
-    try {
-      const response = await this.settings.fetch(`${url}/v1/events?wait_ms=${waitMs}`, {
-        method: "POST",
-        headers: { "Content-Type": "application/jsonl", ...(token && { Authorization: `Bearer ${token}` }) },
-        body: batch.map((entry) => entry.line).join("\n"),
-        signal: request.signal,
-      });
-      return readBody(response.status, await response.text(), batch);
-    } finally {
-      clearTimeout(timer);
-      this.#requests.delete(request);
-    }
   }
 
   /** Notes that events are not getting through, so that sessions stop waiting. The next reply ends that. */
@@ -240,23 +227,9 @@ export class Link {
       listener(rejected.has(index) ? "refused" : replyFor(event.session_id, body));
       if (!isPoll(event)) {
         this.counts[rejected.has(index) ? "dropped" : "delivered"]++;
-        this.#finished++;
       }
     }
   }
-}
-
-/** Reads a reply. It throws if the events should be sent again: a bad token is the server's to mend. */
-function readBody(status: number, text: string, batch: Entry[]): Body {
-  const refusal = `doomstop answered ${status}: ${JSON.stringify(text.slice(0, 300))}`;
-  const body: Partial<Body> = text.startsWith("{") ? JSON.parse(text) : {};
-  if (typeof body.accepted === "number" && (status === 200 || status === 400)) {
-    return { ...body, accepted: body.accepted };
-  }
-  if (status === 400 || status === 413) {
-    return { error: refusal, accepted: 0, rejected: batch.map((_, index) => ({ index })) };
-  }
-  throw new Error(refusal);
 }
 
 function replyFor(sessionId: string, body: Body): Reply {
@@ -264,12 +237,4 @@ function replyFor(sessionId: string, body: Body): Reply {
     commands: body.commands?.filter((command) => forAccount(command) || command.session_id === sessionId) ?? [],
     unknown: body.unknown?.includes(sessionId) ?? false,
   };
-}
-
-/** Node's fetch says only "fetch failed", and keeps the reason in the cause. */
-function describe(error: unknown): string {
-  if (!(error instanceof Error)) {
-    return String(error);
-  }
-  return (error.cause instanceof Error && error.cause.message) || error.message || error.name;
 }

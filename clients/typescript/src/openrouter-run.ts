@@ -1,11 +1,12 @@
 /** One run of OpenRouter's agent SDK, seen on the wire, where it speaks the Responses API. */
 
-import type { Fields } from "./event.js";
+import { asRecord, type Fields, parse } from "./event.js";
 import type { Step } from "./guard.js";
 import { History } from "./history.js";
+import { readReply } from "./reply.js";
 import { Run } from "./run.js";
 import { type Tap, tap } from "./tap.js";
-import { asRecord, guess, parse, readReply } from "./usage.js";
+import { guess } from "./usage.js";
 
 const LAST_EVENTS = ["response.completed", "response.incomplete", "response.failed"];
 

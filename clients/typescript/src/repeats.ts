@@ -12,6 +12,8 @@ interface Run {
   failed: boolean;
   outcome: string;
   at: number;
+  /** The latest came soon after the one before. */
+  quick: boolean;
 }
 
 /**
@@ -37,8 +39,9 @@ export class Repeats {
     if (!call.identity) {
       return false;
     }
-    const ask = this.#repeating(call);
     const same = runOf(this.#calls, call.identity);
+    same.quick = Date.now() - same.at < this.#windowMs;
+    const ask = this.#repeating(call);
     if (same.step !== step) {
       same.count++;
     }
@@ -66,7 +69,6 @@ export class Repeats {
       errors.count = errors.outcome === outcome ? errors.count + 1 : 1;
       errors.step = same.step;
       errors.outcome = outcome;
-      errors.at = Date.now();
     }
     return call.identity !== "" && status !== "blocked" && this.#repeating(call);
   }
@@ -78,19 +80,21 @@ export class Repeats {
     return again;
   }
 
-  /** Whether the call has failed twice or just given one output three times, or its tool just gave one error twice. */
+  /** After a compaction, reading something once more is progress. */
+  forgetOutputs(): void {
+    this.#successes.clear();
+  }
+
+  /** Whether the call has failed twice or quickly given one output three times, or its tool gave one error twice. */
   #repeating(call: Issued): boolean {
     const same = runOf(this.#calls, call.identity);
     const errors = runOf(this.#errors, call.tool);
-    const recent = (run: Run): boolean => Date.now() - run.at < this.#windowMs;
-    return (
-      (same.failed && same.count >= 2) || (same.count >= 3 && recent(same)) || (errors.count >= 2 && recent(errors))
-    );
+    return (same.failed && same.count >= 2) || (same.quick && same.count >= 3) || errors.count >= 2;
   }
 }
 
 function runOf(table: Map<string, Run>, key: string): Run {
-  const run = table.get(key) ?? { count: 0, step: 0, failed: false, outcome: "", at: 0 };
+  const run = table.get(key) ?? { count: 0, step: 0, failed: false, outcome: "", at: 0, quick: false };
   if (table.size >= REMEMBERED) {
     table.clear();
   }

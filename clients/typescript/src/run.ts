@@ -1,9 +1,9 @@
 /** What the adapters share: the session of one run, and tools that report to it. */
 
 import { Client } from "./client.js";
+import { asRecord } from "./event.js";
 import type { Step } from "./guard.js";
 import type { Session } from "./session.js";
-import { asRecord } from "./usage.js";
 
 export interface GuardOptions {
   /** Makes each run a turn of this session. Runs must then not overlap. */
@@ -32,7 +32,7 @@ export class Run {
   }
 
   warn(message: string): void {
-    this.session.guard.channel.link.settings.warn(message);
+    this.session.guard.channel.link.warnOnce(message);
   }
 
   /** Begins a step. A refusal ends the run. */

@@ -4,8 +4,9 @@ import { Stopped } from "./commands.js";
 import { newId } from "./event.js";
 import { Guard, type Source, type Step } from "./guard.js";
 import type { Link } from "./link.js";
+import { readReply } from "./reply.js";
 import type { Subject } from "./standing.js";
-import { readReply, type Spend, spendFields, type UsageOptions } from "./usage.js";
+import { type Spend, spendFields, type UsageOptions } from "./usage.js";
 
 const SOURCES: readonly Source[] = ["human", "schedule", "agent", "retry"];
 
@@ -55,8 +56,9 @@ export class Session {
   usage(reply: unknown, options: UsageOptions = {}): void {
     const spend = readReply(reply, options);
     if (spend.estimated) {
-      const { warn } = this.guard.channel.link.settings;
-      warn("a reply holds no usage, so its cost is estimated; streams need stream_options.include_usage");
+      this.guard.channel.link.warnOnce(
+        "a reply holds no usage, so its cost is estimated; streams need stream_options.include_usage",
+      );
     }
     this.spend(spend);
   }
@@ -75,7 +77,7 @@ export class Session {
 
   /** Says that the agent has lost its context, so that reading things once more is work. */
   compaction(): void {
-    this.guard.report({ type: "compaction" });
+    this.guard.compact();
   }
 
   /** Records a provider's refusal, such as a 402, for alerts. */

@@ -1,9 +1,9 @@
-/** The fields of a usage event. A provider's own figures are passed on as they came, and the processor reads them. */
+/** The fields of a usage event. */
 
 import { fit } from "./bytes.js";
 import { canonical } from "./canonical.js";
 import { MAX_VALUE_BYTES } from "./conceal.js";
-import { type Fields, isRecord } from "./event.js";
+import { type Fields, isRecord, parse } from "./event.js";
 
 /** What a reply may leave unsaid. */
 export interface UsageOptions {
@@ -55,60 +55,9 @@ export function spendFields(spend: Spend): Fields {
   };
 }
 
-/** Finds what a reply cost: an SDK's object, or JSON. It is `estimated` if the reply does not say. */
-export function readReply(reply: unknown, options: UsageOptions): Spend {
-  const outer = asRecord(typeof reply === "string" ? parse(reply) : reply);
-  // A stream's event wraps the reply. The AI SDK's results have usage outside, and the names inside.
-  const body = { ...asRecord(outer.message), ...asRecord(outer.response_metadata), ...asRecord(outer.response) };
-  const field = (...names: string[]): unknown =>
-    [outer, body].flatMap((source) => names.map((name) => get(source, name))).find((value) => value != null);
-  const text = (...names: string[]): string | undefined => {
-    const value = field(...names);
-    return typeof value === "string" ? value : undefined;
-  };
-  const items = (name: string): Fields[] => {
-    const list = field(name);
-    return Array.isArray(list) ? list.map(asRecord) : [];
-  };
-  const searches = (type: string): number => items("output").filter((item) => item.type === type).length;
-
-  const usage = field("usage", "usageMetadata", "usage_metadata") ?? items("choices").at(-1)?.usage;
-  return {
-    usage,
-    estimated: !isRecord(usage),
-    provider: options.provider,
-    model: text("model", "modelVersion", "modelId", "model_name") || options.model,
-    responseId: text("id", "responseId"),
-    serviceTier: text("service_tier", "serviceTier"),
-    webSearches: searches("web_search_call"),
-    fileSearches: searches("file_search_call"),
-  };
-}
-
 /** Guesses the tokens of a call whose usage never came, at four characters a token. */
 export function guess(promptCharacters: number, replyCharacters: number): Spend {
   return { inputTokens: promptCharacters / 4, outputTokens: replyCharacters / 4, estimated: true };
-}
-
-export function parse(json: string): unknown {
-  try {
-    return JSON.parse(json);
-  } catch {
-    return undefined;
-  }
-}
-
-export function asRecord(value: unknown): Fields {
-  return isRecord(value) ? value : {};
-}
-
-/** Reads a field of an SDK's object, whose getters may throw. */
-function get(source: Fields, name: string): unknown {
-  try {
-    return source[name];
-  } catch {
-    return undefined;
-  }
 }
 
 /** Copies a usage object as plain data, since the event may wait and the original may change. */

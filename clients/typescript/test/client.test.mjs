@@ -90,22 +90,41 @@ test("each session's events stay in order through failures", async (t) => {
   }
 });
 
-test("spend outlasts an outage in bounded memory", async (t) => {
-  const { client, server } = connect(t, { buffer: 10 });
-  server.answer = down;
-  const session = client.session();
-  const note = "x".repeat(100_000);
-  for (let i = 0; i < 1000; i++) {
-    session.usage({ id: `r${i}`, model: "m", usage: { prompt_tokens: 7, details: { cached_tokens: 2 }, note } });
-  }
-  assert.ok(client.stats.pending < 400);
-  server.answer = undefined;
-  await client.flush(60_000);
-  const total = (figure) => server.events.slice(1).reduce((sum, event) => sum + figure(event), 0);
-  assert.deepEqual(
-    [(e) => e.usage.prompt_tokens, (e) => e.usage.details.cached_tokens, (e) => e.requests ?? 1].map(total),
-    [7000, 2000, 1000],
-  );
+for (const [name, sessions] of Object.entries({ "one session": 1, "a session for each request": 1000 })) {
+  test(`spend outlasts an outage in bounded memory, with ${name}`, async (t) => {
+    const { client, server } = connect(t, { buffer: 10 });
+    server.answer = down;
+    const opened = Array.from({ length: sessions }, () => client.session());
+    const note = "x".repeat(100_000);
+    for (let i = 0; i < 1000; i++) {
+      const usage = { prompt_tokens: i % 2 ? 7 : 300_000, details: { cached_tokens: 2 }, note };
+      opened[i % sessions].usage({ id: `r${i}`, model: "m", usage });
+    }
+    assert.ok(client.stats.pending < 400);
+    server.answer = undefined;
+    await client.flush(60_000);
+
+    const spent = server.events.filter((event) => event.type === "usage");
+    const requests = (event) => event.requests ?? 1;
+    const total = (figure) => spent.reduce((sum, event) => sum + figure(event), 0);
+    assert.deepEqual([total(requests), total((event) => event.usage.details.cached_tokens)], [1000, 2000]);
+    // Long prompts cost more, so they are never summed with short ones.
+    assert.deepEqual(new Set(spent.map((e) => e.usage.prompt_tokens / requests(e))), new Set([7, 300_000]));
+    assert.equal(
+      spent.some((event) => event.session_id === "doomstop:unattached:default"),
+      sessions > 1,
+    );
+  });
+}
+
+test("a flush waits for earlier events, however many later ones have left", async (t) => {
+  const { client, server } = connect(t);
+  server.answer = (events, request) => (events[0].session_id === "slow" ? never(events, request) : undefined);
+  client.session("slow");
+  await sleep(5);
+  const flushed = client.flush(100);
+  await client.session("quick").step();
+  assert.equal(await flushed, false);
 });
 
 test("a refused event is dropped alone", async (t) => {
