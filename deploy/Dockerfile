@@ -8,6 +8,7 @@ RUN CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /doomstop ./cmd/doomstop && 
 
 FROM gcr.io/distroless/static-debian12:nonroot
 COPY --from=build /doomstop /doomstop
+COPY LICENSE processor/prices/data/genai-prices.LICENSE /licenses/
 COPY --from=build --chown=65532:65532 /data /data
 USER 65532:65532
 ENV DOOMSTOP_DATA_DIR=/data

@@ -4,8 +4,7 @@
 #   kubectl create secret generic doomstop --from-file=tokens.yaml
 #   kubectl apply -f processor.yaml
 #
-# The policy lives in Kafka: set it with `doomstop policy apply`. With --policy here, any restart
-# of a pod would undo a later one.
+# The policy lives in Kafka: set it with `doomstop policy apply`.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: doomstop}
