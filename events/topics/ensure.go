@@ -21,9 +21,9 @@ var ErrSettings = errors.New("topic settings break doomstop's guarantees")
 // ErrPartitionsChanged means that an input topic has more partitions than its changelog.
 var ErrPartitionsChanged = errors.New("the partition count has changed")
 
-// changelogs pairs each input topic with its changelog.
+// changelogs pairs each input topic with the topics that need as many partitions.
 func changelogs(t stream.Topics) [][2]string {
-	return [][2]string{{t.Events, t.SessionChangelog}, {t.Totals, t.FleetChangelog}}
+	return [][2]string{{t.Events, t.SessionChangelog}, {t.Events, t.SessionIndex}, {t.Totals, t.FleetChangelog}}
 }
 
 // Ensure creates the topics that are missing and checks the others. Several processes may call it
