@@ -9,6 +9,9 @@ func (t *tracked) walk(c *codec.Codec) {
 	if codec.Optional(c, &t.Baseline) {
 		t.Baseline.walk(c)
 	}
+	if codec.Optional(c, &t.Probe) {
+		t.Probe.walk(c)
+	}
 	c.Bools(&t.InRange, &t.Succeeded, &t.Failed, &t.Kept, &t.HasUsage, &t.OtherRules, &t.Partial)
 	codec.String(c, &t.Source)
 	c.Ints(&t.Clock, &t.Last)

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/session"
 )
 
@@ -37,6 +38,8 @@ type evidence struct {
 	trails   *table[trail]
 	tools    map[string]*toolEvidence
 	outcomes events.Outcomes
+	// unenforced is the default policy in shadow mode, for each session's probe.
+	unenforced *policy.Policy
 }
 
 type toolEvidence struct {
@@ -72,7 +75,11 @@ type lastCall struct {
 }
 
 func newEvidence(log hclog.Logger) *evidence {
-	return &evidence{trails: newTable[trail](log), tools: map[string]*toolEvidence{}}
+	unenforced, err := policy.Parse("", "enforce: false")
+	if err != nil {
+		panic(err)
+	}
+	return &evidence{trails: newTable[trail](log), tools: map[string]*toolEvidence{}, unenforced: unenforced}
 }
 
 func (v *evidence) add(key []byte, e *events.Event, out *session.Output) error {

@@ -113,7 +113,7 @@ func (r *Result) fold(e *Entry) error {
 	}
 	r.key = session.Key(r.key[:0], tenant, id)
 	growth := eventBytes
-	if o.Compare {
+	if o.Compare || o.Suggest {
 		growth *= 3
 	}
 	t, isNew, err := r.sessions.edit(r.key, growth)
@@ -131,6 +131,9 @@ func (r *Result) fold(e *Entry) error {
 	t.InRange = t.InRange || inRange
 	t.learn(e)
 
+	if t.Probe != nil && e.Event != nil {
+		t.Probe.note(r.folder.Fold(r.evidence.unenforced, &t.Probe.State, e.Event, clock))
+	}
 	if t.Baseline != nil {
 		baseline, err := r.policyFor(e, o.Baseline)
 		if err != nil {
@@ -161,6 +164,9 @@ func (r *Result) begin(t *tracked, first *Entry) {
 	t.Partial = first.Partial
 	if r.options.Compare {
 		t.Baseline = &run{Session: t.Run.Session}
+	}
+	if r.options.Suggest {
+		t.Probe = &probe{}
 	}
 	t.Kept = r.options.Timelines == KeepAll || r.options.Timelines == KeepFirst && !r.firstSeen
 	r.firstSeen = true

@@ -107,7 +107,7 @@ func (r *run) count(e *events.Event, out *session.Output, p *policy.Policy) {
 	if held {
 		s.CostAfterStop = events.Sum(s.CostAfterStop, out.Spend)
 	}
-	s.Estimated = s.Estimated || out.Unpriced
+	s.Estimated = s.Estimated || out.Estimated
 }
 
 func (r *run) note(c *events.Command) {

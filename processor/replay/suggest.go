@@ -20,13 +20,23 @@ const headroom = 1.5
 func (r *Result) Suggestion() (string, error) {
 	var sessions int64
 	var steps, cost distribution
+	rungs := newRungEvidence()
 	err := r.each(func(t *tracked) error {
 		sessions++
 		s := &t.Run.Session
 		trail, err := r.evidence.trails.find(session.Key(nil, s.Tenant, s.ID))
-		// A session that a rule took for a loop while it waited on a poll did finish.
-		if trail == nil || t.Failed || t.Partial || t.Run.Looped && !r.evidence.waited(trail) {
+		if trail == nil || t.Partial {
 			return err
+		}
+		// A session that a rule took for a loop while it waited on a poll did finish. The
+		// suggestion exempts that tool, so its counts say nothing about the rungs.
+		waited := r.evidence.waited(trail)
+		finished := t.Succeeded || !t.Failed && (!t.Run.Looped || waited)
+		if !waited {
+			rungs.add(t, finished)
+		}
+		if !finished {
+			return nil
 		}
 		steps.add(trail.MostSteps)
 		if s.Cost > 0 {
@@ -36,7 +46,7 @@ func (r *Result) Suggestion() (string, error) {
 	})
 	var y strings.Builder
 	fmt.Fprintf(&y, "# Suggested from %s. The caps come from the %s that finished:\n", report.Plural(sessions, "session"), report.Count(steps.count))
-	y.WriteString("# whole, not caught in a loop, not stopped by an operator and not labelled as failed.\n")
+	y.WriteString("# whole, and either labelled as successful or not failed, caught in a loop or stopped by an operator.\n")
 	y.WriteString("# Try it with `doomstop replay --diff --policy FILE` before you apply it.\n\n")
 	if steps.most > 0 {
 		fmt.Fprintf(&y, "# Steps in an agent's longest turn: %s.\nmax_steps: %d\n\n", steps.describe(report.Count), max(steps.cap(), 10))
@@ -50,6 +60,7 @@ func (r *Result) Suggestion() (string, error) {
 	} else {
 		y.WriteString("# No finished session has a cost, so max_cost_usd keeps its default.\n\n")
 	}
+	y.WriteString(rungs.suggest() + "\n")
 	y.WriteString(r.evidence.suggestTools())
 	return y.String(), err
 }

@@ -11,6 +11,7 @@ import (
 type tracked struct {
 	Run      run
 	Baseline *run
+	Probe    *probe
 	InRange  bool
 
 	// What the history says of the session, whatever the policy.

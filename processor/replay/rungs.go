@@ -1,0 +1,157 @@
+package replay
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/doomstop/doomstop/processor/rules"
+	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/state/codec"
+)
+
+const (
+	// A rung is raised over the healthy sessions unless that loses more than this many catches
+	// for each one that it spares.
+	catchesPerInterruption = 10
+	// A rung is lowered only on the word of this many successful sessions, and stays this far above them.
+	enoughSuccesses = 200
+	margin          = 2
+	lowestRung      = 3
+)
+
+// probe folds a session with no rule enforced, so that no stop cuts a count short.
+type probe struct {
+	State session.State
+	Peaks [rules.Number]int64
+}
+
+func (p *probe) note(out *session.Output) {
+	for i, count := range out.Counts {
+		p.Peaks[i] = max(p.Peaks[i], count)
+	}
+}
+
+func (p *probe) walk(c *codec.Codec) {
+	p.State.Walk(c)
+	for i := range p.Peaks {
+		c.Ints(&p.Peaks[i])
+	}
+}
+
+// peaks counts sessions by the highest count that one rule reached in them.
+type peaks map[int64]int64
+
+func (p peaks) highest() (highest int64) {
+	for peak := range p {
+		highest = max(highest, peak)
+	}
+	return highest
+}
+
+func (p peaks) reaching(rung int64) (sessions int64) {
+	for peak, n := range p {
+		if peak >= rung {
+			sessions += n
+		}
+	}
+	return sessions
+}
+
+// rungEvidence is how far each rule counted in sessions that went well, and in those that did not.
+type rungEvidence struct {
+	healthy, failed     [rules.Number]peaks
+	successes, failures int64
+}
+
+func newRungEvidence() *rungEvidence {
+	v := &rungEvidence{}
+	for i := range rules.Number {
+		v.healthy[i] = peaks{}
+		v.failed[i] = peaks{}
+	}
+	return v
+}
+
+// add takes a session for healthy if it succeeded or, for want of an outcome, if it finished.
+func (v *rungEvidence) add(t *tracked, finished bool) {
+	into := &v.healthy
+	switch {
+	case t.Succeeded:
+		v.successes++
+	case t.Failed:
+		v.failures++
+		into = &v.failed
+	case !finished:
+		return
+	}
+	for i, peak := range t.Probe.Peaks {
+		into[i][peak]++
+	}
+}
+
+// suggest returns the rules section of a policy, with each rule that the history has a word on.
+func (v *rungEvidence) suggest() string {
+	var y strings.Builder
+	for i, rule := range rules.All() {
+		healthy, failed := v.healthy[i], v.failed[i]
+		now := cmp.Or(rule.Rungs.Block, rule.Rungs.Stop)
+		if now == 0 || max(healthy.highest(), failed.highest()) < min(max(rule.Rungs.Observe, 2), now) {
+			continue
+		}
+		rung := v.choose(healthy, failed, now)
+		fmt.Fprintf(&y, "  # No healthy session counted past %d. %s", healthy.highest(), v.effect(healthy, failed, now))
+		if rung != now {
+			y.WriteString(" " + v.effect(healthy, failed, rung))
+		}
+		fmt.Fprintf(&y, "\n  %s: %s\n", rule.Name, ladder(rule.Rungs, rung-now, rule.Most))
+	}
+	if y.Len() == 0 {
+		return "# No rule came near a rung, so the rungs keep their defaults.\n"
+	}
+	if v.successes == 0 {
+		return "# No session is labelled as successful, so nothing shows that a rung should move.\nrules:\n" + y.String()
+	}
+	return "rules:\n" + y.String()
+}
+
+// choose returns the count at which a rule should first interrupt.
+func (v *rungEvidence) choose(healthy, failed peaks, now int64) int64 {
+	above := healthy.highest() + 1
+	if above > now {
+		lost := failed.reaching(now) - failed.reaching(above)
+		if lost > catchesPerInterruption*healthy.reaching(now) {
+			return now
+		}
+		return above
+	}
+	lower := max(healthy.highest()+margin, lowestRung)
+	if v.successes >= enoughSuccesses && failed.reaching(lower) > failed.reaching(now) {
+		return lower
+	}
+	return now
+}
+
+func (v *rungEvidence) effect(healthy, failed peaks, rung int64) string {
+	text := fmt.Sprintf("At %d it interrupts %s", rung, report.Count(healthy.reaching(rung)))
+	if v.failures > 0 {
+		text += " and catches " + report.Plural(failed.reaching(rung), "failed session")
+	}
+	return text + "."
+}
+
+// ladder writes rungs whose block and stop have moved. A rule may have a most that it can count.
+func ladder(rungs rules.Rungs, shift, most int64) string {
+	moved := func(rung int64) string {
+		if rung == 0 || most > 0 && rung+shift > most {
+			return "off"
+		}
+		return fmt.Sprint(rung + shift)
+	}
+	observe := min(rungs.Observe, cmp.Or(rungs.Block, rungs.Stop)+shift-1)
+	if rungs.Block == 0 {
+		return fmt.Sprintf("{observe: %d, stop: %s}", observe, moved(rungs.Stop))
+	}
+	return fmt.Sprintf("{observe: %d, block: %s, stop: %s}", observe, moved(rungs.Block), moved(rungs.Stop))
+}
