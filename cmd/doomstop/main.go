@@ -37,6 +37,17 @@ type cli struct {
 	Topics  topicsCmd  `cmd:"" help:"Plan the topics, or accept a change to them."`
 	Token   tokenCmd   `cmd:"" help:"Make a token for the HTTP API and the console."`
 
+	commonFlags
+}
+
+// hookCLI is all of the grammar that a hook needs. An agent starts one for every call, and building
+// the flags of the other commands would double its time.
+type hookCLI struct {
+	Hook hookCmd `cmd:"" help:"Guard a coding agent through its hooks."`
+	commonFlags
+}
+
+type commonFlags struct {
 	LogLevel  string           `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error."`
 	LogFormat string           `default:"text" enum:"text,json" help:"text or json."`
 	Version   kong.VersionFlag `env:"-" help:"Print the version."`
@@ -49,8 +60,8 @@ type environment struct {
 	Log            hclog.Logger
 }
 
-func newParser(c *cli, options ...kong.Option) *kong.Kong {
-	return kong.Must(c, append([]kong.Option{
+func newParser(grammar any, options ...kong.Option) *kong.Kong {
+	return kong.Must(grammar, append([]kong.Option{
 		kong.Name("doomstop"), kong.DefaultEnvars("DOOMSTOP"), kong.Vars{"version": "doomstop " + events.Release()},
 		kong.Description("A circuit breaker for fleets of AI agents. Start with: doomstop demo"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}),
@@ -58,26 +69,38 @@ func newParser(c *cli, options ...kong.Option) *kong.Kong {
 }
 
 func main() {
-	var c cli
-	parser, args := newParser(&c), os.Args[1:]
+	args := os.Args[1:]
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	command, err := parser.Parse(shieldNegatives(args))
+	grammar, flags := grammarFor(args[0])
+	command, err := newParser(grammar).Parse(shieldNegatives(args))
 	if err != nil {
 		exit(usageStatus(args), fmt.Errorf("%w (see --help)", err))
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	command.BindTo(ctx, (*context.Context)(nil))
-	err = command.Run(&environment{os.Stdin, os.Stdout, os.Stderr, hclog.New(&hclog.LoggerOptions{
-		Level: hclog.LevelFromString(c.LogLevel), JSONFormat: c.LogFormat == "json", Output: os.Stderr,
-	})})
+	log := hclog.New(&hclog.LoggerOptions{
+		Level:      hclog.LevelFromString(flags.LogLevel),
+		JSONFormat: flags.LogFormat == "json",
+		Output:     os.Stderr,
+	})
+	err = command.Run(&environment{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Log: log})
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		exit(130, errors.New("interrupted"))
 	} else if err != nil {
 		exit(1, err)
 	}
+}
+
+func grammarFor(command string) (grammar any, flags *commonFlags) {
+	if command == "hook" {
+		c := new(hookCLI)
+		return c, &c.commonFlags
+	}
+	c := new(cli)
+	return c, &c.commonFlags
 }
 
 // usageStatus is the exit status of a command line that cannot be parsed. A coding agent would
