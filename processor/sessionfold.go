@@ -9,6 +9,7 @@ import (
 	"github.com/doomstop/doomstop/processor/fleet"
 	"github.com/doomstop/doomstop/processor/intake"
 	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/processor/summaries"
 	"github.com/doomstop/doomstop/state"
 )
 
@@ -16,6 +17,8 @@ import (
 const (
 	sessionTag = 's'
 	totalTag   = 't'
+	// announcedTag alone is a key, which is set once every caught session has had a summary.
+	announcedTag = 'a'
 )
 
 // Totals go out before each checkpoint and, while a budget is waiting for them, this often.
@@ -35,17 +38,28 @@ type sessionFold struct {
 	fleetHomes int
 	talliedAt  time.Time
 	budgeted   bool // some unsent spend counts toward a budget
+
+	unsent     unsentSummaries
+	index      summaries.IndexWriter
+	announcing bool // announcedTag is still to be stored
 }
 
 func openSessionFold(w *worker) (fold, error) {
-	install := w.admin.Entries()[0]
+	install := w.admin.Installation()
 	f := &sessionFold{
-		worker: w, router: intake.Router{Partition: w.partition, Homes: len(install.Events)},
-		folded: map[events.Type]int{},
-		tally:  fleet.Tally{Source: w.partition}, fleetHomes: len(install.Totals),
+		worker:     w,
+		router:     intake.Router{Partition: w.partition, Homes: len(install.Events)},
+		own:        state.NewCache[session.State](ownSessions),
+		folded:     map[events.Type]int{},
+		tally:      fleet.Tally{Source: w.partition},
+		fleetHomes: len(install.Totals),
+		unsent:     unsentSummaries{keys: map[string]struct{}{}},
 	}
-	f.own = state.NewCache[session.State](ownSessions)
-	f.sessions, f.router.Decoder.Borrow = f.own, true // nothing here keeps an event's ids
+	f.sessions = f.own
+	f.router.Decoder.Borrow = true // nothing here keeps an event's ids
+	w.offset = w.position.next
+	w.store.Wrote = f.noteWritten
+	w.store.Shrink = f.shrink
 	return f, w.store.Each([]byte{totalTag}, func(_, value []byte) error { return f.tally.Load(value) })
 }
 
@@ -71,6 +85,7 @@ func (f *sessionFold) record(r *stream.Record) error {
 		return err
 	}
 	out := f.folder.Fold(f.policy, s, e, f.position.Clock)
+	f.noteFolded(s, out)
 	f.folded[e.Type]++
 	f.tally.Count(e, out, f.position.Clock, r.Offset+1)
 	f.budgeted = f.budgeted || out.Spend > 0 && len(f.policy.For(e.Tenant).Budgets) > 0
@@ -90,20 +105,30 @@ func (f *sessionFold) commands(out *session.Output) error {
 }
 
 func (f *sessionFold) apply(e *admin.Entry) error {
-	act := f.folder.Stop
-	if e.Kind == admin.Resume {
-		act = f.folder.Resume
+	if e.Kind == admin.Accept { // the summaries topic may be what was lost
+		_, err := f.announceAll()
+		return err
 	}
 	for _, order := range e.Orders(f.partition, f.router.Homes) {
 		s, err := f.session(order.Tenant, order.SessionID)
-		if err == nil {
-			err = f.commands(act(f.policy, s, order, f.position.Clock))
-		}
 		if err != nil {
+			return err
+		}
+		out := obey(&f.folder, e, s, order, f.position.Clock)
+		f.noteFolded(s, out)
+		if err := f.commands(out); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// obey applies one order of an operator's stop or resume.
+func obey(folder *session.Folder, e *admin.Entry, s *session.State, order session.Order, clock int64) *session.Output {
+	if e.Kind == admin.Resume {
+		return folder.Resume(e.Policy, s, order, clock)
+	}
+	return folder.Stop(e.Policy, s, order, clock)
 }
 
 func (f *sessionFold) flush(now time.Time, all bool) (time.Time, error) {
@@ -111,27 +136,52 @@ func (f *sessionFold) flush(now time.Time, all bool) (time.Time, error) {
 		f.metrics.events.WithLabelValues(string(kind)).Add(float64(n))
 	}
 	clear(f.folded)
-	if !all && !f.budgeted {
-		return time.Time{}, nil
+	totalsDue := f.flushTotals(now, all)
+	summariesDue, err := f.flushSummaries(now, all)
+	if totalsDue.IsZero() || !summariesDue.IsZero() && summariesDue.Before(totalsDue) {
+		return summariesDue, err
 	}
-	if due := f.talliedAt.Add(budgetedTotalsEvery); !all && now.Before(due) {
-		return due, nil
+	return totalsDue, err
+}
+
+func (f *sessionFold) flushTotals(now time.Time, all bool) (due time.Time) {
+	if !all && !f.budgeted {
+		return time.Time{}
+	}
+	due = f.talliedAt.Add(budgetedTotalsEvery)
+	if !all && now.Before(due) {
+		return due
 	}
 	for _, total := range f.tally.Unsent() {
 		f.outbox.Add(f.outbox.Topics.Totals, total.Home(f.fleetHomes), stream.Record{Value: total.Encode()})
 	}
-	f.talliedAt, f.budgeted = now, false
-	return time.Time{}, nil
+	f.talliedAt = now
+	f.budgeted = false
+	return time.Time{}
 }
 
 func (f *sessionFold) put() {
 	f.sessions.Flush(f.store)
+	if f.announcing {
+		f.store.Put([]byte{announcedTag}, []byte{1})
+		f.announcing = false
+	}
 	f.tally.Changes(func(key string, value []byte) { f.store.Put(append([]byte{totalTag}, key...), value) })
 }
 
 func (f *sessionFold) expired(key, value []byte) bool {
-	if key[0] == totalTag {
+	switch key[0] {
+	case totalTag:
 		return fleet.TotalExpired(value, f.position.Clock)
+	case sessionTag:
+		return session.StoredExpired(value, f.position.Clock)
 	}
-	return session.StoredExpired(value, f.position.Clock)
+	return false
+}
+
+func (f *sessionFold) shrink(key, value []byte) []byte {
+	if key[0] != sessionTag {
+		return value
+	}
+	return session.Shrink(value, f.position.Clock)
 }
