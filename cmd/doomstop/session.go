@@ -10,9 +10,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor"
-	"github.com/doomstop/doomstop/processor/admin"
-	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/sinks/report"
 )
 
@@ -23,61 +21,84 @@ type sessionCmd struct {
 }
 
 type sessionShowCmd struct {
-	ID     string `arg:"" optional:"" name:"session" help:"Without it, every stopped session."`
-	Tenant string `placeholder:"NAME" help:"Only this tenant."`
-	All    bool   `help:"List the sessions that are not stopped, too."`
+	ID     string      `arg:"" optional:"" name:"session" help:"Without it, every stopped session."`
+	Tenant string      `placeholder:"NAME" help:"Only this tenant."`
+	KeyID  string      `name:"key-id" placeholder:"NAME" help:"List only the sessions of this key."`
+	Tool   string      `placeholder:"NAME" help:"List only the sessions that looped on this tool."`
+	State  []ops.State `placeholder:"STATE" help:"List the sessions in these states instead: stopped, agent_stopped, held, blocked, observed, running."`
+	All    bool        `help:"List the sessions that are not stopped, too."`
 	formatFlag
 	brokerFlags
 }
 
 func (*sessionShowCmd) Help() string {
-	return examples("For its steps, use replay --session.", "doomstop session show run-42 --tenant acme")
+	return examples("For its steps, use replay --session.", "doomstop session show run-42 --tenant acme", "doomstop session show --state held,blocked")
 }
 
 func (c *sessionShowCmd) Run(ctx context.Context, env *environment) error {
-	cluster, log, err := c.installation(ctx, env)
-	if err != nil {
-		return err
-	}
-	defer cluster.Close()
-	catchUp(ctx, env, cluster)
-	found, err := processor.Sessions(ctx, cluster, log, processor.SessionQuery{Tenant: c.Tenant, ID: c.ID,
-		Match: func(s session.Summary) bool { return c.ID != "" || c.All || len(s.Stops) > 0 }})
-	switch {
-	case err != nil:
-		return err
-	case len(found) == 0 && c.ID != "":
-		return unknownSession(c.ID)
-	case !c.json():
-		printSessions(env, found)
+	return c.operate(ctx, env, func(service *ops.Service) error {
+		service.CatchUp(ctx)
+		found, err := c.find(ctx, service)
+		if err != nil {
+			return err
+		}
+		if !c.json() {
+			printSessions(env, found...)
+			return nil
+		}
+		for _, s := range found {
+			if err := printJSON(env.Stdout, kinded[ops.Session]{Kind: "session", Value: s}); err != nil {
+				return err
+			}
+		}
 		return nil
-	}
-	for i := 0; i < len(found) && err == nil; i++ {
-		err = printJSON(env.Stdout, kinded[processor.Session]{"session", found[i]})
-	}
-	return err
+	})
 }
 
-func unknownSession(id string) error {
-	return fmt.Errorf("no live session is called %q; check --tenant, or use replay --session for one that has expired", id)
+func (c *sessionShowCmd) find(ctx context.Context, service *ops.Service) ([]ops.Session, error) {
+	filter := ops.SessionFilter{Tenant: c.Tenant, KeyID: c.KeyID, Tool: c.Tool, States: c.State}
+	switch {
+	case c.ID != "":
+		found, err := service.Find(ctx, c.Tenant, c.ID)
+		if err == nil && len(found) == 0 {
+			return nil, ops.NoSuchSession(c.ID)
+		}
+		return found, err
+	case len(c.State) > 0:
+		return service.AllSessions(ctx, filter)
+	case c.All:
+		filter.States = ops.States()
+		return service.AllSessions(ctx, filter)
+	}
+	return service.StoppedSessions(ctx, ops.StopFilter{Tenant: c.Tenant, KeyID: c.KeyID, Tool: c.Tool})
 }
 
-func printSessions(env *environment, sessions []processor.Session) {
+func printSessions(env *environment, sessions ...ops.Session) {
 	table := report.NewTable("SESSION", "TENANT", "KEY", "STEPS", "CALLS", "COST", "STATE")
 	for _, s := range sessions {
-		var stops []string
-		for _, stop := range s.Stops {
-			text := strings.TrimSpace(stop.AgentID+" stopped") + " at " + stop.Time.Format(time.RFC3339) + ": " + cmp.Or(stop.Rule, string(stop.Reason))
-			if stop.Tool != "" {
-				text += " on " + stop.Tool
-			} else if stop.By != "" {
-				text += fmt.Sprintf(" %s (%s)", stop.By, stop.Why)
-			}
-			stops = append(stops, text)
-		}
-		table.Row(s.ID, s.Tenant, s.KeyID, report.Count(s.Steps), report.Count(s.ToolCalls), s.Cost.USD(), cmp.Or(strings.Join(stops, "; "), "not stopped"))
+		table.Row(s.ID, s.Tenant, s.KeyID, report.Count(s.Steps), report.Count(s.ToolCalls), s.Cost.USD(), describeState(&s))
 	}
 	fmt.Fprint(env.Stdout, table)
+}
+
+func describeState(s *ops.Session) string {
+	var parts []string
+	for _, stop := range s.Stops {
+		text := strings.TrimSpace(stop.AgentID+" stopped") + " at " + stop.Time.Format(time.RFC3339) + ": " + cmp.Or(stop.Rule, string(stop.Reason))
+		if stop.Tool != "" {
+			text += " on " + stop.Tool
+		} else if stop.By != "" {
+			text += fmt.Sprintf(" %s (%s)", stop.By, stop.Why)
+		}
+		parts = append(parts, text)
+	}
+	if s.HeldBy != nil {
+		parts = append(parts, "held: the budget of "+cmp.Or(s.HeldBy.KeyID, s.HeldBy.Tenant)+" is exhausted")
+	}
+	if s.State == ops.Blocked || s.State == ops.Observed {
+		parts = append(parts, fmt.Sprintf("not stopped; %s: %s", s.State, cmp.Or(s.Latest.Rule, string(s.Latest.Reason))))
+	}
+	return cmp.Or(strings.Join(parts, "; "), "not stopped")
 }
 
 type sessionStopCmd struct {
@@ -92,41 +113,22 @@ func (*sessionStopCmd) Help() string {
 }
 
 func (c *sessionStopCmd) Run(ctx context.Context, env *environment) error {
-	cluster, log, err := c.installation(ctx, env)
-	if err != nil {
-		return err
-	}
-	defer cluster.Close()
-	query := processor.SessionQuery{Tenant: c.Tenant, ID: c.ID}
-	if c.Tenant == "" {
-		found, err := processor.Sessions(ctx, cluster, log, query)
-		if err == nil && len(found) == 0 { // it may be younger than the latest checkpoint
-			catchUp(ctx, env, cluster)
-			found, err = processor.Sessions(ctx, cluster, log, query)
+	return c.operate(ctx, env, func(service *ops.Service) error {
+		stopped, err := service.Stop(ctx, c.actor(), c.Tenant, c.ID)
+		if errors.Is(err, ops.ErrNotFound) { // its events may still be on their way to their home partition
+			service.CatchUp(ctx)
+			stopped, err = service.Stop(ctx, c.actor(), c.Tenant, c.ID)
 		}
-		if err = cmp.Or(err, exactlyOne(found, c.ID)); err != nil {
+		if err != nil {
 			return err
 		}
-		query.Tenant = found[0].Tenant
-	}
-	if err := c.submit(ctx, log, admin.Entry{Kind: admin.Stop, Sessions: []admin.Session{{Tenant: query.Tenant, ID: c.ID}}}); err != nil {
-		return err
-	}
-	catchUp(ctx, env, cluster)
-	found, err := processor.Sessions(ctx, cluster, log, query)
-	if printSessions(env, found); len(found) == 1 && found[0].Steps == 0 {
-		env.Log.Warn("this session has taken no step; check its id and tenant")
-	}
-	return err
-}
-
-func exactlyOne(found []processor.Session, id string) error {
-	if len(found) == 0 {
-		return unknownSession(id)
-	} else if len(found) > 1 {
-		return fmt.Errorf("%d tenants have a session called %q; give --tenant", len(found), id)
-	}
-	return nil
+		service.CatchUp(ctx)
+		printSessions(env, *stopped)
+		if stopped.Steps == 0 {
+			env.Log.Warn("this session has taken no step; check its id and tenant")
+		}
+		return nil
+	})
 }
 
 type sessionResumeCmd struct {
@@ -150,43 +152,35 @@ func (c *sessionResumeCmd) Run(ctx context.Context, env *environment) error {
 	if c.ID == "" && (c.Since.at.IsZero() || c.Tool == "" && c.Tenant == "") {
 		return errors.New("give a session, or --since with --tool or --tenant")
 	}
-	cluster, log, err := c.installation(ctx, env)
-	if err != nil {
-		return err
-	}
-	defer cluster.Close()
-	catchUp(ctx, env, cluster)
-	found, err := processor.Sessions(ctx, cluster, log, processor.SessionQuery{Tenant: c.Tenant, ID: c.ID, Match: func(s session.Summary) bool {
-		return c.ID != "" || slices.ContainsFunc(s.Stops, func(stop session.Stop) bool {
-			return (c.Tool == "" || stop.Tool == c.Tool) && !stop.Time.Before(c.Since.at)
-		})
-	}})
-	if err == nil && c.ID != "" {
-		err = exactlyOne(found, c.ID)
-	}
-	if err != nil {
-		return err
-	}
-	if printSessions(env, found); c.DryRun {
-		return nil
-	}
-	overCap := 0
-	for chunk := range slices.Chunk(found, admin.MaxSessions) {
-		entry := admin.Entry{Kind: admin.Resume, Amount: c.AddUSD}
-		for _, s := range chunk {
-			entry.Sessions = append(entry.Sessions, admin.Session{Tenant: s.Tenant, ID: s.ID})
-			if s.Stopped && s.Stops[0].Reason == events.MaxCost && c.AddUSD == 0 {
-				overCap++
-			}
-		}
-		if err := c.submit(ctx, log, entry); err != nil {
+	return c.operate(ctx, env, func(service *ops.Service) error {
+		service.CatchUp(ctx)
+		found, err := c.find(ctx, service)
+		if err != nil {
 			return err
 		}
+		printSessions(env, found...)
+		if c.DryRun {
+			return nil
+		}
+		if err := service.ResumeAll(ctx, c.actor(), found, c.AddUSD); err != nil {
+			return err
+		}
+		if c.AddUSD == 0 && slices.ContainsFunc(found, func(s ops.Session) bool { return s.StoppedForCost() }) {
+			env.Log.Warn("a session that was stopped for its cost stops again, unless its cap has been raised; see --add-usd")
+		}
+		service.CatchUp(ctx)
+		fmt.Fprintf(env.Stdout, "resumed %s\n", report.Plural(len(found), "session"))
+		return nil
+	})
+}
+
+func (c *sessionResumeCmd) find(ctx context.Context, service *ops.Service) ([]ops.Session, error) {
+	if c.ID == "" {
+		return service.StoppedSessions(ctx, ops.StopFilter{Tenant: c.Tenant, Tool: c.Tool, Since: c.Since.at})
 	}
-	if overCap > 0 {
-		env.Log.Warn("a session that was stopped for its cost stops again, unless its cap has been raised; see --add-usd", "sessions", overCap)
+	found, err := service.Session(ctx, c.Tenant, c.ID)
+	if err != nil {
+		return nil, err
 	}
-	catchUp(ctx, env, cluster)
-	fmt.Fprintf(env.Stdout, "resumed %s\n", report.Plural(len(found), "session"))
-	return nil
+	return []ops.Session{*found}, nil
 }

@@ -11,9 +11,10 @@ import (
 
 type tokenCmd struct {
 	Tokens   string `required:"" placeholder:"FILE" help:"The file that gets the token's digest. It is created if need be."`
-	Tenant   string `placeholder:"NAME" help:"The tenant whose events it may send and whose commands it may read."`
-	Operator bool   `help:"Let it act for every tenant instead."`
-	Name     string `placeholder:"TEXT" help:"A note on who holds it."`
+	Tenant   string `placeholder:"NAME" help:"The tenant whose events it may send and whose sessions and spend it may read."`
+	Operator bool   `help:"Let it see every tenant instead, and stop, resume and grant."`
+	Content  bool   `help:"Let a tenant's token see arguments and errors in the console, as an operator's does."`
+	Name     string `placeholder:"TEXT" help:"Who holds it. Its actions are recorded under this name."`
 }
 
 func (*tokenCmd) Help() string {
@@ -24,7 +25,7 @@ func (c *tokenCmd) Run(_ context.Context, env *environment) error {
 	if c.Operator == (c.Tenant != "") {
 		return errors.New("give either --tenant NAME or --operator")
 	}
-	secret, err := access.Add(c.Tokens, access.Token{Name: yamlfile.Name(c.Name), Tenant: yamlfile.Name(c.Tenant), Operator: c.Operator})
+	secret, err := access.Add(c.Tokens, access.Token{Name: yamlfile.Name(c.Name), Tenant: yamlfile.Name(c.Tenant), Operator: c.Operator, Content: c.Content})
 	if err == nil {
 		fmt.Fprintln(env.Stdout, secret)
 	}

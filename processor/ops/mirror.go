@@ -54,11 +54,7 @@ func consult[T any, P interface {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	var start, end int64
-	err := s.cluster.Insist(ctx, "list offsets", func() (err error) {
-		start, end, err = s.cluster.Bounds(ctx, topic, 0)
-		return err
-	})
+	start, end, err := s.bounds(ctx, topic, 0)
 	if err != nil {
 		return err
 	}
@@ -84,4 +80,12 @@ func consult[T any, P interface {
 	m.next = end
 	use(m.table.(P))
 	return nil
+}
+
+func (s *Service) bounds(ctx context.Context, topic string, partition int) (start, end int64, err error) {
+	err = s.cluster.Insist(ctx, "list offsets", func() (err error) {
+		start, end, err = s.cluster.Bounds(ctx, topic, partition)
+		return err
+	})
+	return start, end, err
 }
