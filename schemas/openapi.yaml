@@ -2,7 +2,9 @@ openapi: 3.1.0
 info:
   title: doomstop
   version: "1"
-  description: For runtimes without access to Kafka. Any instance can serve any session.
+  description: >-
+    Events in and commands out for runtimes without access to Kafka, and the questions and actions of operators.
+    Any instance can serve any session. A tenant's token sees only its own, and actions need an operator's.
   license: {name: Apache-2.0, identifier: Apache-2.0}
 servers:
   - url: http://127.0.0.1:8787
@@ -21,7 +23,7 @@ paths:
           schema: {type: integer, minimum: 0, maximum: 30000, default: 250}
       requestBody:
         required: true
-        description: At most 8 MiB and 10,000 events.
+        description: At most 8 MiB and 10,000 events. It may be gzipped.
         content:
           application/json:
             schema:
@@ -37,7 +39,7 @@ paths:
         "403": {$ref: "#/components/responses/Reply", description: "An event names another tenant, or the origin or host is refused."}
         "408": {$ref: "#/components/responses/Refusal", description: The body did not arrive whole.}
         "413": {$ref: "#/components/responses/Refusal", description: The request is too large. Nothing was accepted.}
-        "415": {$ref: "#/components/responses/Refusal", description: The body is compressed.}
+        "415": {$ref: "#/components/responses/Refusal", description: "The body is compressed, but not with gzip."}
         "503":
           description: Kafka did not acknowledge the events in unsent. Send them again with the same ids.
           headers:
@@ -68,7 +70,286 @@ paths:
         "401": {$ref: "#/components/responses/Refusal", description: The token is missing or unknown.}
         "403": {$ref: "#/components/responses/Refusal", description: The token is another tenant's.}
         "503": {$ref: "#/components/responses/Refusal", description: Kafka cannot be read.}
+  /v1/traces:
+    post:
+      operationId: postTraces
+      summary: Publish OpenTelemetry traces, as OTLP over HTTP.
+      requestBody:
+        required: true
+        description: An ExportTraceServiceRequest of at most 8 MiB, which may be gzipped.
+        content:
+          application/x-protobuf:
+            schema: {type: string, format: binary}
+          application/json:
+            schema: {type: object}
+      responses:
+        "200": {$ref: "#/components/responses/OTLP", description: An ExportTraceServiceResponse. partialSuccess counts the spans that were refused.}
+        "400": {$ref: "#/components/responses/OTLP", description: The body cannot be read.}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/OTLP", description: "A span names another tenant, or the origin or host is refused."}
+        "408": {$ref: "#/components/responses/Refusal", description: The body did not arrive whole.}
+        "413": {$ref: "#/components/responses/OTLP", description: The request is too large.}
+        "415": {$ref: "#/components/responses/Refusal", description: The type or the compression is another.}
+        "503": {$ref: "#/components/responses/OTLP", description: Kafka did not acknowledge the spans. Send them again.}
+  /v1/sessions:
+    get:
+      operationId: listSessions
+      summary: List live sessions.
+      parameters:
+        - {name: state, in: query, schema: {type: string}, description: "States with commas between, or all. Default: every session that is held or was ever caught."}
+        - {name: q, in: query, schema: {type: string}, description: "A whole id, or part of the id, tenant, key, tool or rule of a listed session."}
+        - $ref: "#/components/parameters/Tenant"
+        - $ref: "#/components/parameters/KeyID"
+        - $ref: "#/components/parameters/Model"
+        - {name: tool, in: query, schema: {type: string}, description: Only sessions that were caught looping on this tool.}
+        - {name: shadow, in: query, schema: {type: boolean}, description: Only sessions whose latest catch would have been a block or a stop.}
+        - {name: sort, in: query, schema: {enum: [recent, cost], default: recent}, description: "The latest caught or resumed first, or the costliest."}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 50}}
+        - {name: cursor, in: query, schema: {type: string}, description: The next_cursor of the page before.}
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/SessionPage"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/sessions/{id}:
+    get:
+      operationId: getSession
+      summary: Get any live session.
+      parameters:
+        - $ref: "#/components/parameters/SessionID"
+        - $ref: "#/components/parameters/Tenant"
+      responses:
+        "200":
+          description: The session, with all its events so far.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Session"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Ambiguous"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/sessions/{id}/stop:
+    post:
+      operationId: stopSession
+      summary: Stop a session until it is resumed. With a tenant, it need not have begun.
+      parameters:
+        - $ref: "#/components/parameters/SessionID"
+      requestBody:
+        description: The same fields may come as a form, or in the query.
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [why]
+              properties:
+                tenant: {type: string, description: "Default: the one that has such a session."}
+                why: {$ref: "#/components/schemas/Why"}
+      responses:
+        "200":
+          description: The session afterwards.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Session"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Ambiguous"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/sessions/{id}/resume:
+    post:
+      operationId: resumeSession
+      summary: Lift every stop on a session, and begin its streaks and counts again.
+      parameters:
+        - $ref: "#/components/parameters/SessionID"
+      requestBody:
+        description: The same fields may come as a form, or in the query.
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [why]
+              properties:
+                tenant: {type: string, description: "Default: the one that has such a session."}
+                why: {$ref: "#/components/schemas/Why"}
+                add_usd: {type: number, minimum: 0, description: Raises its cost cap.}
+      responses:
+        "200":
+          description: The session afterwards.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Session"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Ambiguous"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/tools/{tool}/resume:
+    post:
+      operationId: resumeTool
+      summary: Resume every session that was stopped for looping on a tool.
+      parameters:
+        - {name: tool, in: path, required: true, schema: {type: string}}
+      requestBody:
+        description: The same fields may come as a form, or in the query.
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [why]
+              properties:
+                tenant: {type: string, description: "Default: every tenant."}
+                key_id: {type: string}
+                since: {$ref: "#/components/schemas/Moment"}
+                dry_run: {type: boolean, description: "List the sessions, and resume none."}
+                why: {$ref: "#/components/schemas/Why"}
+      responses:
+        "200":
+          description: The sessions that were picked.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Resumed"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/spend:
+    get:
+      operationId: getSpend
+      summary: Get spend and catches, which are kept by the UTC hour.
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - $ref: "#/components/parameters/KeyID"
+        - $ref: "#/components/parameters/Model"
+        - {name: since, in: query, schema: {$ref: "#/components/schemas/Moment"}}
+        - {name: until, in: query, schema: {$ref: "#/components/schemas/Moment"}}
+        - {name: by, in: query, schema: {type: string, default: "tenant,key,model"}, description: "Some of tenant, key, model, and day or hour, with commas between."}
+      responses:
+        "200":
+          description: A row for each group.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Spend"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/budgets:
+    get:
+      operationId: listBudgets
+      summary: List where each key and tenant stands.
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - $ref: "#/components/parameters/KeyID"
+      responses:
+        "200":
+          description: A line for each budget, and one for each account that has none.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Budgets"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/grants:
+    post:
+      operationId: grant
+      summary: Add credit to each budget of a key or a tenant, until it next resets.
+      requestBody:
+        description: The same fields may come as a form, or in the query.
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [amount_usd, why]
+              properties:
+                tenant: {type: string, default: default}
+                key_id: {type: string, description: "Without it, the tenant's own budgets."}
+                amount_usd: {type: number, exclusiveMinimum: 0}
+                why: {$ref: "#/components/schemas/Why"}
+      responses:
+        "200":
+          description: The account's budgets afterwards.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Budgets"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/alerts:
+    get:
+      operationId: listAlerts
+      summary: List the alerts that are firing, with their latest figures.
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+      responses:
+        "200":
+          description: The most urgent come first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Alerts"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/actions:
+    get:
+      operationId: listActions
+      summary: List what operators have done. It needs an operator's token.
+      parameters:
+        - {name: before, in: query, schema: {type: integer}, description: Only actions whose number is below this.}
+      responses:
+        "200":
+          description: Up to 50, newest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Actions"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Ask whether the process is up.
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Text", description: "It is."}
+  /readyz:
+    get:
+      operationId: getReadiness
+      summary: Ask whether the processor has restored its partitions and reaches Kafka.
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Text", description: "It has."}
+        "503": {$ref: "#/components/responses/Text", description: "Why not."}
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Get the metrics.
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Text", description: "In Prometheus's text format."}
 components:
+  parameters:
+    SessionID: {name: id, in: path, required: true, schema: {type: string}, description: Percent-encoded.}
+    Tenant: {name: tenant, in: query, schema: {type: string}, description: "Default: the token's, or for an operator every tenant."}
+    KeyID: {name: key_id, in: query, schema: {type: string}}
+    Model: {name: model, in: query, schema: {type: string}}
   securitySchemes:
     token: {type: http, scheme: bearer, description: "From `doomstop token`. A server without tokens serves loopback only."}
   responses:
@@ -81,8 +362,41 @@ components:
       description: The request was refused whole.
       content:
         application/json:
-          schema: {type: object, required: [error], properties: {error: {type: string}}}
+          schema: {$ref: "#/components/schemas/Error"}
+    Invalid:
+      description: A parameter is missing, unknown or malformed.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    NoToken:
+      description: The token is missing or unknown.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Forbidden:
+      description: The token does not cover this, or the request came from another site.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    NotFound:
+      description: There is no such live session or budget.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Ambiguous:
+      description: Several tenants have a session with this id. Give the tenant.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    TooLarge:
+      description: The body is larger than 64 KiB.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Unavailable:
+      description: Kafka did not answer in time. An action may have been recorded all the same.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    OTLP:
+      description: A message of the OTLP protocol, in the request's type. An error is a google.rpc.Status.
+      content:
+        application/x-protobuf: {schema: {type: string, format: binary}}
+        application/json: {schema: {type: object}}
+    Text:
+      description: Plain text.
+      content: {text/plain: {schema: {type: string}}}
   schemas:
+    Error: {type: object, required: [error], properties: {error: {type: string}}}
+    Why: {type: string, minLength: 1, maxLength: 1024, description: "The reason, which is recorded with the token's name."}
+    Moment: {type: string, description: "A time such as 2026-11-12T09:00:00Z, a date, or a span before now such as 90m or 7d."}
+    Time: {type: string, format: date-time}
     Command:
       $ref: "control.schema.json#/$defs/command"
       properties:
@@ -97,7 +411,143 @@ components:
           items: {type: object, required: [index, error], properties: {index: {type: integer}, error: {type: string}}}
         unsent: {type: array, items: {type: integer}, description: Indexes.}
         unanswered: {type: array, items: {type: string}, description: Ids of awaited events that got no answer in time.}
+        unknown: {type: array, items: {type: string}, description: Ids of sessions of which the server could not learn in time whether they are stopped.}
         commands:
           type: array
           items: {$ref: "#/components/schemas/Command"}
           description: The answers to awaited events, and what is in force for the events' sessions, keys and tenants.
+    Session:
+      type: object
+      required: [tenant, session_id, state, steps, tool_calls, tokens, cost_usd, stopped]
+      properties:
+        tenant: {type: string}
+        session_id: {type: string}
+        state: {enum: [stopped, held, agent_stopped, blocked, observed, running], description: The first of these that holds.}
+        key_id: {type: string}
+        model: {type: string, description: Of its latest usage.}
+        steps: {type: integer}
+        tool_calls: {type: integer}
+        tokens: {type: integer}
+        cost_usd: {type: number, description: "All so far, after a stop too."}
+        estimated: {type: boolean, description: Some of the cost is an estimate.}
+        granted_usd: {type: number, description: What resumes have added to its cost cap.}
+        stopped: {type: boolean, description: The whole session is.}
+        stops: {type: array, items: {$ref: "#/components/schemas/Stop"}, description: "Those in force, on the session and on its sub-agents."}
+        held_by: {$ref: "#/components/schemas/Budget"}
+        observes: {type: integer}
+        blocks: {type: integer}
+        latest:
+          type: object
+          description: Its latest catch. With shadow, action is what would have been done.
+          properties:
+            action: {enum: [observe, block, stop]}
+            reason: {type: string}
+            rule: {type: string}
+            tool: {type: string}
+            evidence: {type: string}
+            shadow: {type: boolean}
+            time: {$ref: "#/components/schemas/Time"}
+        recovered: {type: boolean, description: It has made progress since then.}
+        resumed:
+          type: object
+          description: The resume that came after its latest catch.
+          properties:
+            reason: {type: string}
+            by: {type: string}
+            why: {type: string}
+            time: {$ref: "#/components/schemas/Time"}
+        began: {$ref: "#/components/schemas/Time"}
+        last_active: {$ref: "#/components/schemas/Time"}
+        expires: {$ref: "#/components/schemas/Time"}
+    Stop:
+      type: object
+      required: [scope, reason]
+      properties:
+        scope: {enum: [session, agent]}
+        agent_id: {type: string}
+        reason: {type: string}
+        rule: {type: string}
+        tool: {type: string}
+        evidence: {type: string}
+        by: {type: string}
+        why: {type: string}
+        time: {$ref: "#/components/schemas/Time"}
+        until: {$ref: "#/components/schemas/Time"}
+    SessionPage:
+      type: object
+      required: [sessions, total, cost_usd]
+      properties:
+        sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
+        total: {type: integer, description: Of all pages.}
+        cost_usd: {type: number, description: Of all pages.}
+        next_cursor: {type: string, description: Absent on the last page.}
+        truncated: {type: boolean, description: "Of the sessions that were never caught, only the most recently active are listed."}
+    Resumed:
+      type: object
+      required: [resumed, sessions]
+      properties:
+        resumed: {type: integer}
+        sessions:
+          type: array
+          items: {type: object, required: [tenant, session_id], properties: {tenant: {type: string}, session_id: {type: string}}}
+    Spend:
+      type: object
+      required: [spend]
+      properties:
+        spend:
+          type: array
+          items:
+            type: object
+            description: It has only the names that were grouped by.
+            required: [spent_usd, estimated_usd, adjusted_usd]
+            properties:
+              tenant: {type: string}
+              key_id: {type: string}
+              model: {type: string}
+              start: {$ref: "#/components/schemas/Time"}
+              spent_usd: {type: number}
+              estimated_usd: {type: number, description: Part of spent_usd.}
+              adjusted_usd: {type: number, description: Part of spent_usd.}
+              observes: {type: integer}
+              blocks: {type: integer}
+              stops: {type: integer}
+    Budget:
+      type: object
+      description: A key's or, with no key_id, a tenant's. With no limit_usd, spent_usd is all that it has ever spent.
+      required: [tenant, spent_usd]
+      properties:
+        tenant: {type: string}
+        key_id: {type: string}
+        spent_usd: {type: number}
+        limit_usd: {type: number, description: With grants.}
+        remaining_usd: {type: number}
+        held_usd: {type: number, description: The part of remaining_usd that gateways have as allowances.}
+        limit_reset: {type: string}
+        resets_at: {$ref: "#/components/schemas/Time"}
+        state: {enum: [ok, warning, exhausted]}
+    Budgets:
+      type: object
+      required: [budgets]
+      properties:
+        budgets: {type: array, items: {$ref: "#/components/schemas/Budget"}}
+    Alerts:
+      type: object
+      required: [alerts]
+      properties:
+        alerts: {type: array, items: {$ref: "control.schema.json#/$defs/alert"}}
+    Actions:
+      type: object
+      required: [actions]
+      properties:
+        actions:
+          type: array
+          items:
+            type: object
+            required: [number, time, kind, subject]
+            properties:
+              number: {type: integer}
+              time: {$ref: "#/components/schemas/Time"}
+              kind: {type: string}
+              subject: {type: string}
+              by: {type: string}
+              why: {type: string}

@@ -12,10 +12,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/processor"
+	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/processor/server/api"
 	"github.com/doomstop/doomstop/processor/server/console"
 	"github.com/doomstop/doomstop/processor/server/httpd"
+	"github.com/doomstop/doomstop/processor/server/operator"
 	"github.com/doomstop/doomstop/sinks/notify"
 )
 
@@ -26,6 +28,8 @@ type Server struct {
 	Listener net.Listener // nil for no HTTP
 	Routes   []notify.Route
 	Pprof    bool
+	// Now is the clock by which the console and the API judge what has reset or expired. Nil is the real one.
+	Now func() time.Time
 }
 
 // Run serves until ctx ends. Each of also runs beside the processor, once the topics exist.
@@ -39,7 +43,8 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 		}
 		return err
 	}
-	cluster, log := s.Config.Cluster, s.Config.Log
+	cluster := s.Config.Cluster
+	log := s.Config.Log
 	group, ctx := errgroup.WithContext(parent)
 	start := func(run func(context.Context) error) {
 		group.Go(func() error {
@@ -53,20 +58,31 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 	group.Go(func() error { return p.Run(ctx) })
 	journal := notify.NewJournal(cluster, log)
 	start(journal.Run)
-	for _, run := range append(also, func(ctx context.Context) { notify.Run(ctx, journal, s.Routes, registry, log) }) {
-		group.Go(func() error { run(ctx); return nil })
+	service := ops.New(cluster, p.Admin(), log)
+	if s.Now != nil {
+		service.Now = s.Now
+	}
+	deliver := func(ctx context.Context) { notify.Run(ctx, journal, s.Routes, registry, log) }
+	for _, run := range append(also, deliver, service.Run) {
+		group.Go(func() error {
+			run(ctx)
+			return nil
+		})
 	}
 	if s.Listener == nil {
 		return group.Wait()
 	}
 
-	events := api.New(api.Config{Cluster: cluster, Log: log, Partitions: func(context.Context) (int, error) { return len(p.Admin().Entries()[0].Events), nil }})
-	pages := console.New(cluster, p.Admin(), journal, log)
+	homes := func(context.Context) (int, error) { return len(p.Admin().Installation().Events), nil }
+	events := api.New(api.Config{Cluster: cluster, Log: log, Partitions: homes, Upgraded: p.Admin().Upgraded})
 	start(events.Run)
-	start(pages.Run)
+	operators := operator.Config{Service: service, Guard: s.Guard, Firing: journal.Firing, Log: log}
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", s.Guard.API(events))
-	mux.Handle("/", s.Guard.Pages(pages))
+	for pattern, handler := range operators.Routes() {
+		mux.Handle(pattern, s.Guard.API(handler))
+	}
+	mux.Handle("/", s.Guard.Pages(console.New(operators)))
 	httpd.AddProbes(mux, registry, p.Ready)
 	if s.Pprof {
 		mux.Handle("/debug/pprof/", s.Guard.API(http.HandlerFunc(profile)))

@@ -21,7 +21,10 @@ func ask(guard func(http.Handler) http.Handler, host string, headers ...string) 
 		name, value, _ := strings.Cut(header, ": ")
 		request.Header.Set(name, value)
 	}
-	guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, access.From(r.Context())) })).ServeHTTP(reply, request)
+	guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		grant := access.From(r.Context())
+		fmt.Fprintf(w, "{%s %t}", grant.Tenant, grant.Operator)
+	})).ServeHTTP(reply, request)
 	if reply.Code != http.StatusOK {
 		return fmt.Sprint(reply.Code)
 	}

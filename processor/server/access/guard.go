@@ -4,7 +4,9 @@
 package access
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -17,12 +19,28 @@ import (
 
 // A Grant is what a request may see: one tenant, or all for an operator. The zero value sees nothing.
 type Grant struct {
+	// Name is what actions are recorded under.
+	Name     string
 	Tenant   string
 	Operator bool
+	// Content is whether timelines may show arguments and outputs.
+	Content bool
 }
 
 // Sees reports whether the grant covers a tenant. Only operators see fleet-wide records, which have none.
 func (g Grant) Sees(tenant string) bool { return g.Operator || tenant != "" && tenant == g.Tenant }
+
+// Narrow returns the tenant that a question is limited to, given the one that was asked for.
+// Empty means all. It reports false for a tenant that the grant does not cover.
+func (g Grant) Narrow(asked string) (tenant string, allowed bool) {
+	if g.Operator {
+		return asked, true
+	}
+	return g.Tenant, g.Sees(cmp.Or(asked, g.Tenant))
+}
+
+// loopbackName is recorded for the actions taken through a server without tokens.
+const loopbackName = "localhost"
 
 type grantKey struct{}
 
@@ -52,7 +70,7 @@ func (g *Guard) Listen(address string) (net.Listener, error) {
 // API guards a handler for programs, which send a bearer token.
 func (g *Guard) API(next http.Handler) http.Handler { return g.guard(next, false) }
 
-// Pages guards a read-only handler for browsers. They ask for a user name, which is
+// Pages guards a handler for browsers. They ask for a user name, which is
 // ignored, and a password, which is the token. A bearer token works too. API does not take
 // passwords, since a browser would add them to requests that other sites make.
 func (g *Guard) Pages(next http.Handler) http.Handler { return g.guard(next, true) }
@@ -68,7 +86,7 @@ func (g *Guard) guard(next http.Handler, pages bool) http.Handler {
 			Refuse(w, http.StatusForbidden, "a server without tokens refuses requests from other origins")
 			return
 		case g.grants == nil:
-			grant = Grant{Operator: true}
+			grant = Grant{Name: loopbackName, Operator: true, Content: true}
 		case !known && pages:
 			w.Header().Set("WWW-Authenticate", `Basic realm="doomstop: the password is your token", charset="UTF-8"`)
 			Refuse(w, http.StatusUnauthorized, "sign in with any user name, and a token from `doomstop token` as the password")
@@ -80,6 +98,21 @@ func (g *Guard) guard(next http.Handler, pages bool) http.Handler {
 		}
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), grantKey{}, grant)))
 	})
+}
+
+// MayAct returns why a request that came through API or Pages may not take an operator's action, or nil.
+func (g *Guard) MayAct(r *http.Request) error {
+	proxied := r.Header.Get("Forwarded") != "" || r.Header.Get("X-Forwarded-For") != ""
+	switch {
+	case !From(r.Context()).Operator:
+		return errors.New("actions need an operator's token, from `doomstop token --operator`")
+	case g.grants == nil && proxied:
+		return errors.New("a server without tokens takes no action through a proxy; start it with --tokens")
+	case new(http.CrossOriginProtection).Check(r) != nil:
+		// A browser adds the password that it remembers to a form that any site posts.
+		return errors.New("an action must come from the console's own pages, or from a program")
+	}
+	return nil
 }
 
 func presented(r *http.Request, pages bool) string {

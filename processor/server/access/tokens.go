@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 
 	"github.com/goccy/go-yaml"
 
@@ -18,7 +19,17 @@ type Token struct {
 	Name     yamlfile.Name `yaml:"name,omitempty"`
 	Tenant   yamlfile.Name `yaml:"tenant,omitempty"`
 	Operator bool          `yaml:"operator,omitempty"`
+	Content  bool          `yaml:"content,omitempty"`
 	SHA256   yamlfile.Name `yaml:"sha256"`
+}
+
+func (t Token) grant() Grant {
+	name := strings.TrimSpace(string(t.Name))
+	if name == "" {
+		name = fmt.Sprintf("token %.8s", strings.TrimSpace(string(t.SHA256)))
+	}
+	name = strings.ToValidUTF8(name[:min(len(name), events.MaxIdentifier)], "")
+	return Grant{Name: name, Tenant: string(t.Tenant), Operator: t.Operator, Content: t.Operator || t.Content}
 }
 
 type file struct {
@@ -50,7 +61,8 @@ func Add(path string, token Token) (secret string, err error) {
 	}
 	secret = NewSecret("dst_")
 	token.SHA256 = yamlfile.Name(Digest(secret))
-	f.Version, f.Tokens = fileVersion, append(f.Tokens, token)
+	f.Version = fileVersion
+	f.Tokens = append(f.Tokens, token)
 	if _, err := f.guard(path); err != nil {
 		return "", err
 	}
@@ -70,7 +82,7 @@ func read(path string, comments yaml.CommentMap) (f file, err error) {
 func (f file) guard(path string) (*Guard, error) {
 	g := &Guard{grants: Holders[Grant]{}}
 	for i, token := range f.Tokens {
-		err := g.grants.Add(string(token.SHA256), Grant{string(token.Tenant), token.Operator})
+		err := g.grants.Add(string(token.SHA256), token.grant())
 		switch {
 		case err != nil:
 		case token.Operator == (token.Tenant != ""):

@@ -1,5 +1,6 @@
-// Package console serves the read-only pages. Every instance follows the control and balances
-// topics itself, so each shows the whole fleet.
+// Package console serves the pages on which an operator watches a fleet and acts on it. They are
+// rendered here from the answers of package ops, work without their script, and load nothing from
+// elsewhere. Every link is relative, so a proxy may put them under any path.
 package console
 
 import (
@@ -9,47 +10,67 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
-	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-	"golang.org/x/sync/errgroup"
-
-	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor"
-	"github.com/doomstop/doomstop/processor/admin"
-	"github.com/doomstop/doomstop/sinks/notify"
+	"github.com/doomstop/doomstop/processor/server/access"
+	"github.com/doomstop/doomstop/processor/server/operator"
 	"github.com/doomstop/doomstop/sinks/report"
 )
 
-//go:embed pages.html console.css console.js
+//go:embed pages console.css console.js icon.svg
 var files embed.FS
 
-// Console handles the pages. Serve it behind access.Guard.Pages, while Run runs.
-type Console struct {
-	cluster *stream.Cluster
-	admin   *admin.Log
-	alerts  *notify.Journal
-	log     hclog.Logger
-	mux     *http.ServeMux
-	pages   *template.Template
+const contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
 
-	catches  *catches
-	balances processor.Balances
-	// heard is when the control topic was last read to its end, in Unix milliseconds.
-	heard atomic.Int64
-	// replays has a slot for each timeline that may be read from Kafka at once.
-	replays chan struct{}
+// Console handles the pages. Serve it behind access.Guard.Pages.
+type Console struct {
+	operator.Config
+	mux       *http.ServeMux
+	templates *template.Template
+	timelines *timelines
 }
 
+// A page is what a handler has to show.
+type page struct {
+	Template string
+	Title    string
+	Section  string // the entry of the menu that it belongs to
+	Live     bool   // it keeps itself up to date
+	Body     any
+	// Status is 200 unless it is set, and with Redirect there is nothing to show.
+	Status   int
+	Redirect template.URL
+
+	Grant  access.Grant
+	Search string
+	Notice string
+}
+
+type handler func(ctx context.Context, q *operator.Request, r *http.Request) (*page, error)
+
 // New returns a console that has not touched the network yet.
-func New(cluster *stream.Cluster, log *admin.Log, alerts *notify.Journal, logger hclog.Logger) *Console {
-	c := &Console{cluster: cluster, admin: log, alerts: alerts, log: logger, mux: http.NewServeMux(), catches: newCatches(), replays: make(chan struct{}, 2)}
-	c.pages = template.Must(template.New("").Funcs(report.Funcs()).Funcs(template.FuncMap{"ago": ago}).ParseFS(files, "pages.html"))
-	c.mux.HandleFunc("GET /{$}", c.front)
-	c.mux.HandleFunc("GET /session", c.session)
+func New(config operator.Config) *Console {
+	c := &Console{Config: config, mux: http.NewServeMux(), timelines: newTimelines(config.Service)}
+	c.templates = template.Must(template.New("").Funcs(report.Funcs()).Funcs(c.funcs()).ParseFS(files, "pages/*.html"))
+	for pattern, h := range map[string]handler{
+		"GET /{$}":      c.overview,
+		"GET /sessions": c.sessions,
+		"GET /search":   c.search,
+		"GET /session":  c.session,
+		"GET /spend":    c.spend,
+		"GET /budgets":  c.budgets,
+		"GET /alerts":   c.alerts,
+		"GET /activity": c.activity,
+	} {
+		c.mux.Handle(pattern, c.serve(h))
+	}
+	for path, a := range c.actions() {
+		c.mux.Handle("GET /"+path, c.serve(a.confirm))
+		c.mux.Handle("POST /"+path, c.serve(c.submit(a)))
+	}
 	c.mux.Handle("GET /console.js", http.FileServerFS(files))
+	c.mux.Handle("GET /icon.svg", http.FileServerFS(files))
 	c.mux.HandleFunc("GET /console.css", func(w http.ResponseWriter, _ *http.Request) {
 		own, _ := files.ReadFile("console.css") // it is embedded
 		w.Header().Set("Content-Type", "text/css; charset=utf-8")
@@ -59,70 +80,60 @@ func New(cluster *stream.Cluster, log *admin.Log, alerts *notify.Journal, logger
 }
 
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'")
+	w.Header().Set("Content-Security-Policy", contentPolicy)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Referrer-Policy", "same-origin")
 	w.Header().Set("Cache-Control", "no-store")
 	c.mux.ServeHTTP(w, r)
 }
 
-// Run follows the topics until ctx ends.
-func (c *Console) Run(ctx context.Context) error {
-	topics := c.cluster.Topics
-	var from int64
-	err := stream.Retry(ctx, c.log, "find the last day's commands", func() (err error) {
-		from, err = c.cluster.OffsetAt(ctx, topics.Control, 0, time.Now().Add(-lookBack))
-		return err
+func (c *Console) serve(h handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), operator.Patience)
+		defer cancel()
+		q := operator.Read(c.Guard, r)
+		p, err := h(ctx, q, r)
+		if err != nil {
+			status, text := c.Report(w, r, err)
+			p = &page{Template: "problem", Title: http.StatusText(status), Status: status, Body: sentence(text)}
+		}
+		if p.Redirect != "" {
+			w.Header().Set("Location", string(p.Redirect)) // http.Redirect would make it absolute
+			w.WriteHeader(http.StatusSeeOther)
+			return
+		}
+		p.Grant = q.Grant
+		p.Search = q.Text("q")
+		p.Notice = notice(q.Text("done"))
+		c.render(w, p)
 	})
-	if err != nil {
-		return err
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		return c.cluster.Follow(ctx, topics.Control, 0, from, func(batch *stream.Batch) error {
-			for _, record := range batch.Records {
-				if control, _ := events.DecodeControl(record.Value); control.Command != nil {
-					c.catches.add(control.Command, time.UnixMilli(record.Time))
-				}
-			}
-			if batch.Next >= batch.End {
-				c.heard.Store(time.Now().UnixMilli())
-			}
-			return nil
-		})
-	})
-	group.Go(func() error {
-		return c.cluster.Follow(ctx, topics.Balances, 0, 0, func(batch *stream.Batch) error {
-			for i := range batch.Records {
-				if err := c.balances.Add(&batch.Records[i]); err != nil {
-					c.log.Warn("skipping a balance", "offset", batch.Records[i].Offset, "error", err)
-				}
-			}
-			return nil
-		})
-	})
-	return group.Wait()
 }
 
-func (c *Console) render(w http.ResponseWriter, status int, page string, data any) {
+func (c *Console) render(w http.ResponseWriter, p *page) {
 	var out bytes.Buffer
-	if err := c.pages.ExecuteTemplate(&out, page, data); err != nil {
-		c.log.Error("cannot render a page", "page", page, "error", err)
+	if err := c.templates.ExecuteTemplate(&out, p.Template, p); err != nil {
+		c.Log.Error("cannot render a page", "page", p.Template, "error", err)
 		http.Error(w, "the page could not be rendered", http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.WriteHeader(status)
+	if p.Status != 0 {
+		w.WriteHeader(p.Status)
+	}
 	_, _ = out.WriteTo(w) // the reader may have gone
 }
 
-func ago(t time.Time) string {
-	switch since := max(0, time.Since(t)); {
-	case since < time.Minute:
-		return fmt.Sprintf("%d s ago", since/time.Second)
-	case since < 2*time.Hour:
-		return fmt.Sprintf("%d min ago", since/time.Minute)
-	default:
-		return fmt.Sprintf("%d h ago", since/time.Hour)
+func (c *Console) funcs() template.FuncMap {
+	return template.FuncMap{
+		"ago":      func(t time.Time) string { return span(c.Service.Now().Sub(t)) + " ago" },
+		"left":     func(t time.Time) string { return "in " + span(t.Sub(c.Service.Now())) },
+		"stamp":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+		"link":     link,
+		"state":    stateName,
+		"reason":   reason,
+		"cost":     sessionCost,
+		"account":  account,
+		"used":     usedPercent,
+		"alertsTo": alertLink,
 	}
 }

@@ -3,64 +3,103 @@ package console
 import (
 	"cmp"
 	"context"
+	"html/template"
+	"math"
 	"net/http"
-	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/replay"
-	"github.com/doomstop/doomstop/processor/server/access"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/server/operator"
 )
 
-// replayWait bounds the reading of one session's timeline.
-const replayWait = time.Minute
-
 type sessionPage struct {
-	Tenant   string // of the token, if it has one
-	Timeline *report.Timeline
-	Problem  string
+	Tenant, ID string
+	// Session is nil for one that has expired, and Timeline empty if Kafka no longer has its events.
+	Session  *ops.Session
+	Timeline template.HTML
+	// Unread means that the timeline could not be read in time.
+	Unread  bool
+	Content bool
 }
 
-func (c *Console) session(w http.ResponseWriter, r *http.Request) {
-	grant := access.From(r.Context())
-	key := sessionKey{cmp.Or(r.FormValue("tenant"), grant.Tenant, events.Default), r.FormValue("id")}
-	page, status := sessionPage{Tenant: grant.Tenant}, http.StatusOK
-	var err error
-	if grant.Sees(key.tenant) && key.id != "" {
-		page.Timeline, err = c.timeline(r.Context(), key)
+func (c *Console) session(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {
+	body := sessionPage{Tenant: q.Tenant(), ID: q.Text("id"), Content: q.Content()}
+	if q.Err != nil {
+		return nil, q.Err
 	}
+	found, err := c.Service.Find(ctx, body.Tenant, body.ID)
 	if err != nil {
-		c.log.Warn("cannot read a session's timeline", "error", err)
-		status, page.Problem = http.StatusServiceUnavailable, "This session could not be read from Kafka in time. Try again, or use doomstop replay --session."
-	} else if page.Timeline == nil {
-		status, page.Problem = http.StatusNotFound, "Kafka holds no events of this session. Check its id and tenant."
+		return nil, err
 	}
-	c.render(w, status, "session", page)
+	if len(found) > 1 || body.ID == "" {
+		return &page{Redirect: link("sessions", "q", body.ID)}, nil
+	}
+	wanted := timelineKey{tenant: cmp.Or(body.Tenant, events.Default), id: body.ID, within: replay.Range{To: math.MaxInt64}, content: body.Content}
+	if len(found) == 1 {
+		body.Session = &found[0]
+		wanted.tenant = body.Session.Tenant
+		wanted.within, err = c.Service.Locate(ctx, body.Session)
+		if err != nil {
+			return nil, err
+		}
+	}
+	body.Tenant = wanted.tenant
+	body.Timeline, err = c.timelines.read(ctx, wanted)
+	switch {
+	case err != nil && body.Session == nil:
+		return nil, err
+	case err != nil: // the session can still be acted on
+		c.Log.Warn("cannot read a session's timeline", "error", err)
+		body.Unread = true
+	case body.Session == nil && body.Timeline == "":
+		return &page{Template: "unknown", Title: "No such session", Section: "sessions", Status: http.StatusNotFound, Body: body}, nil
+	}
+	return &page{Template: "session", Title: body.ID, Section: "sessions", Live: body.Session != nil, Body: body}, nil
 }
 
-func (c *Console) timeline(ctx context.Context, key sessionKey) (*report.Timeline, error) {
-	ctx, cancel := context.WithTimeout(ctx, replayWait)
-	defer cancel()
+// Reading a timeline takes a core, and a page that is watched asks for it again and again.
+const (
+	timelinesAtOnce = 2
+	timelinesKept   = 8
+)
+
+type timelineKey struct {
+	tenant, id string
+	within     replay.Range
+	content    bool
+}
+
+type timelines struct {
+	service *ops.Service
+	reading chan struct{}
+	recent  *lru.Cache[timelineKey, template.HTML]
+}
+
+func newTimelines(service *ops.Service) *timelines {
+	recent, _ := lru.New[timelineKey, template.HTML](timelinesKept) // it fails only for a size below 1
+	return &timelines{service: service, reading: make(chan struct{}, timelinesAtOnce), recent: recent}
+}
+
+func (t *timelines) read(ctx context.Context, key timelineKey) (template.HTML, error) {
+	if html, kept := t.recent.Get(key); kept {
+		return html, nil
+	}
 	select {
-	case c.replays <- struct{}{}:
-		defer func() { <-c.replays }()
+	case t.reading <- struct{}{}:
+		defer func() { <-t.reading }()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return "", ctx.Err()
 	}
-	// A block or stop says when its session began, which spares reading the partition before that.
-	notBefore := c.catches.sessionStart(key)
-	if !notBefore.IsZero() {
-		notBefore = notBefore.Add(-time.Minute)
+	timeline, err := t.service.Timeline(ctx, key.tenant, key.id, key.within, key.content)
+	if timeline == nil {
+		return "", err
 	}
-	filter := replay.Filter{Tenant: key.tenant, Session: key.id}
-	topic, err := replay.OpenTopic(ctx, c.cluster, c.admin, filter, notBefore)
-	if err != nil {
-		return nil, err
+	html, err := timeline.HTML()
+	if err == nil && key.within.To != math.MaxInt64 { // a range with an end never changes
+		t.recent.Add(key, html)
 	}
-	result, err := replay.Fold(ctx, topic.History, replay.Options{Filter: filter, Timelines: replay.KeepAll, Log: c.log})
-	if err != nil {
-		return nil, err
-	}
-	defer result.Close()
-	return result.Timeline(key.tenant, key.id)
+	return html, err
 }

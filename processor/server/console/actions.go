@@ -1,0 +1,122 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"html/template"
+	"net/http"
+
+	"github.com/doomstop/doomstop/processor/ops"
+	"github.com/doomstop/doomstop/processor/server/operator"
+)
+
+// An action has a page that says what it will do and asks why. Its form posts to the same address.
+type action struct {
+	confirm handler
+	// act returns the page that shows the result.
+	act func(ctx context.Context, q *operator.Request) (template.URL, error)
+}
+
+func (c *Console) actions() map[string]action {
+	return map[string]action{
+		"stop":        {confirm: c.confirmSession("stop", "Stop"), act: c.stop},
+		"resume":      {confirm: c.confirmSession("resume", "Resume"), act: c.resume},
+		"resume-tool": {confirm: c.confirmResumeTool, act: c.resumeTool},
+		"grant":       {confirm: c.confirmGrant, act: c.grant},
+	}
+}
+
+type confirmPage struct {
+	Back    template.URL
+	Session *ops.Session
+	Tool    string
+	Table   sessionTable
+	Account ops.AccountFilter
+	Budgets budgetList
+
+	// What was typed, and what is wrong with it.
+	Why, Amount, Problem string
+}
+
+func (c *Console) submit(a action) handler {
+	return func(ctx context.Context, q *operator.Request, r *http.Request) (*page, error) {
+		next, err := a.act(ctx, q)
+		if !errors.Is(err, ops.ErrInvalid) {
+			return &page{Redirect: next}, err
+		}
+		q.Err = nil
+		form, formErr := a.confirm(ctx, q, r)
+		if formErr != nil {
+			return nil, err
+		}
+		body := form.Body.(*confirmPage)
+		body.Why = q.Text("why")
+		body.Amount = q.Text("add_usd") + q.Text("amount_usd")
+		body.Problem = sentence(err.Error())
+		form.Status = http.StatusBadRequest
+		return form, nil
+	}
+}
+
+func (c *Console) confirmSession(name, title string) handler {
+	return func(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {
+		q.NeedOperator()
+		tenant := q.Tenant()
+		id := q.Text("id")
+		if q.Err != nil {
+			return nil, q.Err
+		}
+		found, err := c.Service.Session(ctx, tenant, id)
+		body := &confirmPage{Back: link("session", "tenant", tenant, "id", id), Session: found}
+		return &page{Template: name, Title: title + " " + id, Section: "sessions", Body: body}, err
+	}
+}
+
+func (c *Console) stop(ctx context.Context, q *operator.Request) (template.URL, error) {
+	id := q.Text("id")
+	_, err := c.Stop(ctx, q, id)
+	return link("session", "tenant", q.Tenant(), "id", id, "done", "stop"), err
+}
+
+func (c *Console) resume(ctx context.Context, q *operator.Request) (template.URL, error) {
+	id := q.Text("id")
+	_, err := c.Resume(ctx, q, id)
+	return link("session", "tenant", q.Tenant(), "id", id, "done", "resume"), err
+}
+
+func (c *Console) confirmResumeTool(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {
+	q.NeedOperator()
+	filter := q.Stops(q.Text("tool"), c.Service.Now())
+	if q.Err != nil {
+		return nil, q.Err
+	}
+	found, err := c.Service.StoppedSessions(ctx, filter)
+	body := &confirmPage{Back: relink("sessions", q.Values, "why", ""), Tool: filter.Tool}
+	body.Table.Sessions = topOf(found, headSessions).Shown
+	body.Table.Total = int64(len(found))
+	return &page{Template: "resume-tool", Title: "Resume sessions", Section: "sessions", Body: body}, err
+}
+
+func (c *Console) resumeTool(ctx context.Context, q *operator.Request) (template.URL, error) {
+	tool := q.Text("tool")
+	_, err := c.ResumeTool(ctx, q, tool)
+	return link("sessions", "tenant", q.Tenant(), "tool", tool, "done", "resume-tool"), err
+}
+
+func (c *Console) confirmGrant(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {
+	q.NeedOperator()
+	budgets, err := c.listBudgets(ctx, q, maxRows)
+	body := &confirmPage{Account: q.Account()}
+	body.Back = link("budgets", "tenant", body.Account.Tenant)
+	for _, b := range budgets.Shown {
+		if b.KeyID == body.Account.KeyID {
+			body.Budgets.Shown = append(body.Budgets.Shown, b)
+		}
+	}
+	return &page{Template: "grant", Title: "Grant credit", Section: "budgets", Body: body}, err
+}
+
+func (c *Console) grant(ctx context.Context, q *operator.Request) (template.URL, error) {
+	_, err := c.Grant(ctx, q)
+	return link("budgets", "tenant", q.Tenant(), "done", "grant"), err
+}

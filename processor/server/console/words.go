@@ -1,0 +1,172 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"maps"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/ops"
+)
+
+// link is a relative address with parameters, given as names and values in turn. Empty ones are left out.
+func link(path string, pairs ...any) template.URL { return relink(path, nil, pairs...) }
+
+// relink is link that begins with the parameters of a request.
+func relink(path string, current url.Values, pairs ...any) template.URL {
+	values := url.Values{}
+	maps.Copy(values, current)
+	values.Del("done")
+	for i := 0; i < len(pairs); i += 2 {
+		values.Set(fmt.Sprint(pairs[i]), fmt.Sprint(pairs[i+1]))
+	}
+	maps.DeleteFunc(values, func(_ string, given []string) bool { return given[0] == "" })
+	if len(values) == 0 {
+		return template.URL(path)
+	}
+	return template.URL(path + "?" + values.Encode())
+}
+
+// A tab is one of a few views of a page.
+type tab struct {
+	Name    string
+	Link    template.URL
+	Current bool
+}
+
+// tabs returns a tab for each value of a parameter. The choices are values and their names in turn.
+func tabs(path string, values url.Values, parameter, current string, choices ...string) []tab {
+	var all []tab
+	for i := 0; i < len(choices); i += 2 {
+		all = append(all, tab{
+			Name:    choices[i+1],
+			Link:    relink(path, values, parameter, choices[i], "cursor", ""),
+			Current: choices[i] == current,
+		})
+	}
+	return all
+}
+
+func span(d time.Duration) string {
+	switch {
+	case d < time.Minute:
+		return fmt.Sprintf("%d s", max(0, d/time.Second))
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%d min", d/time.Minute)
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%d h", d/time.Hour)
+	}
+	return fmt.Sprintf("%d days", d/(24*time.Hour))
+}
+
+// sentence makes one of an error's text, which begins with an English word.
+func sentence(text string) string {
+	if strings.HasPrefix(text, "why ") {
+		text = "the reason " + strings.TrimPrefix(text, "why ")
+	}
+	return strings.ToUpper(text[:1]) + text[1:] + "."
+}
+
+// notice says what an action did. An address gives only its name, so that a link cannot put words on the page.
+func notice(done string) string {
+	switch done {
+	case "stop":
+		return "The session is stopped until an operator resumes it."
+	case "resume":
+		return "The session's stops are lifted."
+	case "resume-tool":
+		return "The sessions that this tool stopped are resumed."
+	case "grant":
+		return "The credit is granted."
+	}
+	return ""
+}
+
+func stateName(s ops.Session) string {
+	switch {
+	case s.State == ops.AgentStopped:
+		return "sub-agent stopped"
+	case s.State == ops.Observed && s.Latest.Shadow && s.Latest.Action != events.Observe:
+		return "would " + string(s.Latest.Action)
+	}
+	return string(s.State)
+}
+
+// A cause is why a session is in its state: a rule or a cap, and a few words.
+type cause struct {
+	Name, Detail string
+	Evidence     string
+}
+
+func reason(s ops.Session) cause {
+	switch {
+	case s.State == ops.Held:
+		return cause{Name: string(events.BudgetExhausted), Detail: account(s.HeldBy.Tenant, s.HeldBy.KeyID) + " has no credit left"}
+	case len(s.Stops) > 0:
+		stop := s.Stops[0]
+		c := cause{Name: cmp.Or(stop.Rule, string(stop.Reason)), Evidence: stop.Evidence}
+		if stop.By != "" {
+			c.Detail = stop.By + ": " + stop.Why
+		} else if stop.AgentID != "" {
+			c.Detail = "in " + stop.AgentID
+		}
+		return c
+	case s.Resumed.By != "":
+		return cause{Detail: "resumed by " + s.Resumed.By}
+	case s.Latest.Action == "":
+		return cause{}
+	}
+	latest := cmp.Or(s.Latest.Rule, string(s.Latest.Reason))
+	if s.State == ops.Running {
+		return cause{Detail: "went on after " + latest}
+	}
+	return cause{Name: latest, Evidence: s.Latest.Evidence}
+}
+
+// sessionCost does not call a session free that reported no usage.
+func sessionCost(s ops.Session) string {
+	switch {
+	case s.Cost == 0 && s.Tokens == 0 && s.Steps > 0:
+		return "unknown"
+	case s.Estimated:
+		return "~" + s.Cost.USD()
+	}
+	return s.Cost.USD()
+}
+
+func account(tenant, keyID string) string {
+	if keyID == "" {
+		return tenant
+	}
+	return tenant + " / " + keyID
+}
+
+// usedPercent is the share of a budget that is spent, at most 100.
+func usedPercent(b ops.Budget) float64 {
+	if b.Limit == nil {
+		return 0
+	}
+	if b.Spent >= *b.Limit {
+		return 100
+	}
+	return rounded(100 * float64(b.Spent) / float64(*b.Limit))
+}
+
+// alertLink leads to the page on which an alert is looked into.
+func alertLink(a *events.Alert) template.URL {
+	switch a.Name {
+	case events.AlertSessionStopped:
+		return link("sessions", "state", "stopped,agent_stopped", "tenant", a.Tenant)
+	case events.AlertToolFailing:
+		return link("sessions", "tool", a.Tool)
+	case events.AlertBudgetWarning, events.AlertBudgetExhausted:
+		return link("budgets", "tenant", a.Tenant, "key_id", a.KeyID)
+	case events.AlertUnpricedModel:
+		return link("spend", "tenant", a.Tenant, "by", "model")
+	}
+	return link("spend", "tenant", a.Tenant, "key_id", a.KeyID, "by", "key")
+}

@@ -1,0 +1,186 @@
+// Package operator serves the questions and actions of package ops over HTTP.
+// schemas/openapi.yaml describes them.
+package operator
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/ops"
+	"github.com/doomstop/doomstop/processor/server/access"
+)
+
+// Patience is how long a request may wait for Kafka.
+const Patience = 30 * time.Second
+
+// Config is what the API and the console need.
+type Config struct {
+	Service *ops.Service
+	Guard   *access.Guard
+	// Firing returns the alerts that have not resolved.
+	Firing func() []*events.Alert
+	Log    hclog.Logger
+}
+
+// An endpoint returns what to send as JSON.
+type endpoint func(ctx context.Context, q *Request, r *http.Request) (any, error)
+
+// Routes returns a handler for each pattern of an http.ServeMux. Serve them behind Guard.API.
+func (c Config) Routes() map[string]http.Handler {
+	return map[string]http.Handler{
+		"GET /v1/sessions":              c.serve(c.listSessions),
+		"GET /v1/sessions/{id}":         c.serve(c.getSession),
+		"POST /v1/sessions/{id}/stop":   c.serve(c.stopSession),
+		"POST /v1/sessions/{id}/resume": c.serve(c.resumeSession),
+		"POST /v1/tools/{tool}/resume":  c.serve(c.resumeTool),
+		"GET /v1/spend":                 c.serve(c.getSpend),
+		"GET /v1/budgets":               c.serve(c.listBudgets),
+		"POST /v1/grants":               c.serve(c.grant),
+		"GET /v1/alerts":                c.serve(c.listAlerts),
+		"GET /v1/actions":               c.serve(c.listActions),
+	}
+}
+
+func (c Config) serve(answer endpoint) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), Patience)
+		defer cancel()
+		value, err := answer(ctx, Read(c.Guard, r), r)
+		var body []byte
+		if err == nil {
+			body, err = json.Marshal(value, json.Deterministic(true))
+		}
+		w.Header().Set("Cache-Control", "no-store")
+		if err != nil {
+			status, text := c.Report(w, r, err)
+			access.Refuse(w, status, text)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		_, _ = w.Write(append(body, '\n')) // the caller may have gone
+	})
+}
+
+// Report returns the status and the words with which to answer an error. It logs a failure of Kafka.
+func (c Config) Report(w http.ResponseWriter, r *http.Request, err error) (status int, text string) {
+	status, text = explain(r, err)
+	if status == http.StatusServiceUnavailable && r.Context().Err() == nil {
+		c.Log.Warn("a request got 503", "error", err)
+		w.Header().Set("Retry-After", "1")
+	}
+	return status, text
+}
+
+func (c Config) listSessions(ctx context.Context, q *Request, _ *http.Request) (any, error) {
+	filter, paging := q.SessionList()
+	if q.Err != nil {
+		return nil, q.Err
+	}
+	return c.Service.Sessions(ctx, filter, paging)
+}
+
+func (c Config) getSession(ctx context.Context, q *Request, r *http.Request) (any, error) {
+	tenant := q.Tenant()
+	if q.Err != nil {
+		return nil, q.Err
+	}
+	return c.Service.Session(ctx, tenant, r.PathValue("id"))
+}
+
+func (c Config) stopSession(ctx context.Context, q *Request, r *http.Request) (any, error) {
+	q.Only("tenant", "why")
+	return c.Stop(ctx, q, r.PathValue("id"))
+}
+
+func (c Config) resumeSession(ctx context.Context, q *Request, r *http.Request) (any, error) {
+	q.Only("tenant", "why", "add_usd")
+	return c.Resume(ctx, q, r.PathValue("id"))
+}
+
+type resumedSession struct {
+	Tenant string `json:"tenant"`
+	ID     string `json:"session_id"`
+}
+
+type resumedTool struct {
+	Resumed  int              `json:"resumed"`
+	Sessions []resumedSession `json:"sessions"`
+}
+
+func (c Config) resumeTool(ctx context.Context, q *Request, r *http.Request) (any, error) {
+	q.Only("tenant", "key_id", "since", "why", "dry_run")
+	found, err := c.ResumeTool(ctx, q, r.PathValue("tool"))
+	var reply resumedTool
+	for _, s := range found {
+		reply.Sessions = append(reply.Sessions, resumedSession{Tenant: s.Tenant, ID: s.ID})
+	}
+	if !q.Bool("dry_run") {
+		reply.Resumed = len(found)
+	}
+	return reply, err
+}
+
+func (c Config) getSpend(ctx context.Context, q *Request, _ *http.Request) (any, error) {
+	query := ops.SpendQuery{
+		Tenant: q.Tenant(),
+		KeyID:  q.Text("key_id"),
+		Model:  q.Text("model"),
+		Since:  q.Moment("since", c.Service.Now()),
+		Until:  q.Moment("until", c.Service.Now()),
+		By:     parse(q, "by", ops.ParseDimensions, "some of tenant, key, model, day and hour, with commas between"),
+	}
+	if q.Err != nil {
+		return nil, q.Err
+	}
+	if query.By == nil {
+		query.By = []ops.Dimension{ops.ByTenant, ops.ByKey, ops.ByModel}
+	}
+	rows, err := c.Service.Spend(ctx, query)
+	return map[string]any{"spend": rows}, err
+}
+
+func (c Config) listBudgets(ctx context.Context, q *Request, _ *http.Request) (any, error) {
+	account := q.Account()
+	if q.Err != nil {
+		return nil, q.Err
+	}
+	budgets, err := c.Service.Budgets(ctx, account)
+	return map[string]any{"budgets": budgets}, err
+}
+
+func (c Config) grant(ctx context.Context, q *Request, _ *http.Request) (any, error) {
+	q.Only("tenant", "key_id", "amount_usd", "why")
+	budgets, err := c.Grant(ctx, q)
+	return map[string]any{"budgets": budgets}, err
+}
+
+func (c Config) listAlerts(ctx context.Context, q *Request, _ *http.Request) (any, error) {
+	tenant := q.Tenant()
+	if q.Err != nil {
+		return nil, q.Err
+	}
+	alerts, err := c.Service.OpenAlerts(ctx, c.Firing(), tenant)
+	return map[string]any{"alerts": alerts}, err
+}
+
+func (c Config) listActions(ctx context.Context, q *Request, _ *http.Request) (any, error) {
+	actions, err := c.Actions(ctx, q)
+	return map[string]any{"actions": actions}, err
+}
+
+// Actions returns the page of the admin log that a request names. It spans tenants, so only operators see it.
+func (c Config) Actions(ctx context.Context, q *Request) ([]ops.Action, error) {
+	q.NeedOperator()
+	before := parse(q, "before", func(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) }, "the number of an action")
+	if q.Err != nil {
+		return nil, q.Err
+	}
+	return c.Service.Actions(ctx, before)
+}

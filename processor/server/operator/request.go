@@ -1,0 +1,245 @@
+package operator
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/ops"
+	"github.com/doomstop/doomstop/processor/server/access"
+)
+
+const maxBodyBytes = 64 << 10
+
+// A Request is the parameters of a question or an action, for the API and the console alike. Its
+// methods return a zero value for a bad parameter, and leave the first such fault in Err.
+type Request struct {
+	Grant  access.Grant
+	Values url.Values
+	Err    error
+}
+
+// refusal is a fault of the request, with its HTTP status.
+type refusal struct {
+	status int
+	text   string
+}
+
+func (r refusal) Error() string { return r.text }
+
+func (r refusal) Is(kind error) bool {
+	return kind == ops.ErrInvalid && r.status == http.StatusBadRequest
+}
+
+// Read takes parameters from the query and, for an action, from a body of JSON or of form fields.
+// An action that the guard does not allow is a fault.
+func Read(guard *access.Guard, r *http.Request) *Request {
+	q := &Request{Grant: access.From(r.Context()), Values: url.Values{}}
+	q.addForm(r.URL.RawQuery)
+	if r.Method == http.MethodPost {
+		if err := guard.MayAct(r); err != nil {
+			q.Err = refusal{status: http.StatusForbidden, text: err.Error()}
+			return q
+		}
+		q.addBody(r.Body)
+	}
+	return q
+}
+
+func (q *Request) fail(status int, format string, args ...any) {
+	if q.Err == nil {
+		q.Err = refusal{status: status, text: fmt.Sprintf(format, args...)}
+	}
+}
+
+func (q *Request) addForm(encoded string) {
+	values, err := url.ParseQuery(encoded)
+	if err != nil {
+		q.fail(http.StatusBadRequest, "the parameters cannot be read: %v", err)
+	}
+	maps.Copy(q.Values, values)
+}
+
+// addBody goes by the body itself, since curl -d calls JSON a form.
+func (q *Request) addBody(body io.Reader) {
+	text, err := io.ReadAll(io.LimitReader(body, maxBodyBytes+1))
+	if err != nil {
+		q.fail(http.StatusBadRequest, "the body did not arrive whole")
+		return
+	}
+	if len(text) > maxBodyBytes {
+		q.fail(http.StatusRequestEntityTooLarge, "the body is larger than %d KiB", maxBodyBytes>>10)
+		return
+	}
+	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
+	if !bytes.HasPrefix(text, []byte("{")) {
+		q.addForm(string(text))
+		return
+	}
+	var members map[string]jsontext.Value
+	if err := json.Unmarshal(text, &members); err != nil {
+		q.fail(http.StatusBadRequest, "the body is not a JSON object: %v", err)
+		return
+	}
+	for name, value := range members {
+		switch value.Kind() {
+		case 'n':
+		case '"':
+			unquoted, _ := jsontext.AppendUnquote(nil, value) // it has been read once already
+			q.Values.Set(name, string(unquoted))
+		case '{', '[':
+			q.fail(http.StatusBadRequest, "%.40s must be text, a number, true or false", name)
+		default:
+			q.Values.Set(name, string(value))
+		}
+	}
+}
+
+// Only refuses any parameter but those named: a misspelt one would widen an action. A "by" is
+// passed over, since the token says who acts.
+func (q *Request) Only(names ...string) {
+	for _, name := range slices.Sorted(maps.Keys(q.Values)) {
+		if !slices.Contains(names, name) && name != "by" {
+			q.fail(http.StatusBadRequest, "there is no parameter %.40q here; use %s", name, strings.Join(names, ", "))
+		}
+	}
+}
+
+// Text returns a parameter, or "".
+func (q *Request) Text(name string) string {
+	text := q.Values.Get(name)
+	if !utf8.ValidString(text) {
+		q.fail(http.StatusBadRequest, "%s is not UTF-8 text", name)
+		return ""
+	}
+	return text
+}
+
+func parse[T any](q *Request, name string, parser func(string) (T, error), expected string) (value T) {
+	text := strings.TrimSpace(q.Text(name))
+	if text == "" {
+		return value
+	}
+	value, err := parser(text)
+	if err != nil {
+		q.fail(http.StatusBadRequest, "%s must be %s", name, expected)
+	}
+	return value
+}
+
+// Bool returns a parameter that is true or false.
+func (q *Request) Bool(name string) bool { return parse(q, name, strconv.ParseBool, "true or false") }
+
+// Money returns a parameter in dollars.
+func (q *Request) Money(name string) events.Money {
+	return parse(q, name, func(text string) (amount events.Money, err error) {
+		err = amount.UnmarshalText([]byte(text))
+		return amount, err
+	}, "an amount in dollars that is not negative, such as 2.50")
+}
+
+// Moment returns a parameter that is a time, or a span before now.
+func (q *Request) Moment(name string, now time.Time) time.Time {
+	return parse(q, name, func(text string) (time.Time, error) {
+		return ops.ParseMoment(text, now)
+	}, "a time such as 2026-11-12T09:00:00Z, a date, or a span such as 90m or 7d")
+}
+
+// Tenant returns the tenant that the request is limited to, or "" for all.
+func (q *Request) Tenant() string {
+	tenant, allowed := q.Grant.Narrow(q.Text("tenant"))
+	if !allowed {
+		q.fail(http.StatusForbidden, "the token is another tenant's")
+	}
+	return tenant
+}
+
+// NeedOperator refuses a tenant's token.
+func (q *Request) NeedOperator() {
+	if !q.Grant.Operator {
+		q.fail(http.StatusForbidden, "this needs an operator's token")
+	}
+}
+
+// Content reports whether arguments and outputs are asked for.
+func (q *Request) Content() bool {
+	asked := q.Bool("content")
+	if asked && !q.Grant.Content {
+		q.fail(http.StatusForbidden, "arguments and errors need an operator's token, or one from `doomstop token --content`")
+	}
+	return asked
+}
+
+// Actor is the token's holder, with the reason given.
+func (q *Request) Actor() ops.Actor { return ops.Actor{By: q.Grant.Name, Why: q.Text("why")} }
+
+// Account returns the tenant and key that the request is limited to.
+func (q *Request) Account() ops.AccountFilter {
+	return ops.AccountFilter{Tenant: q.Tenant(), KeyID: q.Text("key_id")}
+}
+
+// SessionList returns the filter and the page of a list of sessions.
+func (q *Request) SessionList() (ops.SessionFilter, ops.Paging) {
+	filter := ops.SessionFilter{
+		Tenant: q.Tenant(),
+		KeyID:  q.Text("key_id"),
+		Model:  q.Text("model"),
+		Tool:   q.Text("tool"),
+		Search: strings.TrimSpace(q.Text("q")),
+		Shadow: q.Bool("shadow"),
+	}
+	for state := range strings.SplitSeq(strings.Join(q.Values["state"], ","), ",") {
+		switch state {
+		case "":
+		case "all":
+			filter.States = append(filter.States, ops.States()...)
+		default:
+			filter.States = append(filter.States, ops.State(state))
+		}
+	}
+	return filter, ops.Paging{
+		Order:  ops.Order(q.Text("sort")),
+		Limit:  parse(q, "limit", strconv.Atoi, "a whole number"),
+		Cursor: q.Text("cursor"),
+	}
+}
+
+// Stops returns the filter of the stops that one tool caused.
+func (q *Request) Stops(tool string, now time.Time) ops.StopFilter {
+	if tool == "" {
+		q.fail(http.StatusBadRequest, "the tool's name is empty")
+	}
+	return ops.StopFilter{Tenant: q.Tenant(), KeyID: q.Text("key_id"), Tool: tool, Since: q.Moment("since", now)}
+}
+
+// explain returns an error's HTTP status, and words that the asker may see. Kafka's own errors
+// name brokers, so they are only for the log.
+func explain(r *http.Request, err error) (status int, text string) {
+	var refused refusal
+	switch {
+	case errors.As(err, &refused):
+		return refused.status, refused.text
+	case errors.Is(err, ops.ErrInvalid):
+		return http.StatusBadRequest, err.Error()
+	case errors.Is(err, ops.ErrNotFound):
+		return http.StatusNotFound, err.Error()
+	case errors.Is(err, ops.ErrAmbiguous):
+		return http.StatusConflict, err.Error()
+	case r.Method == http.MethodPost:
+		return http.StatusServiceUnavailable, "Kafka did not answer in time; the action may have been recorded, so look before you repeat it"
+	}
+	return http.StatusServiceUnavailable, "Kafka cannot be read; try again"
+}
