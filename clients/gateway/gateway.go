@@ -83,10 +83,10 @@ func New(config *Config, cluster *stream.Cluster, dataDir string, log hclog.Logg
 	}
 	var err error
 	g.ledger, err = ledger.Open(ledger.Config{
-		Dir:     dataDir,
-		Buffer:  config.MaxBuffered,
-		Log:     log,
-		Emit:    func(e *events.Event, done func(emitter.Position, error)) error { return g.emitter.Emit(e, done) },
+		Dir:    dataDir,
+		Buffer: config.MaxBuffered,
+		Log:    log,
+		Emit:   func(e *events.Event, done func(emitter.Position, error)) error { return g.emitter.Emit(e, done) },
 	})
 	if err != nil {
 		return nil, err

@@ -63,7 +63,7 @@ func (r *run) readNews(stop *events.Command) (news []*events.Event, urgent bool)
 	defer m.mu.Unlock()
 	results := r.results()
 	opening := x.tail.Start == 0 && x.request.Continues == "" && len(results) == 0
-	r.aside = opening && !x.request.HasTools() && (m.hasTools || programOf(x.r.Header) != otherProgram)
+	r.aside = opening && !x.request.Demand.AgentTools && (m.hasTools || programOf(x.r.Header) != otherProgram)
 	if r.aside {
 		return nil, false
 	}
@@ -73,6 +73,10 @@ func (r *run) readNews(stop *events.Command) (news []*events.Event, urgent bool)
 	})
 	answers := issuedHere && !m.answered
 	m.answered = m.answered || answers
+	if len(results) > 0 && !issuedHere { // another gateway has taken a step since
+		m.step = ""
+		m.mentions = nil
+	}
 	r.turnID = m.turnID
 	if !answers {
 		r.catchUp()
@@ -111,8 +115,9 @@ func (r *run) readNews(stop *events.Command) (news []*events.Event, urgent bool)
 	for _, e := range news {
 		r.causes = append(r.causes, e.ID)
 	}
-	// A person's turn may lift a stop. Other turns, and compactions, may be a loop.
-	mayLoop := compacted || source != "" && !source.Fresh() && !opening
+	// A person's turn may lift a stop. Other turns, and compactions, may be a loop. After a
+	// doubtful step on another gateway, the answer shows that its commands have arrived here.
+	mayLoop := compacted || source != "" && !source.Fresh() && !opening || m.doubtful && !answers
 	return news, source.Fresh() && stop != nil || mayLoop && x.settings.Enforce
 }
 
@@ -145,7 +150,7 @@ func (r *run) noteRequest() (id string, repeat bool) {
 	request := r.x.request
 	from := max(0, r.x.tail.Start-1)
 	digest := xxhash.New()
-	_, _ = digest.WriteString(r.agent + "\x00" + request.Continues + "\x00" + strconv.Itoa(from)) // never fails
+	_, _ = digest.WriteString(r.memory.salt + r.agent + "\x00" + request.Continues + "\x00" + strconv.Itoa(from)) // never fails
 	for _, entry := range request.History[from:] {
 		_, _ = digest.WriteString(entry.Raw)
 	}
@@ -153,7 +158,7 @@ func (r *run) noteRequest() (id string, repeat bool) {
 	m.requests, repeat = remember(m.requests, digest.Sum64())
 	m.entries = len(request.History)
 	m.size = request.Size()
-	m.hasTools = m.hasTools || request.HasTools()
+	m.hasTools = m.hasTools || request.Demand.AgentTools
 	return strconv.FormatUint(digest.Sum64(), 36), repeat
 }
 

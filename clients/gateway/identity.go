@@ -12,8 +12,6 @@ import (
 	"github.com/doomstop/doomstop/events/provider"
 )
 
-const unattached = "doomstop:unattached:"
-
 // A program is a coding agent whose habits the gateway allows for.
 type program int
 
@@ -77,8 +75,8 @@ func (x *exchange) identify() (identity, *refusal) {
 	switch size := max(len(named.session), len(named.agent)); {
 	case size > events.MaxIdentifier:
 		return identity{}, refuse(http.StatusBadRequest, "invalid_request_error", "the session id is %d bytes and the limit is %d", size, events.MaxIdentifier)
-	case strings.HasPrefix(named.session, unattached):
-		return identity{}, refuse(http.StatusBadRequest, "invalid_request_error", "a session id may not begin with %s", unattached)
+	case strings.HasPrefix(named.session, events.Unattached):
+		return identity{}, refuse(http.StatusBadRequest, "invalid_request_error", "a session id may not begin with %s", events.Unattached)
 	case named.session != "":
 		return named, nil
 	}
@@ -103,7 +101,10 @@ func (x *exchange) namedIdentity() identity {
 		codexBody.Get("session_id").Str,
 		claudeBody.Get("session_id").Str,
 	)
-	agent := cmp.Or(header("X-Agent-Id", "X-Claude-Code-Agent-Id", "Thread-Id", "Thread_id"), codexBody.Get("thread_id").Str)
+	agent := cmp.Or(header("X-Doomstop-Agent-Id", "X-Claude-Code-Agent-Id"), codexBody.Get("thread_id").Str)
+	if header("Session-Id", "Session_id") != "" {
+		agent = cmp.Or(agent, header("Thread-Id", "Thread_id"))
+	}
 	if agent == session { // Codex names its root thread as it does the session
 		agent = ""
 	}

@@ -58,7 +58,7 @@ func (x *exchange) measurePrompt() prompt {
 	}
 	p.own = x.mostTokens(whole)
 	p.ownOpenEnded = whole.Unknown || whole.References > 0 || request.Continues != ""
-	p.likely = whole.Bytes/bytesPerToken + whole.Images*likelyImageTokens + whole.Pages*likelyPageTokens + 1
+	p.likely = whole.Bytes/bytesPerToken + whole.Images*likelyImageTokens + whole.Pages*likelyPageTokens + templateTokens
 	p.most = p.own
 	p.openEnded = p.ownOpenEnded
 

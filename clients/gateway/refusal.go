@@ -42,10 +42,10 @@ func (c *caller) refuse(r *refusal) {
 		header.Set("Retry-After", "1")
 	} else {
 		header.Set("X-Should-Retry", "false")
-		switch programOf(c.r.Header) {
-		case codex: // the only status at which it both gives up and shows the body
-			status = http.StatusBadRequest
-		case opencode:
+		switch program := programOf(c.r.Header); {
+		case program == codex && c.r.Method == http.MethodPost:
+			status = http.StatusBadRequest // the only one at which it both gives up and shows the body
+		case program == opencode:
 			r.hideRetriedDigits()
 		}
 	}
@@ -87,7 +87,10 @@ func (x *exchange) unreserved(err error, worst events.Money) *refusal {
 		who = "tenant " + x.key.Tenant
 	}
 	var resets any
-	remedy := "Lower the output cap, or ask an operator for more credit."
+	remedy := "Ask an operator for more credit."
+	if short.Remaining > 0 {
+		remedy = "Lower the output cap, or ask an operator for more credit."
+	}
 	if !short.Resets.IsZero() {
 		resets = short.Resets.UTC().Format(time.RFC3339)
 		remedy += fmt.Sprintf(" The limit resets at %s.", resets)

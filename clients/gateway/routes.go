@@ -42,6 +42,8 @@ func (c *caller) serve(path string) *refusal {
 	}
 	route := c.api.Route()
 	switch method := c.r.Method; {
+	case strings.EqualFold(c.r.Header.Get("Upgrade"), "websocket"): // at this status Codex falls back on HTTP
+		return refuse(http.StatusUpgradeRequired, "unmetered_path", "this gateway cannot meter a WebSocket; use HTTP")
 	case method == http.MethodPost && path == route.Path:
 		return serveExchange(c)
 	case method == http.MethodPost && path == route.CountPath && path != "":

@@ -14,8 +14,6 @@ import (
 const (
 	// remembered is how many of an agent's requests, and of its calls, are.
 	remembered = 32
-	// askEvery is the least time between two questions about one agent's stop.
-	askEvery = time.Second
 )
 
 // An agentMemory is what one gateway knows between an agent's requests. The processor judges
@@ -27,6 +25,8 @@ type agentMemory struct {
 	entries  int      // of the last request's history
 	size     int      // of its body
 	hasTools bool
+	// salt keeps the requests of this run apart from those of an earlier one with the same name.
+	salt string
 
 	turnID   string
 	turnFrom int64    // the control topic's offset when the turn began
@@ -45,8 +45,8 @@ type agentMemory struct {
 	mentions []string // for the model, at its next step
 	advised  int64    // the offset after the last advice that was followed
 
-	askedAt time.Time // about its stop
-	freeAt  int64     // the offset of an answer that showed it under no stop
+	askAgain time.Time // about its stop
+	freeAt   int64     // the offset of an answer that showed it under no stop
 	// While it is stopped: whether it has had its final turn, and how many prompts followed
 	// the last results of the request that the stop ended.
 	hadFinal     bool
@@ -88,9 +88,9 @@ func (x *exchange) beginRun(first provider.ToolCall) {
 	id := x.derivedIdentity(first.ID)
 	if unique(first) {
 		x.g.view.Vouch(x.subjectOf(id))
+	} else { // an earlier run of the same prompt may have had this name
+		x.g.agents.Add(x.subjectOf(id), &agentMemory{salt: newID()})
 	}
-	// With call ids that repeat, an earlier run of the same prompt had this name.
-	x.g.agents.Remove(x.subjectOf(id))
 	x.run = x.join(id)
 	x.run.open()
 }
@@ -124,13 +124,6 @@ func (r *run) inForce() view.InForce {
 	return f
 }
 
-func (r *run) stopInForce() *events.Command {
-	if stop := r.inForce().Stop(); stop != nil {
-		return &stop.Command
-	}
-	return nil
-}
-
 // suspect reports whether the next call may be blocked, so that it must wait for a verdict.
 func (r *run) suspect() bool {
 	f := r.inForce()
@@ -142,65 +135,6 @@ func (r *run) suspect() bool {
 	lastStep := limit > 0 && m.steps+1 >= limit
 	return len(f.Stops) > 0 || inTurn(f.Observe) || slices.ContainsFunc(f.Blocks, inTurn) ||
 		r.x.settings.Enforce && (m.doubtful || lastStep)
-}
-
-// resume reports what is new in the request's history, and returns the stop in force, or nil.
-func (r *run) resume() *events.Command {
-	if f := r.inForce(); f.Unknown || f.Stop() != nil {
-		r.askAboutStop()
-	}
-	r.reportHistory(r.stopInForce())
-	stop := r.stopInForce()
-	if stop == nil {
-		r.memory.mu.Lock()
-		defer r.memory.mu.Unlock()
-		r.memory.hadFinal = false
-		r.memory.ended = false
-	}
-	return stop
-}
-
-// askAboutStop learns of a stop that the view has forgotten, of one that has expired with its
-// session, and of a final turn that another gateway gave.
-func (r *run) askAboutStop() {
-	stop := r.stopInForce()
-	m := r.memory
-	m.mu.Lock()
-	due := time.Since(m.askedAt) >= askEvery
-	m.mu.Unlock()
-	if !due {
-		return
-	}
-	ping := r.x.event(events.Ping, newID())
-	ping.Await = true
-	if stop != nil {
-		ping.TurnID = stop.TurnID // the answer takes the stop's place, and must still name its turn
-	}
-	if !r.x.g.emit(ping) {
-		return
-	}
-	answer := r.await(max(patience, r.x.g.config.AwaitTimeout), ping)[0]
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.askedAt = time.Now()
-	if answer != nil && answer.Action != events.Stop {
-		m.freeAt = answer.Offset
-	}
-}
-
-// takeFinalTurn reports whether a stopped run may have one more step with its tools off.
-func (r *run) takeFinalTurn(stop *events.Command) bool {
-	if r.aside {
-		return false
-	}
-	m := r.memory
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.ended = true
-	m.endedPrompts = r.prompts()
-	r.owesFinal = !m.hadFinal && stop.FinalResponse()
-	m.hadFinal = true
-	return r.owesFinal
 }
 
 // await returns the processor's answer to each event, or nil where none came in time.

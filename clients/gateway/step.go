@@ -29,7 +29,7 @@ type verdict struct {
 // it waits for the answer, so that even the quickest agent cannot outrun an observe.
 func (r *run) reportStep(a *ask, used *events.Event) {
 	x := r.x
-	if r.aside || !a.succeeded() { // nobody runs the calls of a reply that broke off
+	if r.aside && len(a.reply.Calls) == 0 || !a.succeeded() { // nobody runs the calls of a reply that broke off
 		r.flush()
 		x.g.ledger.Settle(a.charge, used)
 		return

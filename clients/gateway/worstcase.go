@@ -130,8 +130,11 @@ func (a *ask) bound() (window int64) {
 	if x.refused != nil { // its hidden reasoning may come back as input
 		prompt += x.refused.billedOutput()
 	}
-	// A list's window can be too small, as when a header unlocks a longer one.
-	room := max(window, min(prompt, x.g.config.ContextTokens))
+	room := window
+	if strings.Contains(strings.Join(x.r.Header.Values("Anthropic-Beta"), ","), "context-1m") {
+		room = max(room, x.g.config.ContextTokens)
+	}
+	room = max(room, min(x.prompt.likely, x.g.config.ContextTokens)) // a listed window may be out of date
 	if openEnded || demand.OpenEnded {
 		prompt = room
 	}

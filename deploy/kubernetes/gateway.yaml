@@ -3,14 +3,13 @@
 #   kubectl create secret generic doomstop-gateway --from-file=gateway.yaml --from-literal=upstream-key=...
 #   kubectl apply -f gateway.yaml
 #
-# It is a StatefulSet because its journal must outlive a pod. One replica never passes a limit;
-# docs/gateway.md gives the bound for more.
+# It is a StatefulSet because its journal must outlive a pod. Any number of replicas share each limit.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: doomstop-gateway}
 spec:
   serviceName: doomstop-gateway
-  replicas: 1
+  replicas: 2
   selector: {matchLabels: {app: doomstop-gateway}}
   template:
     metadata: {labels: {app: doomstop-gateway}}

@@ -19,6 +19,7 @@ func (Chat) ErrorBody(r Refusal) string { return jsonObject{"error": r}.String()
 
 func (Chat) measure(r *Request) {
 	d := &r.Demand
+	d.AgentTools = r.Field("functions").Get("0").Exists()
 	d.Predicted = int64(len(r.Field("prediction").Raw))
 	for _, modality := range r.Field("modalities").ForEach {
 		if modality.Str != "text" {
@@ -26,7 +27,7 @@ func (Chat) measure(r *Request) {
 		}
 	}
 	for _, tool := range r.Field("tools").ForEach {
-		if d.runsUpstream(tool.Get("type").Str) {
+		if d.addTool(tool.Get("type").Str) {
 			d.addOpenSearch()
 		}
 	}

@@ -42,7 +42,7 @@ func (Messages) measure(r *Request) {
 	d := &r.Demand
 	r.Continues = r.Field("thread").Get("previous_message_id").Str
 	for _, tool := range r.Field("tools").ForEach {
-		if d.runsUpstream(tool.Get("type").Str) {
+		if d.addTool(tool.Get("type").Str) {
 			d.ToolUses += usesAllowed(tool.Get("max_uses"))
 		}
 	}

@@ -46,6 +46,8 @@ type Demand struct {
 	MaxInputPrice  events.Money
 	MaxOutputPrice events.Money
 
+	// AgentTools is set if the model is offered a tool that the agent runs.
+	AgentTools bool
 	// ToolUses is how often the provider may run a tool of its own.
 	ToolUses int64
 	// Rereads is how often the provider may bill the prompt again within the reply.
@@ -180,14 +182,14 @@ func (d *Demand) addOpenSearch() {
 	d.ToolUses = max(d.ToolUses, DefaultToolUses)
 }
 
-// runsUpstream reports whether a tool of this type is run by the provider, and notes those
-// whose cost cannot be known.
-func (d *Demand) runsUpstream(kind string) bool {
+// addTool notes a tool of some type, and reports whether the provider runs it.
+func (d *Demand) addTool(kind string) (upstream bool) {
 	agentKinds := [...]string{
 		"function", "custom", "namespace", "local_shell", "shell", "apply_patch", "computer", "bash_", "text_editor_", "memory_",
 	}
 	switch {
 	case kind == "" || kind == "tool_search" || opensWithAny(kind, agentKinds[:]):
+		d.AgentTools = true
 		return false
 	case strings.Contains(kind, "image_generation"):
 		d.Unmeterable = "the tool " + kind

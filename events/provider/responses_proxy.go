@@ -29,7 +29,7 @@ func (Responses) measure(r *Request) {
 	}
 	r.Continues = cmp.Or(r.Field("previous_response_id").Str, r.Conversation())
 	for _, tool := range r.Field("tools").ForEach {
-		if d.runsUpstream(tool.Get("type").Str) {
+		if d.addTool(tool.Get("type").Str) {
 			d.ToolUses = usesAllowed(r.Field("max_tool_calls"))
 		}
 		if strings.HasPrefix(tool.Get("environment.type").Str, "container") {
@@ -186,7 +186,16 @@ func itemPart(item string) replyPart {
 }
 
 func (Responses) join(body string, parts []replyPart) string {
-	body = withoutField(body, "output_text") // some servers repeat the text here
+	var texts []string
+	for _, part := range parts {
+		if part.said.Text != "" {
+			texts = append(texts, part.said.Text)
+		}
+	}
+	// Without this field, OpenRouter's SDK takes the first message for the whole answer.
+	if len(texts) > 1 || gjson.Get(body, "output_text").Exists() {
+		body = withString(body, "output_text", strings.Join(texts, "\n\n"))
+	}
 	return withRaw(body, "output", jsonList(rawParts(parts)))
 }
 

@@ -1,0 +1,82 @@
+package gateway
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/doomstop/doomstop/events/provider"
+)
+
+// endEarly gives a refusal as an HTTP error or, where the agent has the start of a stream, as
+// the text that ends it.
+func (x *exchange) endEarly(r *refusal) *refusal {
+	switch {
+	case !x.begun:
+		return r
+	case x.refused == nil:
+		panic(http.ErrAbortHandler) // so that the agent cannot take what it has for a whole reply
+	}
+	x.deliver(x.refused, notePrefix+strings.TrimPrefix(r.Message, "doomstop: "))
+	return nil
+}
+
+// passFailure passes on an upstream's error, unless it answers what the gateway added: the
+// agent could not mend that, and is told of its blocked call instead.
+func (x *exchange) passFailure(a *ask) *refusal {
+	status := a.response.StatusCode
+	passing := status == http.StatusPaymentRequired || status == http.StatusTooManyRequests || status >= 500
+	switch {
+	case x.refused != nil && (x.begun || !passing):
+		x.g.log.Warn("the upstream would not go on after a blocked call", "status", status, "key_id", x.key.KeyID)
+		x.deliver(x.refused, notePrefix+x.refusedWith)
+	case a.stream != nil:
+		a.passHeld(func(frame provider.Frame) bool { return frame.Kind != provider.CallFrame })
+	default:
+		x.sendWhole(a.response, a.body)
+	}
+	return nil
+}
+
+// deliver ends the exchange with an ask's reply, less its withheld calls.
+func (x *exchange) deliver(a *ask, note string) {
+	ending := provider.Ending{Reply: a.reply, Withheld: a.verdict.withheld, Note: note, Edited: a.wire.Edited}
+	if !x.first.wire.Edited {
+		ending.Unedited = x.first.reply
+	}
+	x.linkReply(a, ending)
+	untouched := a == x.first && note == "" && !ending.Edited && !slices.Contains(ending.Withheld, true)
+	switch first := x.first; {
+	case untouched && a.stream != nil:
+		a.passHeld(func(provider.Frame) bool { return true })
+	case untouched:
+		x.sendWhole(a.response, a.body)
+	case first.stream != nil:
+		events := first.stream.End(first.reply, first.held, ending, !first.hidesUsage)
+		x.sendEvents(first.response, a.upstream.scrub(events))
+	default:
+		x.sendWhole(first.response, ending.Body())
+	}
+}
+
+// linkReply remembers a reply that a later request may continue from.
+func (x *exchange) linkReply(a *ask, ending provider.Ending) {
+	if x.api == (provider.Chat{}) || a.reply.ID == "" {
+		return
+	}
+	l := link{}
+	if x.run != nil {
+		l.identity = x.run.identity
+	}
+	if used := a.reply.Usage; used != nil {
+		l.tokens = used.InputTokens + used.OutputTokens
+	}
+	x.link(replyLink, ending.ID(), l)
+	// A conversation keeps its id, and so does a stream that began before the ending was known.
+	l.endingID = strings.Clone(ending.ID())
+	if conversation := x.request.Conversation(); conversation != "" {
+		x.link(replyLink, conversation, l)
+	} else if first := x.first; first.stream != nil && first.stream.Opened() && first.reply.ID != l.endingID {
+		x.link(replyLink, first.reply.ID, l)
+	}
+}
