@@ -32,6 +32,8 @@ func scripts(r *model.Request) model.Reply {
 	steps := len(r.Results())
 	reply := model.Reply{Calls: []model.Call{model.FailingCall(r)}}
 	switch {
+	case r.Header.Get("X-Fail") != "":
+		return model.Reply{Status: 500, Text: "overloaded"}
 	case r.ToolsOff:
 		return model.Reply{Text: model.FinalAnswer}
 	case r.Told("is in the archive"), r.Told(healthy) && steps == 10:
@@ -123,7 +125,7 @@ func (w *modelWorld) checkCharged(t *testing.T) {
 
 func TestBlockedCallsNeverReachTheAgent(t *testing.T) {
 	t.Parallel()
-	w := newModelWorld(t, eachKey(1000))
+	w := newModelWorld(t, perKey(1000))
 
 	for _, prompt := range []string{loop, chattyLoop, sameIDLoop} {
 		w.each(t, prompt, func(t *testing.T, a *agent, asks func() []*model.Request) {
@@ -144,7 +146,8 @@ func TestBlockedCallsNeverReachTheAgent(t *testing.T) {
 	})
 
 	w.each(t, "over two gateways", func(t *testing.T, a *agent, _ func() []*model.Request) {
-		if a.gateways = w.gateways; a.chained {
+		a.gateways = w.gateways
+		if a.chained {
 			a.named()
 		}
 		rig.Equal(t, a.say(loop).work(), model.FinalAnswer)
@@ -184,6 +187,15 @@ func TestBlockedCallsNeverReachTheAgent(t *testing.T) {
 		a.say("Look, it is in the archive.").step()
 	})
 	w.checkCharged(t)
+}
+
+func TestTokensAreCountedForNothing(t *testing.T) {
+	t.Parallel()
+	w := newModelWorld(t, perKey(0.000001))
+	for _, route := range []string{"POST /v1/messages/count_tokens?beta=true", "POST /v1/responses/input_tokens"} {
+		w.gateways[0].call(route, "", ask(""), "X-Api-Key", "secret-a").expect(t, 200, "input_tokens")
+	}
+	rig.Equal(t, len(w.events("a", events.Usage)), 0)
 }
 
 func TestHealthyRunsAreLeftAlone(t *testing.T) {

@@ -58,6 +58,21 @@ func TestProxy(t *testing.T) {
 		}
 	})
 
+	t.Run("a healthy session's call is not held back", func(t *testing.T) {
+		for range 3 {
+			res, err := g.open(t.Context(), completions, "a", ask(`"script":"hold a call","stream":true,"session_id":"healthy",`))
+			rig.Must(t, err)
+			stream := bufio.NewReader(res.Body)
+			first, err := stream.ReadString('\n')
+			rig.Must(t, err)
+			rig.Contains(t, first, "fetch_invoice")
+			w.upstream.release <- struct{}{}
+			_, err = io.Copy(io.Discard, stream)
+			rig.Must(t, err)
+			res.Body.Close()
+		}
+	})
+
 	t.Run("a stream is not buffered, and finishes at shutdown", func(t *testing.T) {
 		g.chat("a", `"stream":true,"stream_options":{"include_usage":true},`).expect(t, 200, `"choices":[],"usage"`)
 		res, err := g.open(t.Context(), completions, "b", ask(`"script":"hold","stream":true,`))
@@ -110,7 +125,7 @@ func TestOpenAIPythonSDK(t *testing.T) {
 		python = filepath.Join(venv, "bin", "python")
 		run(python, "-m", "pip", "install", "--quiet", "--requirement", "testdata/requirements.txt")
 	}
-	w := newWorld(t, eachKey(1))
+	w := newWorld(t, perKey(1))
 	g := w.gateway(t.TempDir(), patient)
 	run(python, "testdata/sdk.py", g.url+"/v1", "secret-a")
 	for _, result := range []string{"budget_exhausted", "session_stopped"} {

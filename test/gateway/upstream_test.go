@@ -47,7 +47,6 @@ type upstream struct {
 	*httptest.Server
 	billed, holding, requests atomic.Int64
 	release                   chan struct{} // each send lets one held request go on
-	forget                    bool          // keep no requests
 
 	mu  sync.Mutex
 	log []*received
@@ -85,11 +84,9 @@ func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	in := &received{request: r, body: string(body)}
 	_ = json.Unmarshal(body, in)
 	n := u.requests.Add(1)
-	if !u.forget {
-		u.mu.Lock()
-		u.log = append(u.log, in)
-		u.mu.Unlock()
-	}
+	u.mu.Lock()
+	u.log = append(u.log, in)
+	u.mu.Unlock()
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Generation-Id", "gen-1")
 	fail := func(status int, text string) {
@@ -108,6 +105,10 @@ func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fail(500, `{"error":{"message":"failed for `+upstreamKey+`"}}`)
 	case in.Script == "broke":
 		fail(402, `{"error":{"code":402,"message":"no credit","metadata":{"limit_source":"openrouter_credits"}}}`)
+	case in.Script == "new field only" && in.MaxTokens > 0:
+		fail(400, `{"error":{"message":"Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."}}`)
+	case in.Script == "short" && in.MaxTokens > 100:
+		fail(400, `{"error":{"message":"max_tokens is too large. This model supports at most 100 completion tokens."}}`)
 	case in.Script == "reset":
 		panic(http.ErrAbortHandler)
 	default:
@@ -131,9 +132,7 @@ func (u *upstream) answer(w http.ResponseWriter, in *received, n int64) {
 		said = `"content":"I could not fetch the invoice."`
 	case in.Script == "loop":
 		said, finish = fmt.Sprintf(call, n, 1), "tool_calls"
-	case in.Script == "loop with one id":
-		said, finish = fmt.Sprintf(call, 0, 1), "tool_calls"
-	case in.Script == "work":
+	case in.Script == "hold a call":
 		said, finish = fmt.Sprintf(call, n, n), "tool_calls"
 	}
 	const head = `{"id":"always-the-same","created":1,"model":"m",`
@@ -151,7 +150,7 @@ func (u *upstream) answer(w http.ResponseWriter, in *received, n int64) {
 	chunk(`"choices":[{"index":0,"delta":{"role":"assistant",%s}}]`, said)
 	if in.Script == "break" {
 		panic(http.ErrAbortHandler)
-	} else if in.Script == "hold" && !u.hold(in.request) {
+	} else if strings.HasPrefix(in.Script, "hold") && !u.hold(in.request) {
 		return
 	}
 	chunk(`"choices":[{"index":0,"delta":{},"finish_reason":%q}]`, finish)

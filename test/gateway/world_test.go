@@ -49,6 +49,11 @@ func (w *world) startProcessor(policy string) {
 	w.processor = w.Processor(w.t.TempDir(), "--policy", rig.File(w.t, "policy.yaml", prices+policy))
 }
 
+// perKey is a policy that gives each key a budget.
+func perKey(dollars float64) string {
+	return fmt.Sprintf("budgets: [{key_id: \"*\", limit_usd: %f, limit_reset: never}]\n", dollars)
+}
+
 type gateway struct {
 	*rig.Process
 	w   *world

@@ -1,0 +1,156 @@
+package provider
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/tidwall/gjson"
+	"pgregory.net/rapid"
+
+	"github.com/doomstop/doomstop/test/seeded"
+)
+
+// readStream reads a stream a byte at a time. It passes the frames before the first call, as
+// the gateway does, and returns them and the others.
+func readStream(t interface{ Fatal(...any) }, api Proxy, text string) (s *Stream, passed string, held []Frame) {
+	s = NewStream(api, iotest.OneByteReader(strings.NewReader(text)), 1<<20)
+	for {
+		frame, err := s.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return s, passed, held
+		case err != nil:
+			t.Fatal(err)
+		case len(held) > 0 || frame.Kind == CallFrame:
+			held = append(held, frame)
+		default:
+			passed += frame.Raw
+			s.Passed(frame)
+		}
+	}
+}
+
+func chunks(deltas ...string) string {
+	text := ""
+	for _, delta := range deltas {
+		text += `data: {"id":"r","choices":[{"index":0,"delta":` + delta + "}]}\n\n"
+	}
+	return text
+}
+
+func describeCalls(reply *Reply) string {
+	text := ""
+	for _, call := range reply.Calls {
+		text += fmt.Sprintf("%s %s %s;", call.ID, call.Tool, gjson.ParseBytes(call.Arguments))
+	}
+	return text
+}
+
+func TestChatCallsAreJoinedAsServersSplitThem(t *testing.T) {
+	for name, c := range map[string]struct{ stream, want string }{
+		"interleaved": {chunks(
+			`{"tool_calls":[{"index":0,"id":"a","function":{"name":"f","arguments":"{\"x\""}},{"index":1,"id":"b","function":{"name":"g"}}]}`,
+			`{"tool_calls":[{"index":1,"function":{"arguments":"{}"}}]}`,
+			`{"tool_calls":[{"index":0,"id":"","function":{"name":"","arguments":":1}"}}]}`), `a f {"x":1};b g {};`},
+		"with no index": {chunks(
+			`{"tool_calls":[{"id":"a","function":{"name":"f","arguments":"{}"}}]}`,
+			`{"tool_calls":[{"id":"b","function":{"name":"f","arguments":{"x":1}}}]}`), `a f {};b f {"x":1};`},
+		"in the oldest form": {chunks(`{"function_call":{"name":"f","arguments":"{"}}`, `{"function_call":{"arguments":"}"}}`), ` f {};`},
+		"with CRLF and comments": {
+			"\ufeff: wait\r\n\r\n" + strings.ReplaceAll(chunks(`{"tool_calls":[{"id":"a","function":{"name":"f","arguments":"{}"}}]}`), "\n", "\r\n"), `a f {};`},
+	} {
+		s, passed, held := readStream(t, Chat{}, c.stream)
+		for _, frame := range held {
+			passed += frame.Raw
+		}
+		if got := describeCalls(s.Reply()); got != c.want || passed != c.stream {
+			t.Errorf("%s: got %s, from the frames %q", name, got, passed)
+		}
+	}
+}
+
+func TestAChatReplyGoesBackWithItsReasoning(t *testing.T) {
+	s, _, _ := readStream(t, Chat{}, chunks(
+		`{"reasoning_content":"Hm","reasoning_details":[{"index":0,"type":"reasoning.text","format":"anthropic-claude-v1","text":"Hm"}]}`,
+		`{"reasoning_content":"m.","reasoning_details":[{"index":0,"type":"reasoning.text","text":"m.","signature":"sig"}]}`,
+		`{"tool_calls":[{"index":0,"id":"a","function":{"name":"f","arguments":"{}"},"extra_content":{"google":{"thought_signature":"t"}}}]}`))
+	a := NewAsk(parseRequest(t, Chat{}, `{`+greeting+`}`))
+	a.Answer(s.Reply(), []string{"No."})
+	got := gjson.Get(a.String(), "messages.1.[reasoning_content,reasoning_details.#.text,reasoning_details.0.signature,tool_calls.0.extra_content.google.thought_signature]")
+	if want := `["Hmm.",["Hmm."],"sig","t"]`; got.Raw != want {
+		t.Errorf("got %s, want %s, in %s", got.Raw, want, a)
+	}
+	if edited := (Ending{Reply: s.Reply(), Withheld: []bool{false}, Edited: true}).Body(); strings.Contains(edited, `"sig"`) {
+		t.Errorf("thinking that is bound to an edited history reached the agent: %s", edited)
+	}
+}
+
+// wholeReply writes a reply with a text and calls.
+func wholeReply(api Proxy, text string, arguments []string) string {
+	parts := []replyPart{api.textPart(text)}
+	for i, value := range arguments {
+		input := jsonObject{"x": value}.String()
+		calls := map[Proxy]string{
+			Chat{}:      `{"choices":[{"message":{"tool_calls":[{"id":"c%d","function":{"name":"f","arguments":%[2]s}}]}}]}`,
+			Responses{}: `{"output":[{"type":"function_call","call_id":"c%d","name":"f","arguments":%[2]s}]}`,
+			Messages{}:  `{"content":[{"type":"tool_use","id":"c%d","name":"f","input":%[3]s}]}`,
+		}
+		parts = append(parts, ReadReply(api, fmt.Sprintf(calls[api], i, jsonString(input), input)).parts...)
+	}
+	return api.join(`{"id":"r","store":false,"choices":[{"finish_reason":"tool_calls"}],"usage":{"input_tokens":3,"output_tokens":5}}`, parts)
+}
+
+func TestAStreamWithAnotherEndingAddsUpToThatEnding(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		api := rapid.SampledFrom(Proxies()).Draw(t, "api")
+		text := "a" + rapid.String().Draw(t, "text")
+		arguments := rapid.SliceOfN(rapid.String(), 1, 4).Draw(t, "arguments")
+		whole := ReadReply(api, wholeReply(api, text, arguments))
+		unopened := NewStream(api, strings.NewReader(""), 1)
+		streamed := unopened.End(unopened.Reply(), nil, Ending{Reply: whole, Withheld: make([]bool, len(arguments))}, true)
+
+		s, passed, held := readStream(t, api, streamed)
+		own := s.Reply()
+		if own.Text != text || describeCalls(own) != describeCalls(whole) || !s.Finished() || !reflect.DeepEqual(own.Usage, whole.Usage) {
+			t.Fatalf("%s\nwas read as %+v", streamed, own)
+		}
+		ending := Ending{Reply: own, Withheld: rapid.SliceOfN(rapid.Bool(), len(arguments), len(arguments)).Draw(t, "withheld")}
+		again, _, _ := readStream(t, api, passed+s.End(own, held, ending, true))
+		want := &Reply{}
+		for i, call := range own.Calls {
+			if !ending.Withheld[i] {
+				want.Calls = append(want.Calls, call)
+			}
+		}
+		if got := again.Reply(); got.Text != text || describeCalls(got) != describeCalls(want) {
+			t.Fatalf("the agent got %q and %s, want %s", got.Text, describeCalls(got), describeCalls(want))
+		}
+	})
+}
+
+func TestAStreamOfOddEventsIsReadWithoutHarm(t *testing.T) {
+	values := []string{`null`, `0`, `"x"`, `[]`, `{}`, `[{}]`, `[null,1]`, `{"type":"tool_use"}`, `{"type":"function_call"}`, `[{"delta":{"tool_calls":[1,{}]}}]`}
+	types := []string{"message_start", "content_block_start", "content_block_delta", "message_delta", "response.output_item.done", "response.completed", "error"}
+	fields := []string{"choices", "usage", "message", "content_block", "delta", "index", "item", "output_index", "response"}
+	seeded.Check(t, func(t *rapid.T) {
+		text := ""
+		for range rapid.IntRange(0, 8).Draw(t, "events") {
+			event := withString("{}", "type", rapid.SampledFrom(types).Draw(t, "type"))
+			for _, field := range rapid.SliceOfN(rapid.SampledFrom(fields), 0, 3).Draw(t, "fields") {
+				event = withRaw(event, field, rapid.SampledFrom(values).Draw(t, "value"))
+			}
+			text += "data: " + event + "\n\n"
+		}
+		s, _, held := readStream(t, rapid.SampledFrom(Proxies()).Draw(t, "api"), text)
+		reply := s.Reply()
+		ending := Ending{Reply: reply, Withheld: make([]bool, len(reply.Calls)), Note: "Stopped."}
+		if ended := s.End(reply, held, ending, true); !strings.Contains(ended, "Stopped.") || !validJSON(ending.Body()) {
+			t.Fatalf("ended with %s and %s", ended, ending.Body())
+		}
+	})
+}
