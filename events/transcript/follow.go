@@ -15,7 +15,7 @@ import (
 )
 
 // followedKeys is how much a Follower is sure to remember. It is loaded for every call of a hook.
-const followedKeys = 4096
+const followedKeys = 2048
 
 // A Follower reads the logs of one session as they grow, each line once. It can be saved as JSON,
 // and go on in another process. The zero value is ready.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -63,17 +62,21 @@ func (g *geminiCLI) readMessage(r *Reader, message document) error {
 		if len(id) < uniqueLength {
 			key = hash(t.Session, t.Agent, id)
 		}
-		// The time tells an old message when its id has been forgotten.
-		if !r.seen.add(key) || !at.IsZero() && at.Before(t.At.Add(-time.Hour)) {
+		// Once ids have been forgotten, only its time tells an old message.
+		if !r.seen.add(key) || r.seen.hasForgotten() && !at.IsZero() && at.Before(t.At) {
 			return nil
 		}
 	}
-	t.At = cmp.Or(at, t.At)
-	switch message.word("type") {
-	case "user":
+	if at.After(t.At) {
+		t.At = at
+	}
+	switch kind := message.word("type"); {
+	case kind == "user":
 		return g.readUserMessage(r, t, message)
-	case "gemini":
+	case kind == "gemini":
 		return g.readReply(r, t, message)
+	case message.has("toolCalls", "tokens"):
+		return unreadCalls(kind)
 	}
 	return nil
 }

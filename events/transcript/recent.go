@@ -35,6 +35,9 @@ func (r *recent[V]) put(key uint64, v V) {
 	r.young[key] = v
 }
 
+// hasForgotten is false while every key is sure to be there.
+func (r *recent[V]) hasForgotten() bool { return len(r.old) > 0 }
+
 func (r *recent[V]) delete(key uint64) {
 	delete(r.young, key)
 	delete(r.old, key)
