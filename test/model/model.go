@@ -145,7 +145,7 @@ func (m *Model) admit(r *Request, d dialect) (status int, fault error) {
 	if err := d.read(r, gjson.Parse(r.Body)); err != nil {
 		return http.StatusBadRequest, err
 	}
-	if err := checkResults(r.History); err != nil {
+	if err := checkResults(r); err != nil {
 		return http.StatusBadRequest, err
 	}
 	if _, known := m.price(r.Model); !known {

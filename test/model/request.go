@@ -138,10 +138,14 @@ func textOf(content gjson.Result) string {
 }
 
 // checkResults demands that each call has one result, before anything else is said to the model.
-func checkResults(history []Item) error {
+// Responses lets a developer's message stand between the two, and Codex puts one there.
+func checkResults(r *Request) error {
 	var open []string
 	answering := false
-	for _, item := range history {
+	for _, item := range r.History {
+		if item.Role == "system" && r.API == Responses {
+			continue
+		}
 		if item.Result != nil {
 			at := slices.Index(open, item.Result.CallID)
 			if at < 0 {
