@@ -1,5 +1,6 @@
 /** What the adapters share: the session of one run, and tools that report to it. */
 
+import type { Call } from "./call.js";
 import { Client } from "./client.js";
 import { asRecord } from "./event.js";
 import type { Step } from "./guard.js";
@@ -47,16 +48,13 @@ export class Run {
 
   /** Runs a tool that returns its output. Of an async iterable, the last value is the output. */
   call(tool: string, input: unknown, execute: () => unknown): Promise<unknown> {
-    const run = async (): Promise<unknown> => {
-      const result = execute();
-      if (!isAsyncIterable(result)) {
-        return result;
+    const run = async (call: Call): Promise<unknown> => {
+      const output = await lastOf(execute());
+      // An MCP tool returns its failure.
+      if (asRecord(output).isError === true) {
+        call.fail(output);
       }
-      let last: unknown;
-      for await (const value of result) {
-        last = value;
-      }
-      return last;
+      return output;
     };
     return this.session.call(tool, input, run, { loopKey: this.#loopKey(tool, input) });
   }
@@ -129,6 +127,13 @@ function clientOf(options: GuardOptions): Client {
   return defaultClient;
 }
 
-function isAsyncIterable(value: unknown): value is AsyncIterable<unknown> {
-  return typeof value === "object" && value !== null && Symbol.asyncIterator in value;
+async function lastOf(result: unknown): Promise<unknown> {
+  if (!(Symbol.asyncIterator in asRecord(result))) {
+    return result;
+  }
+  let last: unknown;
+  for await (const value of result as AsyncIterable<unknown>) {
+    last = value;
+  }
+  return last;
 }

@@ -38,6 +38,13 @@ test("a run keeps its own callbacks, and is delivered by the time it returns", a
   assert.equal(server.events[3].loop_key, "page 1");
 });
 
+test("an MCP tool's failure is an error", async (t) => {
+  const { client, server } = connect(t);
+  const tools = read(async () => ({ isError: true, content: [] }));
+  await guard(generateText, { client })({ model: reader(), tools, prompt: "Read." });
+  assert.equal(server.events.find((event) => event.type === "tool_result").status, "error");
+});
+
 test("a run goes on while doomstop is down", async (t) => {
   const { client, server } = connect(t);
   server.answer = down;

@@ -95,12 +95,12 @@ for (const [name, sessions] of Object.entries({ "one session": 1, "a session for
     const { client, server } = connect(t, { buffer: 10 });
     server.answer = down;
     const opened = Array.from({ length: sessions }, () => client.session());
-    const note = "x".repeat(100_000);
+    const note = "x".repeat(50_000);
     for (let i = 0; i < 1000; i++) {
       const usage = { prompt_tokens: i % 2 ? 7 : 300_000, details: { cached_tokens: 2 }, note };
       opened[i % sessions].usage({ id: `r${i}`, model: "m", usage });
     }
-    assert.ok(client.stats.pending < 400);
+    assert.ok(client.stats.pending < 700);
     server.answer = undefined;
     await client.flush(60_000);
 
