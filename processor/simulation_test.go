@@ -106,7 +106,11 @@ func (w *world) outcome() map[string]string {
 				var stored struct {
 					Account struct{ Balance fleet.Balance }
 				}
-				if kind.name == "fleet" {
+				if kind.name == "fleet" && strings.HasPrefix(key, "day") {
+					var stored struct{ Day fleet.DaySpend }
+					w.must(json.Unmarshal(value, &stored, json.MatchCaseInsensitiveNames(true)))
+					found[fmt.Sprintf("day %q", key)] = fmt.Sprint(stored.Day.Hours)
+				} else if kind.name == "fleet" {
 					w.must(json.Unmarshal(value, &stored, json.MatchCaseInsensitiveNames(true)))
 					found[fmt.Sprintf("spend %q", key)] = fmt.Sprint(stored.Account.Balance.Windows)
 				} else if key[0] == sessionTag && !session.StoredExpired(value, at.Clock) {
@@ -127,52 +131,57 @@ func copyDisk(w *world, from *vfs.MemFS) *vfs.MemFS {
 
 // suffer runs two processes through a schedule of faults.
 func (w *world) suffer() {
-	nodes, kinds := []*node{w.addNode(), w.addNode()}, foldKinds(w.topics)
+	nodes := []*node{w.addNode(), w.addNode()}
 	nodes[0].ownAll()
 	w.faulty = true
 	for range 300 + w.rand.IntN(900) {
-		i := w.rand.IntN(2)
-		n, other := nodes[i], nodes[1-i]
-		switch lot := w.rand.IntN(1000); {
-		case lot < 6 && n.store != nil:
-			n.crash()
-			w.counts["crash"]++
-			if w.chance("wiped disk", 30) {
-				n.disk = vfs.NewMem()
-			} else if w.chance("stale disk", 40) {
-				n.disk = copyDisk(w, n.backup)
-			} else {
-				n.backup = copyDisk(w, n.disk)
-			}
-			nodes[w.rand.IntN(2)].ownAll()
-		case lot < 20 && len(n.actors) > 0:
-			a := n.actors[w.rand.IntN(len(n.actors))]
-			a.asleep = w.rand.IntN(80)
-			w.counts["paused owner"]++
-			other.own(a.kind, a.partition)
-		case lot < 30 && len(n.actors) > 0:
-			// The group has noticed the second owner.
-			if a := n.actors[w.rand.IntN(len(n.actors))]; other.owner(a.kind, a.partition) != nil {
-				a.kill()
-				n.actors = slices.DeleteFunc(n.actors, func(b *actor) bool { return a == b })
-			}
-		case lot < 33:
-			n.own(kinds[0], w.rand.IntN(homes))
-		case lot < 70 && len(w.late) > 0:
-			j := w.rand.IntN(len(w.late))
-			w.late[j]()
-			w.late = slices.Delete(w.late, j, j+1)
-		default:
-			if actors := append(slices.Clone(n.actors), other.actors...); len(actors) > 0 {
-				w.turn(actors[w.rand.IntN(len(actors))])
-			}
-		}
+		w.stumble(nodes)
 	}
 	nodes[0].crash()
 	for _, land := range w.late {
 		land()
 	}
 	w.settle(nodes[1])
+}
+
+// stumble gives one of two processes a turn, or a fault.
+func (w *world) stumble(nodes []*node) {
+	i := w.rand.IntN(2)
+	n, other := nodes[i], nodes[1-i]
+	switch lot := w.rand.IntN(1000); {
+	case lot < 6 && n.store != nil:
+		n.crash()
+		w.counts["crash"]++
+		if w.chance("wiped disk", 30) {
+			n.disk = vfs.NewMem()
+		} else if w.chance("stale disk", 40) {
+			n.disk = copyDisk(w, n.backup)
+		} else {
+			n.backup = copyDisk(w, n.disk)
+		}
+		nodes[w.rand.IntN(2)].ownAll()
+	case lot < 20 && len(n.actors) > 0:
+		a := n.actors[w.rand.IntN(len(n.actors))]
+		a.asleep = w.rand.IntN(80)
+		w.counts["paused owner"]++
+		other.own(a.kind, a.partition)
+	case lot < 30 && len(n.actors) > 0:
+		// The group has noticed the second owner.
+		if a := n.actors[w.rand.IntN(len(n.actors))]; other.owner(a.kind, a.partition) != nil {
+			a.kill()
+			n.actors = slices.DeleteFunc(n.actors, func(b *actor) bool { return a == b })
+		}
+	case lot < 33:
+		n.own(foldKinds(w.topics)[0], w.rand.IntN(homes))
+	case lot < 70 && len(w.late) > 0:
+		j := w.rand.IntN(len(w.late))
+		w.late[j]()
+		w.late = slices.Delete(w.late, j, j+1)
+	default:
+		if actors := append(slices.Clone(n.actors), other.actors...); len(actors) > 0 {
+			w.turn(actors[w.rand.IntN(len(actors))])
+		}
+	}
 }
 
 func TestSimulatedFaultsChangeNothing(t *testing.T) {
@@ -226,15 +235,20 @@ func TestSimulatedFaultsChangeNothing(t *testing.T) {
 
 // The simulation is only worth something if it fails when the protocol is broken.
 func TestSimulationCatchesBrokenProtocols(t *testing.T) {
-	if os.Getenv("DOOMSTOP_TEST_FULL") != "1" {
-		t.Skip("compiles the package three more times; set DOOMSTOP_TEST_FULL=1 to run it")
-	}
 	const publish, checkpoint = "if err := w.publish(ctx, true); err != nil {", `w.metrics.checkpoints.WithLabelValues(w.kind.name, "landed").Inc()`
-	for name, edit := range map[string][]string{
+	expectBroken(t, "TestSimulatedFaultsChangeNothing", map[string][]string{
 		"readers take a checkpoint at any offset": {"../state/changelog.go", "p.expected != record.Offset ||", ""},
 		"writers take any acknowledgement":        {"../state/checkpoint.go", "landed != w.part.expected", "false"},
 		"the checkpoint goes before its outputs":  {"worker.go", publish, "if err := ctx.Err(); err != nil {", checkpoint, publish + " return err }"},
-	} {
+	})
+}
+
+// expectBroken runs a simulation on edited source. An edit is a file, and then pairs of old and new text.
+func expectBroken(t *testing.T, simulation string, edits map[string][]string) {
+	if os.Getenv("DOOMSTOP_TEST_FULL") != "1" {
+		t.Skip("compiles the package again for each fault; set DOOMSTOP_TEST_FULL=1 to run it")
+	}
+	for name, edit := range edits {
 		t.Run(name, func(t *testing.T) {
 			w := &world{t: t}
 			path, err := filepath.Abs(edit[0])
@@ -244,7 +258,7 @@ func TestSimulationCatchesBrokenProtocols(t *testing.T) {
 			broken, overlay := filepath.Join(t.TempDir(), "broken.go"), filepath.Join(t.TempDir(), "overlay.json")
 			w.must(os.WriteFile(broken, []byte(strings.NewReplacer(edit[1:]...).Replace(string(source))), 0o600))
 			w.must(os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace":{%q:%q}}`, path, broken), 0o600))
-			output, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "TestSimulatedFaultsChangeNothing", ".").CombinedOutput()
+			output, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", simulation, ".").CombinedOutput()
 			if !strings.Contains(string(output), "the promise is broken") {
 				t.Errorf("the simulation said:\n%s", output)
 			}

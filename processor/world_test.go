@@ -34,6 +34,8 @@ type world struct {
 	nodes   []*node
 	metrics *metrics
 	counts  map[string]int // of what has happened
+	// durable holds the greatest offset of each input partition that a checkpoint has covered.
+	durable map[*partitionLog]int64
 }
 
 type partitionLog struct {
@@ -47,7 +49,7 @@ const homes = 2
 
 func newWorld(t testing.TB, seed uint64) *world {
 	w := &world{t: t, rand: rand.New(rand.NewPCG(seed, 1)), topics: stream.Names(""), logs: map[string][]*partitionLog{},
-		now: time.Date(2026, 11, 12, 9, 0, 0, 0, time.UTC), metrics: newMetrics(nil), counts: map[string]int{}}
+		now: time.Date(2026, 11, 12, 9, 0, 0, 0, time.UTC), metrics: newMetrics(nil), counts: map[string]int{}, durable: map[*partitionLog]int64{}}
 	for _, topic := range w.topics.All() {
 		w.logs[topic] = []*partitionLog{{}}
 	}
@@ -262,7 +264,11 @@ func (n *node) own(kind *foldKind, partition int) {
 		kind: kind, partition: partition, kafka: c, admin: admin.New(c, n.topics, quiet), log: quiet, metrics: n.metrics,
 		store:  n.store.Partition(kind.name[0], state.Changelog{Log: c, Topic: kind.changelog, Partition: partition}),
 		outbox: sinks.Outbox{Topics: n.topics},
-		now:    func() time.Time { return n.now }, cacheSize: func() int { return n.cacheBytes }, durable: func(int64) {},
+		now:    func() time.Time { return n.now }, cacheSize: func() int { return n.cacheBytes },
+		durable: func(next int64) {
+			input := n.logs[kind.input][partition]
+			n.durable[input] = max(n.durable[input], next)
+		},
 	}}
 	a.store.Limits = state.Limits{PartBytes: 400, RewriteAbove: 600}
 	n.must(a.admin.Refresh(n.t.Context()))

@@ -83,7 +83,8 @@ func (f *feed) follow(ctx context.Context) error {
 }
 
 func (f *feed) maintain() error {
-	if err := f.ledger.Maintain(); err != nil {
+	f.ledger.Tick()
+	if err := f.ledger.Sync(); err != nil {
 		f.log.Error("cannot write the journal", "error", err)
 	}
 	return nil

@@ -25,6 +25,12 @@ func (b *Balances) Add(record *stream.Record) error {
 	if err != nil {
 		return err
 	}
+	b.Put(balance)
+	return nil
+}
+
+// Put takes in a balance, unless a later one of its account is known.
+func (b *Balances) Put(balance *Balance) {
 	if b.latest == nil {
 		b.latest = map[[2]string]*Balance{}
 	}
@@ -32,7 +38,6 @@ func (b *Balances) Add(record *stream.Record) error {
 	if known == nil || !balance.Before(known) {
 		b.latest[[2]string{balance.Tenant, balance.KeyID}] = balance
 	}
-	return nil
 }
 
 // Of returns an account's balance, or nil.

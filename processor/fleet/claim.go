@@ -82,15 +82,15 @@ type Allowance struct {
 // Held is what the allowance keeps from other gateways.
 func (a Allowance) Held() events.Money { return max(a.Lent, a.InUse) }
 
-// Life is for how long after its claim the allowance counts against every budget. Windows begin only
-// at midnight. A gateway counts this from when it sent the claim, so no two clocks need agree.
+// Life is for how long after its claim the allowance may be used: until midnight, when windows begin.
+// A gateway counts this from when it sent the claim, so no two clocks need agree.
 func (a Allowance) Life() time.Duration {
-	untilMidnight := time.Duration(dayMillis-a.Heard%dayMillis) * time.Millisecond
-	return max(untilMidnight, Silence)
+	return time.Duration(dayMillis-a.Heard%dayMillis) * time.Millisecond
 }
 
 // counts reports whether the allowance counts against the window of a reset that holds the clock. One
-// from an earlier window does so until its gateway has had time to claim again.
+// from an earlier window does so until its gateway has had time to claim again, since requests that
+// are in flight at midnight are charged to the new window.
 func (a Allowance) counts(reset policy.Reset, clock int64) bool {
 	if a.Heard/dayMillis == clock/dayMillis || clock < a.Heard+Silence.Milliseconds() {
 		return true

@@ -48,10 +48,9 @@ func (f *Fold) Claim(p *policy.Policy, c *Claim, clock int64) {
 	f.reviewLending(accounts)
 }
 
-// stillLent is 0 once a window has begun that the allowance does not count against, since that
-// window's credit may have gone to others.
+// stillLent is 0 from midnight on, since a new window's credit may have gone to others.
 func (f *Fold) stillLent(a Allowance) events.Money {
-	if !a.counts(policy.Daily, f.clock) {
+	if f.clock >= a.Heard+a.Life().Milliseconds() {
 		return 0
 	}
 	return a.Lent
@@ -193,7 +192,7 @@ func (f *Fold) nextChange(a Allowance) int64 {
 	if a.Held() == 0 {
 		return max(a.Heard+emptyAllowanceMillis, f.clock+1)
 	}
-	if end := a.Heard + a.Life().Milliseconds(); end > f.clock {
+	if end := a.Heard + max(a.Life(), Silence).Milliseconds(); end > f.clock {
 		return end
 	}
 	return (f.clock/dayMillis + 1) * dayMillis

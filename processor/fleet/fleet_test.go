@@ -26,10 +26,14 @@ type bench struct {
 	now     time.Time
 	records []events.Control
 	ids     map[string]bool
+	// What the compacted topics would hold.
+	balances Balances
+	days     map[string]*DaySpend
+	figures  map[string]*events.Alert
 }
 
 func newBench(t rapid.TB, at, text string) *bench {
-	b := &bench{t: t, fold: New(), stored: map[string][]byte{}, ids: map[string]bool{}}
+	b := &bench{t: t, fold: New(), stored: map[string][]byte{}, ids: map[string]bool{}, days: map[string]*DaySpend{}, figures: map[string]*events.Alert{}}
 	b.now, _ = events.ParseTime(at)
 	b.apply(text)
 	return b
@@ -48,7 +52,17 @@ func (b *bench) step() {
 	for _, total := range b.tally.Unsent() {
 		b.fold.Add(b.policy, &total, b.now.UnixMilli())
 	}
-	b.records = append(b.records, b.fold.Take().Control...)
+	out, reports := b.fold.Take(), b.fold.TakeReports()
+	b.records = append(b.records, out.Control...)
+	for _, balance := range out.Balances {
+		b.balances.Put(must(DecodeBalance(balance.Encode())))
+	}
+	for _, day := range reports.Spend {
+		b.days[string(day.Key())] = must(DecodeDaySpend(day.Encode()))
+	}
+	for _, alert := range reports.Alerts {
+		b.figures[alert.Name] = alert
+	}
 	b.fold.Changes(func(key string, value []byte) { b.stored[key] = value })
 	b.fold = New()
 	for _, value := range b.stored {
@@ -58,8 +72,14 @@ func (b *bench) step() {
 	}
 }
 
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
 func (b *bench) count(times int, e events.Event, out session.Output) {
-	e.Type = cmp.Or(e.Type, events.Usage)
 	e.Tenant = cmp.Or(e.Tenant, "acme")
 	e.KeyID = cmp.Or(e.KeyID, "k")
 	for range times {
@@ -182,7 +202,8 @@ func TestEachAlertFiresOnceAndResolves(t *testing.T) {
 		{"tool_failing % critical", events.Event{}, session.Output{Tool: "t", NewlyLooping: true}},
 		{"provider_limit % critical", events.Event{Type: events.ProviderError, Status: "402"}, session.Output{}},
 		{"provider_limit % warning", events.Event{Type: events.ProviderError, LimitSource: "openrouter_in_flight_budget"}, session.Output{}},
-		{"unpriced_model % warning", events.Event{Model: "m"}, session.Output{Unpriced: true}},
+		{"unpriced_model % warning", events.Event{}, session.Output{Unpriced: true, UnpricedModel: "m"}},
+		{"estimated_usage % warning", events.Event{Model: "m"}, session.Output{Unreported: true}},
 	} {
 		b := newBench(t, "2026-11-12 23:30", "")
 		for range 60 {
@@ -204,7 +225,7 @@ func TestWhatIsOrdinaryIsQuiet(t *testing.T) {
 	b.count(500, events.Event{}, session.Output{Tool: "one session's", Failed: true})
 	b.count(5, events.Event{Type: events.ProviderError, Status: "500"}, session.Output{})
 	for range 60 { // an hour's backlog, which reaches the fleet fold all at once
-		b.tally.Count(&events.Event{Type: events.Usage, Tenant: "acme", KeyID: "k"}, &session.Output{Spend: 10 * events.Dollar}, b.now.UnixMilli(), 1)
+		b.tally.Count(&events.Event{Tenant: "acme", KeyID: "k"}, &session.Output{Spend: 10 * events.Dollar}, b.now.UnixMilli(), 1)
 		b.now = b.now.Add(time.Minute)
 	}
 	b.step()
@@ -242,7 +263,7 @@ func TestRedeliveredTotalsCountOnce(t *testing.T) {
 			}
 			clock += pause
 			tally, cost := rapid.SampledFrom(tallies).Draw(t, "source"), events.Money(rapid.Int64Range(1, 1e15).Draw(t, "cost"))
-			tally.Count(&events.Event{Type: events.Usage, Tenant: "acme", KeyID: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "key")}, &session.Output{Spend: cost}, clock, 1)
+			tally.Count(&events.Event{Tenant: "acme", KeyID: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "key")}, &session.Output{Spend: cost}, clock, 1)
 			if all, today = all+cost, today+cost; rapid.Bool().Draw(t, "flush") {
 				flush(tally)
 			}

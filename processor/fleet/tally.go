@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/session"
@@ -58,13 +59,15 @@ func (t *Tally) Count(e *events.Event, out *session.Output, clock, next int64) {
 	}
 	t.clock = clock
 	t.next = next
-	who := events.AlertSession{Tenant: e.Tenant, ID: e.SessionID, Tool: out.Tool, Cost: out.Cost}
+	who := events.AlertSession{Tenant: e.Tenant, ID: e.SessionID, Tool: cmp.Or(out.Tool, out.SessionTool), Cost: out.Cost}
 	if out.Stopped {
 		who.Tool = cmp.Or(out.Stop.Tool, who.Tool)
 		t.add(Subject{Kind: Stops, Tenant: e.Tenant}, Counts{Count: 1}).name(who)
 	}
-	if e.Type == events.Usage {
-		t.countUsage(e, out, who)
+	t.countUsage(e, out, who)
+	if out.Caught != "" {
+		catches := Catches{Observes: oneIf(out.Caught == events.Observe), Blocks: oneIf(out.Caught == events.Block), Stops: oneIf(out.Caught == events.Stop)}
+		t.add(Subject{Kind: Model, Tenant: e.Tenant, KeyID: e.KeyID, Name: out.Model}, Counts{Catches: catches})
 	}
 	calls := Counts{Count: oneIf(out.Failed), OK: oneIf(out.Succeeded), Failing: oneIf(out.NewlyFailing), Looping: oneIf(out.NewlyLooping)}
 	if !calls.isZero() {
@@ -84,12 +87,12 @@ func (t *Tally) countUsage(e *events.Event, out *session.Output, who events.Aler
 		// Budgets go by the key's total alone, which is the same whichever release folded the events.
 		// The model's total only says where a part of it went.
 		t.add(Subject{Kind: Spend, Tenant: e.Tenant, KeyID: e.KeyID}, Counts{Nano: spend, BYOK: int64(out.BYOKSpend)}).name(who)
-		t.add(Subject{Kind: Model, Tenant: e.Tenant, KeyID: e.KeyID, Name: e.Model}, Counts{Nano: spend, Estimated: spend * oneIf(out.Unpriced || e.Estimated)})
+		t.add(Subject{Kind: Model, Tenant: e.Tenant, KeyID: e.KeyID, Name: e.Model}, Counts{Nano: spend, Estimated: spend * oneIf(out.Estimated)})
 	}
 	if out.Unpriced {
-		t.add(Subject{Kind: Unpriced, Tenant: e.Tenant, Name: e.Model}, Counts{Count: 1, Nano: spend}).name(who)
+		t.add(Subject{Kind: Unpriced, Tenant: e.Tenant, Name: out.UnpricedModel}, Counts{Count: 1, Nano: spend}).name(who)
 	}
-	if e.Estimated {
+	if out.Unreported {
 		t.add(Subject{Kind: Unreported, Tenant: e.Tenant, Name: e.Model}, Counts{Count: 1, Nano: spend}).name(who)
 	}
 }
@@ -144,7 +147,9 @@ func (t *Tally) beginMinute() {
 
 // name offers a session as an example of what the total counts.
 func (t *tallied) name(who events.AlertSession) {
-	t.Sessions = keepDearest(t.Sessions, who)
+	if !strings.HasPrefix(who.ID, events.Unattached) {
+		t.Sessions = keepDearest(t.Sessions, who)
+	}
 }
 
 // Unsent returns the totals that have grown since the last call. They must be published in order.

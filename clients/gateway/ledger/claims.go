@@ -37,9 +37,7 @@ func (l *Ledger) Claims() []fleet.Claim {
 		return nil
 	}
 	claims := l.endPredecessors(now)
-	stirred := slices.SortedFunc(maps.Keys(l.stirred), func(a, b *pool) int {
-		return cmp.Or(cmp.Compare(a.id.tenant, b.id.tenant), cmp.Compare(a.id.keyID, b.id.keyID))
-	})
+	stirred := slices.SortedFunc(maps.Keys(l.stirred), func(a, b *pool) int { return a.id.compare(b.id) })
 	for _, p := range stirred {
 		if len(p.waiting) > 0 {
 			l.serve(p) // its tenant's balance may have changed

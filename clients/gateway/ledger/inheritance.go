@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -63,7 +64,8 @@ func (l *Ledger) endPredecessors(now time.Time) (claims []fleet.Claim) {
 		return nil
 	}
 	l.endedAt = now
-	for id, balance := range l.balances {
+	for _, id := range slices.SortedFunc(maps.Keys(l.balances), accountID.compare) {
+		balance := l.balances[id]
 		for _, dead := range predecessors {
 			allowance := balance.Allowances[dead.Gateway]
 			if allowance.Held() > 0 && !allowance.Ended {

@@ -7,6 +7,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,10 @@ type Config struct {
 
 // An accountID names a key or, with no keyID, a tenant.
 type accountID struct{ tenant, keyID string }
+
+func (a accountID) compare(b accountID) int {
+	return cmp.Or(cmp.Compare(a.tenant, b.tenant), cmp.Compare(a.keyID, b.keyID))
+}
 
 // A Ledger is safe for concurrent use.
 type Ledger struct {
@@ -173,14 +178,20 @@ func (l *Ledger) Forget(tenant, keyID string) {
 	delete(l.balances, accountID{tenant: tenant, keyID: keyID})
 }
 
-// Maintain offers held-back usage to the emitter, and puts the journal on disk, where it also
-// outlives a power cut. Call it about once a second.
-func (l *Ledger) Maintain() error {
+// Tick offers held-back usage to the emitter, and has every allowance looked at. Call it about once
+// a second.
+func (l *Ledger) Tick() {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.sendBacklog()
 	for _, p := range l.pools {
 		l.stir(p, false)
 	}
+}
+
+// Sync puts the journal on disk, where it also outlives a power cut. Call it about once a second.
+func (l *Ledger) Sync() error {
+	l.mu.Lock()
 	err := l.journal.compact()
 	file := l.journal.takeUnsynced()
 	l.mu.Unlock()
@@ -195,7 +206,7 @@ func (l *Ledger) Maintain() error {
 
 // note writes an entry whose loss can only make a restart charge too much.
 func (l *Ledger) note(e entry) {
-	_ = l.journal.write(e) // Maintain tries again and reports the error
+	_ = l.journal.write(e) // Sync tries again and reports the error
 }
 
 // Status describes a ledger at one moment.

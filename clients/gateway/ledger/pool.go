@@ -121,6 +121,9 @@ func (d *demand) at(now time.Time) *demand {
 	return d
 }
 
+// reach notes how much requests need at one moment.
+func (d *demand) reach(level events.Money) { d.present.peak = max(d.present.peak, level) }
+
 // spare is enough for twice as many requests at once, and for spending on as before.
 func (d *demand) spare() events.Money {
 	return 2*max(d.present.peak, d.last.peak) + d.present.spent + d.last.spent

@@ -151,6 +151,7 @@ func (l *Ledger) try(t *Ticket, credit credit, now time.Time) bool {
 		amount = min(amount, max(t.request.Least, room/events.Money(len(p.waiting))))
 	}
 	if amount > room {
+		p.demand.at(now).reach(p.reserved + min(amount, events.MaxAmount)) // so that its claim brings a spare too
 		return false
 	}
 	t.decide(l.reserve(t, amount))
@@ -174,7 +175,6 @@ func (l *Ledger) reserve(t *Ticket, amount events.Money) (*Charge, error) {
 	p.reserved += c.reserved
 	p.flying++
 	p.charges++
-	present := &p.demand.at(l.config.Now()).present
-	present.peak = max(present.peak, p.reserved)
+	p.demand.at(l.config.Now()).reach(p.reserved)
 	return c, nil
 }
