@@ -113,8 +113,14 @@ func (w *world) outcome() map[string]string {
 				} else if kind.name == "fleet" {
 					w.must(json.Unmarshal(value, &stored, json.MatchCaseInsensitiveNames(true)))
 					found[fmt.Sprintf("spend %q", key)] = fmt.Sprint(stored.Account.Balance.Windows)
-				} else if key[0] == sessionTag && !session.StoredExpired(value, at.Clock) {
-					found[fmt.Sprintf("session %q", key)] = fmt.Sprintf("%x", value)
+				} else if key[0] == sessionTag {
+					var s session.State
+					w.must(s.Decode(value))
+					if s.Expired(at.Clock) {
+						continue // a rewrite may or may not have shrunk it
+					}
+					s.NoteOffset(session.UnknownOffset) // repeated records move the offsets
+					found[fmt.Sprintf("session %q", key)] = fmt.Sprintf("%x", s.Encode(nil))
 				}
 			}
 		}
