@@ -85,7 +85,7 @@ func (s *span) events() []timed {
 func (s *span) callEvent(i int, at time.Time) timed {
 	e := s.event(s.calls[i].Event(), at)
 	e.ID += strconv.Itoa(i)
-	// A call whose id is that of its span has none of its own.
+	// An id that begins with that of the span shows that the call has none of its own.
 	e.CallID = cmp.Or(e.CallID, s.ID+"."+strconv.Itoa(i))
 	if tooLarge(e.Arguments) {
 		e.LoopKey, _ = jsontext.AppendQuote(nil, events.DeriveID(string(e.Arguments)))
@@ -102,6 +102,8 @@ func (s *span) resultEvent(i int, at time.Time) timed {
 	return e
 }
 
+const stepDigits = 12
+
 // event ties an event to the span.
 func (s *span) event(e events.Event, at time.Time) timed {
 	from := s.Span
@@ -115,7 +117,7 @@ func (s *span) event(e events.Event, at time.Time) timed {
 	case s.kind == embeddingSpan: // these are no steps of the agent, so they share one
 		e.Step = events.Step(s.Trace)
 	case e.Type == events.Usage || e.Type == events.Text || e.Type == events.ToolCall:
-		e.Step = events.Step(s.ID)
+		e.Step = events.Step(events.DeriveID(s.Trace, s.ID)[:stepDigits])
 	}
 	if tooLarge(e.Output) || tooLarge(e.Text) {
 		e.Conceal()

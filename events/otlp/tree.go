@@ -41,25 +41,14 @@ func (x *Export) inherited(s *span) owner {
 // calls returns the spans of model calls and tool calls, in the order in which they began. Of model
 // spans that lie one within another, it returns only those that tell the bill.
 func (x *Export) calls() []*span {
-	inner := map[*span][]*span{}
-	var calls []*span
-	for _, s := range x.spans {
-		if !s.isCall() {
-			continue
-		}
-		calls = append(calls, s)
-		if outer := x.outerModelSpan(s); outer != nil {
-			inner[outer] = append(inner[outer], s)
-		}
-	}
-	// Those that end first are the innermost, so what they pass up is passed on.
-	slices.SortStableFunc(calls, func(a, b *span) int { return cmp.Or(a.End.Compare(b.End), b.Start.Compare(a.Start)) })
+	calls := slices.DeleteFunc(slices.Clone(x.spans), func(s *span) bool { return !s.isCall() })
+	innermost := x.innermost(calls)
 	dropped := map[*span]bool{}
 	for _, outer := range calls {
-		switch within := inner[outer]; {
+		switch within := innermost[outer]; {
 		case len(within) == 1:
-			outer.absorb(within[0])
-			dropped[within[0]] = true
+			within[0].absorb(outer)
+			dropped[outer] = true
 		case slices.ContainsFunc(within, (*span).reportsUsage): // it only adds them up
 			dropped[outer] = true
 		default:
@@ -73,13 +62,37 @@ func (x *Export) calls() []*span {
 	return calls
 }
 
+// innermost returns, for each model span that holds others, those of them that hold none.
+func (x *Export) innermost(calls []*span) map[*span][]*span {
+	outerOf := map[*span]*span{}
+	holdsOthers := map[*span]bool{}
+	for _, s := range calls {
+		if outer := x.outerModelSpan(s); outer != nil {
+			outerOf[s] = outer
+			holdsOthers[outer] = true
+		}
+	}
+	within := map[*span][]*span{}
+	for _, s := range calls {
+		if holdsOthers[s] {
+			continue
+		}
+		outer := outerOf[s]
+		for i := 0; outer != nil && i < maxAncestors; i++ {
+			within[outer] = append(within[outer], s)
+			outer = outerOf[outer]
+		}
+	}
+	return within
+}
+
 // outerModelSpan returns the model span that a model span lies within, with no tool or agent between.
 func (x *Export) outerModelSpan(s *span) *span {
 	if s.kind == toolSpan {
 		return nil
 	}
 	for above := range x.ancestors(s) {
-		if above.kind == s.kind && above.Parent != s.ID {
+		if above.kind == s.kind {
 			return above
 		}
 		if above.kind != otherSpan {
@@ -91,19 +104,19 @@ func (x *Export) outerModelSpan(s *span) *span {
 
 func (s *span) reportsUsage() bool { return s.usage != nil && !s.usage.Estimated }
 
-// absorb takes from another span of the same call whatever that one knows better.
-func (s *span) absorb(inner *span) {
-	if inner.detail() >= s.detail() {
-		s.usage = inner.usage
+// absorb takes from a span around this one whatever that knows better. Counts that differ are a
+// sum, over this call and others that are not in the export.
+func (s *span) absorb(outer *span) {
+	if outer.detail() > s.detail() && (!s.reportsUsage() || outer.usage.OutputTokens == s.usage.OutputTokens) {
+		s.usage = outer.usage
 	}
-	s.named = s.named.or(inner.named)
-	s.prompt = cmp.Or(s.prompt, inner.prompt)
-	s.text = cmp.Or(s.text, inner.text)
+	s.prompt = cmp.Or(s.prompt, outer.prompt)
+	s.text = cmp.Or(s.text, outer.text)
 	if len(s.calls) == 0 {
-		s.calls = inner.calls
+		s.calls = outer.calls
 	}
 	if len(s.results) == 0 {
-		s.results = inner.results
+		s.results = outer.results
 	}
 }
 

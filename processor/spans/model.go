@@ -15,12 +15,14 @@ type modelCall struct {
 	output    int64
 	estimated bool
 	// isStep is false of a call that no tool call can follow from, such as one for embeddings.
+	// Those are all labelled with their trace.
 	isStep  bool
 	hasText bool
 }
 
 func (m *Memory) admitUsage(e *events.Event) bool {
-	c := modelCall{call: callOf(e), response: hashOf(e.ResponseID), estimated: e.Estimated, isStep: string(e.Step) == e.Span.ID}
+	c := modelCall{call: callOf(e), response: hashOf(e.ResponseID), estimated: e.Estimated}
+	c.isStep = string(e.Step) != e.Span.Trace
 	c.input, c.output = e.Tokens()
 	if known := m.sameModelCall(&c); known != nil {
 		known.add(c.sightings[0])
