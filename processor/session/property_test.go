@@ -19,7 +19,8 @@ import (
 
 func somePolicy(t *rapid.T) *policy.Policy {
 	p, err := policy.Parse("policy", rapid.SampledFrom([]string{"", "mode: strict", "enforce: false", "rules: {stall: {enforce: false}}",
-		"{max_steps: 8, max_cost_usd: 2, max_cost_window: turn, max_agents: 3}", "tools: {a: {loop_key: [q]}, b: {loop_key: false}}"}).Draw(t, "policy"))
+		"{max_steps: 8, max_cost_usd: 2, max_cost_window: turn, max_agents: 3}", "tools: {a: {loop_key: [q]}, b: {loop_key: false}}",
+		"{escalation: {model: big}, rules: {repeat_failing: {steer: 2, escalate: 3, block: 4}, repeat_text: {steer: 2}}}"}).Draw(t, "policy"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -37,7 +38,9 @@ func someEvents(t *rapid.T) (all []*events.Event) {
 				`"type":"tool_call","tool":"a","arguments":{"q":"secret"}`, `"type":"tool_call","tool":"a","arguments":{"q":"secret"}`,
 				`"type":"tool_result","status":"error","output":"secret"`, `"type":"tool_call","tool":"a","arguments":{"q":"SECRET"}`,
 				`"type":"usage","cost_usd":0.1`, `"type":"usage","input_tokens":9000,"response_id":"r"`, `"type":"tool_call","tool":"b"`,
-				`"type":"tool_result","output":"secret"`, `"type":"tool_result","status":"blocked"`, `"type":"turn","source":"retry"`, `"type":"turn"`, `"type":"session_end"`)))
+				`"type":"tool_result","output":"secret"`, `"type":"tool_result","status":"blocked"`, `"type":"turn","source":"retry"`, `"type":"turn"`, `"type":"session_end"`,
+				`"type":"text","text":"secret"`, `"type":"text","text":"`+strings.Repeat("secret ", 50)+`"`, `"type":"compaction"`,
+				`"type":"tool_result","output":`+strconv.Quote(page(step%3)), `"type":"tool_result","output":[]`)))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -115,36 +118,45 @@ func TestDamagedStateIsRefusedOrHarmless(t *testing.T) {
 	})
 }
 
+// Each agent's tables are filled with the longest entries that they take.
 func TestStateIsBounded(t *testing.T) {
-	if testing.Short() {
-		t.Skip("folds a million calls")
-	}
 	p, err := policy.Parse("policy", "{max_steps: off, max_cost_usd: off, enforce: false}")
 	must(t, err)
-	for _, c := range []struct{ calls, agents, limit int }{{1_000_000, 0, MaxSingleAgentBytes}, {40_000, 70, MaxStateBytes}} {
+	const callsEach = 700
+	long := strings.Repeat("x", events.MaxIdentifier-10)
+	size := func(subAgents, rounds int) (largest int) {
 		var s State
 		var folder Folder
-		long, largest := strings.Repeat("x", events.MaxIdentifier-10), 0
-		for i := range c.calls {
+		for i := range rounds * callsEach {
 			n := strconv.Itoa(i)
-			e := events.Event{Type: events.ToolCall, SessionID: "s", ID: n, Await: i%1000 > 900, Step: events.Step(n), Tool: n, CallID: n, Arguments: []byte(n)}
-			if i%1000 > 700 {
-				e.Tool += long
+			e := events.Event{Type: events.ToolCall, SessionID: "s", ID: n, Await: true, Step: events.Step(n), Tool: long + n, CallID: n, Arguments: []byte(n)}
+			if subAgents > 0 {
+				e.AgentID = long + strconv.Itoa(i/callsEach%subAgents)
 			}
-			if c.agents > 0 {
-				e.AgentID = long + strconv.Itoa(i/500%c.agents)
-			}
-			if folder.Fold(p, &s, &e, 1); i%1000 < 700 {
-				e.Type, e.ID, e.Status, e.OutputHash = events.ToolResult, "", []events.Status{events.OK, events.Failed}[min(1, i%100)], n
+			folder.Fold(p, &s, &e, 1)
+			e.ID = "r" + n
+			switch at := i % callsEach; {
+			case at == 250:
+				e.Type = events.Compaction
 				folder.Fold(p, &s, &e, 1)
-			}
-			if i%100 == 99 {
+			case at < 550:
+				e.Type = events.ToolResult
+				e.Status = []events.Status{events.OK, events.Failed}[at/500]
+				e.Output = []byte(strconv.Quote(page(i)))
+				folder.Fold(p, &s, &e, 1)
+			case at == callsEach-1:
 				largest = max(largest, len(s.Encode(nil)))
 			}
 		}
-		if t.Logf("%d calls by %d sub-agents: %d bytes at most", c.calls, c.agents, largest); largest > c.limit {
-			t.Errorf("the limit is %d", c.limit)
-		}
+		return largest
+	}
+	if got := size(0, 20); got > MaxSingleAgentBytes {
+		t.Errorf("one agent takes %d bytes", got)
+	}
+	// Each sub-agent of a crowd takes the same room.
+	few, more := size(crowd+10, crowd+10), size(crowd+20, crowd+20)
+	if all := few + (more-few)/10*(policy.MaxAgentsLimit-crowd-10) + 8*mostRetired; all > MaxStateBytes {
+		t.Errorf("%d sub-agents take %d bytes", policy.MaxAgentsLimit, all)
 	}
 }
 

@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"encoding/base64"
 	"flag"
 	"fmt"
 	"os"
@@ -23,11 +24,14 @@ var update = flag.Bool("update", false, "rewrite the expected commands of the st
 //	policy YAML
 //	[@AGENT] [+] call TOOL ARGUMENTS [-> STATUS [OUTPUT]]   a step; + stays in the last one
 //	[@AGENT] usage FIELDS                                   a step with no call
-//	[@AGENT] turn SOURCE
+//	[@AGENT] say TEXT                                       a step that begins with these words
+//	[@AGENT] turn SOURCE, compact
+//	restore STEP STATE                                      as a release stored it, in base64
 //	wait DURATION
 //	stop, resume [USD]                                      by an operator
 //
-// "; " joins lines, and a last word such as x6 repeats them. $N is the number of the step.
+// "; " joins lines, and a last word such as x6 repeats them. $N is the number of the step,
+// $W a word that differs with each step, and $PAGE1 a long output, one of many.
 type story struct {
 	t      *testing.T
 	policy *policy.Policy
@@ -43,14 +47,15 @@ var storyLine = regexp.MustCompile(`^(?:@(\S+) )?(\+ )?(\w+) ?(.*?)(?: -> (\w+) 
 func (s *story) play(line string) {
 	m := storyLine.FindStringSubmatch(line)
 	agent, verb, rest := m[1], m[3], m[4]
-	if m[2] == "" && (verb == "call" || verb == "usage") {
+	if m[2] == "" && (verb == "call" || verb == "usage" || verb == "say") {
 		s.step++
 	}
 	event := func(format string, args ...any) {
 		text := fmt.Sprintf(`{"session_id":"s","agent_id":%q,"step":%d,"call_id":"c%d",`, agent, s.step, s.calls) + fmt.Sprintf(format, args...) + "}"
-		e, err := events.Decode([]byte(strings.ReplaceAll(text, "$N", strconv.Itoa(s.step))))
+		e, err := events.Decode([]byte(s.expand(text)))
 		must(s.t, err)
 		s.note(new(Folder).Fold(s.policy, &s.state, e, s.clock))
+		must(s.t, s.state.Decode(s.state.Encode(nil)))
 	}
 	var err error
 	switch order := (Order{ID: strconv.Itoa(s.step), Tenant: events.Default, SessionID: "s"}); verb {
@@ -64,6 +69,16 @@ func (s *story) play(line string) {
 		}
 	case "usage":
 		event(`"type":"usage",%s`, rest)
+	case "say":
+		event(`"type":"text","text":%q`, rest)
+	case "compact":
+		event(`"type":"compaction"`)
+	case "restore":
+		var stored string
+		_, err = fmt.Sscan(rest, &s.step, &stored)
+		must(s.t, err)
+		data, _ := base64.StdEncoding.DecodeString(stored)
+		err = s.state.Decode(data)
 	case "turn":
 		event(`"type":"turn","source":%q`, rest)
 	case "wait":
@@ -81,6 +96,31 @@ func (s *story) play(line string) {
 	must(s.t, err)
 }
 
+var pageName = regexp.MustCompile(`\$PAGE\d+`)
+
+func (s *story) expand(text string) string {
+	text = strings.ReplaceAll(text, "$N", strconv.Itoa(s.step))
+	text = strings.ReplaceAll(text, "$W", word(s.step))
+	return pageName.ReplaceAllStringFunc(text, func(name string) string {
+		n, _ := strconv.Atoi(name[len("$PAGE"):])
+		return strings.ReplaceAll(page(n), "\n", `\n`)
+	})
+}
+
+// word spells a number in letters, so that no rule takes it for a counter.
+func word(n int) string {
+	return strings.Map(func(digit rune) rune { return 'a' + digit - '0' }, strconv.Itoa(1000+n))
+}
+
+// page is twenty lines that no other page has.
+func page(n int) string {
+	var text strings.Builder
+	for line := range 20 {
+		fmt.Fprintf(&text, "this is line %s of the page called %s\n", word(line), word(n))
+	}
+	return text.String()
+}
+
 func (s *story) note(out *Output) {
 	for _, c := range out.Commands {
 		action := string(c.Action)
@@ -90,6 +130,12 @@ func (s *story) note(out *Output) {
 		fmt.Fprintf(&s.said, "step %d %-7s %s", s.step, action, cmp.Or(c.Rule, string(c.Reason)))
 		if c.Scope == events.ScopeAgent {
 			s.said.WriteString(" @" + c.AgentID)
+		}
+		if c.Advice != "" {
+			s.said.WriteString(", with advice")
+		}
+		if c.Model != "" {
+			s.said.WriteString(", use " + c.Model)
 		}
 		if c.FinalResponse() {
 			s.said.WriteString(", final response")

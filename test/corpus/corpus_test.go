@@ -1,97 +1,78 @@
-// Package corpus_test measures detection on real sessions with known outcomes.
 package corpus_test
 
 import (
 	"compress/gzip"
-	"context"
+	"fmt"
 	"maps"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
-	"strconv"
 	"testing"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/transcript"
-	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/replay"
 	"github.com/doomstop/doomstop/sinks/report"
 	"github.com/doomstop/doomstop/test/outside"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
-type outcome struct {
-	source  string
-	success bool
-	first   *events.Command // the first block or stop
-	cost    events.Money
-}
-
-func fold(t *testing.T, text string, files ...string) map[string]*outcome {
-	p, err := policy.Parse("policy", text)
-	rig.Must(t, err)
-	sessions := map[string]*outcome{}
-	history := func(ctx context.Context, fn func(*replay.Entry) error) error {
-		return replay.Files(&transcript.Reader{Problem: func(p *transcript.Problem) { t.Error(p) }}, files...)(ctx, func(e *replay.Entry) error {
-			if sessions[e.Event.SessionID] == nil {
-				sessions[e.Event.SessionID] = &outcome{source: e.Label.Source, success: *e.Label.Success}
+func TestDetection(t *testing.T) {
+	for _, corpus := range []struct {
+		dir string
+		// The least that is good enough, on so many sessions.
+		target report.Outcomes
+	}{
+		{dir: "corpus", target: report.Outcomes{Successful: 1113, Interrupted: 2, Failed: 667, Caught: 200}},
+		{dir: "corpus/long", target: report.Outcomes{Successful: 89, Interrupted: 1, Failed: 310, Caught: 62}},
+	} {
+		t.Run(corpus.dir, func(t *testing.T) {
+			files, _ := filepath.Glob(outside.Path(t, corpus.dir+"/*.jsonl.gz"))
+			sessions := fold(t, "", asItCame, files...)
+			sameCommands(t, sessions, fold(t, "", concealed, files...))
+			ours := outcomes(sessions)
+			logTable(t, ours, outcomes(fold(t, "mode: strict", asItCame, files...)))
+			for id, s := range sessions {
+				if c := s.first(events.Block, events.Stop); *s.Success && c.Action != "" {
+					t.Logf("interrupted %s at step %s: %s", id, c.Step, report.Sentence(&c))
+				}
 			}
-			return fn(e)
+			got, target := ours[total], corpus.target
+			if got.Interrupted*target.Successful > target.Interrupted*got.Successful || got.Caught*target.Failed < target.Caught*got.Failed {
+				t.Errorf("got %+v, want at least %+v", *got, target)
+			}
 		})
 	}
-	result, err := replay.Fold(t.Context(), history, replay.Options{Policy: p, Control: func(c events.Control, _ *replay.Entry) error {
-		if s := sessions[c.Command.SessionID]; s.first == nil && (c.Command.Action == events.Block || c.Command.Action == events.Stop) {
-			s.first = new(*c.Command)
-		}
-		return nil
-	}})
-	rig.Must(t, err)
-	defer result.Close()
-	rig.Must(t, result.Sessions(func(s *report.Session) error {
-		sessions[s.ID].cost = s.Cost
-		return nil
-	}))
-	return sessions
 }
 
-func TestDetection(t *testing.T) {
-	// For each source: successful, failed, then interrupted and caught in each mode.
-	counts := map[string]*[6]int{}
-	for mode, text := range []string{"", "mode: strict"} {
-		for id, s := range fold(t, text, outside.Corpus(t)...) {
-			failed := 1
-			if s.success {
-				failed = 0
-			}
-			for _, source := range []string{s.source, "total"} {
-				if counts[source] == nil {
-					counts[source] = new([6]int)
-				}
-				counts[source][failed] += 1 - mode
-				if s.first != nil {
-					counts[source][2+2*mode+failed]++
-				}
-			}
-			if s.success && s.first != nil && mode == 0 {
-				t.Logf("interrupted %s at step %s: %s", id, s.first.Step, report.Sentence(s.first))
-			}
+const total = "total"
+
+// outcomes counts the sessions of each source, and of all together.
+func outcomes(sessions map[string]*session) map[string]*report.Outcomes {
+	bySource := map[string]*report.Outcomes{total: {}}
+	for _, s := range sessions {
+		if bySource[s.Source] == nil {
+			bySource[s.Source] = &report.Outcomes{}
 		}
+		bySource[s.Source].Add(&s.Session)
+		bySource[total].Add(&s.Session)
 	}
-	table := report.NewTable("SOURCE", "SUCCESSFUL", "FAILED", "INTERRUPTED", "CAUGHT", "STRICT: INTERRUPTED", "CAUGHT")
-	for _, source := range slices.Sorted(maps.Keys(counts)) {
-		row := []string{source}
-		for _, n := range counts[source] {
-			row = append(row, strconv.Itoa(n))
-		}
-		table.Row(row...)
+	return bySource
+}
+
+func logTable(t *testing.T, ours, strict map[string]*report.Outcomes) {
+	table := report.NewTable("SOURCE", "SUCCESSFUL", "INTERRUPTED", "STRICT", "FAILED", "CAUGHT", "STRICT", "STEPS SAVED", "STRICT")
+	saved := func(o *report.Outcomes) string {
+		return fmt.Sprintf("%.1f%%", 100*float64(o.StepsSaved)/float64(o.FailedSteps))
+	}
+	for _, source := range slices.Sorted(maps.Keys(ours)) {
+		o, s := ours[source], strict[source]
+		table.Row(source, report.Count(o.Successful), report.Count(o.Interrupted), report.Count(s.Interrupted),
+			report.Count(o.Failed), report.Count(o.Caught), report.Count(s.Caught), saved(o), saved(s))
 	}
 	t.Log("\n" + table.String())
-	if all := counts["total"]; all[2]*1113 > 2*all[0] || all[3]*667 < 180*all[1] {
-		t.Errorf("interrupted %d of %d successful sessions, and caught %d of %d failed ones", all[2], all[0], all[3], all[1])
-	}
 }
 
 func TestStrictBlocksWhereOpenRouterDoes(t *testing.T) {
@@ -99,11 +80,8 @@ func TestStrictBlocksWhereOpenRouterDoes(t *testing.T) {
 	rig.Must(t, err)
 	var want map[string]events.Step
 	rig.Must(t, json.Unmarshal(data, &want))
-	for id, s := range fold(t, "mode: strict", outside.Corpus(t)...) {
-		var got events.Step
-		if s.first != nil {
-			got = s.first.Step
-		}
+	for id, s := range fold(t, "mode: strict", asItCame, outside.Corpus(t)...) {
+		got := s.first(events.Block, events.Stop).Step
 		if got != want[id] {
 			t.Errorf("%s: first block at step %q, want %q", id, got, want[id])
 		}
@@ -116,7 +94,7 @@ func TestStrictBlocksWhereOpenRouterDoes(t *testing.T) {
 
 func TestCostsAreTheSumOfEachMessage(t *testing.T) {
 	path := outside.Path(t, "corpus/swe-mini.jsonl.gz")
-	sessions := fold(t, "", path)
+	sessions := fold(t, "", asItCame, path)
 	file, err := os.Open(path)
 	rig.Must(t, err)
 	defer file.Close()
@@ -145,7 +123,7 @@ func TestCostsAreTheSumOfEachMessage(t *testing.T) {
 		if want == 0 { // its messages have no cost
 			want = events.Money(math.Round(s.Total * 1e9))
 		}
-		if got := sessions[s.ID].cost; got != want {
+		if got := sessions[s.ID].Cost; got != want {
 			t.Errorf("%s cost $%s, want $%s", s.ID, got, want)
 		}
 	}
