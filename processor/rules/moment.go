@@ -52,11 +52,13 @@ type moment struct {
 	enforcement   Enforcement
 
 	// Of a result.
-	news        news
-	output      uint64
-	uncounted   bool // its call was excused
-	respelled   bool // its call is one of several spellings
-	firstResult bool // the only call so far was taken for progress, since no result had ever come
+	news          news
+	output        uint64
+	hadBefore     bool // its call has had this outcome before, be it a success or a failure
+	argumentBytes int64
+	uncounted     bool // its call was excused
+	respelled     bool // its call is one of several spellings
+	firstResult   bool // the only call so far was taken for progress, since no result had ever come
 
 	// Of progress: the step of the latest, and whether this only regains what a compaction took.
 	progressStep int64

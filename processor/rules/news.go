@@ -39,7 +39,7 @@ func (s *seen) walk(c *codec.Codec) {
 }
 
 // judgeSuccess remembers the successful result at hand, and says what it told the agent.
-func (w *Watcher) judgeSuccess(e *events.Event, t Ticket) news {
+func (w *Watcher) judgeSuccess(e *events.Event) news {
 	m := &w.moment
 	if m.output == events.NoOutput || m.call == 0 {
 		return fresh // missing is not equal
@@ -53,7 +53,7 @@ func (w *Watcher) judgeSuccess(e *events.Event, t Ticket) news {
 		return fresh
 	case isEmptyList(sketch):
 		return foundNothing
-	case sketch.Bytes >= receiptBytes && w.showsNothingNew(sketch) && !mayBeReceipt(sketch, t.size):
+	case sketch.Bytes >= receiptBytes && w.showsNothingNew(sketch) && !mayBeReceipt(sketch, m.argumentBytes):
 		return stale
 	}
 	return fresh

@@ -53,6 +53,7 @@ func (w *Watcher) Result(e *events.Event, tool string, t Ticket) {
 	m.call = t.Call
 	m.polling = t.polling
 	m.exempt = t.exempt
+	m.argumentBytes = t.size
 	m.uncounted = t.uncounted
 	m.respelled = s.respelled != 0
 	m.output = w.outcomes.Hash(e)
@@ -70,7 +71,8 @@ func (w *Watcher) succeeded(e *events.Event, s *streak, t Ticket) {
 	m := &w.moment
 	s.succeeded = true
 	s.failing = 0
-	m.news = w.judgeSuccess(e, t)
+	m.news = w.judgeSuccess(e)
+	m.hadBefore = m.news == known
 	w.show(answered)
 	if m.news == stale {
 		w.memory.endHarmlessStreaks(s, t.Step)
@@ -89,9 +91,9 @@ func (w *Watcher) failed(s *streak) {
 	}
 	if m.output != events.NoOutput {
 		outcome := failureOf(m.call, m.output)
-		newError := w.firstTime(outcome) && !w.memory.seen.forgotten.Has(outcome)
+		m.hadBefore = !w.firstTime(outcome) || w.memory.seen.forgotten.Has(outcome)
 		// An error that quotes the arguments differs with each spelling, and that is no news.
-		if newError && !m.respelled {
+		if !m.hadBefore && !m.respelled {
 			s.restart()
 		}
 	}

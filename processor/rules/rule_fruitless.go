@@ -10,7 +10,7 @@ import (
 // nothing. It sees the agent whose rare and slight progress keeps ending a stall.
 var fruitless = Rule{
 	Name:       "fruitless",
-	Rungs:      Rungs{Observe: 16, Block: 20, Stop: 24},
+	Rungs:      Rungs{Observe: 18, Block: 20, Stop: 24},
 	Most:       fruitlessWindow,
 	Cause:      "{n} of the last 24 steps failed, found nothing or showed nothing new.",
 	Remedy:     "More guesses of this kind are unlikely to help. Go back to what you know for certain, or report.",

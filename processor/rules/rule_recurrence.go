@@ -8,8 +8,8 @@ import (
 )
 
 // recurrence counts the times that one call came back to one outcome through other progress: the
-// mark of edit, revert, edit. A check that passes after every edit comes back too, so a return
-// counts only if most results since the last one were failures or nothing new.
+// mark of edit, revert, edit. A check that passes after every edit comes back too, so a return counts
+// only if the call swings between outcomes that it has had, or little went right in between.
 var recurrence = Rule{
 	Name:       "recurrence",
 	Rungs:      Rungs{Observe: 4, Block: 6, Stop: 9},
@@ -20,7 +20,12 @@ var recurrence = Rule{
 	newCounter: func() counter { return &recurrences{} },
 }
 
-const keepRecurrences = 16
+const (
+	keepRecurrences = 16
+	// redoneBytes is the size of arguments from which a repeated call is taken for an action done
+	// again, and not for a check.
+	redoneBytes = 80
+)
 
 type recurrences struct {
 	totals  tally
@@ -28,15 +33,20 @@ type recurrences struct {
 }
 
 // tally counts results.
-type tally struct{ good, bad int64 }
+type tally struct {
+	good     int64
+	bad      int64
+	setbacks int64 // those of the bad that are failures, or actions done again
+}
 
 // recurring is an outcome that a call has had more than once.
 type recurring struct {
 	call, output uint64
 	times        steps
 	totals       tally // when it last came
-	current      bool  // it is the call's latest outcome
 	blocked      Marks
+	current      bool // it is the call's latest outcome
+	swinging     bool // the call left it for another that it had had before
 }
 
 func (r *recurrences) see(m *moment) Count {
@@ -63,55 +73,66 @@ func (r *recurrences) judge(m *moment, e *recurring) Count {
 	if m.kind == refused {
 		e.times.add(m.step)
 		e.totals = r.totals
+		e.swinging = false // so that after the next change the call may show whether that helped
 		return Count{}
 	}
 	return Count{N: e.times.with(m.step), Blocked: &e.blocked}
 }
 
-// circled reports whether there has been progress since the outcome last came, and more of the opposite.
+// circled reports whether a return to the outcome would count.
 func (r *recurrences) circled(e *recurring) bool {
 	good := r.totals.good - e.totals.good
 	bad := r.totals.bad - e.totals.bad
-	return good > 0 && bad > good
+	return good > 0 && (e.swinging || bad > good && r.totals.setbacks > e.totals.setbacks)
 }
 
 func (r *recurrences) answer(m *moment) {
-	found := -1
+	var same *recurring
 	for i := range r.entries {
 		e := &r.entries[i]
-		if e.call == m.call {
-			e.current = e.output == m.output && m.news == known
-			if e.current {
-				found = i
-			}
+		switch {
+		case e.call != m.call:
+		case e.output == m.output:
+			same = e
+		case e.current || !m.hadBefore:
+			e.current = false
+			e.swinging = m.hadBefore
 		}
 	}
-	var e *recurring
-	if found >= 0 {
-		e = table.Touch(r.entries, found)
-		if r.circled(e) {
-			e.times.add(m.step)
+	switch {
+	case same != nil:
+		same.swinging = same.swinging && !same.current
+		if r.circled(same) {
+			same.times.add(m.step)
 		}
-	} else if m.news == known {
-		second := recurring{call: m.call, output: m.output, times: steps{count: 2, latest: m.step}, current: true}
-		e = table.Push(&r.entries, second, keepRecurrences)
+	case m.hadBefore:
+		second := recurring{call: m.call, output: m.output, times: steps{count: 2, latest: m.step}}
+		same = table.Push(&r.entries, second, keepRecurrences)
 	}
+	r.totals.add(m)
+	if same != nil {
+		same.current = true
+		same.totals = r.totals
+	}
+}
+
+func (t *tally) add(m *moment) {
 	if m.news == fresh {
-		r.totals.good++
-	} else {
-		r.totals.bad++
+		t.good++
+		return
 	}
-	if e != nil {
-		e.totals = r.totals
+	t.bad++
+	if m.news == failure || m.news == known && m.argumentBytes >= redoneBytes {
+		t.setbacks++
 	}
 }
 
 func (r *recurrences) walk(c *codec.Codec) {
-	c.Ints(&r.totals.good, &r.totals.bad)
+	c.Ints(&r.totals.good, &r.totals.bad, &r.totals.setbacks)
 	for i := range codec.List(c, &r.entries) {
 		e := &r.entries[i]
 		c.Hashes(&e.call, &e.output)
-		c.Ints(&e.times.count, &e.times.latest, &e.totals.good, &e.totals.bad, &e.blocked[Enforced], &e.blocked[Shadow])
-		c.Bools(&e.current)
+		c.Ints(&e.times.count, &e.times.latest, &e.totals.good, &e.totals.bad, &e.totals.setbacks, &e.blocked[Enforced], &e.blocked[Shadow])
+		c.Bools(&e.current, &e.swinging)
 	}
 }

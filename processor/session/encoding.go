@@ -113,6 +113,9 @@ func (s *State) Walk(c *codec.Codec) {
 	s.catches.walk(c)
 	walkLatch(c, &s.stop)
 	s.roster.walk(c)
+	if codec.Optional(c, &s.spans) {
+		s.spans.Walk(c)
+	}
 }
 
 func (s *State) walkTotals(c *codec.Codec) {

@@ -10,13 +10,14 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/rules"
+	"github.com/doomstop/doomstop/processor/spans"
 )
 
 // Output is what one event caused. It is valid until the Folder's next call.
 type Output struct {
 	Commands []events.Command
 
-	Repeat  bool // the event's id was seen before, so nothing changed
+	Repeat  bool // the event was seen before, so it counts for nothing
 	Expired bool // the session had been idle too long, and began again
 	NewStep bool
 	Streak  int // of a tool call
@@ -55,6 +56,7 @@ type Folder struct {
 	out       Output
 	watcher   rules.Watcher
 	canonical jsontext.Value
+	traced    events.Event // the event at hand, as its session's spans have placed it
 	atHand
 }
 
@@ -93,6 +95,10 @@ func (f *Folder) Fold(p *policy.Policy, s *State, e *events.Event, clock int64) 
 		return f.finish()
 	}
 	f.keepAlive()
+	if e.Span != nil && !f.admitSpan() {
+		f.out.Repeat = true
+		return f.finish()
+	}
 	s.folded++
 	if e.KeyID != events.Default || s.keyID == "" {
 		s.keyID = e.KeyID
@@ -128,6 +134,16 @@ func (f *Folder) expire() {
 		*f.s = f.s.nextLife(f.clock)
 		f.out.Expired = true
 	}
+}
+
+// admitSpan reports whether an event from a trace tells something new.
+func (f *Folder) admitSpan() bool {
+	if f.s.spans == nil {
+		f.s.spans = new(spans.Memory)
+	}
+	f.traced = *f.e
+	f.e = &f.traced
+	return f.s.spans.Admit(f.e)
 }
 
 func (f *Folder) foldUnattached(id uint64) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/rules/table"
+	"github.com/doomstop/doomstop/processor/spans"
 )
 
 // Every table forgets its oldest entry when full. Those that all agents share grow with their number.
@@ -66,6 +67,7 @@ type State struct {
 	capWarnings capSet // given in this turn
 	stop        *latch
 	roster      roster
+	spans       *spans.Memory // nil unless it has events from traces
 }
 
 // meter is a running total, and what projects it one step ahead.
@@ -81,7 +83,7 @@ func (s *State) keep(size, perSubAgent int) int {
 }
 
 // blank reports whether nothing has happened to the session, so that there is nothing to store.
-func (s *State) blank() bool { return s.folded == 0 && !s.naming.used }
+func (s *State) blank() bool { return s.folded == 0 && !s.naming.used && s.spans == nil }
 
 // Expired reports whether the next event would find the session forgotten.
 func (s *State) Expired(clock int64) bool { return s.expires != 0 && clock >= s.expires }
