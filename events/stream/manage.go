@@ -31,7 +31,7 @@ func (c *Cluster) Inventory(ctx context.Context, names ...string) (Inventory, er
 	for _, topic := range response.Topics {
 		n, err := partitionCount(topic)
 		if err != nil && !errors.Is(err, ErrNoTopic) {
-			return Inventory{}, fmt.Errorf("topic %s: %w", topic.Name, err)
+			return have, fmt.Errorf("topic %s: %w", topic.Name, err)
 		}
 		if n > 0 {
 			have.Partitions[topic.Name] = n

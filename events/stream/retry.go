@@ -18,6 +18,8 @@ var (
 	ErrNoTopic = errors.New("no such topic; `doomstop run` creates it, and `doomstop topics plan` shows how to by hand")
 	// ErrOutOfRange means that an offset lies before the start of its partition or past the end.
 	ErrOutOfRange = errors.New("the offset is not in the log")
+	// ErrForbidden means that no ACL allows this user what it asked for.
+	ErrForbidden = errors.New("not authorized; `doomstop topics plan` lists the ACLs that each role needs")
 
 	errMalformed = errors.New("the broker's answer is malformed")
 )
@@ -27,10 +29,17 @@ type brokerError kafka.Error
 
 func (e brokerError) Unwrap() error { return kafka.Error(e) }
 
+func (e brokerError) Is(target error) bool {
+	code := kafka.Error(e)
+	return target == ErrForbidden &&
+		(code == kafka.TopicAuthorizationFailed || code == kafka.GroupAuthorizationFailed || code == kafka.ClusterAuthorizationFailed)
+}
+
 func (e brokerError) Error() string {
+	if e.Is(ErrForbidden) {
+		return ErrForbidden.Error()
+	}
 	switch code := kafka.Error(e); code {
-	case kafka.TopicAuthorizationFailed, kafka.GroupAuthorizationFailed, kafka.ClusterAuthorizationFailed:
-		return "not authorized; `doomstop topics plan` lists the ACLs that each role needs"
 	case kafka.MessageSizeTooLarge, kafka.RecordListTooLarge:
 		return "the batch is larger than the topic's max.message.bytes"
 	default:

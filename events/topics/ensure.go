@@ -45,6 +45,24 @@ func Ensure(ctx context.Context, c *stream.Cluster, layout Layout) error {
 	if n := have.Replicas[c.Topics.SessionChangelog]; n < min(3, have.Brokers) {
 		c.Log().Warn("with fewer than 3 replicas, losing one broker's disk can lose state", "topic", c.Topics.SessionChangelog, "replicas", n)
 	}
+	c.Reconnect()
+	return checkCounts(c, have)
+}
+
+// Check makes one attempt at the checks of Ensure, and creates nothing.
+func Check(ctx context.Context, c *stream.Cluster) (stream.Inventory, error) {
+	have, err := c.Inventory(ctx, c.Topics.All()...)
+	if err != nil {
+		return have, err
+	}
+	missing := slices.DeleteFunc(c.Topics.All(), func(name string) bool { return have.Partitions[name] > 0 })
+	if len(missing) > 0 {
+		return have, fmt.Errorf("%s: %w", strings.Join(missing, ", "), stream.ErrNoTopic)
+	}
+	return have, errors.Join(checkSettings(ctx, c, have), checkCounts(c, have))
+}
+
+func checkCounts(c *stream.Cluster, have stream.Inventory) error {
 	for _, pair := range changelogs(c.Topics) {
 		input, changelog := have.Partitions[pair[0]], have.Partitions[pair[1]]
 		if input > changelog {
@@ -56,7 +74,6 @@ func Ensure(ctx context.Context, c *stream.Cluster, layout Layout) error {
 				ErrSettings, pair[0], input, pair[1], changelog)
 		}
 	}
-	c.Reconnect()
 	return nil
 }
 
