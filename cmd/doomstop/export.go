@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"time"
 
 	"github.com/doomstop/doomstop/processor/replay"
 )
@@ -38,7 +37,7 @@ func (c *exportCmd) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	defer cluster.Close()
-	topic, err := replay.OpenTopic(ctx, cluster, log, filter, time.Time{})
+	topic, err := replay.OpenTopic(ctx, cluster, log, filter)
 	if err != nil {
 		return err
 	}

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/events/transcript"
 	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/replay"
 	"github.com/doomstop/doomstop/sinks/report"
 )
@@ -20,14 +18,8 @@ import (
 type moment struct{ at time.Time }
 
 func (m *moment) UnmarshalText(text []byte) (err error) {
-	if days, err := strconv.ParseUint(strings.TrimSuffix(string(text), "d"), 10, 16); err == nil && strings.HasSuffix(string(text), "d") {
-		m.at = time.Now().Add(-time.Duration(days) * 24 * time.Hour)
-	} else if ago, err := time.ParseDuration(string(text)); err == nil {
-		m.at = time.Now().Add(-ago.Abs())
-	} else if m.at, err = events.ParseTime(string(text)); err != nil {
-		return fmt.Errorf("%w, nor a span such as 90m or 7d", err)
-	}
-	return nil
+	m.at, err = ops.ParseMoment(string(text), time.Now())
+	return err
 }
 
 // rangeFlags pick a part of the history.

@@ -9,9 +9,9 @@ import (
 	"io"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/replay"
 	"github.com/doomstop/doomstop/sinks/report"
@@ -87,7 +87,10 @@ func (c *replayCmd) Run(ctx context.Context, env *environment) (err error) {
 	}
 	collectEagerly(40)
 	out, bar := bufio.NewWriter(env.Stdout), newProgress(env)
-	defer func() { bar.clear(); err = cmp.Or(out.Flush(), err) }()
+	defer func() {
+		bar.clear()
+		err = cmp.Or(out.Flush(), err)
+	}()
 	if c.json() && !c.Diff && !c.Suggest {
 		options.Control = func(record events.Control, _ *replay.Entry) error { return printJSON(out, record.Command) }
 	}
@@ -103,11 +106,13 @@ func (c *replayCmd) Run(ctx context.Context, env *environment) (err error) {
 		if c.Verify {
 			return c.verify(ctx, out, cluster, log, options, bar)
 		}
-		topic, err := replay.OpenTopic(ctx, cluster, log, options.Filter, time.Time{})
+		topic, err := ops.New(cluster, log, env.Log).History(ctx, options.Filter)
 		if err != nil {
 			return err
 		}
-		topic.Progress, history, source = bar.set, topic.History, cluster.Topics.Events
+		topic.Progress = bar.set
+		history = topic.History
+		source = cluster.Topics.Events
 	}
 	result, err := replay.Fold(ctx, history, options)
 	if err != nil {

@@ -3,7 +3,6 @@ package replay
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/admin"
@@ -30,9 +29,8 @@ type span struct {
 }
 
 // OpenTopic finds what to read: every partition, or for one session only its home. Each is read
-// from its start, so that sessions are folded from theirs, unless the caller knows that none of
-// those it wants began before a time.
-func OpenTopic(ctx context.Context, cluster *stream.Cluster, log *admin.Log, filter Filter, notBefore time.Time) (*Topic, error) {
+// from its start, so that sessions are folded from theirs.
+func OpenTopic(ctx context.Context, cluster *stream.Cluster, log *admin.Log, filter Filter) (*Topic, error) {
 	t := &Topic{cluster: cluster, admin: log, filter: filter}
 	starts := log.Installation().Events
 	for p := range starts {
@@ -40,11 +38,6 @@ func OpenTopic(ctx context.Context, cluster *stream.Cluster, log *admin.Log, fil
 			continue
 		}
 		s, err := openSpan(ctx, cluster, cluster.Topics.Events, p, starts[p])
-		if err == nil && !notBefore.IsZero() {
-			var at int64
-			at, err = cluster.OffsetAt(ctx, cluster.Topics.Events, p, notBefore)
-			s = s.within(Range{From: at, To: s.to})
-		}
 		if err != nil {
 			return nil, err
 		}

@@ -71,7 +71,7 @@ func Verify(ctx context.Context, cluster *stream.Cluster, log *admin.Log, option
 	}
 	// A command may be published after the range in which its cause lies, so all time is folded.
 	names := Filter{Tenant: options.Tenant, Session: options.Session}
-	topic, err := OpenTopic(ctx, cluster, log, names, time.Time{})
+	topic, err := OpenTopic(ctx, cluster, log, names)
 	if err != nil {
 		return Verdict{}, err
 	}
