@@ -75,10 +75,19 @@ func (w *world) gateway() programs.Endpoint {
 	return programs.Endpoint{URL: address, Key: secret}
 }
 
+// failingAloud speaks before each call, as real models do. Its last words must still reach the user.
+func failingAloud(r *model.Request) model.Reply {
+	reply := model.Failing(r)
+	if len(reply.Calls) > 0 {
+		reply.Text = "Let me try that."
+	}
+	return reply
+}
+
 func TestGatewayEndsALoop(t *testing.T) {
 	for _, c := range callers() {
 		t.Run(c.name, func(t *testing.T) {
-			w := newWorld(t, "budgets: [{key_id: agent, limit_usd: 100}]", nil)
+			w := newWorld(t, "budgets: [{key_id: agent, limit_usd: 100}]", failingAloud)
 			p := c.start(t, w.gateway())
 			output := p.Run(prompt).Succeeds()
 
