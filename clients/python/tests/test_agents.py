@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from unittest import mock
@@ -139,9 +140,17 @@ def test_five_hundred_threads_get_every_answer(server):
 
     def work(_):
         script = Script(failing=True)
-        agent = graph(client, script, False)
         together.wait()
-        return agent.invoke({"messages": ["Go."]})["doomstop_stop"], script.ran
+        session = client.session()
+        fetch = session.tool(script.fetch)
+        while (n := script.think(session.step().final)) is not None:
+            busy_until = time.thread_time() + 0.001
+            while time.thread_time() < busy_until:
+                pass
+            session.usage(REPLY)
+            with contextlib.suppress(ToolException, doomstop.Blocked):
+                fetch(n)
+        return session.stopped and session.stopped.reason, script.ran
 
     with doomstop.Client(server.url, await_timeout=1) as client, ThreadPoolExecutor(500) as pool:
         assert set(pool.map(work, range(500))) == {("doom_loop", 2)}

@@ -173,11 +173,18 @@ def _model_field(model: BaseChatModel) -> str:
     return next((name for name in _MODEL_FIELDS if name in getattr(type(model), "model_fields", ())), "")
 
 
+def _choice_of_none(model: BaseChatModel) -> object:
+    classes = " ".join(cls.__name__ for cls in type(model).__mro__)
+    if "Bedrock" in classes:  # which has no such choice
+        return None
+    if "Anthropic" in classes:  # which would take the word for a tool's name
+        return {"type": "none"}
+    return "none"
+
+
 def _without_calls(request: ModelRequest[Any]) -> ModelRequest[Any]:
     """Keep the tools, to which providers bind their caches and their thinking, and forbid their use."""
-    kind = getattr(request.model, "_llm_type", "")
-    # Bedrock has no such choice, and Anthropic's class would take the word for a tool's name.
-    none = None if "bedrock" in kind else {"type": "none"} if "anthropic" in kind else "none"
+    none = _choice_of_none(request.model)
     answer = request.response_format
     if answer is None:
         return request.override(tool_choice=none)

@@ -7,10 +7,11 @@ Outside a guarded run they do what they did. No agent, model or tool is changed.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import inspect
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -37,6 +38,7 @@ from ._usage import get
 __all__ = ["install", "stop_reason"]
 
 _Method = Callable[..., Any]
+_POSITIONAL = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
 
 
 def install(client: Client | None = None) -> None:
@@ -99,7 +101,8 @@ class _Runner(AgentRunner):
 class _Run(Run):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.settings: object = None  # of the request that is being made
+        self.requesting_now = False
+        self._settings: object = None  # of the latest request
         self._advice: list[tuple[int, str]] = []  # each with its place in the history
         self._calls: dict[int, Call] = {}  # by the id of their context, since call ids may repeat
         self._errors: dict[int, Exception] = {}
@@ -123,16 +126,25 @@ class _Run(Run):
             settings = replace(settings, include_usage=True)
         if step.final and (request["tools"] or request["handoffs"]):
             settings = replace(settings, tool_choice="none")
-        request["model_settings"] = self.settings = settings
+        request["model_settings"] = self._settings = settings
         if step.model and isinstance(get(model, "model"), str):
             model = copy.copy(model)
             vars(model)["model"] = step.model
         return model
 
+    @contextlib.contextmanager
+    def requesting(self) -> Iterator[None]:
+        self.requesting_now = True
+        try:
+            with super().requesting():
+                yield
+        finally:
+            self.requesting_now = False
+
     def record_response(self, model: Model, response: Any) -> None:
         """Record a response, which may name neither its model nor its tier."""
         texts = (ItemHelpers.extract_last_text(item) for item in response.output)
-        tiers = (get(self.settings, *path, "service_tier") for path in ((), ("extra_args",), ("extra_body",)))
+        tiers = (get(self._settings, *path, "service_tier") for path in ((), ("extra_args",), ("extra_body",)))
         reply = {
             "model": get(response, "model"),
             "service_tier": get(response, "service_tier") or next(filter(None, tiers), None),
@@ -211,21 +223,32 @@ def _guard_model(model: object) -> None:
         _wrap(type(model), "stream_response", _guarding_stream)
 
 
-def _new_request(args: tuple[Any, ...], request: dict[str, Any]) -> _Run | None:
+def _named(args: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+    return dict(zip(_POSITIONAL, args, strict=False)) | options
+
+
+def _send(method: _Method, model: Model, request: dict[str, Any], positional: int) -> Any:
+    """Pass the arguments as they came, since a model may have its own names for the positional ones."""
+    names = _POSITIONAL[:positional]
+    options = {name: value for name, value in request.items() if name not in names}
+    return method(model, *(request[name] for name in names), **options)
+
+
+def _maker(request: dict[str, Any]) -> _Run | None:
     """Return the run that makes a request, unless a model is only passing it on to another."""
     run = current()
-    passed_on = args or "model_settings" not in request  # the SDK itself names every argument
-    return run if isinstance(run, _Run) and not passed_on and request["model_settings"] is not run.settings else None
+    return run if isinstance(run, _Run) and not run.requesting_now and _POSITIONAL[-1] in request else None
 
 
 def _guarding_response(get_response: _Method) -> _Method:
-    async def guarded(model: Model, *args: Any, **request: Any) -> Any:
-        run = _new_request(args, request)
+    async def guarded(model: Model, *args: Any, **options: Any) -> Any:
+        request = _named(args, options)
+        run = _maker(request)
         if run is None:
-            return await get_response(model, *args, **request)
+            return await get_response(model, *args, **options)
         model = await run.prepare(model, request)
         with run.requesting():
-            response = await get_response(model, **request)
+            response = await _send(get_response, model, request, len(args))
         run.record_response(model, response)
         return response
 
@@ -233,27 +256,32 @@ def _guarding_response(get_response: _Method) -> _Method:
 
 
 def _guarding_stream(stream_response: _Method) -> _Method:
-    async def stream(run: _Run, model: Model, request: dict[str, Any]) -> AsyncIterator[Any]:
+    async def stream(run: _Run, model: Model, request: dict[str, Any], positional: int) -> AsyncIterator[Any]:
         model = await run.prepare(model, request)
-        events = stream_response(model, **request)
+        with run.requesting():
+            events = aiter(_send(stream_response, model, request, positional))
         unbilled = False
         try:
-            with run.requesting():
-                async for event in events:
-                    if event.type in ("response.completed", "response.incomplete", "response.failed"):
-                        run.record_response(model, event.response)
-                        unbilled = False
-                    elif event.type == "response.created":
-                        unbilled = True
-                    yield event
+            while True:
+                with run.requesting():
+                    event = await anext(events, None)
+                if event is None:
+                    return
+                if event.type in ("response.completed", "response.incomplete", "response.failed"):
+                    run.record_response(model, event.response)
+                    unbilled = False
+                elif event.type == "response.created":
+                    unbilled = True
+                yield event
         finally:
             if unbilled:  # it was cut off, and the provider bills it all the same
                 run.record(None, None, str(get(model, "model") or ""))
             if inspect.isasyncgen(events):
                 await events.aclose()
 
-    def guarded(model: Model, *args: Any, **request: Any) -> Any:
-        run = _new_request(args, request)
-        return stream(run, model, request) if run else stream_response(model, *args, **request)
+    def guarded(model: Model, *args: Any, **options: Any) -> Any:
+        request = _named(args, options)
+        run = _maker(request)
+        return stream(run, model, request, len(args)) if run else stream_response(model, *args, **options)
 
     return guarded

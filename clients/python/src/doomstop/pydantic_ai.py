@@ -26,7 +26,8 @@ _STOP = "doomstop_stop"
 
 def stop_reason(result: AgentRunResult[Any] | StreamedRunResult[Any, Any]) -> str | None:
     """Return the value of the Reason for which a run was stopped, or None if it ended by itself."""
-    return (result.response.metadata or {}).get(_STOP)
+    marks = ((message.metadata or {}).get(_STOP) for message in result.new_messages())
+    return next(filter(None, marks), None)
 
 
 @dataclass
@@ -63,6 +64,8 @@ class Doomstop(AbstractCapability[Any]):
     ) -> ModelRequestContext:
         step = await self._run.astep(len(request_context.messages))
         if step.final:
+            request = ctx.messages[-1]
+            request.metadata = (request.metadata or {}) | {_STOP: self._run.stop_reason}
             none = ModelSettings(tool_choice="none")
             request_context.model_settings = merge_model_settings(request_context.model_settings, none)
         if step.model:
@@ -80,8 +83,6 @@ class Doomstop(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
         self._run.record(response, response.text, request_context.model.model_name)
-        if reason := self._run.stop_reason:
-            response.metadata = (response.metadata or {}) | {_STOP: reason}
         return response
 
     async def on_model_request_error(
