@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 
 	"github.com/doomstop/doomstop/events/provider"
 )
@@ -53,16 +54,24 @@ func (c claudeCode) read(input gjson.Result) notice {
 	return n
 }
 
-// claudeOutput picks the text that the model sees out of a shell's or a file reader's response,
-// so that the rules can tell which of its lines are new.
+// claudeOutput comes close to what the model sees of a tool's response: its text, so that the
+// rules can tell which lines are new, and not how long it took, which differs each time.
 func claudeOutput(response gjson.Result) gjson.Result {
-	if content := response.Get("file.content"); content.Type == gjson.String {
-		return content
+	switch {
+	case response.Get("file.content").Type == gjson.String:
+		return response.Get("file.content")
+	case response.Get("mode").Str == "content":
+		return response.Get("content")
+	case response.Get("stdout").Str != "" && response.Get("stderr").Str == "":
+		return response.Get("stdout")
 	}
-	if stdout := response.Get("stdout"); stdout.Str != "" && response.Get("stderr").Str == "" {
-		return stdout
+	text := response.Raw
+	for _, timing := range [...]string{"durationMs", "durationSeconds", "totalDurationMs"} {
+		if shorter, err := sjson.Delete(text, timing); err == nil {
+			text = shorter
+		}
 	}
-	return response
+	return gjson.Parse(text)
 }
 
 func (claudeCode) answer(n notice, v verdict) *answer {

@@ -3,7 +3,6 @@ package hook
 import (
 	"context"
 	"errors"
-	"net"
 	"slices"
 	"time"
 
@@ -18,8 +17,9 @@ const (
 	batchSize = 48
 	// maxDroppable bounds the bytes that wait for doomstop, apart from usage and turns.
 	maxDroppable = 512 << 10
-	// rest is how long calls go unasked after doomstop has made one wait in vain.
-	rest = 10 * time.Second
+	// After a request that was slow to fail, a session's calls go unasked for a rest.
+	slowFailure = time.Second
+	rest        = 10 * time.Second
 )
 
 var errResting = errors.New("doomstop did not answer a moment ago")
@@ -50,14 +50,14 @@ func (o *outbox) send(ctx context.Context, server *server, question *events.Even
 	}
 	for len(o.Events) > 0 && err == nil {
 		size := min(len(o.Events), batchSize)
+		start := time.Now()
 		commands, err = server.post(ctx, body(o.Events[:size], question != nil && size == len(o.Events)))
 		if err == nil {
 			o.Events = o.Events[size:]
 			o.RestUntil = time.Time{}
+		} else if time.Since(start) > slowFailure {
+			o.RestUntil = time.Now().Add(rest)
 		}
-	}
-	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() || errors.Is(err, errUnavailable) {
-		o.RestUntil = time.Now().Add(rest)
 	}
 	o.trim()
 	return commands, err

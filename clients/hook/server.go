@@ -24,10 +24,7 @@ const (
 	maxReply = 8 << 20
 )
 
-var (
-	errRefused     = errors.New("doomstop refused the hook, so this agent is not guarded; check DOOMSTOP_TOKEN")
-	errUnavailable = errors.New("doomstop cannot reach Kafka")
-)
+var errRefused = errors.New("doomstop refused the hook, so this agent is not guarded; check DOOMSTOP_TOKEN")
 
 // server is doomstop's HTTP API.
 type server struct {
@@ -73,12 +70,10 @@ func (s *server) post(ctx context.Context, lines []byte) ([]events.Command, erro
 	switch status := response.StatusCode; {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return nil, errRefused
-	case status == http.StatusServiceUnavailable:
-		return nil, errUnavailable
 	case status == http.StatusOK && err == nil:
 		return reply.Commands, nil
 	case status == http.StatusBadRequest && reply.Accepted != nil: // it took all that it ever will
 		return reply.Commands, nil
 	}
-	return nil, errors.Join(fmt.Errorf("the answer, %s, is not doomstop's", response.Status), err)
+	return nil, errors.Join(fmt.Errorf("the answer was %s", response.Status), err)
 }

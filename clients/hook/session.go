@@ -194,6 +194,8 @@ func (s *session) beginTurn(n notice) *events.Event {
 	a.Retried = source == events.Retry
 	a.Advice = ""
 	a.endStep()
+	// A call that was interrupted before any hook must not be taken for a later one like it.
+	s.Calls = slices.DeleteFunc(s.Calls, func(c *call) bool { return c.AgentID == n.agentID && !c.Hooked })
 	return &events.Event{Type: events.Turn, Source: source, AgentID: n.agentID}
 }
 

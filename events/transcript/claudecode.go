@@ -14,6 +14,8 @@ import (
 // spans several lines, and the files of sub-agents and of resumed sessions repeat earlier lines.
 type claudeCode struct {
 	InFile bool
+	// Conversed is true once the file has had a message.
+	Conversed bool
 	// SideModel is the model of the latest call that Claude Code made for itself.
 	SideModel string
 }
@@ -22,8 +24,16 @@ type claudeCode struct {
 const sideCalls = "model-calls"
 
 func (c *claudeCode) recognises(d document) bool {
-	marked := d.has("uuid", "leafUuid", "snapshot") || d.has("sessionId") && d.get("message").Type != gjson.String
-	return d.has("type") && (marked || c.InFile && !d.has("session_id"))
+	switch {
+	case !d.has("type"):
+		return false
+	case d.has("session_id"):
+		return d.has("uuid") && !d.has("messages")
+	case c.InFile || d.has("leafUuid", "snapshot"):
+		return true
+	}
+	// Gemini CLI's list of prompts has a sessionId too, beside a message that is a string.
+	return d.has("sessionId") && !d.has("messages") && d.get("message").Type != gjson.String
 }
 
 func (c *claudeCode) endFile(*Reader) error {
@@ -39,6 +49,11 @@ func (c *claudeCode) read(r *Reader, d document) error {
 		agent = "sidechain"
 	}
 	compacted := d.word("subtype") == "compact_boundary"
+	isMessage := (kind == "user" || kind == "assistant") && d.get("message").Get("content").Exists()
+	c.Conversed = c.Conversed || isMessage
+	if !c.Conversed && holdsCalls(d) { // another program's log, with the same envelope
+		return Refuse(errUnreadCalls)
+	}
 	if kind != "user" && kind != "assistant" && !compacted && agent != sideCalls {
 		return nil
 	}

@@ -3,6 +3,7 @@ package transcript
 import (
 	"cmp"
 	"errors"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -118,15 +119,16 @@ func (c *codex) copied(r *Reader, content ...string) bool {
 
 func (c *codex) readItem(r *Reader, t *track, item document) error {
 	m, known := provider.ReadMessage(item.root)
+	if kind := item.word("type"); !known && (strings.Contains(kind, "call") || strings.Contains(kind, "tool")) {
+		return unreadCalls(kind)
+	}
 	author := item.get("internal_chat_message_metadata_passthrough").Get("content_item_metadata.0.provenance.type").Str
 	if author != "" && author != "user" && m.Prompt == events.Human {
 		m.Prompt = ""
 	}
-	idle := m.Text == "" && len(m.Calls) == 0 && len(m.Results) == 0
-	if !known || m.Role == provider.SystemRole && !m.Compaction || m.Role == provider.UserRole && m.Prompt == "" && !m.Compaction {
-		return nil
-	}
-	if idle && m.Role == provider.ModelRole && c.Copying { // reasoning, which a copy may lack
+	// Instructions, notices and reasoning give no event, and a copy may differ in them.
+	spoken := m.Role == provider.ModelRole && m.Text != "" || m.Prompt != ""
+	if !spoken && !m.Compaction && len(m.Calls) == 0 && len(m.Results) == 0 {
 		return nil
 	}
 	if c.copied(r, item.word("type"), m.Text, item.word("call_id"), item.word("arguments")) {

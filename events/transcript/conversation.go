@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -22,6 +23,8 @@ type conversation struct {
 	// reply is the entries of the answer that a log keeps beside a request.
 	reply      []gjson.Result
 	replyUsage *events.Event
+	// previous names an earlier reply, up to which the provider holds the history.
+	replyID, previous string
 	// usage is a list with one entry for each step, or the session's total.
 	usage gjson.Result
 	cost  *events.Money
@@ -155,11 +158,7 @@ func (c *conversation) play(r *Reader) error {
 	if err != nil {
 		return err
 	}
-	t := &track{Tenant: c.tenant, KeyID: c.keyID, Session: c.session, At: cmp.Or(s.began, c.began)}
-	if t.Session == "" {
-		t.Session = s.lineage.session(&r.file, c.finished || s.measured && c.replyUsage == nil)
-	}
-	t.Chain = hash(t.Tenant, t.Session)
+	t := c.trackFor(r, &s)
 
 	var total *events.Event
 	if !s.measured {
@@ -195,7 +194,27 @@ func (c *conversation) play(r *Reader) error {
 		t.Step = 1
 		err = t.usage(r, *total)
 	}
+	if c.replyID != "" {
+		r.tracks.put(hash("after reply", c.replyID), t)
+	}
 	return cmp.Or(err, r.flushText())
+}
+
+// trackFor returns a track at the start of the conversation's history.
+func (c *conversation) trackFor(r *Reader, s *survey) *track {
+	at := cmp.Or(s.began, c.began)
+	if earlier, known := r.tracks.get(hash("after reply", c.previous)); known {
+		t := *earlier
+		t.Calls = slices.Clone(t.Calls)
+		t.At = at
+		return &t
+	}
+	t := &track{Tenant: c.tenant, KeyID: c.keyID, Session: c.session, At: at}
+	if t.Session == "" {
+		t.Session = s.lineage.session(&r.file, c.finished || s.measured && c.replyUsage == nil)
+	}
+	t.Chain = hash(t.Tenant, t.Session)
+	return t
 }
 
 func charge(r *Reader, t *track, e *entry, shared *sharedCost) error {

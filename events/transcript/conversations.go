@@ -85,15 +85,13 @@ func (conversations) read(r *Reader, d document) error {
 	if err != nil {
 		return err
 	}
-	began, err := timeOf(d.get("timestamp"))
-	if err != nil {
-		return err
-	}
+	began, _ := timeOf(d.get("timestamp")) // a run may be stamped in any way, and needs no time
 	c := conversation{
 		session:  cmp.Or(d.word("session_id"), request.word("session_id")),
 		tenant:   d.word("tenant"),
 		keyID:    d.word("key_id"),
 		model:    cmp.Or(request.word("model", "modelId"), d.word("model", "modelId")),
+		previous: request.word("previous_response_id"),
 		began:    began,
 		history:  entriesOf(history),
 		usage:    d.get("usage"),
@@ -103,6 +101,7 @@ func (conversations) read(r *Reader, d document) error {
 	response := responseOf(d)
 	c.reply = replyIn(response)
 	if len(c.reply) > 0 {
+		c.replyID = wordOf(response.Get("id"))
 		c.replyUsage = usageIn(response, c.model)
 	} else if historyOf(d).Exists() { // elsewhere an id names one exchange, not the run
 		c.session = cmp.Or(c.session, d.word("id"))
