@@ -200,8 +200,9 @@ func TestSimulatedFaultsChangeNothing(t *testing.T) {
 	for history := range uint64(*schedules / perHistory) {
 		calm := newWorld(t, 0)
 		calm.fill(history)
-		input, err := json.Marshal(calm.logs)
+		input, err := json.Marshal(map[string][]*partitionLog{calm.topics.Events: calm.logs[calm.topics.Events], calm.topics.Totals: calm.logs[calm.topics.Totals]})
 		calm.must(err)
+		calm.fixedAdmin = calm.admin()
 		calm.settle(calm.addNode())
 		calm.close()
 		want := calm.outcome()
@@ -212,7 +213,8 @@ func TestSimulatedFaultsChangeNothing(t *testing.T) {
 		}
 		for seed := history * perHistory; seed < (history+1)*perHistory; seed++ {
 			w := newWorld(t, seed)
-			w.logs, w.inputAt = nil, calm.inputAt
+			w.inputAt = calm.inputAt
+			w.fixedAdmin = calm.fixedAdmin
 			w.must(json.Unmarshal(input, &w.logs))
 			w.suffer()
 			w.close()

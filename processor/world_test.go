@@ -2,6 +2,7 @@ package processor
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -34,6 +35,11 @@ type world struct {
 	nodes   []*node
 	metrics *metrics
 	counts  map[string]int // of what has happened
+	// longestTurn is the most time that one turn of a worker takes.
+	longestTurn  time.Duration
+	longestFetch int64 // in records
+	// fixedAdmin, if set, serves every worker. Each fresh copy would decode the price list again.
+	fixedAdmin *admin.Log
 	// durable holds the greatest offset of each input partition that a checkpoint has covered.
 	durable map[*partitionLog]int64
 }
@@ -49,7 +55,8 @@ const homes = 2
 
 func newWorld(t testing.TB, seed uint64) *world {
 	w := &world{t: t, rand: rand.New(rand.NewPCG(seed, 1)), topics: stream.Names(""), logs: map[string][]*partitionLog{},
-		now: time.Date(2026, 11, 12, 9, 0, 0, 0, time.UTC), metrics: newMetrics(nil), counts: map[string]int{}, durable: map[*partitionLog]int64{}}
+		now: time.Date(2026, 11, 12, 9, 0, 0, 0, time.UTC), metrics: newMetrics(nil), counts: map[string]int{}, durable: map[*partitionLog]int64{},
+		longestTurn: 150 * time.Millisecond, longestFetch: 6}
 	for _, topic := range w.topics.All() {
 		w.logs[topic] = []*partitionLog{{}}
 	}
@@ -180,7 +187,7 @@ func (c *client) Fetch(ctx context.Context, topic string, partition int, offset 
 	} else if offset < start || offset > end {
 		return stream.ErrOutOfRange
 	}
-	b.Next, b.End = min(end, offset+1+c.rand.Int64N(6)), end
+	b.Next, b.End = min(end, offset+1+c.rand.Int64N(c.longestFetch)), end
 	b.Records = c.logs[topic][partition].Records[offset-start : b.Next-start]
 	return nil
 }
@@ -201,6 +208,9 @@ func (c *client) Read(ctx context.Context, topic string, partition int, from, to
 }
 
 func (w *world) admin() *admin.Log {
+	if w.fixedAdmin != nil {
+		return w.fixedAdmin
+	}
 	log := admin.New(&client{world: w}, w.topics, hclog.NewNullLogger())
 	w.must(log.Refresh(w.t.Context()))
 	return log
@@ -261,7 +271,7 @@ func (n *node) own(kind *foldKind, partition int) {
 	}
 	c, quiet := &client{world: n.world}, hclog.NewNullLogger()
 	a := &actor{worker: &worker{
-		kind: kind, partition: partition, kafka: c, admin: admin.New(c, n.topics, quiet), log: quiet, metrics: n.metrics,
+		kind: kind, partition: partition, kafka: c, admin: cmp.Or(n.fixedAdmin, admin.New(c, n.topics, quiet)), log: quiet, metrics: n.metrics,
 		store:  n.store.Partition(kind.name[0], state.Changelog{Log: c, Topic: kind.changelog, Partition: partition}),
 		outbox: sinks.Outbox{Topics: n.topics},
 		now:    func() time.Time { return n.now }, cacheSize: func() int { return n.cacheBytes },
@@ -300,7 +310,7 @@ func (w *world) turn(a *actor) {
 		a.asleep--
 		return
 	}
-	w.now = w.now.Add(time.Duration(w.rand.IntN(150)) * time.Millisecond)
+	w.now = w.now.Add(time.Duration(w.rand.Int64N(w.longestTurn.Milliseconds())) * time.Millisecond)
 	a.resume()
 	w.must(a.err)
 }

@@ -42,9 +42,6 @@ type Config struct {
 	Log  hclog.Logger
 	// Now is the clock. Nil is the machine's.
 	Now func() time.Time
-
-	MaxUnconfirmed events.Money // unused
-	Dropped        func()       // unused
 }
 
 // An accountID names a key or, with no keyID, a tenant.

@@ -35,11 +35,6 @@ func (l *Ledger) Admit(ctx context.Context, r Request) (*Charge, error) {
 	return l.Collect(ticket)
 }
 
-// Reserve is Admit for a request whose estimate is its worst case.
-func (l *Ledger) Reserve(ctx context.Context, worst *events.Event) (*Charge, error) {
-	return l.Admit(ctx, Request{Estimate: worst, Least: *worst.Cost, Most: *worst.Cost})
-}
-
 // A Ticket is a request's place in its key's queue.
 type Ticket struct {
 	// Decided is closed once there is a charge or a refusal.

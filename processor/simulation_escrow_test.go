@@ -1,0 +1,201 @@
+package processor
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/policy"
+)
+
+var markets = flag.Int("markets", 60, "schedules of gateways to simulate")
+
+const (
+	cent        = events.Dollar / 100
+	keyLimit    = 70 * cent  // for each day
+	tenantLimit = 240 * cent // for ever
+)
+
+// A market is gateways that spend two keys of one tenant across a midnight, and the provider's bill.
+type market struct {
+	*world
+	seed     uint64
+	policy   *policy.Policy
+	gateways []*gateway
+	callers  int // of each gateway
+	requests int
+	landed   map[string]bool
+	decoded  map[int64]*fleet.Balance
+
+	billed map[string]events.Money // by key and day, and in all under ""
+	// charged is what the tenant's balance must come to.
+	charged events.Money
+}
+
+func newMarket(t *testing.T, seed uint64, log *admin.Log) *market {
+	m := &market{world: newWorld(t, seed), seed: seed, callers: 4,
+		landed: map[string]bool{}, decoded: map[int64]*fleet.Balance{}, billed: map[string]events.Money{}}
+	m.now = time.Date(2026, 11, 12, 23, 59, 20+m.rand.IntN(35), 0, time.UTC)
+	m.longestTurn = 40 * time.Millisecond
+	m.longestFetch = 60
+	m.fixedAdmin = log
+	m.policy = log.Latest().Policy
+	for range 1 + m.rand.IntN(4) {
+		g := &gateway{market: m, dir: t.TempDir()}
+		g.start()
+		m.gateways = append(m.gateways, g)
+	}
+	return m
+}
+
+func (m *market) bill(key string, cost events.Money) {
+	day := key + m.now.Format(" on 2 January")
+	m.billed[day] += cost
+	m.billed[""] += cost
+	if m.billed[day] > keyLimit || m.billed[""] > tenantLimit {
+		m.t.Fatalf("the promise is broken by schedule %d: the provider has billed %v", m.seed, m.billed)
+	}
+}
+
+func (m *market) turnGateways() {
+	m.inputAt = m.now.UnixMilli()
+	for _, g := range m.gateways {
+		g.turn()
+	}
+}
+
+// suffer has gateways die, return and pause, while the processors stumble.
+func (m *market) suffer(nodes []*node) {
+	m.faulty = true
+	for turn := range 4000 {
+		// Processors that stumbled all the time would never let a gateway get going.
+		if actors := slices.Concat(nodes[0].actors, nodes[1].actors); turn%8 == 0 || len(actors) == 0 {
+			m.stumble(nodes)
+		} else {
+			m.turn(actors[m.rand.IntN(len(actors))])
+		}
+		g := m.gateways[m.rand.IntN(len(m.gateways))]
+		switch lot := m.rand.IntN(2000); {
+		case lot < 3 && g.ledger != nil:
+			g.kill()
+		case lot < 15 && g.ledger == nil:
+			g.start()
+		case lot == 1999:
+			g.wakeAt = m.now.Add(time.Duration(m.rand.IntN(45)) * time.Second)
+			m.counts["paused gateway"]++
+		}
+		if turn%3 == 0 {
+			m.turnGateways()
+		}
+	}
+	m.faulty = false
+	nodes[0].crash()
+	for _, land := range m.late {
+		land()
+	}
+}
+
+// runUntil runs one processor and the gateways, with no faults.
+func (m *market) runUntil(n *node, what string, done func() bool) {
+	for turns := 0; !done(); turns++ {
+		if turns > 20_000 {
+			m.t.Fatalf("the promise is broken by schedule %d: it never comes to %s", m.seed, what)
+		}
+		a := n.actors[turns%len(n.actors)]
+		a.asleep = 0
+		m.turn(a)
+		m.turnGateways()
+	}
+}
+
+// finish has every gateway return, pay what it owes and leave.
+func (m *market) finish(n *node) {
+	n.ownAll()
+	m.callers = 0
+	for _, g := range m.gateways {
+		if g.ledger == nil {
+			g.start()
+		}
+		g.wakeAt = time.Time{}
+		g.ledger.Leave()
+	}
+	m.runUntil(n, "rest", func() bool {
+		return !slices.ContainsFunc(m.gateways, func(g *gateway) bool {
+			status := g.ledger.Status()
+			return len(g.calls) > 0 || status.Err != nil || status.Buffered > 0 || g.ledger.Holding()
+		})
+	})
+	m.runUntil(n, "the end of every allowance", func() bool {
+		for _, b := range m.balances().All() {
+			for _, allowance := range b.Allowances {
+				if allowance.Held() > 0 && !allowance.Ended {
+					return false
+				}
+			}
+		}
+		return true
+	})
+	for _, g := range m.gateways {
+		m.must(g.ledger.Close())
+	}
+}
+
+func (m *market) balances() *fleet.Balances {
+	var latest fleet.Balances
+	for _, record := range m.logs[m.topics.Balances][0].Records {
+		latest.Put(m.balance(record))
+	}
+	return &latest
+}
+
+func TestSimulatedGatewaysKeepToOneLimit(t *testing.T) {
+	if testing.Short() {
+		*markets = 5
+	}
+	installed := newWorld(t, 0)
+	p, err := policy.Parse("policy", fmt.Sprintf("budgets: [{key_id: '*', limit_usd: %s, limit_reset: daily}, {limit_usd: %s}]", keyLimit, tenantLimit))
+	installed.must(err)
+	log := installed.admin()
+	installed.must(log.Install(t.Context(), p, "test", ""))
+
+	counts := map[string]int{}
+	for seed := range uint64(*markets) {
+		m := newMarket(t, seed, log)
+		nodes := []*node{m.addNode(), m.addNode()}
+		nodes[0].ownAll()
+		m.suffer(nodes)
+		m.finish(nodes[1])
+		m.close()
+		if counted := m.balances().Of("acme", "").Lifetime(); counted != m.charged {
+			t.Fatalf("the promise is broken by schedule %d: the gateways charged $%s, and the fold counted $%s", seed, m.charged, counted)
+		}
+		for what, n := range m.counts {
+			counts[what] += n
+		}
+		for day, billed := range m.billed {
+			if day != "" && billed >= keyLimit*9/10 {
+				counts["limit reached"]++
+			}
+		}
+	}
+	t.Log(counts)
+	for _, what := range []string{"limit reached", "refusal", "request lost in a crash", "paused gateway", "crash", "late write", "repeated write"} {
+		if counts[what] < *markets/4 {
+			t.Errorf("%s happened only %d times", what, counts[what])
+		}
+	}
+}
+
+func TestSimulationCatchesBrokenEscrow(t *testing.T) {
+	const ledger = "../clients/gateway/ledger/"
+	expectBroken(t, "TestSimulatedGatewaysKeepToOneLimit", map[string][]string{
+		"the fold forgets what others hold":            {"fleet/escrow.go", "standing.Remaining()-others)", "standing.Remaining()-others*0)"},
+		"counted spend frees its allowance":            {ledger + "charge.go", "p.loan.counted += c.cost()", ""},
+		"a lost request holds only what it is charged": {ledger + "charge.go", "lost.Doubt = c.reserved - cost", ""},
+	})
+}
