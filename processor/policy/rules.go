@@ -38,9 +38,10 @@ func loopDefaults() string {
 type loops struct {
 	Escalation Escalation
 
-	anyTool Tool
-	tools   map[string]*Tool
-	globs   []toolGlob // longest first
+	actsUnwarned bool
+	anyTool      Tool
+	tools        map[string]*Tool
+	globs        []toolGlob // longest first
 }
 
 // Escalation is what the escalate rung asks for: one step with Model, at most Max times a session.
@@ -54,6 +55,9 @@ type Ladder struct {
 	rules.Rungs
 	Enforce bool
 }
+
+// Warns reports whether the ladder has a warning, which must then come before it blocks or stops.
+func (l *Ladder) Warns() bool { return l.Observe > 0 || l.Steer > 0 || l.Escalate > 0 }
 
 // Tool is the policy as it applies to one tool.
 type Tool struct {
@@ -83,6 +87,13 @@ func (s *Settings) Tool(name string) *Tool {
 // AnyTool returns the policy for tools without an entry, and for rules that judge no call.
 func (s *Settings) AnyTool() *Tool { return &s.anyTool }
 
+// ActsUnwarned reports whether some enforced rule can block or stop with no observe before it.
+func (s *Settings) ActsUnwarned() bool { return s.actsUnwarned }
+
+func (t *Tool) actsUnwarned() bool {
+	return slices.ContainsFunc(t.Rules[:], func(l Ladder) bool { return l.Enforce && !l.Warns() && (l.Block > 0 || l.Stop > 0) })
+}
+
 func readLoops(n node, s *Settings) {
 	escalation := n.child("escalation")
 	escalation.only("model", "max")
@@ -99,6 +110,11 @@ func readLoops(n node, s *Settings) {
 	}
 	readRules(n.child("rules"), s, &s.anyTool)
 	readTools(n.child("tools"), s)
+
+	s.actsUnwarned = s.anyTool.actsUnwarned()
+	for _, tool := range s.tools {
+		s.actsUnwarned = s.actsUnwarned || tool.actsUnwarned()
+	}
 }
 
 func readTools(n node, s *Settings) {

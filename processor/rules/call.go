@@ -129,7 +129,7 @@ func (w *Watcher) issue(s *streak) {
 	s.step = m.step
 	s.at = m.at
 	s.rounds++
-	if s.rounds == 2 {
+	if s.rounds == 2 || w.memory.inherited { // only a repeat can be polling
 		s.sleeps = speaksOfWaiting(m.name, m.identity)
 	}
 	s.outstanding = s.waiting && !m.blind

@@ -27,8 +27,9 @@ func (w *Watcher) Text(e *events.Event, step int64) {
 	w.show(said)
 }
 
-// Turn takes a turn that is not fresh work.
-func (w *Watcher) Turn(source events.Source) {
+// Turn takes a turn that is not fresh work, of an agent that has so many sub-agents.
+func (w *Watcher) Turn(source events.Source, subAgents int) {
+	w.moment.subAgents = int64(subAgents)
 	w.moment.source = source
 	w.show(turned)
 }

@@ -70,7 +70,8 @@ type moment struct {
 	substantial bool // long enough to be work in itself, and not said before
 
 	// Of a turn.
-	source events.Source
+	source    events.Source
+	subAgents int64
 }
 
 // secondChanceMillis is how long after a block a call may try again.

@@ -1,6 +1,8 @@
 package rules
 
 import (
+	"cmp"
+
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/doomstop/doomstop/events"
@@ -48,7 +50,7 @@ func (w *Watcher) Result(e *events.Event, tool string, t Ticket) {
 	s.slow = m.at-s.at >= waitMillis
 
 	m.step = t.Step
-	m.round = t.round
+	m.round = cmp.Or(t.round, w.memory.rounds.count) // version 1 numbered no rounds
 	m.tool = xxhash.Sum64String(tool)
 	m.call = t.Call
 	m.polling = t.polling
@@ -61,13 +63,13 @@ func (w *Watcher) Result(e *events.Event, tool string, t Ticket) {
 		w.preferVersion1Hash(e)
 	}
 	if e.Status == events.OK {
-		w.succeeded(e, s, t)
+		w.succeeded(e, s)
 	} else {
 		w.failed(s)
 	}
 }
 
-func (w *Watcher) succeeded(e *events.Event, s *streak, t Ticket) {
+func (w *Watcher) succeeded(e *events.Event, s *streak) {
 	m := &w.moment
 	s.succeeded = true
 	s.failing = 0
@@ -75,11 +77,11 @@ func (w *Watcher) succeeded(e *events.Event, s *streak, t Ticket) {
 	m.hadBefore = m.news == known
 	w.show(answered)
 	if m.news == stale {
-		w.memory.endHarmlessStreaks(s, t.Step)
+		w.memory.endHarmlessStreaks(s, m.step)
 	}
 	if m.news == fresh || m.news == foundNothing {
 		forgotten := w.memory.seen.forgotten
-		w.progress(t.Step, t.round, forgotten.Has(successOf(m.call, m.output)) || forgotten.Has(m.output))
+		w.progress(m.step, m.round, forgotten.Has(successOf(m.call, m.output)) || forgotten.Has(m.output))
 	}
 }
 

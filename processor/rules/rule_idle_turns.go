@@ -20,8 +20,10 @@ var idleTurns = Rule{
 
 type turnsWithoutProgress struct {
 	count int64
-	begun bool // a turn has begun, and has taken no step yet
-	retry bool // that turn is a retry
+	// reports are turns that may each be a sub-agent saying that it has finished, and are not counted.
+	reports int64
+	begun   bool // a turn has begun, and has taken no step yet
+	retry   bool // that turn is a retry
 	// unseen says that the latest turn was counted, but nothing is known of what it did. An agent that
 	// reports neither words nor calls may have been working.
 	unseen bool
@@ -30,8 +32,11 @@ type turnsWithoutProgress struct {
 func (t *turnsWithoutProgress) see(m *moment) Count {
 	switch m.kind {
 	case turned:
-		t.begun = true
 		t.retry = m.source == events.Retry
+		t.begun = t.retry || t.reports >= m.subAgents
+		if !t.begun {
+			t.reports++
+		}
 	case resumed:
 		if t.begun {
 			if !t.unseen {
@@ -45,12 +50,13 @@ func (t *turnsWithoutProgress) see(m *moment) Count {
 		t.unseen = false
 		if m.kind == progressed || m.substantial || m.exempt || m.polling {
 			t.count = 0
+			t.reports = 0
 		}
 	}
 	return Count{}
 }
 
 func (t *turnsWithoutProgress) walk(c *codec.Codec) {
-	codec.Int(c, &t.count)
+	c.Ints(&t.count, &t.reports)
 	c.Bools(&t.begun, &t.retry, &t.unseen)
 }

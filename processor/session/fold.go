@@ -238,7 +238,11 @@ func (f *Folder) turn() {
 	a.forgetLabels()
 	if !f.e.Source.Fresh() {
 		a.interrupted = true
-		f.watch().Turn(f.e.Source)
+		subAgents := 0
+		if a.id == "" {
+			subAgents = s.roster.subAgents()
+		}
+		f.watch().Turn(f.e.Source, subAgents)
 		return
 	}
 	f.seat.restart(f.settings.Strict)

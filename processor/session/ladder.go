@@ -29,8 +29,7 @@ func (f *Folder) climb(ladder *policy.Ladder, count rules.Count) (_ action, _ he
 		enforcement = rules.Shadow
 	}
 	strict := f.settings.Strict // its streaks outlive the turn that was warned
-	warns := ladder.Observe > 0 || ladder.Steer > 0
-	told := strict || !warns || f.agent.observed.Before(enforcement, f.ordinal)
+	told := strict || !ladder.Warns() || f.agent.observed.Before(enforcement, f.ordinal)
 	switch {
 	case told && reached(ladder.Stop) && (strict || ladder.Block == 0 || count.Blocked.Before(enforcement, f.ordinal)):
 		return stop, noHelp, ladder.Stop

@@ -24,6 +24,7 @@ var update = flag.Bool("update", false, "rewrite the expected commands of the st
 //	policy YAML
 //	[@AGENT] [+] call TOOL ARGUMENTS [-> STATUS [OUTPUT]]   a step; + stays in the last one
 //	[@AGENT] usage FIELDS                                   a step with no call
+//	[@AGENT] result CALL_ID -> STATUS OUTPUT                 late; calls are c1, c2 and so on
 //	[@AGENT] say TEXT                                       a step that begins with these words
 //	[@AGENT] turn SOURCE, compact
 //	restore STEP STATE                                      as a release stored it, in base64
@@ -69,6 +70,8 @@ func (s *story) play(line string) {
 		}
 	case "usage":
 		event(`"type":"usage",%s`, rest)
+	case "result":
+		event(`"type":"tool_result","call_id":%q,"status":%q,"output":%q`, rest, m[5], m[6])
 	case "say":
 		event(`"type":"text","text":%q`, rest)
 	case "compact":
