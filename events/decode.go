@@ -148,6 +148,9 @@ func (e *Event) check() error {
 	if e.SessionID == "" {
 		return errors.New("session_id is required")
 	}
+	if e.countParts() > MaxParts {
+		return fmt.Errorf("parts: an event may have %d", MaxParts)
+	}
 	if e.Await && e.ID == "" {
 		return errors.New("await needs an id, which the answer carries as event_id")
 	}

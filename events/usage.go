@@ -9,6 +9,8 @@ const (
 	MaxTokens = 1_000_000_000
 	// MaxCount bounds searches and requests.
 	MaxCount = 1_000_000
+	// MaxParts bounds the parts of one event, at all depths together.
+	MaxParts = 10_000
 	// maxPartDepth is how deep parts may hold parts.
 	maxPartDepth = 4
 )
@@ -72,6 +74,14 @@ func (e *Event) hasTokens() bool {
 func (e *Event) HasUsage() bool {
 	return e.hasTokens() || e.Cost != nil || e.BYOK && e.UpstreamCost != nil ||
 		e.WebSearches > 0 || e.FileSearches > 0 || len(e.Parts) > 0
+}
+
+func (e *Event) countParts() int {
+	n := len(e.Parts)
+	for i := range e.Parts {
+		n += e.Parts[i].countParts()
+	}
+	return n
 }
 
 func readBounded(into *int64, value token, limit int64) error {

@@ -104,32 +104,33 @@ func TestUsageBesideOtherFields(t *testing.T) {
 
 func TestUsageThatCannotBeChargedIsRefusedByName(t *testing.T) {
 	for given, want := range map[string]string{
-		`"cost_usd":1e400`:                                        "cost_usd: is past the limit of $100000",
-		`"cost_usd":100000.01`:                                    "cost_usd: is past the limit",
-		`"byok":true,"upstream_cost_usd":1e12`:                    "upstream_cost_usd: is past the limit",
-		`"cost":1e400`:                                            "cost: is past the limit",
-		`"usage":{"cost":{"total_cost":1e9}}`:                     "usage: total_cost: is past the limit",
-		`"usage":{"cost_in_usd_ticks":1e30}`:                      "cost_in_usd_ticks: is past the limit",
-		`"parts":[{"cost_usd":1e400}]`:                            "parts: cost_usd: is past the limit",
-		`"output_tokens":1000000001`:                              "output_tokens: is past the limit of 1000000000",
-		`"usage":{"prompt_tokens":1e18}`:                          "usage: prompt_tokens: is past the limit",
-		`"web_searches":1e9`:                                      "web_searches: is past the limit",
-		`"cost_usd":-0.1`:                                         "cost_usd: must not be negative",
-		`"prompt_tokens":-1`:                                      "prompt_tokens: must not be negative",
-		`"input_tokens":1.5`:                                      "whole number",
-		`"cost":"secret"`:                                         "cost: must be a plain decimal",
-		`"tokens_in":5,"tokens_out":1`:                            `"tokens_out" cannot be read`,
-		`"input_tokens":5,"generated_tokens":1`:                   `"generated_tokens" cannot be read`,
-		`"cost_cents":"12"`:                                       `"cost_cents" cannot be read`,
-		`"cost":{"amount":1}`:                                     `"cost" cannot be read`,
-		`"usage":"secret"`:                                        `"usage" cannot be read`,
-		`"usage":[{"prompt_tokens":1}]`:                           `"usage" cannot be read`,
-		`"parts":[1]`:                                             "parts: must be a list of objects",
-		strings.Repeat(`"parts":[{`, 5) + strings.Repeat(`}]`, 5): "nested more than 4",
+		`"cost_usd":1e400`:                      "cost_usd: is past the limit of $100000",
+		`"cost_usd":100000.01`:                  "cost_usd: is past the limit",
+		`"byok":true,"upstream_cost_usd":1e12`:  "upstream_cost_usd: is past the limit",
+		`"cost":1e400`:                          "cost: is past the limit",
+		`"usage":{"cost":{"total_cost":1e9}}`:   "usage: total_cost: is past the limit",
+		`"usage":{"cost_in_usd_ticks":1e30}`:    "cost_in_usd_ticks: is past the limit",
+		`"parts":[{"cost_usd":1e400}]`:          "parts: cost_usd: is past the limit",
+		`"output_tokens":1000000001`:            "output_tokens: is past the limit of 1000000000",
+		`"usage":{"prompt_tokens":1e18}`:        "usage: prompt_tokens: is past the limit",
+		`"web_searches":1e9`:                    "web_searches: is past the limit",
+		`"cost_usd":-0.1`:                       "cost_usd: must not be negative",
+		`"prompt_tokens":-1`:                    "prompt_tokens: must not be negative",
+		`"input_tokens":1.5`:                    "whole number",
+		`"cost":"secret"`:                       "cost: must be a plain decimal",
+		`"tokens_in":5,"tokens_out":1`:          `"tokens_out" cannot be read`,
+		`"input_tokens":5,"generated_tokens":1`: `"generated_tokens" cannot be read`,
+		`"cost_cents":"12"`:                     `"cost_cents" cannot be read`,
+		`"cost":{"amount":1}`:                   `"cost" cannot be read`,
+		`"usage":"secret"`:                      `"usage" cannot be read`,
+		`"usage":[{"prompt_tokens":1}]`:         `"usage" cannot be read`,
+		`"parts":[1]`:                           "parts: must be a list of objects",
+		`"parts":[{}` + strings.Repeat(`,{"model":"m"}`, MaxParts+1) + `]`: "may have 10000",
+		strings.Repeat(`"parts":[{`, 5) + strings.Repeat(`}]`, 5):          "nested more than 4",
 	} {
 		_, err := Decode(usageEvent(given))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
-			t.Errorf("%s: %v, want %q", given, err, want)
+			t.Errorf("%.200s: %v, want %q", given, err, want)
 		}
 	}
 }

@@ -69,7 +69,8 @@ func (s *span) events() []timed {
 	if s.usage != nil {
 		list = append(list, s.event(*s.usage, s.End))
 	}
-	if strings.TrimSpace(s.text) != "" {
+	// Ten graders that each answer "yes" are not a model that repeats itself.
+	if strings.TrimSpace(s.text) != "" && !s.standsAlone {
 		text, _ := jsontext.AppendQuote(nil, s.text)
 		list = append(list, s.event(events.Event{Type: events.Text, Text: text}, s.End))
 	}

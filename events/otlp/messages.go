@@ -39,6 +39,7 @@ func (s *span) readInput(a attributes) {
 	if len(s.results) > 0 {
 		s.prompt = resultsPrompt
 	}
+	s.standsAlone = start == 0 && s.prompt == userPrompt
 }
 
 // readOutput leaves out a call whose arguments are not recorded, since the tool's span may have them.

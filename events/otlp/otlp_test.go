@@ -83,7 +83,13 @@ func TestWhatEachSpanSays(t *testing.T) {
 		"no usage, but content": {
 			Span{Attributes: Attributes{"gen_ai.operation.name": "chat", "gen_ai.input.messages": `[{"role":"user","parts":[]}]`,
 				"gen_ai.output.messages": `[{"role":"assistant","parts":[{"type":"text","content":"Hello."}]}]`}},
-			"turn; usage,input_tokens:8,output_tokens:2,estimated:true; text,text:Hello.",
+			"turn; usage,input_tokens:8,output_tokens:2,estimated:true",
+		},
+		"words in a conversation": {
+			Span{Attributes: Attributes{"openinference.span.kind": "LLM", "llm.token_count.prompt": 5,
+				"llm.input_messages.0.message.role": "assistant", "llm.input_messages.1.message.role": "user",
+				"llm.output_messages.0.message.role": "assistant", "llm.output_messages.0.message.content": "Hello."}},
+			"turn; usage,input_tokens:5; text,text:Hello.",
 		},
 		"a refusal": {
 			Span{Failed: true, Attributes: Attributes{"gen_ai.operation.name": "chat", "error.type": "402"}},

@@ -44,6 +44,8 @@ type span struct {
 	text    string
 	calls   []provider.ToolCall
 	results []provider.ToolResult
+	// standsAlone is set for a model call that has no history, such as a grader's or a router's.
+	standsAlone bool
 }
 
 // prompt is what a model was sent last.

@@ -111,6 +111,7 @@ func (s *span) absorb(outer *span) {
 		s.usage = outer.usage
 	}
 	s.prompt = cmp.Or(s.prompt, outer.prompt)
+	s.standsAlone = s.standsAlone || outer.standsAlone
 	s.text = cmp.Or(s.text, outer.text)
 	if len(s.calls) == 0 {
 		s.calls = outer.calls

@@ -35,6 +35,15 @@ type Charge struct {
 	UnpricedModel string
 	// Unreported is set if the usage itself is a guess.
 	Unreported bool
+	// OtherModels are the shares of Cost that parts ran up at another model than the event's.
+	OtherModels []Share
+}
+
+// A Share is what one part of a usage event costs.
+type Share struct {
+	Model     string
+	Cost      events.Money
+	Estimated bool
 }
 
 // Charge takes the cost that a usage event reports, or else prices its tokens at its own time.
@@ -42,31 +51,67 @@ func (s *Settings) Charge(e *events.Event) Charge { return s.ChargeAt(e, e.Time)
 
 // ChargeAt is Charge for an event that may have no time of its own.
 func (s *Settings) ChargeAt(e *events.Event, at time.Time) Charge {
-	var c Charge
-	s.addCharge(&c, prices.Call{Time: at}, e)
-	c.Estimated = c.Unpriced || c.Unreported
+	call := callOf(e, prices.Call{Time: at})
+	c := s.ownCharge(call, e)
+	s.addParts(&c, e.Model, call, e.Parts)
 	return c
 }
 
-// addCharge adds an event or a part of one. Where it names no provider, model or time, it has those
-// of what holds it.
-func (s *Settings) addCharge(c *Charge, call prices.Call, e *events.Event) {
-	call.Provider = cmp.Or(e.Provider, call.Provider)
-	call.Model = cmp.Or(e.Model, call.Model)
-	if !e.Time.IsZero() {
-		call.Time = e.Time
+// callOf gives an event or a part the provider, model and time of what holds it, unless it has its own.
+func callOf(e *events.Event, holder prices.Call) prices.Call {
+	call := prices.Call{Provider: cmp.Or(e.Provider, holder.Provider), Model: cmp.Or(e.Model, holder.Model), Time: e.Time}
+	if e.Time.IsZero() {
+		call.Time = holder.Time
 	}
-	c.Unreported = c.Unreported || e.Estimated
+	return call
+}
+
+func (s *Settings) addParts(c *Charge, eventModel string, holder prices.Call, parts []events.Event) {
+	for i := range parts {
+		call := callOf(&parts[i], holder)
+		own := s.ownCharge(call, &parts[i])
+		c.Cost = events.Sum(c.Cost, own.Cost)
+		c.BYOK = events.Sum(c.BYOK, own.BYOK)
+		c.Tokens = events.Sum(c.Tokens, own.Tokens)
+		c.Estimated = c.Estimated || own.Estimated
+		c.Unreported = c.Unreported || own.Unreported
+		if own.Unpriced {
+			c.Unpriced = true
+			c.UnpricedModel = own.UnpricedModel
+		}
+		if call.Model != eventModel && own.Cost > 0 {
+			c.OtherModels = append(c.OtherModels, Share{Model: call.Model, Cost: own.Cost, Estimated: own.Estimated})
+		}
+		s.addParts(c, eventModel, call, parts[i].Parts)
+	}
+}
+
+// ownCharge is that of an event or a part, without its parts.
+func (s *Settings) ownCharge(call prices.Call, e *events.Event) Charge {
 	// An event that names no model and reports nothing only marks a step.
 	if !e.HasUsage() && (e.Model != "" || e.Estimated) && s.assumedInput > 0 {
-		c.Unreported = true
-		s.addOwnCharge(c, call, s.assumedUsage(e))
-		return
+		e = s.assumedUsage(e)
 	}
-	s.addOwnCharge(c, call, e)
-	for i := range e.Parts {
-		s.addCharge(c, call, &e.Parts[i])
+	c := Charge{Tokens: events.Sum(e.Tokens()), Unreported: e.Estimated}
+	var upstream events.Money
+	switch {
+	case e.BYOK && e.UpstreamCost != nil: // the tokens' real price, so they are not priced again
+		upstream = *e.UpstreamCost
+	case e.Cost == nil && (c.Tokens > 0 || e.WebSearches > 0 || e.FileSearches > 0):
+		upstream, c.Unpriced = s.book.Cost(call, e)
 	}
+	c.Cost = upstream
+	if e.Cost != nil {
+		c.Cost = events.Sum(*e.Cost, upstream)
+	}
+	if e.BYOK {
+		c.BYOK = upstream
+	}
+	if c.Unpriced {
+		c.UnpricedModel = call.Model
+	}
+	c.Estimated = c.Unpriced || c.Unreported
+	return c
 }
 
 func (s *Settings) assumedUsage(e *events.Event) *events.Event {
@@ -74,31 +119,8 @@ func (s *Settings) assumedUsage(e *events.Event) *events.Event {
 	requests := max(1, e.Requests)
 	assumed.InputTokens = s.assumedInput * requests
 	assumed.OutputTokens = s.assumedOutput * requests
+	assumed.Estimated = true
 	return &assumed
-}
-
-func (s *Settings) addOwnCharge(c *Charge, call prices.Call, e *events.Event) {
-	tokens := events.Sum(e.Tokens())
-	c.Tokens = events.Sum(c.Tokens, tokens)
-	if e.Cost != nil {
-		c.Cost = events.Sum(c.Cost, *e.Cost)
-	}
-	var upstream events.Money
-	switch {
-	case e.BYOK && e.UpstreamCost != nil: // the tokens' real price, so they are not priced again
-		upstream = *e.UpstreamCost
-	case e.Cost == nil && (tokens > 0 || e.WebSearches > 0 || e.FileSearches > 0):
-		var guess bool
-		upstream, guess = s.book.Cost(call, e)
-		if guess {
-			c.Unpriced = true
-			c.UnpricedModel = call.Model
-		}
-	}
-	c.Cost = events.Sum(c.Cost, upstream)
-	if e.BYOK {
-		c.BYOK = events.Sum(c.BYOK, upstream)
-	}
 }
 
 // Ceiling returns the dearest rates at which a request can be billed.

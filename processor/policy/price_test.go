@@ -39,6 +39,9 @@ func describeCharge(c Charge) string {
 	if c.Unreported {
 		text += " unreported"
 	}
+	for _, share := range c.OtherModels {
+		text += fmt.Sprint(" ", share)
+	}
 	return strings.TrimSpace(text)
 }
 
@@ -93,7 +96,7 @@ func TestCharges(t *testing.T) {
 		`"model":"deepseek-v4-pro","time":"2026-12-01T04:00:00Z",` + in:           "0.066",
 		`"model":"anthropic/claude-sonnet-4.6","web_searches":3`:                  "0.03",
 		`"model":"anthropic/claude-sonnet-4.6","cache_write_long_tokens":100000`:  "0.6",
-		`"model":"gpt-4.1","parts":[{` + in + `},{"model":"x",` + in + `}],` + in: "0.9 unpriced x",
+		`"model":"gpt-4.1","parts":[{` + in + `},{"model":"x",` + in + `}],` + in: "0.9 unpriced x {x 0.5 true}",
 
 		// Nothing is free by accident.
 		`"model":"unheard-of","output_tokens":1000000`:         "25 unpriced unheard-of",
