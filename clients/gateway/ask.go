@@ -32,6 +32,7 @@ type ask struct {
 
 	// admit sets these.
 	upstream *upstream
+	provider string
 	quirks   quirks
 	worst    worstCase
 	charge   *ledger.Charge

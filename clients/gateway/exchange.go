@@ -182,6 +182,7 @@ func (x *exchange) answerCalls(a *ask) (again bool, _ *refusal) {
 	for _, message := range a.verdict.messages {
 		errors = append(errors, notePrefix+message)
 	}
+	x.r.Header.Del("Idempotency-Key") // the next ask is not a retry of this one
 	x.history = a.history
 	x.history.Answer(a.reply, errors)
 	if stop != nil {

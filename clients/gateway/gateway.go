@@ -53,6 +53,7 @@ type Gateway struct {
 	agents    *lru.Cache[view.Subject, *agentMemory]
 	links     *lru.Cache[linkKey, link]
 	counts    *lru.Cache[uint64, promptCount]
+	providers *lru.Cache[providerKey, string]
 	quirks    *lru.Cache[quirksKey, quirks]
 	surprises *lru.Cache[surpriseKey, surprise]
 
@@ -77,6 +78,7 @@ func New(config *Config, cluster *stream.Cluster, dataDir string, log hclog.Logg
 		agents:    newCache[view.Subject, *agentMemory](20_000),
 		links:     newCache[linkKey, link](50_000),
 		counts:    newCache[uint64, promptCount](50_000),
+		providers: newCache[providerKey, string](1024),
 		quirks:    newCache[quirksKey, quirks](4096),
 		surprises: newCache[surpriseKey, surprise](4096),
 		alerted:   map[alertKey]time.Time{},

@@ -91,6 +91,7 @@ func (r *run) readNews(stop *events.Command) (news []*events.Event, urgent bool)
 	case answers: // with call ids that repeat, the same text can answer a new step
 		id += "-" + string(m.step)
 	case repeat:
+		r.retry = true
 		return nil, false
 	case len(results) > 0:
 		r.notBefore = time.Now().Add(handover)

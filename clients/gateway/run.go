@@ -65,6 +65,9 @@ type run struct {
 	// aside is set for a request that a program makes beside its run, such as for a title.
 	aside   bool
 	failing bool // the request brings an error
+	// retry is set for a request that came before. Its reply replaces the earlier one, so equal
+	// words are no repetition.
+	retry bool
 	// unsent are the request's events that wait, until notBefore if the step is suspect.
 	unsent    []*events.Event
 	notBefore time.Time

@@ -112,7 +112,7 @@ func (r *run) wordEvents(a *ask) []*events.Event {
 	if a.reply.Compacted {
 		words = append(words, r.x.event(events.Compaction, a.id+"-compaction"))
 	}
-	if a.reply.HasText() {
+	if a.reply.HasText() && !r.retry {
 		e := r.x.event(events.Text, a.id+"-text")
 		e.Step = events.Step(a.id)
 		e.Text, _ = jsontext.AppendQuote(nil, a.reply.Text) // invalid UTF-8 becomes U+FFFD

@@ -22,7 +22,7 @@ const (
 func (a *ask) usageEvent() *events.Event {
 	e := a.x.event(events.Usage, a.id)
 	e.Step = events.Step(a.id)
-	e.Provider = a.provider()
+	e.Provider = a.provider
 	return e
 }
 
@@ -95,7 +95,7 @@ func (a *ask) usage() *events.Event {
 	demand := a.x.request.Demand
 	if reported != nil {
 		used.SetUsage(reported)
-		used.Provider = cmp.Or(a.provider(), used.Provider)
+		used.Provider = cmp.Or(a.provider, used.Provider)
 	}
 	used.Model = strings.Clone(a.billedModel(cmp.Or(used.Model, a.reply.Model)))
 	// A reply that does not say how it was served is taken to be served as asked.
@@ -129,8 +129,7 @@ func (a *ask) usage() *events.Event {
 // policy prices.
 func (a *ask) billedModel(replied string) string {
 	settings := a.x.settings
-	providerName := a.provider()
-	source := func(model string) prices.Source { return settings.PriceSource(providerName, model) }
+	source := func(model string) prices.Source { return settings.PriceSource(a.provider, model) }
 	if replied == "" {
 		return a.worst.dearest
 	}
@@ -142,7 +141,7 @@ func (a *ask) billedModel(replied string) string {
 		}
 		return replied
 	}
-	free := settings.Ceiling(prices.Request{Provider: providerName, Model: asked, Time: time.Now()}).Output == 0
+	free := settings.Ceiling(prices.Request{Provider: a.provider, Model: asked, Time: time.Now()}).Output == 0
 	switch {
 	case source(asked) == prices.FromFallback:
 		return replied
@@ -190,7 +189,7 @@ func (a *ask) noteSurprise(used *events.Event) {
 		region: strings.Clone(used.Region),
 		at:     time.Now(),
 	}
-	way := prices.Request{Provider: a.provider(), Time: now.at, InputTokens: a.worst.prompt}
+	way := prices.Request{Provider: a.provider, Time: now.at, InputTokens: a.worst.prompt}
 	rates := x.settings.Ceiling(now.served(way))
 	dearerWay := rates.Input > a.worst.rates.Input || rates.Output > a.worst.rates.Output
 	cost := x.settings.Charge(used).Cost

@@ -10,6 +10,7 @@ import (
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/prices"
 )
 
@@ -42,7 +43,21 @@ func (x *exchange) budgeted() bool {
 
 func (a *ask) escalated() bool { return !slices.Equal(a.models, a.x.request.Demand.Models) }
 
-func (a *ask) provider() string { return a.x.settings.ProviderAt(a.upstream.URL) }
+type providerKey struct {
+	settings *policy.Settings
+	upstream *upstream
+}
+
+// providerOf names an upstream as the price list does. Finding that takes many patterns.
+func (x *exchange) providerOf(u *upstream) string {
+	key := providerKey{x.settings, u}
+	name, found := x.g.providers.Get(key)
+	if !found {
+		name = x.settings.ProviderAt(u.URL)
+		x.g.providers.Add(key, name)
+	}
+	return name
+}
 
 // admit chooses the upstream, and reserves the worst case.
 func (a *ask) admit() *refusal {
@@ -51,6 +66,7 @@ func (a *ask) admit() *refusal {
 	if a.upstream, refusal = x.g.config.upstreamFor(x.api, a.models[0]); refusal != nil {
 		return refusal
 	}
+	a.provider = x.providerOf(a.upstream)
 	if refusal := a.checkBounded(); refusal != nil {
 		return refusal
 	}
@@ -92,7 +108,7 @@ func (a *ask) admit() *refusal {
 // checkBounded refuses, for a key with a budget, what has no worst case.
 func (a *ask) checkBounded() *refusal {
 	demand := a.x.request.Demand
-	priced := func(model string) bool { return a.x.settings.PriceSource(a.provider(), model) == prices.FromPolicy }
+	priced := func(model string) bool { return a.x.settings.PriceSource(a.provider, model) == prices.FromPolicy }
 	switch {
 	case !a.x.budgeted():
 	case demand.Unbounded != "":
@@ -154,7 +170,7 @@ func (a *ask) findRates(prompt int64) {
 	w := &a.worst
 	demand := x.request.Demand
 	way := prices.Request{
-		Provider:    a.provider(),
+		Provider:    a.provider,
 		Time:        time.Now(),
 		ServiceTier: demand.Tier,
 		Speed:       demand.Speed,

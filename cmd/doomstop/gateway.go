@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/doomstop/doomstop/clients/gateway"
 	"github.com/doomstop/doomstop/events"
@@ -47,6 +48,9 @@ func (c *gatewayServeCmd) Run(ctx context.Context, env *environment) error {
 		// A journal is owed to one installation, and must not be charged to another.
 		installation := events.DeriveID(append([]string{brokers.Prefix}, brokers.Brokers...)...)[:12]
 		c.DataDir = filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "doomstop", installation)
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(config.MemoryLimit())
 	}
 	listener, err := net.Listen("tcp", c.Listen)
 	if err != nil {

@@ -60,6 +60,33 @@ func TestRequestsOutsideARunNeverAddUp(t *testing.T) {
 	rig.Equal(t, len(sessions), 1)
 }
 
+func TestARequestSentAgainIsNotRepeatedText(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	g := w.gateway(t.TempDir(), patient)
+	for range 20 {
+		g.chat("a", `"session_id":"probe",`).expect(t, 200, "Hello")
+	}
+	g.quiet()
+	rig.Equal(t, len(w.events("a", events.Text)), 1)
+}
+
+func TestRepeatedTextEndsARunThatAHarnessKeepsAlive(t *testing.T) {
+	t.Parallel()
+	w := newModelWorld(t, "")
+	a := newAgent(t, wire{api: model.Messages, stream: true}, w.gateways[0]).named().say("It is in the archive.")
+	for range 30 {
+		r := a.send()
+		if r.status == 403 {
+			r.expect(t, 403, "doom_loop")
+			return
+		}
+		a.history = append(a.history, hear(t, a.wire, r.expect(t, 200).body).entries...)
+		a.say("Stop hook feedback: keep going.")
+	}
+	t.Error("the run was never stopped")
+}
+
 func TestStops(t *testing.T) {
 	t.Parallel()
 	w := newModelWorld(t, "tenants: {zeta: {allow_final_response: false, max_steps: 8}}")
