@@ -12,6 +12,7 @@ import (
 const (
 	// maxBody bounds a request, a whole reply, and one event of a stream.
 	maxBody     = 32 << 20
+	largeBody   = 1 << 20
 	bodyTimeout = 2 * time.Minute
 	// overhead stands for the buffers of a request's two connections.
 	overhead = 64 << 10
@@ -30,12 +31,16 @@ type byteBudget struct {
 
 func newByteBudget(limit int64) *byteBudget { return &byteBudget{limit: limit} }
 
-// acquire waits until n more bytes fit, for a request that has some already. Small requests
-// pass large ones that wait, and a request that is alone always fits.
+// acquire waits until n more bytes fit, for a request that has some already. Large requests
+// leave an eighth of the room to small ones, and a request that is alone always fits.
 func (b *byteBudget) acquire(ctx context.Context, n, has int64) bool {
+	limit := b.limit
+	if has+n > largeBody {
+		limit -= limit / 8
+	}
 	for {
 		b.mu.Lock()
-		if b.used+n <= b.limit || b.used == has {
+		if b.used+n <= limit || b.used == has {
 			b.used += n
 			b.mu.Unlock()
 			return true

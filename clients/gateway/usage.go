@@ -99,10 +99,10 @@ func (a *ask) usage() *events.Event {
 	}
 	used.Model = strings.Clone(a.billedModel(cmp.Or(used.Model, a.reply.Model)))
 	// A reply that does not say how it was served is taken to be served as asked.
-	if used.ServiceTier == "" && demand.Tier == "priority" {
-		used.ServiceTier = "priority"
+	if tier := a.x.request.Field("service_tier").Str; used.ServiceTier == "" && (tier == "priority" || strings.HasSuffix(tier, "fast")) {
+		used.ServiceTier = strings.Clone(identifier(tier))
 	}
-	if used.Speed == "" && demand.Speed == "fast" {
+	if used.Speed == "" && a.x.request.Field("speed").Str == "fast" {
 		used.Speed = "fast"
 	}
 	ended := a.finished.Load() || a.complete && (a.reply.Failure == nil || a.stream == nil)
@@ -145,12 +145,22 @@ func (a *ask) billedModel(replied string) string {
 	switch {
 	case source(asked) == prices.FromFallback:
 		return replied
-	case source(replied) == prices.FromFallback, strings.Contains(asked, replied):
+	case source(replied) == prices.FromFallback, narrows(asked, replied):
 		return asked
-	case source(asked) == prices.FromPolicy && source(replied) != prices.FromPolicy && (!free || strings.Contains(replied, asked)):
+	case source(asked) == prices.FromPolicy && source(replied) != prices.FromPolicy && (!free || narrows(replied, asked)):
 		return asked
 	}
 	return replied
+}
+
+// narrows reports whether a name is a model's with a vendor or a region before it, or with a
+// date, a version or a variant after it. gpt-5-mini is another model than gpt-5.
+func narrows(name, model string) bool {
+	before, after, found := strings.Cut(name, model)
+	version := strings.TrimPrefix(strings.TrimPrefix(after, "-"), "v")
+	dated := len(version) > 2 && strings.HasPrefix(after, "-") && strings.Trim(version, "0123456789-v:") == ""
+	prefixed := before == "" || strings.HasSuffix(before, ".") || strings.HasSuffix(before, "/")
+	return found && prefixed && (after == "" || after[0] == ':' || after[0] == '@' || dated)
 }
 
 // A surprise is a way in which a provider has lately billed a key that its request did not show.

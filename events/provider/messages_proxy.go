@@ -47,7 +47,7 @@ func (Messages) measure(r *Request) {
 		}
 	}
 	if r.Field("mcp_servers").Get("0").Exists() {
-		d.ToolUses += DefaultToolUses
+		d.addOpenSearch()
 	}
 	d.ToolUses = min(d.ToolUses, maxToolUses)
 	d.Rereads = d.ToolUses // the model reads the whole prompt again after each use

@@ -155,10 +155,10 @@ func (r *Request) measureRouting() {
 		d.Unbounded = "a preset"
 	}
 	for _, plugin := range r.Field("plugins").ForEach {
-		id := plugin.Get("id").Str
-		if id == "web" {
+		switch plugin.Get("id").Str {
+		case "web":
 			d.addOpenSearch()
-		} else if id == "fusion" {
+		case "fusion":
 			d.Unbounded = "the plugin fusion"
 		}
 	}
@@ -191,6 +191,8 @@ func (d *Demand) addTool(kind string) (upstream bool) {
 	case kind == "" || kind == "tool_search" || opensWithAny(kind, agentKinds[:]):
 		d.AgentTools = true
 		return false
+	case strings.HasPrefix(kind, "mcp"), strings.Contains(kind, "web_fetch"):
+		d.OpenEnded = true // one result may be of any size
 	case strings.Contains(kind, "image_generation"):
 		d.Unmeterable = "the tool " + kind
 	case strings.HasPrefix(kind, "code_"): // billed by the container or the hour

@@ -2,7 +2,9 @@ package provider
 
 import (
 	"bytes"
+	"compress/zlib"
 	"encoding/base64"
+	"io"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -89,7 +91,7 @@ func (w *Weight) addBlock(block gjson.Result, depth int) {
 }
 
 // maxOpenedFile is the most base64 that is decoded to count a file's pages.
-const maxOpenedFile = 1 << 20
+const maxOpenedFile = 4 << 20
 
 // addFile reports whether the block was a file, rather than text in a document's wrapping.
 func (w *Weight) addFile(block gjson.Result) bool {
@@ -101,28 +103,59 @@ func (w *Weight) addFile(block gjson.Result) bool {
 	if _, encoded, isURL := strings.Cut(data, ";base64,"); isURL {
 		data = encoded
 	}
-	pages := int64(0)
-	if len(data) <= maxOpenedFile {
-		pages = pdfPages(data)
+	if data == "" || len(data) > maxOpenedFile {
+		w.Unknown = true
+	} else {
+		w.Pages += mostPages(data)
 	}
-	w.Pages += pages
-	w.Unknown = w.Unknown || pages == 0
 	w.Bytes -= int64(len(block.Raw))
 	return true
 }
 
-// minPageBytes is less than any writer spends on a page, even in a compressed PDF.
-const minPageBytes = 100
+const (
+	// minPageBytes is less than any format spends on a page, even compressed.
+	minPageBytes = 100
+	// These bound the work of counting one file's pages.
+	maxPackedStreams = 256
+	maxInflated      = 4 << 20
+)
 
-// pdfPages returns the most pages that a PDF can have, and 0 for any other file.
-func pdfPages(encoded string) int64 {
+// mostPages counts the pages of a PDF, and bounds those of any other file by its size.
+func mostPages(encoded string) int64 {
+	bySize := int64(len(encoded)/minPageBytes + 1)
 	file, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil || !bytes.HasPrefix(file, []byte("%PDF-")) {
-		return 0
+		return bySize
 	}
-	pages := bytes.Count(file, []byte("/Page")) - bytes.Count(file, []byte("/Pages"))
-	if pages == 0 || bytes.Contains(file, []byte("/ObjStm")) { // its pages may be listed in compressed form
-		pages += len(file)/minPageBytes + 1
+	packed, ok := packedObjects(file)
+	pages := countPages(file) + countPages(packed)
+	if !ok || pages == 0 {
+		return bySize
 	}
 	return int64(pages)
+}
+
+func countPages(objects []byte) int {
+	return bytes.Count(objects, []byte("/Page")) - bytes.Count(objects, []byte("/Pages"))
+}
+
+// packedObjects inflates the streams in which a PDF may keep its pages, if it can read them all.
+func packedObjects(file []byte) (objects []byte, ok bool) {
+	for range maxPackedStreams {
+		_, after, found := bytes.Cut(file, []byte("/ObjStm"))
+		if !found {
+			return objects, true
+		}
+		_, file, _ = bytes.Cut(after, []byte("stream"))
+		inflater, err := zlib.NewReader(bytes.NewReader(bytes.TrimLeft(file, "\r\n")))
+		if err != nil {
+			return nil, false
+		}
+		inflated, err := io.ReadAll(io.LimitReader(inflater, int64(maxInflated-len(objects))))
+		objects = append(objects, inflated...)
+		if err != nil || len(objects) == maxInflated {
+			return nil, false
+		}
+	}
+	return nil, false
 }
