@@ -13,7 +13,10 @@ import (
 	"github.com/doomstop/doomstop/processor/policy"
 )
 
-var markets = flag.Int("markets", 60, "schedules of gateways to simulate")
+var (
+	markets     = flag.Int("markets", 60, "schedules of gateways to simulate")
+	firstMarket = flag.Uint64("first-market", 0, "the seed of the first")
+)
 
 const (
 	cent        = events.Dollar / 100
@@ -164,7 +167,7 @@ func TestSimulatedGatewaysKeepToOneLimit(t *testing.T) {
 	installed.must(log.Install(t.Context(), p, "test", ""))
 
 	counts := map[string]int{}
-	for seed := range uint64(*markets) {
+	for seed := *firstMarket; seed < *firstMarket+uint64(*markets); seed++ {
 		m := newMarket(t, seed, log)
 		nodes := []*node{m.addNode(), m.addNode()}
 		nodes[0].ownAll()

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -12,7 +11,10 @@ import (
 type inheritance struct {
 	inherited []entry // until Recover
 	unlanded  int     // how many of them Kafka does not have yet
-	endedAt   time.Time
+	// predecessors are watched for good, since a claim of theirs may still be on its way. The journal
+	// keeps only those that hold something.
+	predecessors []predecessor
+	endedAt      time.Time
 }
 
 // Doubt is a usage event that a dead gateway offered to Kafka, which may or may not hold it.
@@ -59,22 +61,25 @@ func (l *Ledger) Recover(landed map[string]bool) {
 // endPredecessors returns the claims that end dead gateways' allowances. It waits until all that they
 // spent is counted. What their lost requests may have cost beyond the estimates stays held.
 func (l *Ledger) endPredecessors(now time.Time) (claims []fleet.Claim) {
-	predecessors := l.journal.predecessors
-	if len(predecessors) == 0 || !l.confirmed || now.Sub(l.endedAt) < retryAfter {
+	if len(l.predecessors) == 0 || !l.confirmed || now.Sub(l.endedAt) < retryAfter {
 		return nil
 	}
 	l.endedAt = now
-	for _, id := range slices.SortedFunc(maps.Keys(l.balances), accountID.compare) {
-		balance := l.balances[id]
-		for _, dead := range predecessors {
-			allowance := balance.Allowances[dead.Gateway]
-			if allowance.Held() > 0 && !allowance.Ended {
-				claims = append(claims, fleet.Claim{Gateway: dead.Gateway, Tenant: id.tenant, KeyID: id.keyID, InUse: dead.doubt(id), Ended: true})
+	l.journal.predecessors = nil
+	for _, dead := range l.predecessors {
+		var held []accountID
+		for id, balance := range l.balances {
+			if allowance := balance.Allowances[dead.Gateway]; allowance.Held() > 0 && !allowance.Ended {
+				held = append(held, id)
 			}
 		}
+		slices.SortFunc(held, accountID.compare)
+		for _, id := range held {
+			claims = append(claims, fleet.Claim{Gateway: dead.Gateway, Tenant: id.tenant, KeyID: id.keyID, InUse: dead.doubt(id), Ended: true})
+		}
+		if len(held) > 0 {
+			l.journal.predecessors = append(l.journal.predecessors, dead)
+		}
 	}
-	l.journal.predecessors = slices.DeleteFunc(predecessors, func(dead predecessor) bool {
-		return !slices.ContainsFunc(claims, func(c fleet.Claim) bool { return c.Gateway == dead.Gateway })
-	})
 	return claims
 }

@@ -97,6 +97,7 @@ func Open(config Config) (*Ledger, error) {
 	}
 	l.merging = map[mergeKey]*Charge{}
 	l.inherited = j.entries()
+	l.predecessors = j.predecessors
 	return l, nil
 }
 
