@@ -25,7 +25,7 @@ func (s *Service) Stop(ctx context.Context, actor Actor, tenant, id string) (*Se
 	if id == "" {
 		return nil, refuse(ErrInvalid, "the session's id is empty")
 	}
-	target := &Session{Tenant: tenant, ID: id}
+	target := &Session{Tenant: tenant, ID: id, State: Stopped}
 	if tenant == "" {
 		var err error
 		target, err = s.Session(ctx, "", id)

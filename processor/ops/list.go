@@ -88,7 +88,12 @@ func (s *Service) eachSession(ctx context.Context, f SessionFilter, visit func(*
 			return false, err
 		}
 	}
-	if accounts, needed := f.uncaughtAccounts(holds); needed {
+	accounts, needed := f.uncaughtAccounts(holds)
+	if !s.admin.Upgraded() { // the release that is still folding writes no summaries
+		accounts = nil
+		needed = true
+	}
+	if needed {
 		query := processor.SessionQuery{Accounts: accounts, Effort: listEffort}
 		if f.thorough {
 			query.Effort = 0
@@ -103,10 +108,14 @@ func (s *Service) eachSession(ctx context.Context, f SessionFilter, visit func(*
 	search := strings.ToLower(f.Search)
 	var current Session
 	consider := func(tenant, id string, summary *session.Summary) {
-		if !f.picksSummary(tenant, summary) {
+		if !f.picksSummary(tenant, summary) || strings.HasPrefix(id, events.Unattached) {
 			return
 		}
 		current = present(tenant, id, summary, holds, now)
+		uneventful := current.State == Running && current.Latest.Action == ""
+		if uneventful && len(f.States) == 0 && id != f.Search {
+			return
+		}
 		if f.picksState(current.State) && (search == "" || mentions(&current, search)) {
 			visit(&current)
 		}

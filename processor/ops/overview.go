@@ -74,7 +74,12 @@ func (s *Service) Overview(ctx context.Context, tenant string, limit int) (*Over
 	return overview, err
 }
 
-// Plus returns the sum of two tallies.
-func (t Tally) Plus(other Tally) Tally {
-	return Tally{Sessions: t.Sessions + other.Sessions, Cost: events.Sum(t.Cost, other.Cost)}
+// Tally adds up the sessions in some states.
+func (o *Overview) Tally(states ...State) Tally {
+	var sum Tally
+	for _, state := range states {
+		sum.Sessions += o.ByState[state].Sessions
+		sum.Cost = events.Sum(sum.Cost, o.ByState[state].Cost)
+	}
+	return sum
 }

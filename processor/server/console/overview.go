@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"html/template"
 	"net/http"
 	"strings"
 
@@ -14,19 +15,19 @@ import (
 // The front page shows the head of each list.
 const (
 	headSessions = 8
-	headOthers   = 5
+	headOthers   = 4
 )
 
 type overviewPage struct {
-	Tenant                           string
-	Headline                         string
-	Stopped, Held, Blocked, Observed ops.Tally
-	Stuck                            sessionTable
-	Tools                            top[blamedTool]
-	Spend                            *breakdown
-	Spenders                         top[*series]
-	Alerts                           top[*events.Alert]
-	Budgets                          budgetList
+	Tenant   string
+	Headline string
+	Tiles    []tile
+	Stuck    sessionTable
+	Tools    top[blamedTool]
+	Spend    *breakdown
+	Spenders top[*series]
+	Alerts   top[*events.Alert]
+	Budgets  budgetList
 }
 
 type blamedTool struct {
@@ -55,32 +56,75 @@ func (c *Console) overview(ctx context.Context, q *operator.Request, r *http.Req
 	if err != nil {
 		return nil, err
 	}
-	if len(fleet.ByState)+len(body.Spend.Series)+len(body.Alerts.Shown)+len(body.Budgets.Shown) == 0 {
+	if len(fleet.ByState)+len(body.Spend.Series)+len(body.Alerts.Shown)+len(body.Budgets.Shown) == 0 && body.Spend.Missing == "" {
 		running, err := c.Service.Sessions(ctx, ops.SessionFilter{Tenant: body.Tenant, States: ops.States()}, ops.Paging{Limit: 1})
 		if err != nil || running.Total == 0 {
 			return welcome(r), err
 		}
 	}
-	body.Stopped = fleet.ByState[ops.Stopped].Plus(fleet.ByState[ops.AgentStopped])
-	body.Held = fleet.ByState[ops.Held]
-	body.Blocked = fleet.ByState[ops.Blocked]
-	body.Observed = fleet.ByState[ops.Observed]
-	body.Headline = body.headline()
+	body.Headline = headline(fleet)
+	body.Tiles = body.tiles(fleet)
 	body.Stuck = sessionTable{SessionPage: fleet.Stuck, Operator: q.Grant.Operator}
 	body.Tools = topOf(blame(fleet.Tools), headOthers)
 	body.Spenders = topOf(body.Spend.Series, headOthers)
 	return &page{Template: "overview", Title: "Overview", Section: "overview", Live: true, Body: body}, nil
 }
 
-func (p *overviewPage) headline() string {
-	stuck := p.Stopped.Plus(p.Held).Plus(p.Blocked).Sessions
-	switch stuck {
-	case 0:
-		return "Nothing is stuck"
-	case 1:
+func headline(fleet *ops.Overview) string {
+	stuck := fleet.Tally(ops.Stopped, ops.AgentStopped, ops.Held, ops.Blocked).Sessions
+	switch {
+	case stuck == 1:
 		return "1 session is stuck"
+	case stuck > 1:
+		return report.Count(stuck) + " sessions are stuck"
+	case fleet.Stuck.Total > 0:
+		return report.Plural(fleet.Stuck.Total, "session") + " would be blocked or stopped"
 	}
-	return report.Count(stuck) + " sessions are stuck"
+	return "Nothing is stuck"
+}
+
+// A tile is one figure at the head of the page.
+type tile struct {
+	Name, Figure, Note string
+	Tone               string // the class that colours it
+	Link               template.URL
+}
+
+func (p *overviewPage) tiles(fleet *ops.Overview) []tile {
+	inState := func(name string, states ...ops.State) tile {
+		tally := fleet.Tally(states...)
+		t := tile{Name: name, Figure: report.Count(tally.Sessions), Note: tally.Cost.USD() + " spent", Tone: "plain"}
+		if tally.Sessions > 0 {
+			t.Tone = string(states[0])
+		}
+		t.Link = link("sessions", "state", stateList(states...), "tenant", p.Tenant)
+		return t
+	}
+	held := inState("Held", ops.Held)
+	if fleet.Stuck.Truncated {
+		held.Figure += "+"
+	}
+	alerts := tile{Name: "Alerts", Figure: "0", Note: "firing now", Tone: "plain", Link: link("alerts", "tenant", p.Tenant)}
+	if len(p.Alerts.Shown) > 0 {
+		alerts.Figure = report.Count(int64(len(p.Alerts.Shown)) + p.Alerts.More)
+		alerts.Tone = p.Alerts.Shown[0].Severity
+	}
+	return []tile{
+		inState("Stopped", ops.Stopped, ops.AgentStopped),
+		held,
+		inState("Blocked", ops.Blocked),
+		inState("Observed", ops.Observed),
+		alerts,
+		{Name: "Spend", Figure: p.Spend.Spent.USD(), Note: "in 24 hours", Tone: "plain", Link: link("spend", "tenant", p.Tenant)},
+	}
+}
+
+func stateList(states ...ops.State) string {
+	var names []string
+	for _, state := range states {
+		names = append(names, string(state))
+	}
+	return strings.Join(names, ",")
 }
 
 func blame(tools []ops.Blame) []blamedTool {
