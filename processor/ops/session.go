@@ -151,9 +151,13 @@ func (s *Service) Session(ctx context.Context, tenant, id string) (*Session, err
 	case len(found) == 0:
 		return nil, NoSuchSession(id)
 	case len(found) > 1:
-		return nil, refuse(ErrAmbiguous, "%d tenants have a session called %q; give the tenant, as --tenant or tenant=", len(found), id)
+		return nil, ambiguous(len(found), id)
 	}
 	return &found[0], nil
+}
+
+func ambiguous(tenants int, id string) error {
+	return refuse(ErrAmbiguous, "%d tenants have a session called %q; name one, with --tenant or the parameter tenant", tenants, id)
 }
 
 // NoSuchSession is the ErrNotFound for an id.
@@ -176,7 +180,7 @@ func (s *Service) Locate(ctx context.Context, found *Session) (replay.Range, err
 }
 
 // Timeline folds a range of a session's home partition again. It is nil if the range has nothing of the session.
-// With content, it holds the start of each call's arguments and output.
+// With content, it holds the start of each call's arguments and output. With no tenant, the id must be of only one.
 func (s *Service) Timeline(ctx context.Context, tenant, id string, within replay.Range, content bool) (*report.Timeline, error) {
 	filter := replay.Filter{Tenant: tenant, Session: id}
 	topic, err := replay.OpenSession(ctx, s.cluster, s.admin, filter, within)
@@ -188,5 +192,16 @@ func (s *Service) Timeline(ctx context.Context, tenant, id string, within replay
 		return nil, err
 	}
 	defer result.Close()
-	return result.Timeline(tenant, id)
+	var tenants []string
+	err = result.Sessions(func(folded *report.Session) error {
+		tenants = append(tenants, folded.Tenant)
+		return nil
+	})
+	switch {
+	case err != nil || len(tenants) == 0:
+		return nil, err
+	case len(tenants) > 1:
+		return nil, ambiguous(len(tenants), id)
+	}
+	return result.Timeline(tenants[0], id)
 }

@@ -9,7 +9,6 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/replay"
 	"github.com/doomstop/doomstop/processor/server/operator"
@@ -37,7 +36,7 @@ func (c *Console) session(ctx context.Context, q *operator.Request, _ *http.Requ
 	if len(found) > 1 || body.ID == "" {
 		return &page{Redirect: link("sessions", "q", body.ID)}, nil
 	}
-	wanted := timelineKey{tenant: cmp.Or(body.Tenant, events.Default), id: body.ID, within: replay.Range{To: math.MaxInt64}, content: body.Content}
+	wanted := timelineKey{tenant: body.Tenant, id: body.ID, within: replay.Range{To: math.MaxInt64}, content: body.Content}
 	if len(found) == 1 {
 		body.Session = &found[0]
 		wanted.tenant = body.Session.Tenant
@@ -46,8 +45,9 @@ func (c *Console) session(ctx context.Context, q *operator.Request, _ *http.Requ
 			return nil, err
 		}
 	}
-	body.Tenant = wanted.tenant
-	body.Timeline, err = c.timelines.read(ctx, wanted)
+	timeline, err := c.timelines.read(ctx, wanted)
+	body.Tenant = cmp.Or(wanted.tenant, timeline.tenant)
+	body.Timeline = timeline.html
 	switch {
 	case err != nil && body.Session == nil:
 		return nil, err
@@ -72,34 +72,40 @@ type timelineKey struct {
 	content    bool
 }
 
+type renderedTimeline struct {
+	tenant string
+	html   template.HTML
+}
+
 type timelines struct {
 	service *ops.Service
 	reading chan struct{}
-	recent  *lru.Cache[timelineKey, template.HTML]
+	recent  *lru.Cache[timelineKey, renderedTimeline]
 }
 
 func newTimelines(service *ops.Service) *timelines {
-	recent, _ := lru.New[timelineKey, template.HTML](timelinesKept) // it fails only for a size below 1
+	recent, _ := lru.New[timelineKey, renderedTimeline](timelinesKept) // it fails only for a size below 1
 	return &timelines{service: service, reading: make(chan struct{}, timelinesAtOnce), recent: recent}
 }
 
-func (t *timelines) read(ctx context.Context, key timelineKey) (template.HTML, error) {
-	if html, kept := t.recent.Get(key); kept {
-		return html, nil
+func (t *timelines) read(ctx context.Context, key timelineKey) (renderedTimeline, error) {
+	if rendered, kept := t.recent.Get(key); kept {
+		return rendered, nil
 	}
 	select {
 	case t.reading <- struct{}{}:
 		defer func() { <-t.reading }()
 	case <-ctx.Done():
-		return "", ctx.Err()
+		return renderedTimeline{}, ctx.Err()
 	}
 	timeline, err := t.service.Timeline(ctx, key.tenant, key.id, key.within, key.content)
 	if timeline == nil {
-		return "", err
+		return renderedTimeline{}, err
 	}
-	html, err := timeline.HTML()
+	rendered := renderedTimeline{tenant: timeline.Tenant}
+	rendered.html, err = timeline.HTML()
 	if err == nil && key.within.To != math.MaxInt64 { // a range with an end never changes
-		t.recent.Add(key, html)
+		t.recent.Add(key, rendered)
 	}
-	return html, err
+	return rendered, err
 }
