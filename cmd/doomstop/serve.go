@@ -2,12 +2,16 @@ package main
 
 import (
 	"errors"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/doomstop/doomstop/processor"
 	"github.com/doomstop/doomstop/processor/server"
 	"github.com/doomstop/doomstop/processor/server/access"
+	"github.com/doomstop/doomstop/processor/server/httpd"
 	"github.com/doomstop/doomstop/sinks/notify"
 	"github.com/doomstop/doomstop/sinks/receivers"
 )
@@ -21,8 +25,9 @@ type serveFlags struct {
 	CacheMiB   int    `name:"cache-mib" default:"320" help:"The most session state to keep in memory, in MiB. The rest is read from disk."`
 
 	HTTP   string `group:"HTTP" name:"http" placeholder:"ADDR" help:"Address of the API, the console and /metrics, or off (default: 127.0.0.1:8787, or a free port if that is taken)."`
-	Tokens string `group:"HTTP" placeholder:"FILE" help:"Tokens from 'doomstop token'. Required for any address but loopback."`
-	Pprof  bool   `group:"HTTP" help:"Serve Go's profiles to operators at /debug/pprof/."`
+	Tokens string `group:"HTTP" placeholder:"FILE" help:"Tokens from 'doomstop token'. Required for any address but loopback. Changes to the file take effect within seconds."`
+	certificateFlags
+	Pprof bool `group:"HTTP" help:"Serve Go's profiles to operators at /debug/pprof/."`
 
 	WebhookURL      string `group:"Alerts" placeholder:"URL" help:"Send every alert to this webhook, signed with DOOMSTOP_WEBHOOK_SECRET."`
 	AlertmanagerURL string `group:"Alerts" placeholder:"URL" help:"Send every alert to this Alertmanager."`
@@ -33,9 +38,23 @@ type serveFlags struct {
 	Receivers       string `group:"Alerts" placeholder:"FILE" help:"More receivers, such as each tenant's own."`
 }
 
+// certificateFlags are those of every command that serves HTTP.
+type certificateFlags struct {
+	HTTPTLSCert string `group:"HTTP" name:"http-tls-cert" placeholder:"FILE" help:"Serve HTTPS with this PEM certificate chain. A new one takes effect within seconds."`
+	HTTPTLSKey  string `group:"HTTP" name:"http-tls-key" placeholder:"FILE" help:"PEM key of that certificate."`
+}
+
+func (f certificateFlags) certificate() (*httpd.Certificate, error) {
+	return httpd.LoadCertificate(f.HTTPTLSCert, f.HTTPTLSKey)
+}
+
+// outlastHangUps keeps SIGHUP from ending a server that is still starting, or has nothing to reload.
+func outlastHangUps() { signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) }
+
 // prepare reads the files and binds the port, so that a mistake shows before Kafka is touched.
 func (f *serveFlags) prepare(env *environment, dataDir string) (s *server.Server, err error) {
 	collectEagerly(20)
+	outlastHangUps()
 	if f.Partitions < 0 || f.CacheMiB < 1 {
 		return nil, errors.New("--partitions and --cache-mib must be at least 1")
 	}
@@ -49,6 +68,9 @@ func (f *serveFlags) prepare(env *environment, dataDir string) (s *server.Server
 		return nil, err
 	}
 	if s.Guard, err = access.Load(f.Tokens); err != nil {
+		return nil, err
+	}
+	if s.Certificate, err = f.certificate(); err != nil {
 		return nil, err
 	}
 	switch f.HTTP {

@@ -23,11 +23,12 @@ import (
 
 // A Server is a processor with its HTTP side and its receivers.
 type Server struct {
-	Config   processor.Config
-	Guard    *access.Guard
-	Listener net.Listener // nil for no HTTP
-	Routes   []notify.Route
-	Pprof    bool
+	Config      processor.Config
+	Guard       *access.Guard
+	Listener    net.Listener       // nil for no HTTP
+	Certificate *httpd.Certificate // nil for no TLS
+	Routes      []notify.Route
+	Pprof       bool
 	// Now is the clock by which the console and the API judge what has reset or expired. Nil is the real one.
 	Now func() time.Time
 }
@@ -63,7 +64,9 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 		service.Now = s.Now
 	}
 	deliver := func(ctx context.Context) { notify.Run(ctx, journal, s.Routes, registry, log) }
-	for _, run := range append(also, deliver, service.Run) {
+	watchTokens := func(ctx context.Context) { s.Guard.Watch(ctx, log) }
+	watchCertificate := func(ctx context.Context) { s.Certificate.Watch(ctx, log) }
+	for _, run := range append(also, deliver, service.Run, watchTokens, watchCertificate) {
 		group.Go(func() error {
 			run(ctx)
 			return nil
@@ -87,8 +90,8 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 	if s.Pprof {
 		mux.Handle("/debug/pprof/", s.Guard.API(http.HandlerFunc(profile)))
 	}
-	log.Info("serving the console and the API", "url", "http://"+s.Listener.Addr().String())
-	start(func(ctx context.Context) error { return serveHTTP(ctx, s.Listener, mux, log) })
+	log.Info("serving the console and the API", "url", s.Certificate.URL(s.Listener))
+	start(func(ctx context.Context) error { return serveHTTP(ctx, s.Certificate.Secure(s.Listener), mux, log) })
 	return group.Wait()
 }
 

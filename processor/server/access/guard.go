@@ -19,12 +19,14 @@ import (
 
 // A Grant is what a request may see: one tenant, or all for an operator. The zero value sees nothing.
 type Grant struct {
+	// ID is the token's, or empty on a server without tokens.
+	ID string `json:"id"`
 	// Name is what actions are recorded under.
-	Name     string
-	Tenant   string
-	Operator bool
+	Name     string `json:"name"`
+	Tenant   string `json:"tenant,omitzero"`
+	Operator bool   `json:"operator"`
 	// Content is whether timelines may show arguments and outputs.
-	Content bool
+	Content bool `json:"content"`
 }
 
 // Sees reports whether the grant covers a tenant. Only operators see fleet-wide records, which have none.
@@ -52,8 +54,11 @@ func From(ctx context.Context) Grant {
 
 // A Guard checks requests. The zero value has no tokens: whoever is on this machine is an operator.
 type Guard struct {
-	grants Holders[Grant]
+	path    string // of the tokens file
+	keyring Keyring[Grant]
 }
+
+func (g *Guard) hasTokens() bool { return g.path != "" }
 
 // Listen binds an address, which must be loopback unless there are tokens.
 func (g *Guard) Listen(address string) (net.Listener, error) {
@@ -61,7 +66,7 @@ func (g *Guard) Listen(address string) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--http %s: %w", address, err)
 	}
-	if g.grants == nil && !resolved.IP.IsLoopback() {
+	if !g.hasTokens() && !resolved.IP.IsLoopback() {
 		return nil, fmt.Errorf("--http %s is open to other machines and there are no tokens; make one with `doomstop token` and pass --tokens, or listen on 127.0.0.1", address)
 	}
 	return net.Listen("tcp", resolved.String())
@@ -77,27 +82,35 @@ func (g *Guard) Pages(next http.Handler) http.Handler { return g.guard(next, tru
 
 func (g *Guard) guard(next http.Handler, pages bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		grant, known := g.grants[Digest(presented(r, pages))]
-		switch {
-		case g.grants == nil && !loopbackHost(r.Host):
-			Refuse(w, http.StatusForbidden, "a server without tokens answers only to localhost and loopback addresses; use one, or start it with --tokens")
-			return
-		case g.grants == nil && crossOrigin(r, pages):
-			Refuse(w, http.StatusForbidden, "a server without tokens refuses requests from other origins")
-			return
-		case g.grants == nil:
-			grant = Grant{Name: loopbackName, Operator: true, Content: true}
-		case !known && pages:
-			w.Header().Set("WWW-Authenticate", `Basic realm="doomstop: the password is your token", charset="UTF-8"`)
-			Refuse(w, http.StatusUnauthorized, "sign in with any user name, and a token from `doomstop token` as the password")
-			return
-		case !known:
-			w.Header().Set("WWW-Authenticate", `Bearer realm="doomstop"`)
-			Refuse(w, http.StatusUnauthorized, "the token is missing or unknown; send one from `doomstop token` as Authorization: Bearer TOKEN")
+		if !g.hasTokens() {
+			serveLoopback(w, r, next, pages)
 			return
 		}
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), grantKey{}, grant)))
+		admission, known := g.keyring.Admit(r.Context(), presented(r, pages))
+		switch {
+		case known:
+			defer admission.Done()
+			next.ServeHTTP(w, r.WithContext(context.WithValue(admission.Context, grantKey{}, admission.Holder)))
+		case pages:
+			w.Header().Set("WWW-Authenticate", `Basic realm="doomstop: the password is your token", charset="UTF-8"`)
+			Refuse(w, http.StatusUnauthorized, "sign in with any user name, and a token from `doomstop token` as the password")
+		default:
+			w.Header().Set("WWW-Authenticate", `Bearer realm="doomstop"`)
+			Refuse(w, http.StatusUnauthorized, "the token is missing or unknown; send one from `doomstop token` as Authorization: Bearer TOKEN")
+		}
 	})
+}
+
+func serveLoopback(w http.ResponseWriter, r *http.Request, next http.Handler, pages bool) {
+	switch {
+	case !loopbackHost(r.Host):
+		Refuse(w, http.StatusForbidden, "a server without tokens answers only to localhost and loopback addresses; use one, or start it with --tokens")
+	case crossOrigin(r, pages):
+		Refuse(w, http.StatusForbidden, "a server without tokens refuses requests from other origins")
+	default:
+		grant := Grant{Name: loopbackName, Operator: true, Content: true}
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), grantKey{}, grant)))
+	}
 }
 
 // MayAct returns why a request that came through API or Pages may not take an operator's action, or nil.
@@ -106,7 +119,7 @@ func (g *Guard) MayAct(r *http.Request) error {
 	switch {
 	case !From(r.Context()).Operator:
 		return errors.New("actions need an operator's token, from `doomstop token --operator`")
-	case g.grants == nil && proxied:
+	case !g.hasTokens() && proxied:
 		return errors.New("a server without tokens takes no action through a proxy; start it with --tokens")
 	case new(http.CrossOriginProtection).Check(r) != nil:
 		// A browser adds the password that it remembers to a form that any site posts.
@@ -132,10 +145,18 @@ func loopbackHost(host string) bool {
 	return strings.EqualFold(name, "localhost") || err == nil && address.IsLoopback()
 }
 
+// Origin is the scheme and host by which a request reached this server.
+func Origin(r *http.Request) string {
+	if r.TLS != nil {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
+}
+
 // crossOrigin lets a link from elsewhere open a page, which that site cannot read.
 func crossOrigin(r *http.Request, pages bool) bool {
 	if origin := r.Header.Get("Origin"); origin != "" {
-		return !strings.EqualFold(origin, "http://"+r.Host)
+		return !strings.EqualFold(origin, Origin(r))
 	}
 	if site := r.Header.Get("Sec-Fetch-Site"); site == "" || site == "none" || site == "same-origin" {
 		return false

@@ -1,14 +1,17 @@
 package access
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"strings"
 
 	"github.com/goccy/go-yaml"
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/server/httpd"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
 )
 
@@ -23,13 +26,14 @@ type Token struct {
 	SHA256   yamlfile.Name `yaml:"sha256"`
 }
 
-func (t Token) grant() Grant {
+// Grant is what the token allows.
+func (t Token) Grant() Grant {
 	name := strings.TrimSpace(string(t.Name))
 	if name == "" {
-		name = fmt.Sprintf("token %.8s", strings.TrimSpace(string(t.SHA256)))
+		name = "token " + ID(string(t.SHA256))
 	}
 	name = strings.ToValidUTF8(name[:min(len(name), events.MaxIdentifier)], "")
-	return Grant{Name: name, Tenant: string(t.Tenant), Operator: t.Operator, Content: t.Operator || t.Content}
+	return Grant{ID: ID(string(t.SHA256)), Name: name, Tenant: string(t.Tenant), Operator: t.Operator, Content: t.Operator || t.Content}
 }
 
 type file struct {
@@ -39,17 +43,60 @@ type file struct {
 
 // Load returns the guard for a tokens file. An empty path gives the guard without tokens.
 func Load(path string) (*Guard, error) {
+	g := &Guard{path: path}
 	if path == "" {
-		return &Guard{}, nil
+		return g, nil
 	}
-	f, err := read(path, yaml.CommentMap{})
+	return g, g.reload()
+}
+
+func (g *Guard) reload() error {
+	f, err := read(g.path, yaml.CommentMap{})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if len(f.Tokens) == 0 {
-		return nil, fmt.Errorf("%s holds no tokens; add one with `doomstop token`", path)
+	// An empty list is what revoking the last token leaves, and shuts everyone out. No list is a mistake.
+	if f.Tokens == nil {
+		return fmt.Errorf("%s holds no tokens; add one with `doomstop token`", g.path)
 	}
-	return f.guard(path)
+	grants, err := f.grants(g.path)
+	if err == nil {
+		g.keyring.Replace(grants)
+	}
+	return err
+}
+
+// Watch keeps the tokens in force those of the file, until ctx ends.
+func (g *Guard) Watch(ctx context.Context, log hclog.Logger) {
+	if g.hasTokens() {
+		httpd.Watch(ctx, log, "the tokens", g.reload, g.path)
+	}
+}
+
+// List returns the tokens of a file.
+func List(path string) ([]Token, error) {
+	f, err := read(path, yaml.CommentMap{})
+	return f.Tokens, err
+}
+
+// Revoke removes the token with a name or an ID from a file, and returns it.
+func Revoke(path, nameOrID string) (revoked Token, err error) {
+	comments := yaml.CommentMap{}
+	f, err := read(path, comments)
+	if err != nil {
+		return revoked, err
+	}
+	identify := func(t Token) (name, digest string) { return t.Grant().Name, string(t.SHA256) }
+	f.Tokens, revoked, err = Remove(f.Tokens, nameOrID, identify, comments, "$.tokens")
+	if err != nil {
+		return revoked, fmt.Errorf("%s: %w", path, err)
+	}
+	// A running server would refuse the file, and the token would go on working.
+	if _, err := f.grants(path); err != nil {
+		return revoked, err
+	}
+	f.Version = fileVersion
+	return revoked, yamlfile.Write(path, f, comments)
 }
 
 // Add makes a token, adds its digest to a file, which it creates if need be, and returns the secret.
@@ -63,7 +110,7 @@ func Add(path string, token Token) (secret string, err error) {
 	token.SHA256 = yamlfile.Name(Digest(secret))
 	f.Version = fileVersion
 	f.Tokens = append(f.Tokens, token)
-	if _, err := f.guard(path); err != nil {
+	if _, err := f.grants(path); err != nil {
 		return "", err
 	}
 	return secret, yamlfile.Write(path, f, comments)
@@ -79,10 +126,10 @@ func read(path string, comments yaml.CommentMap) (f file, err error) {
 	return f, nil
 }
 
-func (f file) guard(path string) (*Guard, error) {
-	g := &Guard{grants: Holders[Grant]{}}
+func (f file) grants(path string) (Holders[Grant], error) {
+	grants := Holders[Grant]{}
 	for i, token := range f.Tokens {
-		err := g.grants.Add(string(token.SHA256), token.grant())
+		err := grants.Add(string(token.SHA256), token.Grant())
 		switch {
 		case err != nil:
 		case token.Operator == (token.Tenant != ""):
@@ -94,5 +141,5 @@ func (f file) guard(path string) (*Guard, error) {
 			return nil, fmt.Errorf("%s: token %d: %w", path, i+1, err)
 		}
 	}
-	return g, nil
+	return grants, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
+	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/processor/server/operator"
 	"github.com/doomstop/doomstop/sinks/report"
 )
@@ -145,10 +146,9 @@ type welcomePage struct {
 }
 
 func welcome(r *http.Request) *page {
-	scheme := "http://"
+	body := welcomePage{URL: access.Origin(r), Token: access.From(r.Context()).ID != ""}
 	if strings.EqualFold(r.Header.Get("X-Forwarded-Proto"), "https") {
-		scheme = "https://"
+		body.URL = "https://" + r.Host
 	}
-	body := welcomePage{URL: scheme + r.Host, Token: r.Header.Get("Authorization") != ""}
 	return &page{Template: "welcome", Title: "Overview", Section: "overview", Live: true, Body: body}
 }
