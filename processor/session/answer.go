@@ -21,7 +21,7 @@ func (f *Folder) remember(id uint64) {
 	s := f.s
 	limit := s.keep(keepIDs, idsPerSubAgent)
 	if s.ids.Len() == limit && len(s.answers) > 0 && s.answers[0].id == s.ids.At(0) {
-		s.answers = slices.Delete(s.answers, 0, 1)
+		s.answers = s.answers[1:]
 	}
 	s.ids.Push(id, limit)
 	if !f.e.Await {

@@ -102,10 +102,11 @@ func TestCommandsKeepTheirPromises(t *testing.T) {
 }
 
 func TestDamagedStateIsRefusedOrHarmless(t *testing.T) {
+	p := policy.Default()
 	seeded.Check(t, func(t *rapid.T) {
 		var s State
 		for _, e := range someEvents(t) {
-			new(Folder).Fold(policy.Default(), &s, e, 1)
+			new(Folder).Fold(p, &s, e, 1)
 		}
 		data := s.Encode(nil)
 		if s.Decode(data[:rapid.IntRange(1, len(data)-1).Draw(t, "cut")]) == nil {

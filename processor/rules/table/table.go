@@ -14,10 +14,19 @@ import (
 // Push adds to a table of at most limit entries, and returns the new entry.
 func Push[T any](table *[]T, entry T, limit int) *T {
 	if len(*table) >= limit {
-		*table = slices.Delete(*table, 0, len(*table)-limit+1)
+		*table = dropFirst(*table, len(*table)-limit+1, limit)
 	}
 	*table = append(*table, entry)
 	return &(*table)[len(*table)-1]
+}
+
+// dropFirst keeps the room of a small table. Moving a large one at each push would cost more than
+// making new room now and then.
+func dropFirst[T any](table []T, n, limit int) []T {
+	if limit > 256 {
+		return table[n:]
+	}
+	return slices.Delete(table, 0, n)
 }
 
 // Touch moves an entry to the end of its table, where it is forgotten last.
@@ -68,8 +77,7 @@ func (h Hashes) Index(hash uint64) int {
 // Push adds to a table of at most limit entries.
 func (h *Hashes) Push(hash uint64, limit int) {
 	if h.Len() >= limit {
-		kept := (*h)[len(*h)-8*(limit-1):]
-		*h = (*h)[:copy(*h, kept)]
+		*h = dropFirst(*h, len(*h)-8*(limit-1), limit)
 	}
 	*h = binary.LittleEndian.AppendUint64(*h, hash)
 }
