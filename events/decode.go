@@ -11,8 +11,10 @@ type Decoder struct {
 	// Borrow makes an event's own ids (session, event, call, response, output hash) alias its data too.
 	Borrow bool
 	// names holds recent tenants, tools and the like, so that a repeat needs no allocation.
-	names [512]string
+	names [1 << nameBits]string
 }
+
+const nameBits = 11
 
 // Decode reads and checks one event. Its raw JSON fields alias data.
 func Decode(data []byte) (*Event, error) {

@@ -112,13 +112,13 @@ func readOtherSpellings(e *Event, object token) error {
 			stranger = name.text()
 		}
 	}
-	if top.fault != nil {
-		return top.fault
-	}
 	if top.hasForeignCounts(e) {
 		e.setTokens(&Event{})
 	}
 	top.addTo(e)
+	if top.fault != nil {
+		return top.fault
+	}
 	for _, m := range nested {
 		if err := e.readUsage(m.value); err != nil {
 			return fmt.Errorf("%s: %w", m.name.text(), err)

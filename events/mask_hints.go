@@ -59,12 +59,26 @@ func newHintFinder() *hintFinder {
 
 // find appends the place of the last byte of each hint in text.
 func (h *hintFinder) find(found []int32, text []byte) []int32 {
-	firsts, lasts := h.firsts, h.lasts
+	firsts, lasts, allowed := h.firsts, h.lasts, &h.allowed
 	var matched uint64 // the places up to which a pattern matches the bytes just passed
-	for i, c := range text {
-		matched = (2*matched + firsts) & h.allowed[c]
-		if matched&lasts != 0 {
-			found = append(found, int32(i))
+	for i := 0; i < len(text); {
+		// Hints are rare, so four bytes are tried at a time, and tried again singly if they end one.
+		for ; i+4 <= len(text); i += 4 {
+			four := (*[4]byte)(text[i:])
+			a := (2*matched + firsts) & allowed[four[0]]
+			b := (2*a + firsts) & allowed[four[1]]
+			c := (2*b + firsts) & allowed[four[2]]
+			d := (2*c + firsts) & allowed[four[3]]
+			if (a|b|c|d)&lasts != 0 {
+				break
+			}
+			matched = d
+		}
+		for end := min(i+4, len(text)); i < end; i++ {
+			matched = (2*matched + firsts) & allowed[text[i]]
+			if matched&lasts != 0 {
+				found = append(found, int32(i))
+			}
 		}
 	}
 	return found

@@ -123,16 +123,34 @@ func TestIDsAreMaskedAsTheirPatternSays(t *testing.T) {
 	})
 }
 
+func checkHints(t rapid.TB, text []byte) {
+	var everywhere []int32
+	for i := range text {
+		everywhere = append(everywhere, int32(i))
+	}
+	found := hints.find(nil, text)
+	if got, want := maskTimes(nil, text, found), maskTimes(nil, text, everywhere); string(got) != string(want) {
+		t.Fatalf("%q gave %q, want %q", text, got, want)
+	}
+	got, _ := maskIDs(nil, text, found)
+	if want, _ := maskIDs(nil, text, everywhere); string(got) != string(want) {
+		t.Fatalf("%q gave %q, want %q", text, got, want)
+	}
+}
+
 func TestHintsMissNothing(t *testing.T) {
-	seeded.Check(t, func(t *rapid.T) {
-		text := []byte(someText(t))
-		var everywhere []int32
-		for i := range text {
-			everywhere = append(everywhere, int32(i))
-		}
-		want := maskTimes(nil, text, everywhere)
-		if got := maskTimes(nil, text, hints.find(nil, text)); string(got) != string(want) {
-			t.Fatalf("%q gave %q, want %q", text, got, want)
+	seeded.Check(t, func(t *rapid.T) { checkHints(t, []byte(someText(t))) })
+}
+
+func FuzzMasks(f *testing.F) {
+	f.Add(`2026-11-12T09:00:02.5+01:00 pid=4 took 1h2m3s, "elapsed": 5, req_8fK2ab msg_01AbCd <x at 0x7f3a9c> process 4411`)
+	f.Add("1.9.3.00000000.abcd00001234")
+	f.Fuzz(func(t *testing.T, text string) {
+		checkHints(t, []byte(text))
+		var o Outcomes
+		o.Digest(&Event{TextDigest: text})
+		if s := o.Sketch(&Event{OutputHash: "h", OutputSketch: text}); s != nil && len(s.Hashes) > 2*SketchLines {
+			t.Errorf("%q gave %d hashes", text, len(s.Hashes)/2)
 		}
 	})
 }

@@ -46,11 +46,11 @@ func readName[T ~string](d *Decoder, into *T, value token) error {
 		return readIdentifier(into, value)
 	}
 	text, err := identifier(value)
-	hash := uint(len(text))
+	hash := uint32(len(text))
 	for _, c := range text[max(0, len(text)-6):] { // names of one kind differ at the end
-		hash = hash*31 + uint(c)
+		hash = (hash + uint32(c)) * 0x9e3779b1
 	}
-	recent := &d.names[hash%uint(len(d.names))]
+	recent := &d.names[hash>>(32-nameBits)]
 	if *recent != string(text) {
 		*recent = string(text)
 	}
@@ -81,7 +81,8 @@ func readTime(into *time.Time, value token) (err error) {
 	if len(text) > 0 && into.UnmarshalText(text) != nil {
 		*into, err = ParseTime(string(text))
 	}
-	if year := into.UTC().Year(); year < 0 || year > 9999 {
+	const year0, year10000 = -62_167_219_200, 253_402_300_800
+	if seconds := into.Unix(); seconds < year0 || seconds >= year10000 {
 		return errors.New("is outside the years 0 to 9999")
 	}
 	return err

@@ -151,10 +151,18 @@ func (s *scanner) number() bool {
 	return s.digits()
 }
 
+// shortString is the length up to which skipText would cost more than it saves.
+const shortString = 16
+
 func (s *scanner) string() bool {
 	data, i := s.data, s.i+1
 	var all uint64
-	for i < len(data) {
+	for long := i + shortString; i < len(data); {
+		if i >= long {
+			var passed form
+			i, passed = skipText(data, i)
+			s.form |= passed
+		}
 		if i+8 <= len(data) {
 			// The lowest bit that is set marks the first quote, backslash or control character.
 			w := binary.LittleEndian.Uint64(data[i:])
@@ -164,6 +172,8 @@ func (s *scanner) string() bool {
 				continue
 			}
 			i += bits.TrailingZeros64(special) / 8
+		} else if i == len(data) {
+			break
 		}
 		switch c := data[i]; {
 		case c == '"':

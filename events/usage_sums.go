@@ -2,6 +2,7 @@ package events
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 )
 
@@ -68,6 +69,10 @@ func (r *report) setTokens(e *Event) {
 		e.InputTokens += rest
 	default:
 		e.OutputTokens += rest
+	}
+	if input, output := e.Tokens(); max(input, output) > MaxTokens {
+		r.fault = cmp.Or(r.fault, fmt.Errorf("its tokens add up past the limit of %d for one event", MaxTokens))
+		e.setTokens(&Event{})
 	}
 }
 

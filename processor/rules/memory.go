@@ -115,7 +115,8 @@ func (w *Watcher) show(k kind) {
 	w.moment.kind = k
 	w.moment.progressStep = w.memory.progressStep
 	for rule := range all {
-		if all[rule].sees&k == 0 {
+		r := &all[rule]
+		if r.sees&k == 0 || r.starts != nil && w.memory.counters[rule] == nil && !r.starts(&w.moment) {
 			continue
 		}
 		count := w.memory.counter(rule).see(&w.moment)

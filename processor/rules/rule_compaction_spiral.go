@@ -12,6 +12,7 @@ var compactionSpiral = Rule{
 	Remedy:      "Reading everything again fills the context again. Read less at a time, and act on it at once.",
 	Evidence:    "{n} compactions with no new work between them",
 	sees:        compacted | resumed | said | excused | progressed,
+	starts:      func(m *moment) bool { return m.kind == compacted },
 	newCounter:  func() counter { return &compactions{} },
 }
 

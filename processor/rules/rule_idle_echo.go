@@ -14,6 +14,7 @@ var idleEcho = Rule{
 	Remedy:     "Printing what you mean to do does not do it. Call the tool that does, or say that you have none.",
 	Evidence:   "{n} steps in a row that only echo a phrase",
 	sees:       called | excused,
+	starts:     onlyEchoes,
 	newCounter: func() counter { return &idleEchoes{} },
 }
 
@@ -21,11 +22,15 @@ var idleEcho = Rule{
 // or a number may all be work.
 var echoOfWords = regexp.MustCompile(`[:\[,]"echo (?:\\"|')?[\pL.,:!'-]+(?: [\pL.,:!'-]+)+(?:\\")?"[,\]}]`)
 
+func onlyEchoes(m *moment) bool {
+	const longest = 400
+	return len(m.identity) <= longest && bytes.Contains(m.identity, []byte(`"echo `)) && echoOfWords.Match(m.identity)
+}
+
 type idleEchoes struct{ run }
 
 func (e *idleEchoes) see(m *moment) Count {
-	const longest = 400
-	if len(m.identity) <= longest && bytes.Contains(m.identity, []byte("echo ")) && echoOfWords.Match(m.identity) {
+	if onlyEchoes(m) {
 		return e.extend(m, m.tool)
 	}
 	return e.extend(m, 0)

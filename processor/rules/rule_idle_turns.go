@@ -15,6 +15,7 @@ var idleTurns = Rule{
 	Remedy:      "Do not reply only to acknowledge. Do the work that is left, or say that there is none.",
 	Evidence:    "{n} turns from agents or retries without progress",
 	sees:        turned | resumed | said | called | excused | progressed,
+	starts:      func(m *moment) bool { return m.kind == turned },
 	newCounter:  func() counter { return &turnsWithoutProgress{} },
 }
 

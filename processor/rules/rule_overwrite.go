@@ -19,6 +19,7 @@ var overwrite = Rule{
 	Remedy:     "Keep the draft that you have, and check it or hand it over.",
 	Evidence:   "one file overwritten in {n} steps in a row",
 	sees:       called | excused,
+	starts:     func(m *moment) bool { return overwrittenFile(m) != 0 },
 	newCounter: func() counter { return &overwrites{} },
 }
 

@@ -17,6 +17,7 @@ var recurrence = Rule{
 	Remedy:     "Do not undo and redo the same change. Decide which version is right, or report what is in the way.",
 	Evidence:   "same call, same result, {n} times with little progress between",
 	sees:       called | refused | answered | compacted,
+	starts:     func(m *moment) bool { return m.hadBefore },
 	newCounter: func() counter { return &recurrences{} },
 }
 

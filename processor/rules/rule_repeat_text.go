@@ -17,6 +17,7 @@ var repeatText = Rule{
 	Remedy:      "Saying it again changes nothing. Do what is being asked, or explain why you cannot.",
 	Evidence:    "same reply in {n} steps, with no tool call",
 	sees:        said | called | excused | progressed,
+	starts:      func(m *moment) bool { return m.kind == said },
 	newCounter:  func() counter { return &repeatedTexts{} },
 }
 

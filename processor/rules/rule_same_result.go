@@ -9,6 +9,7 @@ var sameResult = Rule{
 	Remedy:     "Asking in other words will not change it. Work with that result, or look somewhere else.",
 	Evidence:   "one result from this tool in {n} steps, whatever the arguments",
 	sees:       called | refused | answered | progressed | compacted,
+	starts:     func(m *moment) bool { return m.kind == answered && m.news == stale },
 	newCounter: func() counter { return &sameResults{} },
 }
 

@@ -60,7 +60,10 @@ type Rule struct {
 	// Remedy is what a steer advises the model to do.
 	Remedy string
 
-	sees       kind // the moments that its counter is shown
+	sees kind // the moments that its counter is shown
+	// starts, if set, says which moment is the first that can matter. Until then the rule has no
+	// counter, and so costs most agents nothing.
+	starts     func(*moment) bool
 	newCounter func() counter
 }
 

@@ -33,6 +33,7 @@ func (f *Folder) charge() {
 			table.Push(&s.responses, added, s.keep(keepResponses, responsesPerSubAgent))
 		} else {
 			added = s.responses[i].raiseTo(added)
+			f.out.OtherModels = nil
 		}
 	}
 	s.cost.add(added.cost, first)
@@ -64,6 +65,7 @@ func (f *Folder) price() response {
 	f.out.Unpriced = charge.Unpriced
 	f.out.UnpricedModel = charge.UnpricedModel
 	f.out.Unreported = charge.Unreported
+	f.out.OtherModels = charge.OtherModels
 	return response{cost: int64(charge.Cost), byok: int64(charge.BYOK), tokens: charge.Tokens}
 }
 

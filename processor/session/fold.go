@@ -32,6 +32,8 @@ type Output struct {
 	Unpriced      bool
 	UnpricedModel string
 	Unreported    bool
+	// OtherModels are the shares of Spend at other models than the event's.
+	OtherModels []policy.Share
 
 	// The session after this event: its whole cost, and its latest model and tool.
 	Cost        events.Money

@@ -2,8 +2,11 @@ package session
 
 import (
 	"bytes"
+	"encoding/base64"
 	"fmt"
+	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -170,4 +173,34 @@ func TestAnEventsOwnDateExpiresNothing(t *testing.T) {
 	if got := s.Summary().Cost; got != 3*events.Dollar {
 		t.Errorf("the cost is %s", got)
 	}
+}
+
+// Whatever is read as a state can be folded into, and stored again.
+func FuzzStoredState(f *testing.F) {
+	p := policy.Default()
+	r := newRuntime(p, habits{})
+	for i := range 6 {
+		r.try("", work(i))
+		r.try("a", timeout)
+	}
+	f.Add(r.state.Encode(nil))
+	story, err := os.ReadFile("testdata/version1-agents.txt")
+	must(f, err)
+	version1, err := base64.StdEncoding.DecodeString(regexp.MustCompile(`restore \d+ (.*)`).FindStringSubmatch(string(story))[1])
+	must(f, err)
+	f.Add(version1)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		StoredKeyID(data)
+		Shrink(data, 1)
+		r := newRuntime(p, habits{})
+		if r.state.Decode(data) != nil {
+			return
+		}
+		r.state.Summary()
+		for _, agent := range []string{"", "a", "b"} {
+			r.try(agent, timeout)
+			r.try(agent, work(0))
+		}
+		must(t, r.state.Decode(r.state.Encode(nil)))
+	})
 }

@@ -1,0 +1,18 @@
+//go:build !purego
+
+package events
+
+// These two pass over long JSON strings with SSE2, which every amd64 processor has. Each may stop
+// anywhere outside an escape, and the plain code in scan.go and token.go takes it from there.
+
+// skipText passes, from data[i] on, bytes that need no escape and the escapes \n, \r, \t and \".
+// It returns where it stopped, and the form of what it passed.
+//
+//go:noescape
+func skipText(data []byte, i int) (next int, passed form)
+
+// copyText unescapes the start of in, which is part of a valid string, into out, which is no shorter.
+// It stops before any escape that canonical JSON does not keep.
+//
+//go:noescape
+func copyText(out, in []byte) (written, read int, passed form)

@@ -1,0 +1,77 @@
+package events
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"pgregory.net/rapid"
+
+	"github.com/doomstop/doomstop/test/seeded"
+)
+
+// checkString holds the scanner, and the text that it gives, to the library's.
+func checkString(t rapid.TB, quoted []byte) {
+	s := scanner{data: quoted}
+	value, ok := s.token(0)
+	valid := jsontext.Value(quoted).IsValid(jsontext.AllowInvalidUTF8(true))
+	if valid != (ok && s.atEnd()) {
+		t.Fatalf("%q: valid is %t", quoted, valid)
+	}
+	if !valid {
+		return
+	}
+	want, _ := jsontext.AppendUnquote(nil, value.raw)
+	if got := value.text(); !bytes.Equal(got, want) {
+		t.Fatalf("%q gave %q, want %q", quoted, got, want)
+	}
+	if (value.form&escaped != 0) != bytes.Contains(value.raw, []byte(`\`)) || !utf8.Valid(value.raw) && value.form&maybeNotASCII == 0 {
+		t.Fatalf("%q has the form %b", quoted, value.form)
+	}
+}
+
+func TestLongStringsAreReadAsTheLibraryReadsThem(t *testing.T) {
+	sound := []string{"a", "n", "plain words ", "0123456789abcde", `\n`, `\t`, `\r`, `\"`, `\\`, `\\`, `\b`}
+	odd := []string{"", "", `\u00e9`, `\/`, "é", "\xff", `\`, `"`, "\n", "\x1f", `\x`, `\ud83d`}
+	seeded.Check(t, func(t *rapid.T) {
+		pieces := rapid.SliceOfN(rapid.SampledFrom(sound), 0, 60).Draw(t, "pieces")
+		for _, intruder := range odd {
+			for at := range len(pieces) + 1 {
+				text := `"` + strings.Join(pieces[:at], "") + intruder + strings.Join(pieces[at:], "")
+				checkString(t, []byte(text))
+				checkString(t, []byte(text+`"`))
+				checkString(t, []byte(text+`"                    `))
+			}
+		}
+	})
+}
+
+func FuzzString(f *testing.F) {
+	f.Add(`a long line of output\nwith \"quotes\", a path C:\\temp\\new and \u00e9 ✓ in it, and then some more"`)
+	f.Fuzz(func(t *testing.T, text string) { checkString(t, []byte(`"`+text)) })
+}
+
+func FuzzEvent(f *testing.F) {
+	f.Add([]byte(`{"type":"tool_call","session_id":"s","step":1,"tool":"t","time":"2026-11-12T09:00:00Z","arguments":"{\"a\":[1.0,\"é\"]}"}`))
+	f.Add([]byte(`{"type":"usage","session_id":"s","step":"a","usage":{"prompt_tokens":5},"cost_usd":"0.5","parts":[{"model":"m"}]}`))
+	f.Add([]byte(`{"type":"tool_result","session_id":"s","call_id":7,"output":{"pid":4,"took":"5 ms"},"output_sketch":"1.5.1.0.abcd"}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		e, err := Decode(data)
+		if err != nil {
+			return
+		}
+		if len(e.Arguments) > 0 && !Canonical(nil, e.Arguments).IsValid(jsontext.AllowDuplicateNames(true)) {
+			t.Errorf("the canonical form of %q is not JSON", e.Arguments)
+		}
+		e.Conceal()
+		again, err := e.Encode()
+		if err == nil {
+			_, err = Decode(again)
+		}
+		if err != nil {
+			t.Errorf("%q was read, and then written as %q: %v", data, again, err)
+		}
+	})
+}
