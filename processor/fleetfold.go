@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -26,9 +27,13 @@ type fleetFold struct {
 }
 
 func openFleetFold(w *worker) (fold, error) {
-	f := &fleetFold{worker: w, fleet: fleet.New()}
+	opened, err := fleet.Open(w.store)
+	if err != nil {
+		return nil, err
+	}
+	f := &fleetFold{worker: w, fleet: opened}
 	f.totals = intake.Totals{Fold: f.fleet, Partition: w.partition, Homes: len(w.admin.Installation().Totals)}
-	return f, w.store.Each(nil, func(_, value []byte) error { return f.fleet.Load(value) })
+	return f, nil
 }
 
 // migrate dates the spend in state of version 1, from the totals that the state has counted.
@@ -56,26 +61,26 @@ func (f *fleetFold) migrate(ctx context.Context) error {
 	}
 	f.fleet.DateSpend(&history, f.position.Clock)
 	f.touch()
-	return nil
+	return f.fleet.Err()
 }
 
 func (f *fleetFold) record(r *stream.Record) error {
 	err := f.totals.Read(f.policy, r, f.position.Clock)
 	if err != nil && !errors.Is(err, codec.ErrNewer) {
 		f.deadLetter(r, err)
-		return nil
+		err = nil
 	}
-	return err
+	return cmp.Or(err, f.fleet.Err())
 }
 
 func (f *fleetFold) apply(e *admin.Entry) error {
 	f.totals.Apply(e, f.position.Clock)
-	return nil
+	return f.fleet.Err()
 }
 
 func (f *fleetFold) flush(now time.Time, all bool) (time.Time, error) {
 	err := f.queue(f.fleet.Take())
-	if err == nil && all {
+	if err == nil && (all || f.fleet.ManyReports()) {
 		err = f.queueReports(f.fleet.TakeReports())
 	}
 	return f.tick(now), err
@@ -136,12 +141,11 @@ func (f *fleetFold) tick(now time.Time) time.Time {
 	return now.Add(tickEvery)
 }
 
-func (f *fleetFold) put() {
-	f.fleet.Changes(func(key string, value []byte) { f.store.Put([]byte(key), value) })
-}
+func (f *fleetFold) put() { f.fleet.Save() }
 
-// expired is false, because the fold deletes its own keys.
-func (f *fleetFold) expired(_, _ []byte) bool { return false }
+func (f *fleetFold) expired(key, value []byte) bool {
+	return fleet.Expired(key, value, f.position.Clock)
+}
 
 func (f *fleetFold) pace(context.Context, int64) {}
 func (f *fleetFold) release()                    {}

@@ -110,10 +110,10 @@ func (w *world) outcome() map[string]string {
 					var stored struct{ Day fleet.DaySpend }
 					w.must(json.Unmarshal(value, &stored, json.MatchCaseInsensitiveNames(true)))
 					found[fmt.Sprintf("day %q", key)] = fmt.Sprint(stored.Day.Hours)
-				} else if kind.name == "fleet" {
+				} else if kind.name == "fleet" && strings.HasPrefix(key, "spend") {
 					w.must(json.Unmarshal(value, &stored, json.MatchCaseInsensitiveNames(true)))
 					found[fmt.Sprintf("spend %q", key)] = fmt.Sprint(stored.Account.Balance.Windows)
-				} else if key[0] == sessionTag {
+				} else if kind.name == "session" && key[0] == sessionTag {
 					var s session.State
 					w.must(s.Decode(value))
 					if s.Expired(at.Clock) {

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -111,6 +112,11 @@ func (s Standing) Remaining() events.Money { return max(0, s.Limit-s.Spent) }
 // Reached reports whether the spend has come to a share of the limit.
 func (s Standing) Reached(share float64) bool {
 	return s.Remaining() == 0 || share < 1 && float64(s.Spent) >= share*float64(s.Limit)
+}
+
+// Alarming reports whether the spend has come to the limit or to a warn_at.
+func (s Standing) Alarming() bool {
+	return s.Reached(1) || slices.ContainsFunc(s.Budget.WarnAt, s.Reached)
 }
 
 // Standings returns the account's standing against each of its budgets, at now or at the balance's

@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	// An account's records in the compacted topics are written again this often, so that a former
-	// owner's late write does not stand as the latest.
+	// An account's stop, or for resumeMemory its resume, is written to the compacted topic again this
+	// often, so that a former owner's late write does not stand as the latest.
 	republishMillis = 10 * minuteMillis
+	resumeMemory    = 24 * time.Hour
 	// spenderMemory is how long after its last spend a session may be named in an account's alerts.
 	spenderMemory = 15 * time.Minute
 )
@@ -39,14 +40,6 @@ func (f *Fold) accounts(tenant, keyID string) []*subject {
 	})
 }
 
-// beginSequence starts a new account's sequence from the clock, so that it is past that of an
-// account whose state was lost. Clients keep the command with the greatest.
-func (f *Fold) beginSequence(s *subject) {
-	if s.Account.Balance.Seq == 0 {
-		s.Account.Balance.Seq = f.clock * 1000
-	}
-}
-
 // spend charges a key and its tenant, in the windows of the source's clock.
 func (f *Fold) spend(key *subject, t *Total, added Counts) {
 	accounts := f.accounts(t.Tenant, t.KeyID)
@@ -56,9 +49,6 @@ func (f *Fold) spend(key *subject, t *Total, added Counts) {
 	f.watchSpend(accounts[len(accounts)-1], t.Clock, added)
 	before := key.Account.Balance.Lifetime()
 	for _, s := range accounts {
-		if t.Version > 1 { // the commands that version 1 totals once caused must replay as they were
-			f.beginSequence(s)
-		}
 		b := &s.Account.Balance
 		b.change(time.UnixMilli(t.Clock), func(_ policy.Reset, w *Window) {
 			w.Spent = events.Sum(w.Spent, events.Money(added.Nano))
@@ -75,11 +65,12 @@ func (f *Fold) spend(key *subject, t *Total, added Counts) {
 
 func (f *Fold) reviewBudgets(s *subject, operator *Operator) {
 	a := s.Account
-	a.Balance.Seq++
+	a.Balance.Seq = f.nextSeq(a.Balance.Seq)
 	a.Balance.Clock = f.clock
 	standings := a.Balance.Standings(f.policy.For(s.Tenant), f.now())
 	for _, standing := range standings {
-		if !standing.End.IsZero() {
+		// Any other window ends without a word: readers of a balance see that it has.
+		if standing.Alarming() && !standing.End.IsZero() {
 			s.Wake = min(s.Wake, standing.End.UnixMilli())
 		}
 	}
@@ -87,16 +78,20 @@ func (f *Fold) reviewBudgets(s *subject, operator *Operator) {
 	f.budgetAlerts(s, standings)
 
 	f.balances[s.Key()] = &a.Balance
-	if len(standings) == 0 && a.Latest == nil {
+	if a.Latest == nil || a.Cause == "" && f.now().Sub(a.Latest.Time) > resumeMemory {
 		return
 	}
 	round := f.clock / republishMillis
-	if a.Latest != nil && !a.Latest.Shadow && a.Republished < round {
+	if !a.Latest.Shadow && a.Republished < round {
 		f.out.Stops = append(f.out.Stops, a.Latest)
 	}
 	a.Republished = round
 	s.Wake = min(s.Wake, (round+1)*republishMillis)
 }
+
+// nextSeq keeps up with the clock, so that a sequence goes on even where an account's state was lost.
+// Readers keep the record with the greatest.
+func (f *Fold) nextSeq(last int64) int64 { return max(last+1, f.clock*1000) }
 
 // command keeps one stop in force for as long as any budget is exhausted.
 func (f *Fold) command(s *subject, exhausted *Standing, operator *Operator) {
@@ -167,8 +162,11 @@ func (f *Fold) accountCommand(s *subject, action events.Action, reason events.Re
 
 func (f *Fold) publish(s *subject, c *events.Command) {
 	a := s.Account
-	a.Balance.Seq++
-	c.Seq = a.Balance.Seq
+	var last int64
+	if a.Latest != nil {
+		last = a.Latest.Seq
+	}
+	c.Seq = f.nextSeq(last)
 	a.Latest = c
 	a.Republished = f.clock / republishMillis
 	f.out.Control = append(f.out.Control, events.Control{Command: c})

@@ -35,7 +35,8 @@ func (h *History) Add(t *Total) {
 		key = &keyHistory{hours: map[int64]events.Money{}}
 		h.keys[t.Subject] = key
 	}
-	lifetime := events.Sum(key.lifetime, events.Money(key.sources.merge(t).Nano))
+	added, _ := key.sources.merge(t)
+	lifetime := events.Sum(key.lifetime, events.Money(added.Nano))
 	key.hours[t.Clock-t.Clock%hourMillis] += lifetime - key.lifetime
 	key.lifetime = lifetime
 }

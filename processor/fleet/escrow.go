@@ -18,9 +18,6 @@ const emptyAllowanceMillis = 10 * minuteMillis
 func (f *Fold) Claim(p *policy.Policy, c *Claim, clock int64) {
 	f.Tick(p, clock)
 	accounts := f.accounts(c.Tenant, c.KeyID)
-	for _, s := range accounts {
-		f.beginSequence(s)
-	}
 	key := &accounts[0].Account.Balance
 	allowance := key.Allowances[c.Gateway]
 	switch {
@@ -95,17 +92,17 @@ type Release struct {
 // Release folds a release. A gateway that is alive after all stops using the allowance, and claims again.
 func (f *Fold) Release(p *policy.Policy, r Release, clock int64) {
 	f.Tick(p, clock)
-	for _, tenant := range slices.Sorted(maps.Keys(f.lenders)) {
-		for _, keyID := range slices.Sorted(maps.Keys(f.lenders[tenant])) {
-			allowances := f.lenders[tenant][keyID].Account.Balance.Allowances
-			allowance, found := allowances[r.Gateway]
+	for _, tenant := range slices.Sorted(maps.Keys(f.lent)) {
+		for _, keyID := range slices.Sorted(maps.Keys(f.lent[tenant])) {
+			allowance, found := f.lent[tenant][keyID][r.Gateway]
 			if !found || r.Tenant != "" && r.Tenant != tenant || r.KeyID != "" && r.KeyID != keyID {
 				continue
 			}
 			allowance.Lent = 0
 			allowance.InUse = 0
-			allowances[r.Gateway] = allowance
-			f.reviewLending(f.accounts(tenant, keyID))
+			accounts := f.accounts(tenant, keyID)
+			accounts[0].Account.Balance.Allowances[r.Gateway] = allowance
+			f.reviewLending(accounts)
 		}
 	}
 }
@@ -121,13 +118,13 @@ func (f *Fold) reviewLending(accounts []*subject) {
 
 func (f *Fold) noteLender(key *subject) {
 	if len(key.Account.Balance.Allowances) == 0 {
-		delete(f.lenders[key.Tenant], key.KeyID)
+		delete(f.lent[key.Tenant], key.KeyID)
 		return
 	}
-	if f.lenders[key.Tenant] == nil {
-		f.lenders[key.Tenant] = map[string]*subject{}
+	if f.lent[key.Tenant] == nil {
+		f.lent[key.Tenant] = map[string]map[string]Allowance{}
 	}
-	f.lenders[key.Tenant][key.KeyID] = key
+	f.lent[key.Tenant][key.KeyID] = key.Account.Balance.Allowances
 }
 
 // reviewAllowances lets go of what vanished gateways held in windows that have ended.
@@ -155,15 +152,15 @@ func (f *Fold) lapsed(a Allowance, budgets []policy.Budget) bool {
 
 // sumAllowances works out an account's Escrow, and when that next changes by itself.
 func (f *Fold) sumAllowances(s *subject) {
-	keys := f.lenders[s.Tenant]
+	keys := f.lent[s.Tenant]
 	if s.KeyID != "" {
-		keys = map[string]*subject{s.KeyID: s}
+		keys = map[string]map[string]Allowance{s.KeyID: s.Account.Balance.Allowances}
 	}
 	resets := policy.Resets()
 	sums := make([]Escrow, len(resets))
 	lapse := int64(Never)
-	for _, key := range keys {
-		for _, allowance := range key.Account.Balance.Allowances {
+	for _, allowances := range keys {
+		for _, allowance := range allowances {
 			lapse = min(lapse, f.nextChange(allowance))
 			for i, reset := range resets {
 				if allowance.Held() > 0 && allowance.counts(reset, f.clock) {

@@ -22,7 +22,7 @@ type bench struct {
 	policy  *policy.Policy
 	tally   Tally
 	fold    *Fold
-	stored  map[string][]byte
+	stored  MemoryStore
 	now     time.Time
 	records []events.Control
 	ids     map[string]bool
@@ -33,7 +33,8 @@ type bench struct {
 }
 
 func newBench(t rapid.TB, at, text string) *bench {
-	b := &bench{t: t, fold: New(), stored: map[string][]byte{}, ids: map[string]bool{}, days: map[string]*DaySpend{}, figures: map[string]*events.Alert{}}
+	b := &bench{t: t, stored: MemoryStore{}, tally: Tally{Store: MemoryStore{}}, ids: map[string]bool{}, days: map[string]*DaySpend{}, figures: map[string]*events.Alert{}}
+	b.fold = must(Open(b.stored))
 	b.now, _ = events.ParseTime(at)
 	b.apply(text)
 	return b
@@ -63,13 +64,10 @@ func (b *bench) step() {
 	for _, alert := range reports.Alerts {
 		b.figures[alert.Name] = alert
 	}
-	b.fold.Changes(func(key string, value []byte) { b.stored[key] = value })
-	b.fold = New()
-	for _, value := range b.stored {
-		if value != nil && b.fold.Load(value) != nil {
-			b.t.Fatalf("cannot load %s", value)
-		}
-	}
+	b.fold.Save()
+	b.fold = must(Open(b.stored))
+	b.tally.Save()
+	b.tally = Tally{Store: b.tally.Store, minute: b.tally.minute}
 }
 
 func must[T any](value T, err error) T {
@@ -212,8 +210,11 @@ func TestEachAlertFiresOnceAndResolves(t *testing.T) {
 		}
 		b.expect(strings.Replace(c.want, "%", "firing", 1))
 		b.wait(72 * time.Hour)
-		if b.expect(strings.Replace(c.want, "%", "resolved", 1)); len(b.fold.subjects) > 0 {
-			t.Errorf("%s is still remembered", c.want)
+		b.expect(strings.Replace(c.want, "%", "resolved", 1))
+		for key, value := range b.stored {
+			if key != versionKey && !Expired([]byte(key), value, b.now.Add(48*time.Hour).UnixMilli()) {
+				t.Errorf("%q is still remembered", key)
+			}
 		}
 	}
 }

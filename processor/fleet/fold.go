@@ -32,20 +32,27 @@ type Reports struct {
 	Alerts []*events.Alert
 }
 
-// Fold is the state of one partition of the totals topic. All of it is in memory.
+// Fold is the state of one partition of the totals topic. Most of it lies in a Store.
 type Fold struct {
+	store     Store
+	err       error
+	versioned bool // the store has its version
+	undated   bool // the state is of version 1, which kept no days of spend
+
+	// subjects holds those that are decoded.
 	subjects map[string]*subject
-	// lenders holds, by tenant and key, the accounts that list an allowance.
-	lenders map[string]map[string]*subject
-	wake    int64 // no subject's is earlier
-	undated bool  // the state is of version 1, which kept no days of spend
+	// timers holds the wake of each subject that has an alert, a stop or an allowance.
+	timers map[string]int64
+	wake   int64 // none of them is earlier
+	// lent holds the allowances that keys list, by tenant, key and gateway.
+	lent map[string]map[string]map[string]Allowance
 
 	// What has changed and is not yet stored or published.
-	unsaved  map[string]bool
-	out      Output
-	balances map[string]*Balance
-	days     map[string]*DaySpend
-	figures  map[string]*events.Alert
+	unsaved, untimed map[string]bool
+	out              Output
+	balances         map[string]*Balance
+	days             map[string]*DaySpend
+	figures          map[string]*events.Alert
 
 	// The record at hand.
 	policy *policy.Policy
@@ -63,54 +70,29 @@ type subject struct {
 
 	Account  *account  `json:"account,omitzero"`
 	Day      *DaySpend `json:"day,omitzero"`
+	Group    group     `json:"group,omitzero"`
 	Buckets  []bucket  `json:"buckets,omitempty"`
 	Examples []example `json:"examples,omitempty"`
 	// Open holds the alerts that are firing, by cause.
 	Open map[string]*incident `json:"open,omitempty"`
 }
 
-// New returns an empty fold.
-func New() *Fold {
+// New returns an empty fold, all in memory.
+func New() *Fold { return newFold(MemoryStore{}) }
+
+func newFold(store Store) *Fold {
 	return &Fold{
+		store:    store,
 		subjects: map[string]*subject{},
-		lenders:  map[string]map[string]*subject{},
+		timers:   map[string]int64{},
 		wake:     Never,
+		lent:     map[string]map[string]map[string]Allowance{},
 		unsaved:  map[string]bool{},
+		untimed:  map[string]bool{},
 		balances: map[string]*Balance{},
 		days:     map[string]*DaySpend{},
 		figures:  map[string]*events.Alert{},
 	}
-}
-
-// Load adds a stored subject. Once all are loaded, see Undated.
-func (f *Fold) Load(data []byte) error {
-	s := new(subject)
-	if err := decode("the fleet's state", data, s, &s.Version, formatVersion); err != nil {
-		return err
-	}
-	if s.Version == 1 {
-		s.Version = formatVersion
-		f.unsaved[s.Key()] = true
-		f.undated = f.undated || s.Account != nil
-	}
-	f.subjects[s.Key()] = s
-	f.wake = min(f.wake, s.Wake)
-	if s.Account != nil {
-		f.noteLender(s)
-	}
-	return nil
-}
-
-// Changes calls put for each subject that has changed since the last call. No value means that it is gone.
-func (f *Fold) Changes(put func(key string, value []byte)) {
-	for _, key := range slices.Sorted(maps.Keys(f.unsaved)) {
-		if s := f.subjects[key]; s != nil {
-			put(key, encode(s))
-		} else {
-			put(key, nil)
-		}
-	}
-	clear(f.unsaved)
 }
 
 // Wake returns the clock at which something is due even if no total arrives.
@@ -125,10 +107,13 @@ func (f *Fold) Take() Output {
 }
 
 // TakeReports returns the reports that have changed since the last call. Publish them before the
-// state is stored.
+// store's next checkpoint.
 func (f *Fold) TakeReports() Reports {
 	return Reports{Spend: drain(f.days), Alerts: drain(f.figures)}
 }
+
+// ManyReports says that the reports take too much room to wait any longer.
+func (f *Fold) ManyReports() bool { return len(f.days)+len(f.figures) >= decodedRoom }
 
 // drain empties a map, and returns its values in the order of their keys.
 func drain[T any](byKey map[string]T) []T {
@@ -144,31 +129,44 @@ func drain[T any](byKey map[string]T) []T {
 func (f *Fold) Tick(p *policy.Policy, clock int64) {
 	f.policy = p
 	f.clock = clock
-	if clock >= f.wake {
-		f.reviewAll(func(s *subject) bool { return s.Wake <= clock })
+	f.makeRoom()
+	if clock < f.wake {
+		return
 	}
+	var due []string
+	f.wake = Never
+	for key, wake := range f.timers {
+		if wake <= clock {
+			due = append(due, key)
+		} else {
+			f.wake = min(f.wake, wake)
+		}
+	}
+	f.reviewAll(due)
 }
 
-// Apply holds every subject against a new policy.
+// Apply holds against a new policy every subject that has an alert or a stop, or would now get one.
 func (f *Fold) Apply(p *policy.Policy, clock int64) {
 	f.policy = p
 	f.clock = clock
-	f.reviewAll(func(s *subject) bool { return s.Wake <= clock || s.Account != nil || len(s.Open) > 0 })
+	f.wake = Never
+	due := slices.Collect(maps.Keys(f.timers))
+	budgeted := func(tenant string) bool { return len(p.For(tenant).Budgets) > 0 }
+	f.eachAccount(string(Spend)+separator, budgeted, func(key string, b *Balance) {
+		if slices.ContainsFunc(b.Standings(p.For(b.Tenant), f.now()), Standing.Alarming) {
+			due = append(due, key)
+		}
+	})
+	f.reviewAll(due)
 }
 
-func (f *Fold) reviewAll(due func(*subject) bool) {
-	var keys []string
-	f.wake = Never
-	for key, s := range f.subjects {
-		if due(s) {
-			keys = append(keys, key)
-		} else {
-			f.wake = min(f.wake, s.Wake)
-		}
-	}
+func (f *Fold) reviewAll(keys []string) {
 	slices.Sort(keys)
-	for _, key := range keys {
-		f.review(f.subjects[key], nil)
+	for _, key := range slices.Compact(keys) {
+		if s := f.load(key); s != nil {
+			f.review(s, nil)
+		}
+		f.makeRoom()
 	}
 }
 
@@ -176,18 +174,17 @@ func (f *Fold) reviewAll(due func(*subject) bool) {
 func (f *Fold) Add(p *policy.Policy, t *Total, clock int64) {
 	f.Tick(p, clock)
 	s := f.find(t.Subject)
-	added := s.merge(t)
-	switch {
-	case added.isZero() && s.Wake == 0:
-		delete(f.subjects, s.Key()) // it has never been reviewed, so it was made just now
-	case added.isZero():
+	added, changed := s.merge(t)
+	if changed {
 		f.unsaved[s.Key()] = true
+	}
+	switch {
+	case added.isZero():
 	case t.Kind == Spend:
 		f.spend(s, t, added)
 	case t.Kind == Model:
 		s.Heard = clock
 		f.attribute(t, added)
-		f.review(s, nil)
 	default:
 		s.Heard = clock
 		f.watch(s, t, added)
@@ -195,55 +192,24 @@ func (f *Fold) Add(p *policy.Policy, t *Total, clock int64) {
 	}
 }
 
-func (f *Fold) find(name Subject) *subject {
-	s := f.subjects[name.Key()]
-	if s == nil {
-		s = &subject{Version: formatVersion, Subject: name}
-		if name.Kind == Spend {
-			s.Account = &account{Balance: Balance{Version: balanceVersion, Tenant: name.Tenant, KeyID: name.KeyID}}
-		}
-		f.subjects[name.Key()] = s
-	}
-	return s
-}
-
 // review brings a subject's commands and alerts up to date, and sets its next wake. The operator is
 // the one whose action calls for it, if any.
 func (f *Fold) review(s *subject, operator *Operator) {
-	f.unsaved[s.Key()] = true
+	key := s.Key()
+	f.unsaved[key] = true
 	s.Wake = Never
 	f.resolveQuiet(s)
 	if s.Account != nil {
 		f.reviewAllowances(s)
 		f.reviewBudgets(s, operator)
-	} else if len(s.Open) == 0 {
-		s.Wake = s.Heard + s.Kind.memory()
-		if s.Wake <= f.clock {
-			f.forget(s)
-			return
-		}
 	}
 	if s.Wake != Never {
-		s.Wake = (s.Wake + 999) / 1000 * 1000 // so that subjects are searched at most once a second
+		s.Wake = (s.Wake + 999) / 1000 * 1000 // so that the timers are searched at most once a second
 	}
-	f.wake = min(f.wake, s.Wake)
-}
-
-// memory is how long a subject other than an account is kept after it was last heard of.
-func (k Kind) memory() int64 {
-	if k == Model {
-		// Money must not count twice even if a total comes again after the longest outage that
-		// retention allows.
-		return 35 * dayMillis
-	}
-	return 2 * dayMillis // a source's total for a day can be redelivered until that day is over
-}
-
-func (f *Fold) forget(s *subject) {
-	delete(f.subjects, s.Key())
-	if s.Day != nil {
-		// Once more, so that a former owner's late write does not stand as the last word.
-		f.days[string(s.Day.Key())] = s.Day
+	if s.Wake != Never || len(s.Open) > 0 {
+		f.setTimer(key, s.Wake)
+	} else {
+		f.clearTimer(key)
 	}
 }
 

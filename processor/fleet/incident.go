@@ -24,7 +24,8 @@ type incident struct {
 	// Alert has the latest figures.
 	Alert events.Alert `json:"alert"`
 	// Told is the size at which it was last announced.
-	Told int64 `json:"told,omitzero"`
+	Told  int64 `json:"told,omitzero"`
+	Voice voice `json:"voice,omitzero"`
 	// Quiet is the clock at which it resolves unless its condition is met again. It is 0 for a
 	// budget's, which lasts until its window Ends or the limit is raised.
 	Quiet int64     `json:"quiet,omitzero"`
@@ -44,6 +45,9 @@ func (f *Fold) fire(s *subject, cause string, first reading, apart ...string) *i
 		s.Open = map[string]*incident{}
 	}
 	s.Open[cause] = in
+	if s.Kind != alertGroup {
+		f.join(in)
+	}
 	f.announce(in, events.Firing)
 	return in
 }
@@ -51,7 +55,7 @@ func (f *Fold) fire(s *subject, cause string, first reading, apart ...string) *i
 // update gives an incident its latest figures, and announces it again if it is much worse.
 func (f *Fold) update(in *incident, latest reading) {
 	a := &in.Alert
-	if maps.Equal(a.Figures, latest.alert.Figures) && slices.Equal(a.Sessions, latest.alert.Sessions) {
+	if in.Voice == muted || maps.Equal(a.Figures, latest.alert.Figures) && slices.Equal(a.Sessions, latest.alert.Sessions) {
 		return
 	}
 	a.Summary = latest.alert.Summary
@@ -72,13 +76,17 @@ func (f *Fold) update(in *incident, latest reading) {
 }
 
 func (f *Fold) resolve(s *subject, cause string) {
-	f.announce(s.Open[cause], events.Resolved)
+	in := s.Open[cause]
 	delete(s.Open, cause)
+	f.announce(in, events.Resolved)
+	f.leave(in)
 }
 
 // announce tells the receivers.
 func (f *Fold) announce(in *incident, status string) {
-	f.out.Control = append(f.out.Control, events.Control{Alert: f.report(in, status)})
+	if in.Voice != muted {
+		f.out.Control = append(f.out.Control, events.Control{Alert: f.report(in, status)})
+	}
 }
 
 // report makes a record of an incident as it is now, for those who look it up.

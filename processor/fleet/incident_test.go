@@ -70,3 +70,30 @@ func TestABudgetsAlertNamesWhoSpentAndFollowsTheSpend(t *testing.T) {
 	spend("s3", 15)
 	b.expect(exhausted)
 }
+
+func TestAFloodOfAlertsIsGroupedAndMutesNoOtherTenant(t *testing.T) {
+	b := newBench(t, "2026-11-12 09:00", "")
+	for n := range 3000 {
+		b.tally.Count(&events.Event{Tenant: "acme"}, &session.Output{Unpriced: true, UnpricedModel: fmt.Sprint("m", n)}, b.now.UnixMilli(), 1)
+	}
+	b.count(1, events.Event{Tenant: "zeta"}, session.Output{Unpriced: true, UnpricedModel: "m1"})
+	firing := map[string]*events.Alert{}
+	for _, r := range b.records {
+		firing[r.Alert.Incident] = r.Alert
+	}
+	last := b.records[len(b.records)-2].Alert
+	if len(firing) != maxLoud+2 || len(b.records) > 30 || last.Figures["grouped_alerts"] != "1620" {
+		t.Fatalf("%d records of %d incidents, and the group's last is %+v", len(b.records), len(firing), last)
+	}
+	b.records = nil
+	b.wait(25 * time.Hour)
+	for _, r := range b.records {
+		if firing[r.Alert.Incident] == nil || r.Alert.Status != events.Resolved {
+			t.Errorf("got %+v", r.Alert)
+		}
+		delete(firing, r.Alert.Incident)
+	}
+	if len(firing) > 0 || len(b.fold.timers) > 0 {
+		t.Errorf("%d incidents never resolve, and %d timers are left", len(firing), len(b.fold.timers))
+	}
+}

@@ -57,6 +57,7 @@ func (f *Fold) Adjust(p *policy.Policy, a Adjustment, clock int64) {
 			changed[reset] = w.correct(change)
 		}
 	})
+	f.review(accounts[0], &a.Operator)
 	if own != tenant {
 		tenant.change(at, func(reset policy.Reset, w *Window) {
 			if w.Spent == events.MaxMoney {
@@ -65,9 +66,7 @@ func (f *Fold) Adjust(p *policy.Policy, a Adjustment, clock int64) {
 				w.correct(changed[reset])
 			}
 		})
-	}
-	for _, s := range accounts {
-		f.review(s, &a.Operator)
+		f.review(accounts[1], &a.Operator)
 	}
 	applied := int64(own.Lifetime() - before)
 	f.book(accounts[0].Subject, "", at.UnixMilli(), Amounts{Spent: applied, Adjusted: applied})
@@ -89,13 +88,11 @@ func (w *Window) correct(change events.Money) events.Money {
 func (f *Fold) addUpKeys(tenant string, reset policy.Reset, total *Window) {
 	total.Spent = 0
 	total.BYOK = 0
-	for _, s := range f.subjects {
-		if s.Account == nil || s.Tenant != tenant || s.KeyID == "" {
-			continue
-		}
-		if w := s.Account.Balance.Windows[reset]; w.Start.Equal(total.Start) {
+	prefix := string(Spend) + separator + tenant + separator
+	f.eachAccount(prefix, func(string) bool { return true }, func(_ string, b *Balance) {
+		if w := b.Windows[reset]; b.KeyID != "" && w.Start.Equal(total.Start) {
 			total.Spent = events.Sum(total.Spent, w.Spent)
 			total.BYOK = events.Sum(total.BYOK, w.BYOK)
 		}
-	}
+	})
 }

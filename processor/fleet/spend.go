@@ -93,7 +93,7 @@ func (f *Fold) book(account Subject, model string, at int64, more Amounts) {
 	day.Seq++
 	f.days[string(day.Key())] = day
 	s.Heard = max(f.clock, at)
-	f.review(s, nil)
+	f.unsaved[s.Key()] = true
 }
 
 func (f *Fold) findDay(account Subject, model string, at int64) *subject {

@@ -59,6 +59,10 @@ func version1(keyID string, at time.Time, nano int64) []byte {
 	return fmt.Appendf(nil, `{"version":1,"kind":"spend","tenant":"acme","key_id":%q,"source":0,"counts":{"nano":%d},"clock":%d,"next":1}`, keyID, nano, at.UnixMilli())
 }
 
+func (b *bench) storeTally(total []byte) {
+	b.tally.Store.Put(b.tally.key(must(DecodeTotal(total)).Subject), total)
+}
+
 func (b *bench) deliver(total []byte) {
 	b.fold.Add(b.policy, must(DecodeTotal(total)), b.now.UnixMilli())
 	b.step()
@@ -103,9 +107,7 @@ func TestAnAccountThatVersion1FilledIsRescuedAndCountsOn(t *testing.T) {
 			b := newBench(t, "2026-11-12 09:00", noSpikes+"budgets: [{limit_usd: 100, limit_reset: daily}]")
 			b.deliver(version1("other", b.now, 2*dollar))
 			b.deliver(version1("k", b.now, math.MaxInt64))
-			if err := b.tally.Load(version1("k", b.now, checkpointed)); err != nil {
-				t.Fatal(err)
-			}
+			b.storeTally(version1("k", b.now, checkpointed))
 			b.use("k", "", 1) // lost in the full account
 			b.records = nil
 			b.adjust(Adjustment{KeyID: "k", Change: -math.MaxInt64})
@@ -121,9 +123,7 @@ func TestAnAccountThatVersion1FilledIsRescuedAndCountsOn(t *testing.T) {
 func TestEventsThatVersion1CountedGainAModelAndNothingElse(t *testing.T) {
 	b := newBench(t, "2026-11-12 09:00", noSpikes)
 	b.deliver(version1("k", b.now, 10*dollar))
-	if err := b.tally.Load(version1("k", b.now, 7*dollar)); err != nil { // its last checkpoint
-		t.Fatal(err)
-	}
+	b.storeTally(version1("k", b.now, 7*dollar)) // its last checkpoint
 	b.use("k", "m", 3)
 	b.expectSpent("k", policy.Never, 10)
 	b.expectDays("2026-11-12 k/ 7", "2026-11-12 k/m 3")
@@ -137,8 +137,10 @@ func TestVersion1StateIsDatedFromItsTotalsOrElseItsWindows(t *testing.T) {
 		`"account":{"balance":{"version":1,"tenant":"acme","key_id":"k","seq":9,"windows":{` +
 		`"daily":{"start":"2026-11-12T00:00:00Z","spent_usd":3},"weekly":{"start":"2026-11-09T00:00:00Z","spent_usd":8},` +
 		`"monthly":{"start":"2026-11-01T00:00:00Z","spent_usd":20},"never":{"spent_usd":120}}}}}`
-	if err := b.fold.Load([]byte(stored)); err != nil || !b.fold.Undated() {
-		t.Fatal(err)
+	b.stored = MemoryStore{Subject{Kind: Spend, Tenant: "acme", KeyID: "k"}.Key(): []byte(stored)}
+	b.fold = must(Open(b.stored))
+	if !b.fold.Undated() {
+		t.Fatal("it passes for dated")
 	}
 	var history History
 	monday := b.now.AddDate(0, 0, -3)
@@ -186,4 +188,12 @@ func TestTheDaysOfAKeyAddUpToItsBalance(t *testing.T) {
 			t.Fatalf("the days hold %+v, the key %d, the tenant %d, and %d was estimated", sum, key, tenant, estimated)
 		}
 	})
+}
+
+func TestAPartAtAnotherModelIsBookedToThatModel(t *testing.T) {
+	b := newBench(t, "2026-11-12 09:00", noSpikes)
+	advisor := policy.Share{Model: "advisor", Cost: 2 * events.Dollar}
+	b.count(1, events.Event{Tenant: "acme", KeyID: "k", Model: "m"}, session.Output{Spend: 3 * events.Dollar, OtherModels: []policy.Share{advisor}})
+	b.expectSpent("k", policy.Never, 3)
+	b.expectDays("2026-11-12 k/advisor 2", "2026-11-12 k/m 1")
 }

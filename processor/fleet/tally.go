@@ -11,6 +11,10 @@ import (
 // Tally keeps the running totals of one partition of the events topic.
 type Tally struct {
 	Source int
+	// Store holds the totals, under keys that begin with Tag.
+	Store Store
+	Tag   byte
+	err   error
 
 	totals  map[Subject]*tallied
 	unsent  []*tallied
@@ -30,26 +34,59 @@ type tallied struct {
 // Load adds a stored total.
 func (t *Tally) Load(data []byte) error {
 	total, err := DecodeTotal(data)
-	if err != nil {
-		return err
+	if err == nil {
+		t.find(total.Subject).restore(total)
 	}
-	total.Version = formatVersion
-	total.Sessions = nil
-	t.find(total.Subject).Total = *total
-	t.minute = max(t.minute, total.Clock/minuteMillis)
-	return nil
+	return err
+}
+
+func (t *tallied) restore(stored *Total) {
+	t.Total = *stored
+	t.Version = formatVersion
+	t.Sessions = nil
 }
 
 func (t *Tally) find(s Subject) *tallied {
-	total := t.totals[s]
-	if total == nil {
-		if t.totals == nil {
-			t.totals = map[Subject]*tallied{}
-		}
-		total = &tallied{Total: Total{Version: formatVersion, Subject: s, Source: t.Source}}
-		t.totals[s] = total
+	if total := t.totals[s]; total != nil {
+		return total
 	}
+	if t.totals == nil {
+		t.totals = map[Subject]*tallied{}
+	}
+	total := &tallied{Total: Total{Version: formatVersion, Subject: s, Source: t.Source}}
+	t.totals[s] = total
+	if t.Store == nil {
+		return total
+	}
+	data, err := t.Store.Get(t.key(s))
+	if len(data) > 0 {
+		var stored *Total
+		if stored, err = DecodeTotal(data); err == nil {
+			total.restore(stored)
+		}
+	}
+	t.err = cmp.Or(t.err, err)
 	return total
+}
+
+func (t *Tally) key(s Subject) []byte { return append([]byte{t.Tag}, s.Key()...) }
+
+// Err is the first failure of the store. After one, nothing that the tally gives may be used.
+func (t *Tally) Err() error { return t.err }
+
+// Crowded reports whether it is time to publish what is Unsent, and then to Save.
+func (t *Tally) Crowded() bool { return len(t.totals) >= decodedRoom }
+
+// Save puts the totals that have grown in the store. Take what is Unsent first.
+func (t *Tally) Save() {
+	for _, total := range t.unsaved {
+		total.unsaved = false
+		t.Store.Put(t.key(total.Subject), total.Encode())
+	}
+	t.unsaved = nil
+	if t.Crowded() && len(t.unsent) == 0 {
+		t.totals = nil
+	}
 }
 
 // Count adds what the session fold made of an event, which lies just below the offset next.
@@ -87,7 +124,7 @@ func (t *Tally) countUsage(e *events.Event, out *session.Output, who events.Aler
 		// Budgets go by the key's total alone, which is the same whichever release folded the events.
 		// The model's total only says where a part of it went.
 		t.add(Subject{Kind: Spend, Tenant: e.Tenant, KeyID: e.KeyID}, Counts{Nano: spend, BYOK: int64(out.BYOKSpend)}).name(who)
-		t.add(Subject{Kind: Model, Tenant: e.Tenant, KeyID: e.KeyID, Name: e.Model}, Counts{Nano: spend, Estimated: spend * oneIf(out.Estimated)})
+		t.countModels(e, out)
 	}
 	if out.Unpriced {
 		t.add(Subject{Kind: Unpriced, Tenant: e.Tenant, Name: out.UnpricedModel}, Counts{Count: 1, Nano: spend}).name(who)
@@ -95,6 +132,23 @@ func (t *Tally) countUsage(e *events.Event, out *session.Output, who events.Aler
 	if out.Unreported {
 		t.add(Subject{Kind: Unreported, Tenant: e.Tenant, Name: e.Model}, Counts{Count: 1, Nano: spend}).name(who)
 	}
+}
+
+// countModels divides an event's spend among the models of its parts, and gives the rest to its own.
+func (t *Tally) countModels(e *events.Event, out *session.Output) {
+	count := func(model string, cost events.Money, estimated bool) {
+		if cost > 0 {
+			counts := Counts{Nano: int64(cost), Estimated: int64(cost) * oneIf(estimated)}
+			t.add(Subject{Kind: Model, Tenant: e.Tenant, KeyID: e.KeyID, Name: model}, counts)
+		}
+	}
+	rest := out.Spend
+	for _, share := range out.OtherModels {
+		cost := min(share.Cost, rest)
+		count(share.Model, cost, share.Estimated)
+		rest -= cost
+	}
+	count(e.Model, rest, out.Estimated)
 }
 
 func oneIf(condition bool) int64 {
@@ -138,10 +192,6 @@ func (t *Tally) beginMinute() {
 		return
 	}
 	t.ready = t.Unsent()
-	if t.clock/dayMillis > t.minute*minuteMillis/dayMillis {
-		t.totals = nil
-		t.unsaved = nil
-	}
 	t.minute = minute
 }
 

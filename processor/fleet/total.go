@@ -3,6 +3,7 @@ package fleet
 import (
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
@@ -29,9 +30,12 @@ type Subject struct {
 	Name   string `json:"name,omitzero"`
 }
 
-// Key is unique to the subject. Its separator is not valid UTF-8, so no name holds it.
+// separator is not valid UTF-8, so no name holds it.
+const separator = "\xff"
+
+// Key is unique to the subject.
 func (s Subject) Key() string {
-	return strings.Join([]string{string(s.Kind), s.Tenant, s.KeyID, s.Name}, "\xff")
+	return strings.Join([]string{string(s.Kind), s.Tenant, s.KeyID, s.Name}, separator)
 }
 
 // Home returns the subject's partition. A tenant's keys share one, where they add up.
@@ -125,7 +129,10 @@ func DecodeTotal(data []byte) (*Total, error) {
 	if !negatives.isZero() || t.Source < 0 || t.Clock < 0 {
 		return nil, errors.New("a total has a negative figure")
 	}
-	if t.Kind == dayOfSpend {
+	if time.UnixMilli(t.Clock).Year() > 9000 {
+		return nil, errors.New("a total's clock is past any date")
+	}
+	if t.Kind == dayOfSpend || t.Kind == alertGroup {
 		return nil, errors.New("a total is of a kind that only the fleet fold makes")
 	}
 	return &t, nil
@@ -140,27 +147,27 @@ type source struct {
 
 // merge returns what a total adds to those before it from the same source. The last total of a day
 // or a round arrives before the first of the next, so one from an earlier one is a redelivery.
-func (s *subject) merge(t *Total) (added Counts) {
+func (s *subject) merge(t *Total) (added Counts, changed bool) {
 	known := s.Sources[t.Source]
 	switch {
 	case t.day() < known.Day, t.day() == known.Day && t.Round < known.Round:
-		return Counts{}
+		return Counts{}, false
 	case t.day() > known.Day, t.Round > known.Round:
 		known = source{Day: t.day(), Round: t.Round}
 	case known.Counts.full() && t.Version > 1:
 		// Only version 1 let a total fill. This source has since folded the event that filled it
 		// again, and refused it, so it counts on from a lower figure.
 		known.Counts = t.Counts
-		s.Sources[t.Source] = known
+		changed = true
 	}
 	added = t.Counts.above(known.Counts)
-	if added.isZero() {
-		return added
+	if added.isZero() && !changed {
+		return added, false
 	}
 	if s.Sources == nil {
 		s.Sources = map[int]source{}
 	}
 	known.Counts = known.Counts.plus(added)
 	s.Sources[t.Source] = known
-	return added
+	return added, true
 }

@@ -56,7 +56,7 @@ func budgetOf(b *fleet.Balance, standing fleet.Standing) Budget {
 	}
 	if standing.Remaining() == 0 {
 		budget.State = BudgetExhausted
-	} else if slices.ContainsFunc(standing.Budget.WarnAt, standing.Reached) {
+	} else if standing.Alarming() {
 		budget.State = BudgetWarning
 	}
 	return budget

@@ -47,6 +47,8 @@ type entry struct {
 	tenant, severity unique.Handle[string]
 }
 
+func (e entry) critical() bool { return e.severity.Value() == events.Critical }
+
 type incident struct {
 	first, latest int64         // the offsets of its records
 	alert         *events.Alert // the latest
@@ -178,11 +180,14 @@ func (j *Journal) seek(from int64, wanted func(entry) bool) (offset int64, found
 	return max(from, j.next), false, j.grew
 }
 
-// count is the number of wanted entries at or after from.
-func (j *Journal) count(from int64, wanted func(entry) bool) (n int) {
+// count is the number of wanted entries at or after from, up to most.
+func (j *Journal) count(from int64, wanted func(entry) bool, most int) (n int) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, e := range j.from(from) {
+		if n == most {
+			break
+		}
 		if wanted(e) {
 			n++
 		}

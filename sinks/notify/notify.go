@@ -1,4 +1,5 @@
-// Package notify delivers the control topic's alerts to receivers, in order and at least once.
+// Package notify delivers the control topic's alerts to receivers, at least once and in order, except
+// that critical ones pass a long queue.
 //
 // Each receiver is a consumer group of its own. The topic has one partition, so one instance
 // delivers for it, from the group's position, and a receiver that is down holds up nothing else.
@@ -7,6 +8,7 @@ package notify
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -79,7 +81,7 @@ func (c *sender) instrument(metrics promauto.Factory) {
 		Help: "Alerts that wait for a receiver; 0 on the instances that do not deliver to it.",
 	}, func() float64 {
 		if at := c.cursor.Load(); at != nil {
-			return float64(c.journal.count(at.next, c.wants(at)))
+			return float64(c.journal.count(at.next, c.wants(at), math.MaxInt))
 		}
 		return 0
 	})

@@ -3,6 +3,7 @@ package notify
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -281,4 +282,23 @@ func TestAPersistentReceiversRefusalsAreRetriedForAWhileExceptGone(t *testing.T)
 	if n := running.metric("failures_total", "refused"); n != 3 {
 		t.Errorf("%v alerts were given up, want 3", n)
 	}
+}
+
+func TestACriticalAlertPassesAQueueAndIsDeliveredOnce(t *testing.T) {
+	b := newBench(t)
+	var in inbox
+	b.start(Route{Name: "busy", Receiver: &in})
+	var flood []*events.Alert
+	want := []string{"urgent firing", "urgent resolved"}
+	for n := range 50 {
+		flood = append(flood, alert(fmt.Sprint(n), events.Firing, "noisy"))
+		want = append(want, flood[n].ID)
+	}
+	for _, status := range []string{events.Firing, events.Resolved} {
+		urgent := alert("urgent", status, "acme")
+		urgent.Severity = events.Critical
+		flood = append(flood, urgent)
+	}
+	b.publish(append(flood, alert("last", events.Firing, "acme"))...)
+	in.expect(t, append(want, "last firing")...)
 }

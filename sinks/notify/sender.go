@@ -14,8 +14,12 @@ import (
 	"github.com/doomstop/doomstop/events/stream"
 )
 
-// An idle receiver's position follows the commands this often, to keep lag tools quiet.
-const idleCommit = 10 * time.Second
+const (
+	// An idle receiver's position follows the commands this often, to keep lag tools quiet.
+	idleCommit = 10 * time.Second
+	// While so many alerts wait, critical ones go first.
+	longQueue = 5
+)
 
 // sender serves one route: it joins the receiver's group and delivers while it is the owner.
 type sender struct {
@@ -37,10 +41,34 @@ type cursor struct {
 	next int64
 	// Alerts that were outdated before this offset are left out. It is 0 but for a new receiver.
 	history int64
+	// Every critical alert below this offset has been delivered, ahead of its turn.
+	hurried int64
 }
 
 func (c *sender) wants(at *cursor) func(entry) bool {
-	return func(e entry) bool { return e.outdated >= at.history && c.takes(e.tenant.Value(), e.severity.Value()) }
+	return func(e entry) bool {
+		delivered := e.critical() && e.offset < at.hurried
+		return !delivered && e.outdated >= at.history && c.takes(e.tenant.Value(), e.severity.Value())
+	}
+}
+
+// hurry delivers a critical alert ahead of a long queue, and reports whether there was one. An
+// incident keeps its severity, so its own records stay in order.
+func (c *sender) hurry(ctx context.Context, at *cursor) (bool, error) {
+	wanted := c.wants(at)
+	if c.journal.count(at.next, wanted, longQueue) < longQueue {
+		return false, nil
+	}
+	offset, found, _ := c.journal.seek(max(at.next, at.hurried), func(e entry) bool { return e.critical() && wanted(e) })
+	if !found {
+		at.hurried = offset
+		return false, nil
+	}
+	if err := c.deliver(ctx, offset); err != nil {
+		return false, err
+	}
+	at.hurried = offset + 1
+	return true, nil
 }
 
 func (c *sender) run(ctx context.Context) {
@@ -150,6 +178,13 @@ func (c *sender) follow(ctx context.Context, at cursor) error {
 				c.remind(ctx, forgetful)
 			}
 			idle = min(idle, time.Until(remindAt))
+		}
+		hurried, err := c.hurry(ctx, &at)
+		if err != nil {
+			return err
+		}
+		if hurried {
+			continue
 		}
 		if found {
 			if err := c.deliver(ctx, offset); err != nil {

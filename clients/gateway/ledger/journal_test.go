@@ -96,3 +96,21 @@ func TestAJournalThatCannotBeTrustedStopsTheStart(t *testing.T) {
 		}
 	}
 }
+
+// FuzzJournal wants whatever is taken over to be written and taken over again with nothing changed.
+func FuzzJournal(f *testing.F) {
+	const usage = `"usage":{"type":"usage","session_id":"s","tenant":"acme","key_id":"k","cost_usd":0.5}`
+	f.Add([]byte(version1Header + "\n" + `{"id":"a",` + usage + "}\n" + `{"id":"a"}` + "\n" + `{"id":"b",` + usage + `,"sent":"2026-11-12T08:00:00Z"}`))
+	f.Add([]byte(`{"format":"doomstop-gateway-journal","version":2,"gateway":"g","predecessors":[{"gateway":"f","doubts":{"acme":{"k":1}}}]}` + "\n" +
+		`{"id":"a",` + usage + `,"doubt_usd":2}` + "\n" + `{"id":"b",` + usage + `,"absorbs":"c"}` + "\n" + `{"id":`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		left, err := parseJournal(data)
+		if err != nil {
+			return
+		}
+		again, err := parseJournal(must(left.encode("heir")))
+		if err != nil || ids(again.owed) != ids(left.owed) || len(again.predecessors) != len(left.predecessors)+1 {
+			t.Fatalf("%+v became %+v (%v)", left, again, err)
+		}
+	})
+}

@@ -144,7 +144,8 @@ func (d *debts) takeDoubts(gateway string) predecessor {
 		if dead.Doubts[e.Usage.Tenant] == nil {
 			dead.Doubts[e.Usage.Tenant] = map[string]events.Money{}
 		}
-		dead.Doubts[e.Usage.Tenant][e.Usage.KeyID] += e.Doubt
+		keys := dead.Doubts[e.Usage.Tenant]
+		keys[e.Usage.KeyID] = events.Sum(keys[e.Usage.KeyID], e.Doubt)
 		e.Doubt = 0
 		d.owed[id] = e
 	}

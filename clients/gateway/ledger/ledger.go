@@ -150,8 +150,12 @@ func (l *Ledger) Apply(balance *fleet.Balance) {
 	p := l.pools[id]
 	allowance := balance.Allowances[l.Name()]
 	answers := p != nil && p.loan.awaits(allowance)
-	if known, found := l.balances[id]; found && balance.Before(known.Balance) && !answers {
+	known, found := l.balances[id]
+	if found && balance.Before(known.Balance) && !answers {
 		return
+	}
+	if !found && p == nil && id.keyID != "" && len(balance.Allowances) == 0 {
+		return // most keys may pass no gateway, and a claim brings the balance of one that does
 	}
 	l.balances[id] = heardBalance{Balance: balance, at: l.config.Now()}
 	if p != nil {

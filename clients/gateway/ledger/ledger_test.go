@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"testing"
 	"time"
 
@@ -209,7 +210,7 @@ func TestAnOutageOfAnyLengthLosesNothingAndTakesBoundedRoom(t *testing.T) {
 		for _, e := range b.inKafka {
 			got = plus(got, b.policy.For("acme").Charge(e))
 		}
-		if got != want {
+		if !reflect.DeepEqual(got, want) {
 			t.Fatalf("Kafka has %+v, want %+v", got, want)
 		}
 		b.journal.die()

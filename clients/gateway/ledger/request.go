@@ -134,7 +134,8 @@ func (l *Ledger) serve(p *pool) {
 // try reports whether it has decided a request.
 func (l *Ledger) try(t *Ticket, credit credit, now time.Time) bool {
 	p := t.pool
-	if remaining := credit.remaining(); remaining < t.request.Least || remaining == 0 {
+	_, heard := l.balances[p.id]
+	if remaining := credit.remaining(); heard && (remaining < t.request.Least || remaining == 0) {
 		t.decide(nil, credit.shortfall(p, t.request.Least, false)) // no waiting can mend that
 		p.refused = true
 		return true
@@ -145,7 +146,7 @@ func (l *Ledger) try(t *Ticket, credit credit, now time.Time) bool {
 		// The fold has given what it could, and those who wait share that.
 		amount = min(amount, max(t.request.Least, room/events.Money(len(p.waiting))))
 	}
-	if amount > room {
+	if amount > room || !heard {
 		p.demand.at(now).reach(p.reserved + min(amount, events.MaxAmount)) // so that its claim brings a spare too
 		return false
 	}

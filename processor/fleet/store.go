@@ -1,0 +1,239 @@
+package fleet
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/doomstop/doomstop/state/codec"
+)
+
+// Store is where a fold or a tally keeps what it is not working on. It is a state.Partition.
+type Store interface {
+	Get(key []byte) (value []byte, err error)
+	// Put with an empty value deletes the key.
+	Put(key, value []byte)
+	Each(prefix []byte, fn func(key, value []byte) error) error
+}
+
+// MemoryStore is a Store for a fold whose state need not last.
+type MemoryStore map[string][]byte
+
+func (m MemoryStore) Get(key []byte) ([]byte, error) { return m[string(key)], nil }
+
+func (m MemoryStore) Put(key, value []byte) {
+	if len(value) == 0 {
+		delete(m, string(key))
+	} else {
+		m[string(key)] = value
+	}
+}
+
+func (m MemoryStore) Each(prefix []byte, fn func(key, value []byte) error) error {
+	for key, value := range m {
+		if !bytes.HasPrefix([]byte(key), prefix) {
+			continue
+		}
+		if err := fn([]byte(key), value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// decodedRoom is about how many subjects a fold or a tally keeps decoded.
+const decodedRoom = 1024
+
+// A subject is stored under its Key, which begins with a letter. The fold has two more kinds of key.
+const (
+	// timerTag and a subject's key hold its wake, and whether it lists allowances. Only these are read
+	// at a start, so an idle account costs neither time nor memory.
+	timerTag = "!"
+	// versionKey is absent from state of version 1, which had no timers.
+	versionKey = "#version"
+)
+
+// Open returns the fold whose state is in a store. See Undated.
+func Open(store Store) (*Fold, error) {
+	f := newFold(store)
+	version, err := store.Get([]byte(versionKey))
+	if err != nil {
+		return nil, err
+	}
+	if len(version) == 0 {
+		return f, store.Each(nil, f.loadVersion1)
+	}
+	if err := codec.CheckVersion("the fleet's state", int(version[0]), formatVersion); err != nil {
+		return nil, err
+	}
+	f.versioned = true
+	var lenders []string
+	err = store.Each([]byte(timerTag), func(key, value []byte) error {
+		if len(value) != 9 {
+			return codec.ErrDamaged
+		}
+		name := string(key[len(timerTag):])
+		f.setTimer(name, int64(binary.BigEndian.Uint64(value)))
+		if value[8] == 1 {
+			lenders = append(lenders, name)
+		}
+		return nil
+	})
+	for _, key := range lenders {
+		if s := f.load(key); s != nil && s.Account != nil {
+			f.noteLender(s)
+		}
+	}
+	return f, cmp.Or(err, f.err)
+}
+
+func (f *Fold) loadVersion1(_, value []byte) error {
+	s, err := decodeSubject(value)
+	if err != nil {
+		return err
+	}
+	f.subjects[s.Key()] = s
+	f.unsaved[s.Key()] = true
+	f.undated = f.undated || s.Account != nil
+	if len(s.Open) > 0 || s.Account != nil && s.Account.Latest != nil {
+		f.setTimer(s.Key(), s.Wake)
+	}
+	return nil
+}
+
+func decodeSubject(data []byte) (*subject, error) {
+	s := new(subject)
+	err := decode("the fleet's state", data, s, &s.Version, formatVersion)
+	s.Version = formatVersion
+	return s, err
+}
+
+// Err is the first failure of the store. After one, nothing that the fold gives may be used.
+func (f *Fold) Err() error { return f.err }
+
+// load returns a subject, or nil. It may be changed until the next Save.
+func (f *Fold) load(key string) *subject {
+	if s := f.subjects[key]; s != nil {
+		return s
+	}
+	data, err := f.store.Get([]byte(key))
+	if len(data) == 0 {
+		f.err = cmp.Or(f.err, err)
+		return nil
+	}
+	s, err := decodeSubject(data)
+	if err != nil {
+		f.err = cmp.Or(f.err, err)
+		return nil
+	}
+	f.subjects[key] = s
+	return s
+}
+
+// find is load that makes a subject anew if there is none, or if it has expired. So it does not
+// matter when the store gets round to deleting one.
+func (f *Fold) find(name Subject) *subject {
+	key := name.Key()
+	s := f.load(key)
+	if s != nil && !s.expired(f.clock) {
+		return s
+	}
+	s = &subject{Version: formatVersion, Subject: name}
+	if name.Kind == Spend {
+		s.Account = &account{Balance: Balance{Version: balanceVersion, Tenant: name.Tenant, KeyID: name.KeyID}}
+	} else {
+		s.Heard = f.clock
+	}
+	f.subjects[key] = s
+	return s
+}
+
+func (s *subject) expired(clock int64) bool {
+	return s.Kind != Spend && len(s.Open) == 0 && s.Group == (group{}) && clock >= s.Heard+s.Kind.memory()
+}
+
+// memory is how long a subject other than an account is kept after it was last heard of.
+func (k Kind) memory() int64 {
+	if k == Model {
+		// Money must not count twice even if a total comes again after the longest outage that
+		// retention allows.
+		return 35 * dayMillis
+	}
+	return 2 * dayMillis // a source's total for a day can be redelivered until that day is over
+}
+
+// Expired reports whether the store may delete one of the fold's keys.
+func Expired(key, value []byte, clock int64) bool {
+	if key[0] < 'a' || bytes.HasPrefix(key, []byte(Spend)) {
+		return false
+	}
+	s, err := decodeSubject(value)
+	return err == nil && s.expired(clock)
+}
+
+// eachAccount passes on the balances whose key has a prefix and whose tenant is wanted, in no order.
+func (f *Fold) eachAccount(prefix string, wanted func(tenant string) bool, fn func(key string, b *Balance)) {
+	f.Save()
+	err := f.store.Each([]byte(prefix), func(key, value []byte) error {
+		names := bytes.Split(key, []byte(separator))
+		if !wanted(string(names[1])) {
+			return nil
+		}
+		var stored struct {
+			Account struct {
+				Balance Balance `json:"balance"`
+			} `json:"account"`
+		}
+		if json.Unmarshal(value, &stored) != nil {
+			return codec.ErrDamaged
+		}
+		fn(string(key), &stored.Account.Balance)
+		return nil
+	})
+	f.err = cmp.Or(f.err, err)
+}
+
+// Save puts what has changed in the store.
+func (f *Fold) Save() {
+	if !f.versioned {
+		f.store.Put([]byte(versionKey), []byte{formatVersion})
+		f.versioned = true
+	}
+	for _, key := range slices.Sorted(maps.Keys(f.unsaved)) {
+		s := f.subjects[key]
+		f.store.Put([]byte(key), encode(s))
+		if wake, timed := f.timers[key]; timed {
+			lends := s.Account != nil && len(s.Account.Balance.Allowances) > 0
+			f.store.Put([]byte(timerTag+key), append(binary.BigEndian.AppendUint64(nil, uint64(wake)), byte(oneIf(lends))))
+		} else if f.untimed[key] {
+			f.store.Put([]byte(timerTag+key), nil)
+		}
+	}
+	clear(f.unsaved)
+	clear(f.untimed)
+}
+
+// makeRoom saves and lets go of the decoded subjects, if there are many. None may be in use.
+func (f *Fold) makeRoom() {
+	if len(f.subjects) < decodedRoom {
+		return
+	}
+	f.Save()
+	f.subjects = map[string]*subject{}
+}
+
+func (f *Fold) setTimer(key string, wake int64) {
+	f.timers[key] = wake
+	f.wake = min(f.wake, wake)
+}
+
+func (f *Fold) clearTimer(key string) {
+	if _, timed := f.timers[key]; timed {
+		delete(f.timers, key)
+		f.untimed[key] = true
+	}
+}

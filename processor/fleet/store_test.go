@@ -1,0 +1,71 @@
+package fleet
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/session"
+)
+
+func TestIdleAccountsLeaveMemoryAndStillCount(t *testing.T) {
+	b := newBench(t, "2026-11-12 09:00", noSpikes+"budgets: [{key_id: '*', limit_usd: 10, limit_reset: daily}]")
+	const keys = 2 * decodedRoom
+	for range 2 {
+		for n := range keys {
+			b.tally.Count(&events.Event{Tenant: "acme", KeyID: fmt.Sprint("k", n)}, &session.Output{Spend: events.Dollar}, b.now.UnixMilli(), 1)
+			for _, total := range b.tally.Unsent() {
+				b.fold.Add(b.policy, &total, b.now.UnixMilli())
+			}
+			b.tally.Save()
+			if held := len(b.fold.subjects) + len(b.fold.timers) + len(b.tally.totals); held > 2*decodedRoom+10 {
+				t.Fatalf("%d are in memory", held)
+			}
+		}
+	}
+	b.use("k7", "", 1)
+	b.expectSpent("k0", policy.Daily, 2)
+	b.expectSpent("", policy.Daily, 2*keys+1)
+	if b.fold.Wake() != Never {
+		t.Error("an idle account asks to be woken")
+	}
+	b.apply(noSpikes + "budgets: [{key_id: '*', limit_usd: 3}]")
+	b.expect("stop key budget_exhausted", exhausted)
+}
+
+// FuzzRecords folds whatever decodes as a total or a claim, and opens the state again.
+func FuzzRecords(f *testing.F) {
+	f.Add([]byte(`{"version":1,"kind":"spend","tenant":"acme","key_id":"k","source":0,"counts":{"nano":9223372036854775807},"clock":1794474000000,"next":1}`))
+	f.Add([]byte(`{"version":2,"kind":"model","tenant":"acme","key_id":"k","name":"m","round":1,"counts":{"nano":5,"stops":1},"clock":1794474000000}`))
+	f.Add([]byte(`{"version":2,"kind":"tool","name":"t","counts":{"count":50,"failing":50},"sessions":[{"tenant":"a","session_id":"s","cost_usd":1}]}`))
+	f.Add([]byte(`{"version":2,"kind":"spend","tenant":"acme","counts":{"nano":1},"clock":9000000000000000000}`))
+	f.Add([]byte(`{"version":2,"gateway":"g","tenant":"acme","key_id":"k","seq":1,"in_use_usd":1,"need_usd":2,"want_usd":30}`))
+	p := must(policy.Parse("policy", "budgets: [{key_id: '*', limit_usd: 10, limit_reset: daily, warn_at: [0.5]}, {limit_usd: 15}]"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		const clock = 1794474000000
+		store := MemoryStore{}
+		fold := must(Open(store))
+		if total, err := DecodeTotal(data); err == nil {
+			fold.Add(p, total, clock)
+		}
+		if claim, err := DecodeClaim(data); err == nil {
+			fold.Claim(p, claim, clock)
+		}
+		for _, balance := range fold.Take().Balances {
+			must(DecodeBalance(balance.Encode()))
+		}
+		for _, day := range fold.TakeReports().Spend {
+			must(DecodeDaySpend(day.Encode()))
+		}
+		fold.Save()
+		fold = must(Open(store))
+		fold.Apply(p, clock+40*dayMillis)
+		if fold.Err() != nil {
+			t.Fatal(fold.Err())
+		}
+		_, _ = DecodeBalance(data)
+		_, _ = DecodeDaySpend(data)
+		_, _ = decodeSubject(data)
+	})
+}
