@@ -230,18 +230,37 @@ func TestDamageGivesValidEventsOrAnError(t *testing.T) {
 		for range rapid.IntRange(0, 4).Draw(t, "faults") {
 			data[rapid.IntRange(0, len(data)-1).Draw(t, "at")] = rapid.Byte().Draw(t, "byte")
 		}
-		var x Export
-		if x.Add(encoding, data) != nil {
-			return
+		checkEventsAreValid(t, encoding, data)
+	})
+}
+
+func checkEventsAreValid(t rapid.TB, encoding Encoding, data []byte) {
+	var x Export
+	if x.Add(encoding, data) != nil {
+		return
+	}
+	for _, e := range x.Events(x.Placements()) {
+		text, err := e.Encode()
+		if err == nil {
+			_, err = events.Decode(text)
 		}
-		for _, e := range x.Events(x.Placements()) {
-			text, err := e.Encode()
-			if err == nil {
-				_, err = events.Decode(text)
-			}
-			if err != nil {
-				t.Fatalf("%s: %v", text, err)
-			}
+		if err != nil {
+			t.Fatalf("%s: %v", text, err)
+		}
+	}
+}
+
+func FuzzExport(f *testing.F) {
+	run := otlptest.Run{Trace: 1, Steps: 2}
+	for _, spans := range [][]Span{run.GenAI()[2:], run.OpenInference()[:2]} {
+		f.Add(otlptest.Protobuf(spans...))
+		f.Add(otlptest.JSON(spans...))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		checkEventsAreValid(t, Protobuf, data)
+		checkEventsAreValid(t, JSON, data)
+		if IsProtobuf(data) {
+			_ = new(File).AddProtobuf(data)
 		}
 	})
 }

@@ -92,7 +92,7 @@ func (m memory) MarshalJSON() ([]byte, error) {
 
 func (m *memory) UnmarshalJSON(data []byte) error {
 	var saved savedMemory
-	if err := json.Unmarshal(data, &saved); err != nil {
+	if err := json.Unmarshal(data, &saved, lenient()); err != nil {
 		return err
 	}
 	var seen [2]map[uint64]struct{}

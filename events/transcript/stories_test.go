@@ -20,7 +20,7 @@ import (
 var update = flag.Bool("update", false, "rewrite the last part of each file in testdata")
 
 // A story is a txtar file: the files of a folder, and last the events and problems that it gives.
-func stories(t *testing.T) map[string]*txtar.Archive {
+func stories(t testing.TB) map[string]*txtar.Archive {
 	paths, _ := filepath.Glob("testdata/*.txtar")
 	all := map[string]*txtar.Archive{}
 	for _, path := range paths {
@@ -37,7 +37,7 @@ func stories(t *testing.T) map[string]*txtar.Archive {
 }
 
 // logs returns the text of every file of every story.
-func logs(t *testing.T) (texts []string) {
+func logs(t testing.TB) (texts []string) {
 	for _, story := range stories(t) {
 		for _, file := range story.Files[:len(story.Files)-1] {
 			texts = append(texts, string(file.Data))
