@@ -37,23 +37,42 @@ func (c *sender) deliver(ctx context.Context, offset int64) error {
 	})
 }
 
-// attempt tries once, and marks a refusal that is not worth another try.
+// attempt tries once, and marks an answer that is not worth another try.
 func (c *sender) attempt(ctx context.Context, alert *events.Alert) error {
 	err := c.Receiver.Deliver(ctx, alert)
 	answer, answered := errors.AsType[*StatusError](err)
-	if !answered || !answer.Refusal() {
-		c.refusingSince = time.Time{}
+	refused := answered && answer.Refusal()
+	// Alerts that queued up behind a failing one have had their wait already.
+	age := time.Since(alert.Time)
+	failingFor := min(age, c.failing.lasted(answered))
+	refusingFor := min(age, c.refusing.lasted(refused))
+	if !answered {
 		return err
 	}
-	if c.refusingSince.IsZero() {
-		c.refusingSince = time.Now()
+	giveUp := refused
+	if p, ok := c.Receiver.(Persistent); ok && answer.Status != http.StatusGone {
+		mayRefuse, mayFail := p.Patience()
+		giveUp = refusingFor >= mayRefuse || failingFor >= mayFail
 	}
-	// Alerts that queued up behind a refused one have had their wait already.
-	refusedFor := min(time.Since(c.refusingSince), time.Since(alert.Time))
-	if p, ok := c.Receiver.(Persistent); ok && answer.Status != http.StatusGone && refusedFor < p.RetryRefusalsFor() {
-		return err
+	if giveUp {
+		return backoff.Permanent(err)
 	}
-	return backoff.Permanent(err)
+	return err
+}
+
+// A spell is a run of attempts that all ended in the same way.
+type spell struct{ began time.Time }
+
+// lasted notes whether an attempt has ended in that way too, and returns the spell's length.
+func (s *spell) lasted(goesOn bool) time.Duration {
+	if !goesOn {
+		s.began = time.Time{}
+		return 0
+	}
+	if s.began.IsZero() {
+		s.began = time.Now()
+	}
+	return time.Since(s.began)
 }
 
 func (c *sender) deadLetter(ctx context.Context, record *stream.Record, refusal error) error {

@@ -26,9 +26,10 @@ type Receiver interface {
 	Deliver(ctx context.Context, alert *events.Alert) error
 }
 
-// Persistent is a Receiver whose refusals, other than 410 Gone, are also retried for a while.
+// Persistent is a Receiver whose answers, other than 410 Gone, are all retried for a bounded time.
 type Persistent interface {
-	RetryRefusalsFor() time.Duration
+	// Patience is for how long it may go on refusing, and for how long failing in any way that has an answer.
+	Patience() (refusing, failing time.Duration)
 }
 
 // Forgetful is a Receiver that drops an alert unless it keeps hearing of it.

@@ -250,11 +250,13 @@ type persistentInbox struct {
 	patience time.Duration
 }
 
-func (in *persistentInbox) RetryRefusalsFor() time.Duration { return in.patience }
+func (in *persistentInbox) Patience() (refusing, failing time.Duration) {
+	return in.patience, 2 * in.patience
+}
 
-func TestAPersistentReceiversRefusalsAreRetriedForAWhileExceptGone(t *testing.T) {
+func TestAPersistentReceiversAnswersAreRetriedForAWhileExceptGone(t *testing.T) {
 	b := newBench(t)
-	answers := map[string][]int{"mended": {404, 301}, "gone": {410}}
+	answers := map[string][]int{"mended": {404, 503, 301}, "gone": {410}}
 	patient := &persistentInbox{patience: time.Hour}
 	patient.answer = func(a *events.Alert) error {
 		left := answers[a.Incident]
@@ -269,7 +271,7 @@ func TestAPersistentReceiversRefusalsAreRetriedForAWhileExceptGone(t *testing.T)
 		if a.Incident == "last" {
 			return nil
 		}
-		return &StatusError{Status: 401}
+		return &StatusError{Status: map[string]int{"mended": 500, "gone": 401}[a.Incident]}
 	}
 	running := b.start(Route{Name: "patient", Receiver: patient}, Route{Name: "brief", Receiver: brief})
 	for _, incident := range []string{"mended", "gone", "last"} {

@@ -30,8 +30,8 @@ type sender struct {
 
 	member atomic.Pointer[stream.Member] // of the latest generation
 	cursor atomic.Pointer[cursor]        // nil unless this instance delivers
-	// refusingSince is when the receiver began to answer with nothing but refusals.
-	refusingSince time.Time
+	// The receiver has lately given nothing but failing answers, or nothing but refusals.
+	failing, refusing spell
 
 	delivered, retried, refused prometheus.Counter
 }

@@ -40,9 +40,11 @@ func New(endpoint notify.Endpoint, secrets string) (*Receiver, error) {
 	return r, nil
 }
 
-// RetryRefusalsFor rides out a bad deployment or a wrong secret: the specification counts every
+// Patience rides out a bad deployment or a wrong secret: the specification counts every
 // answer but 2xx as a failure to retry. Delivery is in order, so later alerts wait that long.
-func (*Receiver) RetryRefusalsFor() time.Duration { return 15 * time.Minute }
+func (*Receiver) Patience() (refusing, failing time.Duration) {
+	return 15 * time.Minute, 24 * time.Hour
+}
 
 // Deliver posts the control record. Each attempt has the alert's id and a fresh timestamp.
 func (r *Receiver) Deliver(ctx context.Context, alert *events.Alert) error {

@@ -21,7 +21,7 @@ import (
 const secret = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYX"
 
 // hooks is a server that keeps what is posted to each path. It checks signatures but for
-// /slack, and answers 503 on /flaky while it is down.
+// /slack, and answers 503 on /flaky and 404 on /deploying while it is down.
 type hooks struct {
 	url  string
 	down atomic.Bool
@@ -38,6 +38,10 @@ func startHooks(t *testing.T) *hooks {
 		body, err := io.ReadAll(r.Body)
 		if err != nil || r.URL.Path == "/flaky" && h.down.Load() {
 			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		if r.URL.Path == "/deploying" && h.down.Load() {
+			w.WriteHeader(http.StatusNotFound)
 			return
 		}
 		if err := verifier.Verify(body, r.Header); err != nil && r.URL.Path != "/slack" {
@@ -66,7 +70,12 @@ func (h *hooks) await(t *testing.T, path string, n int) (bodies []string) {
 	return bodies
 }
 
-// expect wants path to be sent exactly these alerts, in order.
+func criticalFirst(a, b string) int {
+	const critical = `"severity":"critical"`
+	return strings.Count(b, critical) - strings.Count(a, critical)
+}
+
+// expect wants path to be sent exactly these alerts, in order but for critical ones that pass others.
 func (h *hooks) expect(t *testing.T, path string, alerts []*events.Alert) {
 	t.Helper()
 	var want []string
@@ -75,7 +84,10 @@ func (h *hooks) expect(t *testing.T, path string, alerts []*events.Alert) {
 		rig.Must(t, err)
 		want = append(want, string(body))
 	}
-	if got := h.await(t, path, len(want)); len(want) == 0 || !slices.Equal(got, want) {
+	got := h.await(t, path, len(want))
+	slices.SortStableFunc(got, criticalFirst)
+	slices.SortStableFunc(want, criticalFirst)
+	if len(want) == 0 || !slices.Equal(got, want) {
 		t.Errorf("%s got\n%s\nwant\n%s", path, strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }
@@ -148,8 +160,10 @@ func TestOneDeadToolIsOneFleetAlertThatNoTenantGets(t *testing.T) {
 	for _, alert := range alerts {
 		byTenant[alert.Tenant] = append(byTenant[alert.Tenant], alert)
 	}
-	if fleet := byTenant[""]; len(fleet) != 1 || fleet[0].Name != events.AlertToolFailing || fleet[0].Tool != "<!channel>" {
-		t.Fatalf("fleet-wide alerts: %+v", fleet)
+	for i, alert := range byTenant[""] { // it is sent again as it grows
+		if alert.Name != events.AlertToolFailing || alert.Tool != "<!channel>" || alert.Update != i {
+			t.Fatalf("fleet-wide alert %d: %+v", i, alert)
+		}
 	}
 	h.expect(t, "/operator", alerts)
 	for n := range 50 {
@@ -164,6 +178,34 @@ func TestOneDeadToolIsOneFleetAlertThatNoTenantGets(t *testing.T) {
 	if slack := strings.Join(h.await(t, "/slack", len(alerts)), "\n"); !strings.Contains(slack, "&lt;!channel&gt;") || strings.Contains(slack, "<") {
 		t.Errorf("Slack got:\n%s", slack)
 	}
+}
+
+func TestAFloodIsGroupedAndACriticalAlertPassesItAfterADeploy(t *testing.T) {
+	r, h := rig.New(t), startHooks(t)
+	h.down.Store(true)
+	processor := startProcessor(t, r, t.TempDir(), "--webhook-url", h.url+"/deploying")
+	var lines []string
+	for n := range 5000 {
+		lines = append(lines, fmt.Sprintf(`{"type":"usage","tenant":"noisy","session_id":"s%d","step":1,"model":"ours-%[1]d","input_tokens":1}`, n))
+	}
+	r.Publish(lines...)
+	r.Settle()
+	processor.AwaitLog("HTTP 404")
+	r.Publish(`{"type":"provider_error","tenant":"quiet","session_id":"s","status":402}`)
+	alerts := settledAlerts(r)
+	if len(alerts) > 20 {
+		t.Fatalf("%d alerts were raised", len(alerts))
+	}
+	rig.Eventually(t, "the receiver's queue to hold them all", func() bool {
+		_, metrics := rig.Get(processor.URL()+"/metrics", "")
+		return strings.Contains(metrics, fmt.Sprintf(`pending_alerts{receiver="webhook"} %d`, len(alerts)))
+	})
+
+	h.down.Store(false)
+	h.expect(t, "/deploying", alerts)
+	bodies := h.await(t, "/deploying", len(alerts))
+	rig.Contains(t, bodies[1], `"name":"provider_limit"`) // the first was being retried already
+	rig.Contains(t, bodies[len(bodies)-1], `"grouped_alerts"`)
 }
 
 func TestAWebhookWithoutASecretIsRefusedAtStart(t *testing.T) {
