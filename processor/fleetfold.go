@@ -100,6 +100,9 @@ func (f *fleetFold) queue(out fleet.Output) error {
 		}
 		f.outbox.Add(topics.Stops, 0, stream.Record{Key: fleet.AccountKey(c.Tenant, c.KeyID), Value: value})
 	}
+	for _, key := range out.Deleted {
+		f.outbox.Add(topics.Balances, 0, stream.Record{Key: key})
+	}
 	for _, b := range out.Balances {
 		f.outbox.Add(topics.Balances, 0, stream.Record{Key: fleet.AccountKey(b.Tenant, b.KeyID), Value: b.Encode()})
 	}

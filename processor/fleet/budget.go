@@ -1,10 +1,13 @@
 package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
@@ -30,6 +33,8 @@ type account struct {
 	Republished int64 `json:"republished,omitzero"`
 	// Lapse is the clock at which the balance's Escrow next changes by itself, or 0.
 	Lapse int64 `json:"lapse,omitzero"`
+	// Emptied is the clock since which the account has held nothing, or 0.
+	Emptied int64 `json:"emptied,omitzero"`
 }
 
 // accounts returns a key's account and its tenant's, or with no keyID the tenant's alone.
@@ -81,12 +86,47 @@ func (f *Fold) reviewBudgets(s *subject, operator *Operator) {
 	if a.Latest == nil || a.Cause == "" && f.now().Sub(a.Latest.Time) > resumeMemory {
 		return
 	}
-	round := f.clock / republishMillis
+	round, end := s.republishRound(f.clock)
 	if !a.Latest.Shadow && a.Republished < round {
 		f.out.Stops = append(f.out.Stops, a.Latest)
 	}
 	a.Republished = round
-	s.Wake = min(s.Wake, (round+1)*republishMillis)
+	s.Wake = min(s.Wake, end)
+}
+
+// republishRound numbers the spans of republishMillis. Each account's begin at another moment, or
+// thousands of stopped keys would hold up the partition together.
+func (s *subject) republishRound(clock int64) (round, end int64) {
+	shift := int64(xxhash.Sum64String(s.Key()) % republishMillis)
+	round = (clock + shift) / republishMillis
+	return round, (round+1)*republishMillis - shift
+}
+
+// holdsNothing reports whether an account is no different from one that was never made.
+func (s *subject) holdsNothing() bool {
+	b := &s.Account.Balance
+	for _, w := range b.Windows {
+		if w.Spent != 0 || w.Granted != 0 {
+			return false
+		}
+	}
+	return len(s.Open) == 0 && s.Account.Cause == "" && len(b.Allowances) == 0 && len(b.Escrow) == 0
+}
+
+// watchEmpty has an account that holds nothing woken when it may be deleted.
+func (f *Fold) watchEmpty(s *subject) {
+	a := s.Account
+	if !s.holdsNothing() {
+		a.Emptied = 0
+		return
+	}
+	a.Emptied = cmp.Or(a.Emptied, f.clock)
+	s.Wake = min(s.Wake, max(a.Emptied+moneyMemory, f.clock+1))
+}
+
+// abandoned reports whether an account has held nothing for so long that no total of it can come again.
+func (s *subject) abandoned(clock int64) bool {
+	return s.Account != nil && s.Account.Emptied != 0 && clock >= s.Account.Emptied+moneyMemory
 }
 
 // nextSeq keeps up with the clock, so that a sequence goes on even where an account's state was lost.
@@ -168,7 +208,7 @@ func (f *Fold) publish(s *subject, c *events.Command) {
 	}
 	c.Seq = f.nextSeq(last)
 	a.Latest = c
-	a.Republished = f.clock / republishMillis
+	a.Republished, _ = s.republishRound(f.clock)
 	f.out.Control = append(f.out.Control, events.Control{Command: c})
 	if !c.Shadow {
 		f.out.Stops = append(f.out.Stops, c)

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/session"
 	"github.com/doomstop/doomstop/test/seeded"
@@ -55,6 +56,9 @@ func (b *bench) step() {
 	}
 	out, reports := b.fold.Take(), b.fold.TakeReports()
 	b.records = append(b.records, out.Control...)
+	for _, key := range out.Deleted {
+		_ = b.balances.Add(&stream.Record{Key: key})
+	}
 	for _, balance := range out.Balances {
 		b.balances.Put(must(DecodeBalance(balance.Encode())))
 	}

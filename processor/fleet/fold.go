@@ -6,6 +6,7 @@ package fleet
 import (
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 	"time"
 
@@ -21,6 +22,8 @@ type Output struct {
 	Control []events.Control
 	// Stops are for the compacted topic: each account's latest stop or resume.
 	Stops []*events.Command
+	// Deleted holds the AccountKey of each account that is gone. Publish that before the Balances.
+	Deleted [][]byte
 	// Balances are valid until the fold's next call.
 	Balances []*Balance
 }
@@ -41,7 +44,7 @@ type Fold struct {
 
 	// subjects holds those that are decoded.
 	subjects map[string]*subject
-	// timers holds the wake of each subject that has an alert, a stop or an allowance.
+	// timers holds the wake of each subject that has an alert, a stop or an allowance, or is to be deleted.
 	timers map[string]int64
 	wake   int64 // none of them is earlier
 	// lent holds the allowances that keys list, by tenant, key and gateway.
@@ -147,12 +150,17 @@ func (f *Fold) Tick(p *policy.Policy, clock int64) {
 
 // Apply holds against a new policy every subject that has an alert or a stop, or would now get one.
 func (f *Fold) Apply(p *policy.Policy, clock int64) {
+	former := f.policy
 	f.policy = p
 	f.clock = clock
 	f.wake = Never
 	due := slices.Collect(maps.Keys(f.timers))
-	budgeted := func(tenant string) bool { return len(p.For(tenant).Budgets) > 0 }
-	f.eachAccount(string(Spend)+separator, budgeted, func(key string, b *Balance) {
+	// Under the same budgets, every account that is Alarming has a timer already.
+	hasNewBudgets := func(tenant string) bool {
+		budgets := p.For(tenant).Budgets
+		return len(budgets) > 0 && (former == nil || !reflect.DeepEqual(budgets, former.For(tenant).Budgets))
+	}
+	f.eachAccount(string(Spend)+separator, hasNewBudgets, func(key string, b *Balance) {
 		if slices.ContainsFunc(b.Standings(p.For(b.Tenant), f.now()), Standing.Alarming) {
 			due = append(due, key)
 		}
@@ -163,7 +171,11 @@ func (f *Fold) Apply(p *policy.Policy, clock int64) {
 func (f *Fold) reviewAll(keys []string) {
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
-		if s := f.load(key); s != nil {
+		switch s := f.load(key); {
+		case s == nil:
+		case s.abandoned(f.clock):
+			f.deleteAccount(s)
+		default:
 			f.review(s, nil)
 		}
 		f.makeRoom()
@@ -202,6 +214,7 @@ func (f *Fold) review(s *subject, operator *Operator) {
 	if s.Account != nil {
 		f.reviewAllowances(s)
 		f.reviewBudgets(s, operator)
+		f.watchEmpty(s)
 	}
 	if s.Wake != Never {
 		s.Wake = (s.Wake + 999) / 1000 * 1000 // so that the timers are searched at most once a second

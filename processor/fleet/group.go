@@ -12,7 +12,7 @@ const (
 	alertGroup Kind = "group"
 	// maxLoud is how many of them are announced one by one. Keys, models and tools are named by
 	// agents, so there is no other bound on their alerts.
-	maxLoud = 20
+	maxLoud = 10
 )
 
 // group counts open incidents. One incident of its own stands for all that are Muted.

@@ -82,7 +82,7 @@ func TestAFloodOfAlertsIsGroupedAndMutesNoOtherTenant(t *testing.T) {
 		firing[r.Alert.Incident] = r.Alert
 	}
 	last := b.records[len(b.records)-2].Alert
-	if len(firing) != maxLoud+2 || len(b.records) > 30 || last.Figures["grouped_alerts"] != "1620" {
+	if len(firing) != maxLoud+2 || len(b.records) > 30 || last.Figures["grouped_alerts"] != "2430" {
 		t.Fatalf("%d records of %d incidents, and the group's last is %+v", len(b.records), len(firing), last)
 	}
 	b.records = nil

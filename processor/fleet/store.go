@@ -156,12 +156,14 @@ func (s *subject) expired(clock int64) bool {
 	return s.Kind != Spend && len(s.Open) == 0 && s.Group == (group{}) && clock >= s.Heard+s.Kind.memory()
 }
 
+// moneyMemory is for how long a source's totals of money are remembered. Money must not count twice
+// even if a total comes again after the longest outage that retention allows.
+const moneyMemory = 35 * dayMillis
+
 // memory is how long a subject other than an account is kept after it was last heard of.
 func (k Kind) memory() int64 {
 	if k == Model {
-		// Money must not count twice even if a total comes again after the longest outage that
-		// retention allows.
-		return 35 * dayMillis
+		return moneyMemory
 	}
 	return 2 * dayMillis // a source's total for a day can be redelivered until that day is over
 }
@@ -179,8 +181,9 @@ func Expired(key, value []byte, clock int64) bool {
 func (f *Fold) eachAccount(prefix string, wanted func(tenant string) bool, fn func(key string, b *Balance)) {
 	f.Save()
 	err := f.store.Each([]byte(prefix), func(key, value []byte) error {
-		names := bytes.Split(key, []byte(separator))
-		if !wanted(string(names[1])) {
+		_, names, _ := bytes.Cut(key, []byte(separator))
+		tenant, _, _ := bytes.Cut(names, []byte(separator))
+		if !wanted(string(tenant)) {
 			return nil
 		}
 		var stored struct {
@@ -195,6 +198,18 @@ func (f *Fold) eachAccount(prefix string, wanted func(tenant string) bool, fn fu
 		return nil
 	})
 	f.err = cmp.Or(f.err, err)
+}
+
+// deleteAccount removes an account from the store and from the balances topic.
+func (f *Fold) deleteAccount(s *subject) {
+	key := s.Key()
+	f.store.Put([]byte(key), nil)
+	f.store.Put([]byte(timerTag+key), nil)
+	delete(f.subjects, key)
+	delete(f.unsaved, key)
+	delete(f.timers, key)
+	delete(f.balances, key)
+	f.out.Deleted = append(f.out.Deleted, AccountKey(s.Tenant, s.KeyID))
 }
 
 // Save puts what has changed in the store.

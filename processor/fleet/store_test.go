@@ -2,7 +2,10 @@ package fleet
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
@@ -32,6 +35,39 @@ func TestIdleAccountsLeaveMemoryAndStillCount(t *testing.T) {
 	}
 	b.apply(noSpikes + "budgets: [{key_id: '*', limit_usd: 3}]")
 	b.expect("stop key budget_exhausted", exhausted)
+}
+
+func TestAnAccountThatHoldsNothingIsDeleted(t *testing.T) {
+	b := newBench(t, "2026-11-12 09:00", noSpikes+"budgets: [{key_id: '*', limit_usd: 10, limit_reset: daily}]")
+	b.use("spender", "", 1)
+	b.use("refunded", "", 10)
+	b.adjust(Adjustment{KeyID: "refunded", Change: -10 * dollar})
+	b.fold.Claim(b.policy, &Claim{Gateway: "g", Tenant: "zeta", KeyID: "unused", Seq: 1, Want: events.Dollar}, b.now.UnixMilli())
+	b.step()
+	accounts := func() (names []string) {
+		for _, balance := range b.balances.All() {
+			if b.stored[Subject{Kind: Spend, Tenant: balance.Tenant, KeyID: balance.KeyID}.Key()] == nil {
+				t.Errorf("%+v is published and not stored", balance)
+			}
+			names = append(names, balance.Tenant+"/"+balance.KeyID)
+		}
+		return names
+	}
+	b.wait(34 * 24 * time.Hour)
+	if got := accounts(); len(got) != 5 {
+		t.Fatalf("only %q are left while a total may still come again", got)
+	}
+	b.wait(3 * 24 * time.Hour)
+	if got := accounts(); !slices.Equal(got, []string{"acme/", "acme/spender"}) {
+		t.Errorf("%q are left", got)
+	}
+	for key := range b.stored {
+		if strings.HasPrefix(key, timerTag) || strings.HasPrefix(key, "spend\xffzeta") {
+			t.Errorf("%q is still stored", key)
+		}
+	}
+	b.use("refunded", "", 2)
+	b.expectSpent("refunded", policy.Never, 2)
 }
 
 // FuzzRecords folds whatever decodes as a total or a claim, and opens the state again.
