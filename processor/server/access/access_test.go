@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/doomstop/doomstop/processor/server/access"
@@ -84,6 +85,46 @@ func TestTokens(t *testing.T) {
 	if (access.Grant{}).Sees("") || (access.Grant{Tenant: "a"}).Sees("b") {
 		t.Error("a grant sees too much")
 	}
+}
+
+func TestTokensThatAreMadeAtOnceAreAllKept(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "tokens.yaml")
+	var adding sync.WaitGroup
+	for range 8 {
+		adding.Go(func() {
+			if _, err := access.Add(path, access.Token{Tenant: "acme"}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	adding.Wait()
+	tokens, err := access.List(path)
+	rig.Must(t, err)
+	rig.Equal(t, len(tokens), 8)
+}
+
+func TestRevokingKeepsTheOtherTokensAndTheirComments(t *testing.T) {
+	entry := func(comment, name string) string {
+		return fmt.Sprintf("  # %s\n  - name: %s\n    tenant: acme\n    sha256: %s\n", comment, name, access.Digest(comment))
+	}
+	path := rig.File(t, "tokens.yaml", "version: 1\ntokens:\n"+entry("first", "ci")+entry("second", "ci")+entry("third", "web"))
+	_, err := access.Revoke(path, "nobody")
+	rig.Fails(t, err, nil, "nothing has the name")
+	second := access.ID(access.Digest("second"))
+	_, err = access.Revoke(path, "ci")
+	rig.Fails(t, err, nil, "several", second)
+	_, err = access.Revoke(path, second)
+	rig.Must(t, err)
+	text, _ := os.ReadFile(path)
+	rig.Equal(t, string(text), "version: 1\ntokens:\n"+entry("first", "ci")+entry("third", "web"))
+
+	for _, name := range []string{"ci", "web"} {
+		_, err = access.Revoke(path, name)
+		rig.Must(t, err)
+	}
+	g, err := access.Load(path)
+	rig.Must(t, err)
+	rig.Equal(t, ask(g.API, "localhost", "Authorization: Bearer third"), "401")
 }
 
 func TestBadTokenFilesNeverOpenTheServer(t *testing.T) {

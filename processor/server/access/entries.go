@@ -3,15 +3,28 @@ package access
 import (
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/goccy/go-yaml"
+	"github.com/gofrs/flock"
 )
 
 // ID is the start of a secret's digest, which tells entries of one name apart and gives nothing away.
 func ID(digest string) string { return fmt.Sprintf("%.8s", strings.ToLower(strings.TrimSpace(digest))) }
+
+// Lock keeps other commands from changing a file of secrets until unlock, or one's change could
+// undo another's. It locks the folder, since a change replaces the file.
+func Lock(path string) (unlock func(), err error) {
+	lock := flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY))
+	if err := lock.Lock(); err != nil {
+		return nil, fmt.Errorf("cannot change %s: %w", path, err)
+	}
+	return func() { _ = lock.Close() }, nil
+}
 
 // Remove takes the entry with a name or an ID out of a file's list, whose path in the file is
 // such as $.tokens. The comments of the other entries stay with them.

@@ -81,6 +81,11 @@ func List(path string) ([]Token, error) {
 
 // Revoke removes the token with a name or an ID from a file, and returns it.
 func Revoke(path, nameOrID string) (revoked Token, err error) {
+	unlock, err := Lock(path)
+	if err != nil {
+		return revoked, err
+	}
+	defer unlock()
 	comments := yaml.CommentMap{}
 	f, err := read(path, comments)
 	if err != nil {
@@ -101,6 +106,11 @@ func Revoke(path, nameOrID string) (revoked Token, err error) {
 
 // Add makes a token, adds its digest to a file, which it creates if need be, and returns the secret.
 func Add(path string, token Token) (secret string, err error) {
+	unlock, err := Lock(path)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
 	comments := yaml.CommentMap{}
 	f, err := read(path, comments)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
