@@ -27,7 +27,8 @@ import (
 )
 
 const (
-	connections = 4
+	connections   = 4
+	maxRetryAfter = 60 // seconds
 	// postTimeout is well past the server's patience, so that a batch is not resent while it may still land.
 	postTimeout = 15 * time.Second
 )
@@ -40,7 +41,8 @@ type link struct {
 	token     string
 	http      *http.Client
 	streaming atomic.Bool
-	cursor    string // owned by follow
+	notBefore atomic.Int64 // in Unix milliseconds, from Retry-After
+	cursor    string       // owned by follow
 }
 
 func newLink(client *Client, address, token string) (*link, error) {
@@ -89,6 +91,11 @@ func readReply(response *http.Response) (r reply, err error) {
 }
 
 func (l *link) post(ctx context.Context, _ int, records []stream.Record) (int64, error) {
+	select {
+	case <-time.After(time.Until(time.UnixMilli(l.notBefore.Load()))):
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
 	var body []byte
 	for _, record := range records {
 		body = append(append(body, record.Value...), '\n')
@@ -104,6 +111,10 @@ func (l *link) post(ctx context.Context, _ int, records []stream.Record) (int64,
 		return 0, err
 	}
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusTooManyRequests {
+		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
+		l.notBefore.Store(time.Now().Add(time.Duration(min(seconds, maxRetryAfter)) * time.Second).UnixMilli())
+	}
 	r, err := readReply(response)
 	l.apply(r.Commands...)
 	if r.Accepted == len(records) {

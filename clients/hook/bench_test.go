@@ -41,9 +41,11 @@ func BenchmarkHook(b *testing.B) {
 		n++
 		call := fmt.Sprintf(`"tool_name":"Bash","tool_use_id":"c%d","tool_input":{"command":"touch file%d"}`, n, n)
 		c.write(claudeReply(n, fmt.Sprint("c", n)))
+		began := time.Now()
 		run("PreToolUse", call)
 		run("PostToolUse", fmt.Sprintf(`%s,"tool_response":{"stdout":"made file%d"}`, call, n))
 		run("PostToolBatch", "")
+		times["all-three"] = append(times["all-three"], time.Since(began))
 	}
 	for event, taken := range times {
 		slices.Sort(taken)

@@ -176,6 +176,19 @@ func TestSpendOutlastsAnOutage(t *testing.T) {
 	}
 }
 
+func TestAThrottledHookStaysAwayAndLosesNothing(t *testing.T) {
+	c := newWorld(t, "{}").chat(t, claudeCode{})
+	c.throttle("60")
+	c.write(claudeReply(1, "a"))
+	c.hook("PreToolUse", makeCall("a"))
+	c.hook("PostToolUse", makeCall("a"))
+	rig.Equal(t, c.story(), "")
+
+	c.throttle("1")
+	c.hook("SessionEnd", "")
+	rig.Equal(t, c.story(), "usage 1; tool_call 1; tool_result ok; session_end")
+}
+
 func TestACostCapOutlastsAPrompt(t *testing.T) {
 	c := newWorld(t, "max_cost_usd: 0.005").chat(t, claudeCode{})
 	c.write(claudeReply(1, "") + claudeReply(2, ""))

@@ -20,9 +20,12 @@ const (
 	// After a request that was slow to fail, a session's calls go unasked for a rest.
 	slowFailure = time.Second
 	rest        = 10 * time.Second
+	// longestRetryAfter is what a hook waits out, once, when no later one may come. Agents give
+	// the hook at a session's end 3 s.
+	longestRetryAfter = 2 * time.Second
 )
 
-var errResting = errors.New("doomstop did not answer a moment ago")
+var errResting = errors.New("doomstop took no events a moment ago")
 
 // outbox holds a session's events, in order, until doomstop has taken them.
 type outbox struct {
@@ -52,15 +55,31 @@ func (o *outbox) send(ctx context.Context, server *server, question *events.Even
 		size := min(len(o.Events), batchSize)
 		start := time.Now()
 		commands, err = server.post(ctx, body(o.Events[:size], question != nil && size == len(o.Events)))
-		if err == nil {
+		refusal, isThrottled := errors.AsType[throttled](err)
+		switch {
+		case err == nil:
 			o.Events = o.Events[size:]
 			o.RestUntil = time.Time{}
-		} else if time.Since(start) > slowFailure {
+		case isThrottled && insist && refusal.retryAfter <= longestRetryAfter:
+			insist = false
+			err = sleep(ctx, refusal.retryAfter)
+		case isThrottled:
+			o.RestUntil = time.Now().Add(refusal.retryAfter)
+		case time.Since(start) > slowFailure:
 			o.RestUntil = time.Now().Add(rest)
 		}
 	}
 	o.trim()
 	return commands, err
+}
+
+func sleep(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-time.After(duration):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func body(batch []queued, await bool) []byte {

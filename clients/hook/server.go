@@ -19,12 +19,18 @@ import (
 
 const (
 	// patience is how long a request may take, beyond the wait for a verdict.
-	patience = 2 * time.Second
-	maxWait  = 30 * time.Second
-	maxReply = 8 << 20
+	patience      = 2 * time.Second
+	maxWait       = 30 * time.Second
+	maxReply      = 8 << 20
+	maxRetryAfter = 60 // seconds
 )
 
 var errRefused = errors.New("doomstop refused the hook, so this agent is not guarded; check DOOMSTOP_TOKEN")
+
+// A throttled request was not taken, and may be sent again after a while.
+type throttled struct{ retryAfter time.Duration }
+
+func (throttled) Error() string { return "this token sends too much" }
 
 // server is doomstop's HTTP API.
 type server struct {
@@ -70,6 +76,9 @@ func (s *server) post(ctx context.Context, lines []byte) ([]events.Command, erro
 	switch status := response.StatusCode; {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return nil, errRefused
+	case status == http.StatusTooManyRequests:
+		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
+		return nil, throttled{retryAfter: time.Duration(min(seconds, maxRetryAfter)) * time.Second}
 	case status == http.StatusOK && err == nil:
 		return reply.Commands, nil
 	case status == http.StatusBadRequest && reply.Accepted != nil: // it took all that it ever will

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -92,7 +93,7 @@ func load(stem string) (*session, error) {
 	switch {
 	case s.Version > fileVersion:
 		return nil, fmt.Errorf("%s was written by a newer doomstop; upgrade this one", stem+stateEnding)
-	case err != nil:
+	case err != nil || slices.Contains(s.Calls, nil):
 		return nil, errDamaged
 	}
 	return &s, nil

@@ -31,9 +31,10 @@ type world struct {
 	*rig.Rig
 	config Config
 
-	mu     sync.Mutex
-	status int // answered in the processor's place, unless 0
-	sent   []string
+	mu         sync.Mutex
+	status     int // answered in the processor's place, unless 0
+	retryAfter string
+	sent       []string
 }
 
 func newWorld(t testing.TB, policy string) *world {
@@ -47,7 +48,11 @@ func newWorld(t testing.TB, policy string) *world {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if w.status != 0 {
+			out.Header().Set("Retry-After", w.retryAfter)
 			out.WriteHeader(w.status)
+			if w.status == http.StatusTooManyRequests {
+				w.status = 0
+			}
 			return
 		}
 		w.sent = append(w.sent, strings.Split(strings.TrimSpace(string(body)), "\n")...)
@@ -63,6 +68,14 @@ func (w *world) fail(status int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.status = status
+}
+
+// throttle answers the next request with 429.
+func (w *world) throttle(retryAfter string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.status = http.StatusTooManyRequests
+	w.retryAfter = retryAfter
 }
 
 // A chat is one session of a coding agent.

@@ -66,3 +66,11 @@ spend outlasts an outage that fills the buffer:
     - {do: run, model: healthy, steps: 49, want: {ran: 49}}
     - {do: recovery}
     - {do: spent, until: {usd: 0.5}}
+
+a client that is told to slow down loses nothing:
+  script:
+    - {do: throttle}
+    - {do: session}
+    - {do: run, model: healthy, steps: 9, want: {ran: 9}}
+    - {do: spent, until: {usd: 0.1}}
+    - {do: stats, want: {dropped: 0}}

@@ -87,14 +87,15 @@ func TestContract(t *testing.T) {
 
 // A play is one scenario with one client.
 type play struct {
-	t       *testing.T
-	rig     *rig.Rig
-	drive   driver
-	tenant  string
-	options fields // of open
-	network *httptest.Server
-	down    atomic.Bool
-	pages   int // fetched by healthy agents, so that no two calls are alike
+	t         *testing.T
+	rig       *rig.Rig
+	drive     driver
+	tenant    string
+	options   fields // of open
+	network   *httptest.Server
+	down      atomic.Bool
+	throttled atomic.Bool // the next post gets 429
+	pages     int         // fetched by healthy agents, so that no two calls are alike
 }
 
 func newPlay(t *testing.T, r *rig.Rig, drive driver, address, tenant string, options fields) *play {
@@ -106,6 +107,11 @@ func newPlay(t *testing.T, r *rig.Rig, drive driver, address, tenant string, opt
 	p.network = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if p.down.Load() {
 			http.Error(w, "no healthy upstream", http.StatusServiceUnavailable)
+			return
+		}
+		if r.Method == http.MethodPost && p.throttled.Swap(false) {
+			w.Header().Set("Retry-After", "1")
+			http.Error(w, `{"error":"too many events"}`, http.StatusTooManyRequests)
 			return
 		}
 		proxy.ServeHTTP(w, r)
@@ -171,6 +177,9 @@ func (p *play) do(line fields) fields {
 	case "outage":
 		p.down.Store(true)
 		p.network.CloseClientConnections()
+		return nil
+	case "throttle":
+		p.throttled.Store(true)
 		return nil
 	case "recovery":
 		p.down.Store(false)

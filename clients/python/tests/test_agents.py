@@ -157,6 +157,13 @@ def test_five_hundred_threads_get_every_answer(server):
         assert client.stats.unanswered == 0
 
 
+def test_middleware_made_for_each_run_shares_a_client_for_each_token(monkeypatch):
+    first = DoomstopMiddleware().client
+    assert DoomstopMiddleware().client is first
+    monkeypatch.setenv("DOOMSTOP_TOKEN", "another tenant's")
+    assert DoomstopMiddleware().client is not first
+
+
 def test_a_shrinking_history_is_a_compaction(connect):
     class Summarising(AgentMiddleware):
         def wrap_model_call(self, request, handler):

@@ -6,7 +6,7 @@
 import { Backlog, type Entry, type Listener, type Reply } from "./backlog.js";
 import { forAccount } from "./commands.js";
 import { type Event, isPoll } from "./event.js";
-import { type Body, describe, post } from "./post.js";
+import { type Body, describe, post, Throttled } from "./post.js";
 import type { Settings } from "./settings.js";
 import { type Timer, unref, within } from "./timers.js";
 
@@ -47,6 +47,8 @@ export class Link {
   readonly #warned = new Set<string>();
   #lastEventAt = 0;
   #warnAt = 0;
+  // From Retry-After. Nothing is sent before it, however urgent.
+  #notBefore = 0;
   #endPause = (): void => {};
 
   constructor(settings: Settings) {
@@ -150,6 +152,13 @@ export class Link {
     this.#senders++;
     let pauseMs = FIRST_PAUSE_MS;
     while (this.#backlog.ready) {
+      if (Date.now() < this.#notBefore) {
+        if (this.#senders > 1) {
+          break;
+        }
+        await this.#pause(this.#notBefore - Date.now());
+        continue;
+      }
       if (await this.#attempt()) {
         pauseMs = FIRST_PAUSE_MS;
         continue;
@@ -183,7 +192,12 @@ export class Link {
     const request = new AbortController();
     this.#requests.add(request);
     const lines = batch.map((entry) => entry.line);
-    const body = await post(this.settings, lines, request).catch(describe);
+    const body = await post(this.settings, lines, request).catch((error: unknown) => {
+      if (error instanceof Throttled) {
+        this.#notBefore = Date.now() + error.retryAfterMs;
+      }
+      return describe(error);
+    });
     this.#requests.delete(request);
     if (backlog !== this.#backlog) {
       return true; // close has dropped it

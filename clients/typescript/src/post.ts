@@ -8,6 +8,17 @@ import { unref } from "./timers.js";
 const MAX_WAIT_MS = 30_000;
 // Well past the server's patience, so that a batch is not resent while it may still land.
 const TIMEOUT_MS = 15_000;
+const MAX_RETRY_AFTER_MS = 60_000;
+
+/** The server took nothing, and has said how long to stay away. */
+export class Throttled extends Error {
+  readonly retryAfterMs: number;
+
+  constructor(response: Response) {
+    super("doomstop answered 429: this token sends too much");
+    this.retryAfterMs = Math.min(1000 * Number(response.headers.get("Retry-After")) || 0, MAX_RETRY_AFTER_MS);
+  }
+}
 
 /** The server's reply. Indexes count the request's lines. */
 export interface Body {
@@ -31,7 +42,11 @@ export async function post(settings: Settings, lines: string[], request: AbortCo
       body: lines.join("\n"),
       signal: request.signal,
     });
-    return readBody(response.status, await response.text(), lines);
+    const text = await response.text();
+    if (response.status === 429) {
+      throw new Throttled(response);
+    }
+    return readBody(response.status, text, lines);
   } finally {
     clearTimeout(timer);
   }

@@ -68,6 +68,24 @@ test("a server that never answers is waited for once", async (t) => {
   await assert.rejects(closed.client.session().step(), Unavailable);
 });
 
+test("nothing is sent before Retry-After, and nothing is lost", async (t) => {
+  const { client, server } = connect(t);
+  const times = [];
+  server.answer = () => {
+    times.push(Date.now());
+    return times.length === 1 ? new Response("{}", { status: 429, headers: { "Retry-After": "1" } }) : undefined;
+  };
+  client.session().spend({ costUsd: 0.01 });
+  while (!(await client.flush(20))) {
+    // Each flush asks for another attempt at once.
+  }
+  assert.ok(times[1] - times[0] >= 1000);
+  assert.deepEqual(
+    server.events.map((event) => event.type),
+    ["turn", "usage"],
+  );
+});
+
 test("each session's events stay in order through failures", async (t) => {
   const { client, server } = connect(t);
   let attempts = 0;

@@ -11,6 +11,7 @@ import functools
 import itertools
 import json
 import random
+import re
 import secrets
 import threading
 import time
@@ -23,11 +24,13 @@ import urllib3
 from ._commands import Command
 from ._merge import Entry
 from ._outbox import Outbox, log
+from ._usage import amount
 from ._view import View
 from ._waiting import Signal, Until, Waits
 
 # Well past the server's patience, so that a batch is not resent while it may still land.
 _POST_TIMEOUT = 15.0
+_MAX_RETRY_AFTER = 60.0
 # Three of the server's heartbeats.
 SILENCE_LIMIT = 30.0
 
@@ -54,6 +57,7 @@ class Link:
         self.outbox = Outbox(settings.buffer)
         self.failure = ""  # why events are not getting through
         self.prefix = secrets.token_hex(10) + "-"  # of every id, so that the stream can pick our answers
+        self._own_id = re.compile(self.prefix + "([0-9a-f]+)")
         self._serials = itertools.count(1)
         self._headers = {"Authorization": f"Bearer {settings.token}"} if settings.token else {}
         self._http = urllib3.PoolManager(maxsize=2, retries=False)
@@ -64,6 +68,8 @@ class Link:
         self._heard: float | None = None
         self._streaming = False
         self._cursor = ""
+        self._retry_after = 0.0
+        self._last_answered = 0  # the earliest of our events that the stream's latest read had an answer to
         self._stream: urllib3.BaseHTTPResponse | None = None
         self._threads = [
             threading.Thread(target=self._send, name="doomstop_send", daemon=True),
@@ -82,10 +88,19 @@ class Link:
         return self.failure or ("commands cannot be read" if deaf else "")
 
     def _until(self, condition: Callable[[], object], timeout: float) -> Waits[None]:
-        """Wait for something that the events so far will bring about. The time runs only while none of them leaves."""
-        if not condition():
-            latest = self.outbox.serial
-            yield Until(self._signal, condition, timeout, progress=lambda: min(self.outbox.through, latest))
+        """Wait for something that the events so far will bring about.
+
+        The time runs only while none of them leaves and none is answered.
+        """
+        if condition():
+            return
+        latest = self.outbox.serial
+        newest_id = next(self._serials)
+
+        def progress() -> object:
+            return min(self.outbox.through, latest), min(self._last_answered, newest_id)
+
+        yield Until(self._signal, condition, timeout, progress)
 
     def started(self) -> Waits[None]:
         """Wait, once, until the stops of keys and tenants are known or doomstop proves unreachable."""
@@ -145,12 +160,14 @@ class Link:
             pause = min(2, pause * 1.5)
 
     def _send(self) -> None:
-        while batch := self.outbox.take():
-            self._retry("send events", functools.partial(self._post, batch))
-            if self._closed.is_set():
-                return
+        while not self._closed.is_set():
+            if batch := self.outbox.take():
+                self._retry("send events", functools.partial(self._post, batch))
 
     def _post(self, batch: list[Entry]) -> None:
+        if self._retry_after and self._closed.wait(self._retry_after):
+            return
+        self._retry_after = 0
         wait = 0 if self._streaming else min(self.settings.await_timeout, 30)
         try:
             response = self._http.request(
@@ -160,6 +177,8 @@ class Link:
                 headers={**self._headers, "Content-Type": "application/jsonl"},
                 timeout=_POST_TIMEOUT + wait,
             )
+            if response.status == 429:
+                self._retry_after = min(amount(response.headers.get("Retry-After")) or 0, _MAX_RETRY_AFTER)
             if response.status in (400, 413):
                 log.error("events were refused and are dropped: %s", _refusal(response))
             elif response.status != 200:  # such as a bad token: that is the server's to mend, and the events keep
@@ -202,8 +221,8 @@ class Link:
             rest = b""
             while not self._closed.is_set() and (chunk := response.read1(1 << 18)):
                 *messages, rest = (rest + chunk).split(b"\n\n")
-                for message in messages:
-                    self._take(message)
+                answered = [serial for message in messages if (serial := self._take(message))]
+                self._last_answered = min(answered, default=self._last_answered)
                 self._signal.announce()
             raise ConnectionError("the stream ended")
         except (OSError, urllib3.exceptions.HTTPError):
@@ -214,10 +233,14 @@ class Link:
             response.close()
             response.release_conn()
 
-    def _take(self, message: bytes) -> None:
+    def _take(self, message: bytes) -> int:
+        """Take in a message of the stream, and return the serial of the event that it answers, if that is ours."""
         fields = {name: value for name, _, value in (line.partition(b": ") for line in message.split(b"\n"))}
+        event_id = ""
         if fields.get(b"event") == b"command":
-            self.view.apply(Command.read(json.loads(fields[b"data"])))
+            command = Command.read(json.loads(fields[b"data"]))
+            self.view.apply(command)
+            event_id = command.event_id
         elif fields.get(b"event") == b"reset":
             self.view.reset()
             self._cursor = ""
@@ -225,6 +248,8 @@ class Link:
             self._streaming = True
             self._heard = time.monotonic()
         self._cursor = fields.get(b"id", b"").decode() or self._cursor
+        ours = self._own_id.fullmatch(event_id)
+        return int(ours[1], 16) if ours else 0
 
 
 def _refusal(response: urllib3.BaseHTTPResponse) -> str:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import logging
-import threading
+import queue
 import time
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ._merge import Entry, merge_by_key, merge_by_session
+from ._waiting import BriefLock
 
 log = logging.getLogger("doomstop")
 
@@ -44,7 +45,8 @@ class Outbox:
         self.through = 0  # every event up to this serial has left
         self._max_events = max_events
         self._max_bytes = max_bytes
-        self._lock = threading.Condition()
+        self._lock = BriefLock()
+        self._wakes: queue.SimpleQueue[None] = queue.SimpleQueue()  # for the sender, when it has nothing to do
         self._queue: deque[Entry] = deque()
         self._sending = 0  # how many entries, from the first, are being sent
         self._bytes = 0
@@ -83,7 +85,8 @@ class Outbox:
                 self._bytes += len(line)
                 self._loose += len(line)
                 self._stats.awaited += awaited
-                self._lock.notify()
+                if len(self._queue) == 1:
+                    self._wakes.put(None)
                 return self.serial
             self._stats.dropped += 1
             first = self._stats.dropped == 1
@@ -116,12 +119,13 @@ class Outbox:
         return kept
 
     def take(self) -> list[Entry]:
-        """Wait for a batch, which stays queued until `finish`. It is empty once the outbox has closed."""
+        """Wait for a batch, which stays queued until `finish`. It may be empty, as it is after close."""
         batch: list[Entry] = []
         size = 0
         sessions = Counter[str]()
+        while not (self._queue or self._closed) or not self._wakes.empty():
+            self._wakes.get()
         with self._lock:
-            self._lock.wait_for(lambda: self._queue or self._closed)
             for entry in itertools.islice(self._queue, _BATCH_EVENTS):
                 sessions[entry.session_id] += 1
                 if sessions[entry.session_id] > _BATCH_PER_SESSION or size > _BATCH_BYTES:
@@ -158,5 +162,5 @@ class Outbox:
             self._stats.dropped += left
             self.through = self.serial
             self._closed = True
-            self._lock.notify()
+        self._wakes.put(None)
         return left

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
+import os
 from collections.abc import Iterator
 
 from . import _usage
@@ -20,10 +21,14 @@ def current() -> Run | None:
     return _current.get()
 
 
-@functools.cache
 def shared_client() -> Client:
     """Return the client of adapters that are given none. A client has threads, and an adapter may be made per run."""
-    return Client()
+    return _client_for(os.environ.get("DOOMSTOP_URL"), os.environ.get("DOOMSTOP_TOKEN"))
+
+
+@functools.cache
+def _client_for(url: str | None, token: str | None) -> Client:
+    return Client(url, token=token)
 
 
 class Run:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections import OrderedDict
 from typing import TypeVar
 
 from ._commands import Command, Reason
+from ._waiting import BriefLock
 
 _CAPACITY = 10_000
 _KNOWN_SESSIONS = 100_000
@@ -19,12 +19,12 @@ K = TypeVar("K")
 class View:
     """Has room for a fixed number of commands, and knows for which agents it has missed no stop.
 
-    Only writers take the lock: hundreds of readers would queue for it ahead of them.
+    Only writers take the lock.
     """
 
     def __init__(self, capacity: int = _CAPACITY) -> None:
         self._capacity = capacity
-        self._lock = threading.Lock()
+        self._lock = BriefLock()
         self.reset()
 
     def reset(self) -> None:

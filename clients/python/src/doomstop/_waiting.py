@@ -22,6 +22,25 @@ _LONGEST_TICK = 0.006
 _GRACE = 30.0
 
 
+class BriefLock:
+    """A lock for short work that hundreds of threads share.
+
+    Those who block on a plain lock are handed it while they still wait for the interpreter, so
+    they form a queue that moves one thread switch at a time, and the sender waits in it for
+    seconds. This one is taken only by a thread that is running.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        while not self._lock.acquire(blocking=False):
+            time.sleep(_TICK)
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+
 class Until(NamedTuple):
     """Wait until a condition holds, or for `timeout` seconds. The condition takes no lock.
 
@@ -65,7 +84,7 @@ class Signal:
     def waking(self, until: Until, wake: Callable[[], object]) -> Iterator[None]:
         waiter = _Waiter(until, wake)
         self._waiters[waiter] = None
-        if until.progress:
+        if until.progress and not self._needed.is_set():
             self._needed.set()
         if until.condition() or (self._closed and until.progress):
             self._wake(waiter)

@@ -27,7 +27,7 @@ from langgraph.types import Command as GraphCommand
 from typing_extensions import NotRequired
 
 from . import Blocked, Call, Client, Source, Step, Stopped
-from ._run import Run
+from ._run import Run, shared_client
 from ._usage import get
 
 __all__ = ["DoomstopMiddleware", "DoomstopState"]
@@ -54,7 +54,7 @@ class DoomstopMiddleware(AgentMiddleware[DoomstopState, Any, Any]):
 
     def __init__(self, client: Client | None = None) -> None:
         super().__init__()
-        self.client = client or Client()
+        self.client = client or shared_client()
         self._lock = threading.Lock()
         self._runs: OrderedDict[str, Run] = OrderedDict()
 

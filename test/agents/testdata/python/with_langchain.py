@@ -1,12 +1,11 @@
 import asyncio
 
+import doomstop
+from doomstop.langchain import DoomstopMiddleware
 from invoices import PROMPT, VARIANT, fail
 from langchain.agents import create_agent
 from langchain_core.tools import StructuredTool, ToolException
 from langchain_openai import ChatOpenAI
-
-import doomstop
-from doomstop.langchain import DoomstopMiddleware
 
 
 def fetch_invoice(id: str) -> str:

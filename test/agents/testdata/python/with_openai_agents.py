@@ -1,11 +1,10 @@
 import asyncio
 
+import doomstop
 from agents import Agent, OpenAIChatCompletionsModel, Runner, function_tool
+from doomstop.openai_agents import install, stop_reason
 from invoices import PROMPT, VARIANT, fail
 from openai import AsyncOpenAI
-
-import doomstop
-from doomstop.openai_agents import install, stop_reason
 
 
 @function_tool

@@ -1,10 +1,9 @@
 import asyncio
 
-from invoices import PROMPT, VARIANT, fail
-from pydantic_ai import Agent, ModelRetry
-
 import doomstop
 from doomstop.pydantic_ai import Doomstop, stop_reason
+from invoices import PROMPT, VARIANT, fail
+from pydantic_ai import Agent, ModelRetry
 
 capability = Doomstop(doomstop.Client(await_timeout=60, start_timeout=60))
 model = "openai-chat:gpt-4.1" if "chat" in VARIANT else "openai:gpt-4.1"
