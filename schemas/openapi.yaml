@@ -40,6 +40,7 @@ paths:
         "408": {$ref: "#/components/responses/Refusal", description: The body did not arrive whole.}
         "413": {$ref: "#/components/responses/Refusal", description: The request is too large. Nothing was accepted.}
         "415": {$ref: "#/components/responses/Refusal", description: "The body is compressed, but not with gzip."}
+        "429": {$ref: "#/components/responses/TooMany"}
         "503":
           description: Kafka did not acknowledge the events in unsent. Send them again with the same ids.
           headers:
@@ -90,6 +91,7 @@ paths:
         "408": {$ref: "#/components/responses/Refusal", description: The body did not arrive whole.}
         "413": {$ref: "#/components/responses/OTLP", description: The request is too large.}
         "415": {$ref: "#/components/responses/Refusal", description: The type or the compression is another.}
+        "429": {$ref: "#/components/responses/TooMany"}
         "503": {$ref: "#/components/responses/OTLP", description: Kafka did not acknowledge the spans. Send them again.}
   /v1/sessions:
     get:
@@ -380,6 +382,11 @@ components:
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     TooLarge:
       description: The body is larger than 64 KiB.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    TooMany:
+      description: The token is past its rate, or too many large requests are in progress. Nothing was accepted. Send it again.
+      headers:
+        Retry-After: {schema: {type: integer}, description: Seconds to wait.}
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Unavailable:
       description: Kafka did not answer in time. An action may have been recorded all the same.

@@ -32,9 +32,11 @@ func (c *devCmd) Run(ctx context.Context, env *environment) error {
 	broker := embedded.Config{Listen: c.KafkaListen, Log: env.Log.Named("broker")}
 	if dir != "" {
 		broker.Dir = filepath.Join(dir, "kafka")
-	} else if temporary, err := os.MkdirTemp("", "doomstop-dev-"); err != nil {
-		return err
 	} else {
+		temporary, err := os.MkdirTemp("", "doomstop-dev-")
+		if err != nil {
+			return err
+		}
 		defer os.RemoveAll(temporary)
 		dir = temporary
 		env.Log.Info("nothing is kept after this run; give --data-dir to keep it")

@@ -42,7 +42,8 @@ func (c *emitCmd) Run(ctx context.Context, env *environment) error {
 	bar := newProgress(env)
 	files := newFileReader(env, bar)
 	sent, err := publishFiles(ctx, env, cluster, &files.Reader, c.Files)
-	if bar.clear(); err == nil {
+	bar.clear()
+	if err == nil {
 		fmt.Fprintf(env.Stdout, "published %s to %s\n", report.Plural(sent, "event"), cluster.Topics.Events)
 	}
 	return cmp.Or(err, files.err())

@@ -24,8 +24,9 @@ type serveFlags struct {
 	Partitions int    `placeholder:"N" help:"Partitions of a new events topic (default: 12)."`
 	CacheMiB   int    `name:"cache-mib" default:"320" help:"The most session state to keep in memory, in MiB. The rest is read from disk."`
 
-	HTTP   string `group:"HTTP" name:"http" placeholder:"ADDR" help:"Address of the API, the console and /metrics, or off (default: 127.0.0.1:8787, or a free port if that is taken)."`
-	Tokens string `group:"HTTP" placeholder:"FILE" help:"Tokens from 'doomstop token'. Required for any address but loopback. Changes to the file take effect within seconds."`
+	HTTP      string `group:"HTTP" name:"http" placeholder:"ADDR" help:"Address of the API, the console and /metrics, or off (default: 127.0.0.1:8787, or a free port if that is taken)."`
+	Tokens    string `group:"HTTP" placeholder:"FILE" help:"Tokens from 'doomstop token'. Required for any address but loopback. Changes to the file take effect within seconds."`
+	TokenRate int    `group:"HTTP" default:"10000" placeholder:"N" help:"Events a second that one token may send to this server. Past that it gets 429 (default: ${default})."`
 	certificateFlags
 	Pprof bool `group:"HTTP" help:"Serve Go's profiles to operators at /debug/pprof/."`
 
@@ -55,10 +56,10 @@ func outlastHangUps() { signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) }
 func (f *serveFlags) prepare(env *environment, dataDir string) (s *server.Server, err error) {
 	collectEagerly(20)
 	outlastHangUps()
-	if f.Partitions < 0 || f.CacheMiB < 1 {
-		return nil, errors.New("--partitions and --cache-mib must be at least 1")
+	if f.Partitions < 0 || f.CacheMiB < 1 || f.TokenRate < 1 {
+		return nil, errors.New("--partitions, --cache-mib and --token-rate must be at least 1")
 	}
-	s = &server.Server{Pprof: f.Pprof, Config: processorConfig(env, dataDir)}
+	s = &server.Server{Pprof: f.Pprof, TokenRate: f.TokenRate, Config: processorConfig(env, dataDir)}
 	s.Config.Layout.Partitions = f.Partitions
 	s.Config.CacheBytes = f.CacheMiB << 20
 	if s.Config.Policy, err = optionalPolicy(f.Policy); err != nil {

@@ -36,9 +36,11 @@ func (c *tailCmd) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	defer cluster.Close()
-	topic, show := cluster.Topics.Control, c.controlPrinter(env)
+	topic := cluster.Topics.Control
+	show := c.controlPrinter(env)
 	if c.Dead {
-		topic, show = cluster.Topics.Dead, c.deadPrinter(env)
+		topic = cluster.Topics.Dead
+		show = c.deadPrinter(env)
 	}
 	start, from, err := cluster.Bounds(ctx, topic, 0)
 	switch {
@@ -87,9 +89,11 @@ func (c *tailCmd) controlPrinter(env *environment) func(*stream.Record) error {
 		seen.Add(control.ID(), true)
 		var tenant, text string
 		if a := control.Alert; a != nil {
-			tenant, text = a.Tenant, fmt.Sprintf("alert %s %s (%s): %s", a.Name, a.Status, a.Severity, a.Summary)
+			tenant = a.Tenant
+			text = fmt.Sprintf("alert %s %s (%s): %s", a.Name, a.Status, a.Severity, a.Summary)
 		} else {
-			tenant, text = control.Command.Tenant, describeCommand(control.Command)
+			tenant = control.Command.Tenant
+			text = describeCommand(control.Command)
 		}
 		switch {
 		case c.Tenant != "" && tenant != c.Tenant:

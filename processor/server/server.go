@@ -29,6 +29,7 @@ type Server struct {
 	Certificate *httpd.Certificate // nil for no TLS
 	Routes      []notify.Route
 	Pprof       bool
+	TokenRate   int // events a second; 0 is the default
 	// Now is the clock by which the console and the API judge what has reset or expired. Nil is the real one.
 	Now func() time.Time
 }
@@ -77,7 +78,14 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 	}
 
 	homes := func(context.Context) (int, error) { return len(p.Admin().Installation().Events), nil }
-	events := api.New(api.Config{Cluster: cluster, Log: log, Partitions: homes, Upgraded: p.Admin().Upgraded})
+	events := api.New(api.Config{
+		Cluster:    cluster,
+		Log:        log,
+		Registry:   registry,
+		Partitions: homes,
+		Upgraded:   p.Admin().Upgraded,
+		Rate:       s.TokenRate,
+	})
 	start(events.Run)
 	operators := operator.Config{Service: service, Guard: s.Guard, Firing: journal.Firing, Log: log}
 	mux := http.NewServeMux()

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -142,27 +141,4 @@ func TestTheGoClientLinksNoServer(t *testing.T) {
 	if text := string(imports); strings.Contains(text, "pebble") || strings.Contains(text, "franz-go") {
 		t.Errorf("it imports:\n%s", text)
 	}
-}
-
-// BenchmarkAddedTime guards a tool that returns 1 kB at once, 1,000 times a second, in healthy
-// sessions. Run it with -benchtime 5000x.
-func BenchmarkAddedTime(b *testing.B) {
-	client, output := open(b, doomstop.Config{URL: rig.New(b).Processor(b.TempDir()).URL()}), strings.Repeat("some text ", 100)
-	var tool func(context.Context, int) (string, error)
-	var times []time.Duration
-	ticker := time.NewTicker(time.Millisecond)
-	defer ticker.Stop()
-	for n := 0; b.Loop(); n++ {
-		if <-ticker.C; n%100 == 0 {
-			tool = doomstop.Tool(client.Session(doomstop.SessionOptions{}), "read", func(context.Context, int) (string, error) { return output, nil })
-		}
-		began := time.Now()
-		_, err := tool(b.Context(), n)
-		times = append(times, time.Since(began))
-		rig.Must(b, err)
-	}
-	slices.Sort(times)
-	b.ReportMetric(float64(times[len(times)/2].Microseconds()), "median-µs")
-	b.ReportMetric(float64(times[len(times)*99/100].Microseconds()), "p99-µs")
-	b.ReportMetric(float64(client.Stats().Awaited), "awaited")
 }

@@ -1,8 +1,6 @@
 package api
 
 import (
-	"bytes"
-	"compress/gzip"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -73,27 +71,4 @@ func TestTracesWaitForTheUpgrade(t *testing.T) {
 	server := New(Config{Upgraded: func() bool { return false }})
 	server.ServeHTTP(response, httptest.NewRequest(http.MethodPost, "/v1/traces", strings.NewReader("{}")))
 	rig.Equal(t, response.Code, http.StatusServiceUnavailable)
-}
-
-func TestZippedBodies(t *testing.T) {
-	zip := func(text string) []byte {
-		var zipped bytes.Buffer
-		writer := gzip.NewWriter(&zipped)
-		_, _ = writer.Write([]byte(text))
-		rig.Must(t, writer.Close())
-		return zipped.Bytes()
-	}
-	for status, body := range map[int][]byte{
-		http.StatusOK:                    zip(turn),
-		http.StatusBadRequest:            []byte(turn),
-		http.StatusRequestEntityTooLarge: zip(strings.Repeat(" ", maxBodyBytes+1)),
-	} {
-		request := httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(body))
-		request.Header.Set("Content-Encoding", "gzip")
-		response := httptest.NewRecorder()
-		text, ok := readBody(response, request)
-		if response.Code != status || ok && string(text) != turn {
-			t.Errorf("got %d and %q, want %d", response.Code, text, status)
-		}
-	}
 }

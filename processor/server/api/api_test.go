@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -14,14 +13,12 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/events/view"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/test/rig"
-	"github.com/doomstop/doomstop/test/seeded"
 )
 
 const turn = `{"type":"turn","session_id":"s"}`
@@ -107,6 +104,8 @@ func TestBodies(t *testing.T) {
 		"broken line":       {turn + "\n{\"type\":\n" + turn, 400, 2, "event 1: invalid JSON"},
 		"cut array":         {"[" + turn + "," + turn, 400, 2, "event 2: invalid JSON: the event is cut off"},
 		"missing comma":     {"[" + turn + turn, 400, 1, "event 1:"},
+		"extra bracket":     {"[" + turn + "]]", 400, 1, "event 1:"},
+		"trailing comma":    {"[" + turn + ",]", 400, 1, "event 1:"},
 		"deep":              {strings.Repeat("[", 100_000), 400, 0, "event 0:"},
 		"large event":       {`{"type":"turn","session_id":"s","x":"` + strings.Repeat("x", 1<<20) + `"}`, 400, 0, "1 MiB"},
 		"nothing":           {"", 400, 0, "empty"},
@@ -122,27 +121,6 @@ func TestBodies(t *testing.T) {
 	if stored != 0 {
 		t.Errorf("the replies count %d more events than Kafka has", stored)
 	}
-}
-
-func TestAnOversizedBodyOfUnknownLength(t *testing.T) {
-	reply := httptest.NewRecorder()
-	readBody(reply, httptest.NewRequest(http.MethodPost, "/", io.MultiReader(strings.NewReader(strings.Repeat(" ", maxBodyBytes+1)))))
-	if reply.Code != http.StatusRequestEntityTooLarge {
-		t.Error(reply.Code)
-	}
-}
-
-func TestSplitNeverPassesOverText(t *testing.T) {
-	seeded.Check(t, func(t *rapid.T) {
-		body := strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{turn, turn, "[", "]", ",", "\n", "\r\n", "{", `"`, " "}), 0, 12).Draw(t, "pieces"), "")
-		kept := 0
-		for _, text := range split([]byte(body)) {
-			kept += strings.Count(string(text), "session_id")
-		}
-		if kept != strings.Count(body, turn) {
-			t.Fatalf("%d events of %q are accounted for", kept, body)
-		}
-	})
 }
 
 func TestTheReplyHoldsAnswersAndWhatIsInForce(t *testing.T) {

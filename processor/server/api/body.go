@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 	"time"
 
@@ -26,41 +27,64 @@ const (
 )
 
 // readBody returns a request's body, unzipped, or else refuses the request.
-func readBody(w http.ResponseWriter, r *http.Request) (body []byte, ok bool) {
+func (s *Server) readBody(w http.ResponseWriter, r *http.Request) (body []byte, ok bool) {
 	if r.ContentLength > maxBodyBytes {
 		access.Refuse(w, http.StatusRequestEntityTooLarge, tooLarge)
 		return nil, false
 	}
 	encoding := strings.ToLower(r.Header.Get("Content-Encoding"))
-	if encoding != "" && encoding != "identity" && encoding != "gzip" {
+	zipped := encoding == "gzip"
+	if encoding != "" && encoding != "identity" && !zipped {
 		access.Refuse(w, http.StatusUnsupportedMediaType, "send the body plain or with Content-Encoding: gzip")
 		return nil, false
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
-	status, why := http.StatusRequestTimeout, "nothing was accepted: the body did not arrive whole; send it again"
-	if err == nil && encoding == "gzip" {
-		body, err = unzip(body)
-		status, why = http.StatusBadRequest, "nothing was accepted: the body is not valid gzip"
+	body, err := readWithinRoom(w, r, zipped)
+	_, oversized := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case err == nil:
+		_ = control.SetReadDeadline(time.Time{})
+	case oversized:
+		access.Refuse(w, http.StatusRequestEntityTooLarge, tooLarge)
+	case errors.Is(err, errNoRoom):
+		s.refusals.WithLabelValues("memory").Inc()
+		tooMany(w, r, time.Second, err.Error())
+	case zipped && !errors.Is(err, os.ErrDeadlineExceeded):
+		access.Refuse(w, http.StatusBadRequest, "nothing was accepted: the body is not valid gzip")
+	default:
+		access.Refuse(w, http.StatusRequestTimeout, "nothing was accepted: the body did not arrive whole; send it again")
 	}
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		status, why = http.StatusRequestEntityTooLarge, tooLarge
-	}
-	if err != nil {
-		access.Refuse(w, status, why)
-		return nil, false
-	}
-	_ = control.SetReadDeadline(time.Time{})
-	return body, true
+	return body, err == nil
 }
 
-func unzip(body []byte) ([]byte, error) {
-	reader, err := gzip.NewReader(bytes.NewReader(body))
-	if err != nil {
+// readWithinRoom reserves memory only once the body has proved large, since the size of one that
+// is zipped or chunked is not known before.
+func readWithinRoom(w http.ResponseWriter, r *http.Request, zipped bool) ([]byte, error) {
+	source := http.MaxBytesReader(w, r.Body, maxBodyBytes)
+	size := r.ContentLength
+	if zipped {
+		unzipped, err := gzip.NewReader(source)
+		if err != nil {
+			return nil, err
+		}
+		source = http.MaxBytesReader(w, unzipped, maxBodyBytes)
+		size = -1
+	}
+	start, err := io.ReadAll(io.LimitReader(source, smallBodyBytes+1))
+	if err != nil || len(start) <= smallBodyBytes {
+		return start, err
+	}
+	if size < 0 {
+		size = maxBodyBytes
+	}
+	ticket := ticketOf(r)
+	if err := ticket.take(r.Context(), size); err != nil {
 		return nil, err
 	}
-	return io.ReadAll(http.MaxBytesReader(nil, reader, maxBodyBytes))
+	body, err := io.ReadAll(io.MultiReader(bytes.NewReader(start), source))
+	ticket.shrink(int64(len(body)))
+	return body, err
 }
 
 // split cuts a body into the texts of its events, and stops once there are too many. Text
@@ -73,9 +97,8 @@ func split(body []byte) (texts [][]byte) {
 		_, _ = decoder.ReadToken() // the bracket just seen
 	}
 	for len(texts) <= maxEvents {
-		if array && decoder.PeekKind() == ']' {
-			_, _ = decoder.ReadToken()
-			continue
+		if array && decoder.StackDepth() > 0 && decoder.PeekKind() == ']' {
+			_, _ = decoder.ReadToken() // after a fault, ReadValue meets it too
 		}
 		rest := body[decoder.InputOffset():]
 		value, err := decoder.ReadValue()

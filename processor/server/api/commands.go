@@ -40,15 +40,22 @@ type mark struct {
 }
 
 func (s *Server) getCommands(w http.ResponseWriter, r *http.Request) {
-	query, grant := r.URL.Query(), access.From(r.Context())
-	f := &feed{w: w, tenant: cmp.Or(query.Get("tenant"), grant.Tenant, events.Default), session: query.Get("session_id"), answers: query.Get("answers")}
+	query := r.URL.Query()
+	grant := access.From(r.Context())
+	f := &feed{
+		w:       w,
+		tenant:  cmp.Or(query.Get("tenant"), grant.Tenant, events.Default),
+		session: query.Get("session_id"),
+		answers: query.Get("answers"),
+	}
 	if !grant.Sees(f.tenant) {
 		access.Refuse(w, http.StatusForbidden, errForeign.Error())
 		return
 	}
 	resume := cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("cursor"))
 	var err error
-	if f.cursor, err = strconv.ParseInt(cmp.Or(resume, "0"), 10, 64); err != nil || f.cursor < 0 {
+	f.cursor, err = strconv.ParseInt(cmp.Or(resume, "0"), 10, 64)
+	if err != nil || f.cursor < 0 {
 		access.Refuse(w, http.StatusBadRequest, "the cursor must be an id from this stream, or 0 for every command still kept")
 		return
 	}
@@ -105,41 +112,54 @@ func (s *Server) begin(f *feed) (err error) {
 }
 
 func (s *Server) follow(ctx context.Context, f *feed) error {
-	var marked time.Time
-	for ctx.Err() == nil {
+	subscriber := s.subscribers.add(f)
+	defer s.subscribers.remove(subscriber)
+	beats := time.NewTicker(heartbeat)
+	defer beats.Stop()
+	for beat := true; ; {
 		read := s.view.Cursor()
-		entries, from, next := s.view.Since(f.cursor)
-		if from > f.cursor {
-			if err := s.Cluster.Read(ctx, s.Cluster.Topics.Control, 0, f.cursor, from, func(record *stream.Record) error {
-				return f.command(view.Decode(record))
-			}); err != nil {
-				return err
-			}
-		}
-		for _, e := range entries {
-			if err := f.command(e); err != nil {
-				return err
-			}
-		}
-		f.cursor = next
-		if time.Since(marked) >= heartbeat {
-			if err := f.send(strconv.FormatInt(next, 10), "ready", mark{"ready", next}); err != nil {
-				return err
-			}
-			marked = time.Now()
-		}
-		if err := http.NewResponseController(f.w).Flush(); err != nil {
+		f.cursor = max(f.cursor, s.subscribers.skipTo(subscriber))
+		if err := s.catchUp(ctx, f, beat); err != nil {
 			return err
 		}
-		idle, cancel := context.WithDeadline(ctx, marked.Add(heartbeat))
-		s.view.Wait(idle, func() bool { return s.view.Cursor() != read })
-		cancel()
+		select {
+		case <-subscriber.wake:
+			beat = false
+		case <-beats.C:
+			beat = true
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 		// Hanging up sends the caller to an instance that can still hear Kafka, or tells it of the reset.
 		if s.view.Cursor() < read || time.Since(s.view.LastHeard()) > 3*heartbeat {
 			return errors.New("the control topic was replaced or cannot be read")
 		}
 	}
-	return ctx.Err()
+}
+
+// catchUp sends the commands from the feed's cursor on, and on a beat says that those were all.
+func (s *Server) catchUp(ctx context.Context, f *feed, beat bool) error {
+	entries, from, next := s.view.Since(f.cursor)
+	if from > f.cursor {
+		err := s.Cluster.Read(ctx, s.Cluster.Topics.Control, 0, f.cursor, from, func(record *stream.Record) error {
+			return f.command(view.Decode(record))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for _, e := range entries {
+		if err := f.command(e); err != nil {
+			return err
+		}
+	}
+	f.cursor = next
+	if beat {
+		if err := f.send(strconv.FormatInt(next, 10), "ready", mark{"ready", next}); err != nil {
+			return err
+		}
+	}
+	return http.NewResponseController(f.w).Flush()
 }
 
 func (f *feed) wants(e *view.Entry) bool {

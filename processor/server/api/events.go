@@ -24,7 +24,7 @@ func (s *Server) postEvents(w http.ResponseWriter, r *http.Request) {
 		access.Refuse(w, http.StatusBadRequest, fmt.Sprintf("wait_ms must be a whole number from 0 to %d", maxWaitMS))
 		return
 	}
-	body, ok := readBody(w, r)
+	body, ok := s.readBody(w, r)
 	if !ok {
 		return
 	}

@@ -55,18 +55,22 @@ type item struct {
 	landed  bool
 }
 
-// ingest is the one path by which events come in: it validates, authorises, publishes and
-// awaits. The caller writes the reply, unless ingest has refused the whole request.
+// ingest is the one path by which events come in: it validates, authorises, paces, publishes
+// and awaits. The caller writes the reply, unless ingest has refused the whole request.
 func (s *Server) ingest(w http.ResponseWriter, r *http.Request, in submission) (out *reply, ok bool) {
 	if len(in.texts) > maxEvents {
 		access.Refuse(w, http.StatusRequestEntityTooLarge, tooLarge)
 		return nil, false
 	}
-	if !s.ready(w, r) {
+	grant := access.From(r.Context())
+	if !s.ready(w, r) || !s.withinRate(w, r, likelyTenant(grant, in.texts)) {
 		return nil, false
 	}
 	out = &reply{status: http.StatusOK}
-	items := admit(in.texts, access.From(r.Context()), out)
+	items := admit(in.texts, grant, out)
+	if !s.pace(w, r, in.texts, items) {
+		return nil, false
+	}
 	if in.obeys {
 		s.addQuestions(items)
 	}

@@ -7,10 +7,14 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
 
 	"github.com/doomstop/doomstop/events/emitter"
 	"github.com/doomstop/doomstop/events/stream"
@@ -22,10 +26,14 @@ import (
 type Config struct {
 	Cluster *stream.Cluster
 	Log     hclog.Logger
+	// Registry may be nil.
+	Registry prometheus.Registerer
 	// Partitions returns the count that sessions hash over. The default is the events topic's.
 	Partitions func(context.Context) (int, error)
 	// Upgraded reports whether the processors of earlier releases have all left. The default is true.
 	Upgraded func() bool
+	// Rate is how many events a second each token may send. The default is DefaultRate.
+	Rate int
 	// Patience is how long a request waits for Kafka before it gets 503. The default is 3 s.
 	Patience time.Duration
 }
@@ -34,9 +42,14 @@ type Config struct {
 type Server struct {
 	http.Handler
 	Config
-	topic emitter.Destination
-	homes atomic.Int64
-	view  *view.View
+	topic        emitter.Destination
+	homes        atomic.Int64
+	view         *view.View
+	rates        *rates
+	room         *room
+	refusals     *prometheus.CounterVec
+	rateWarnings rate.Sometimes
+	subscribers  subscribers
 	// running ends with Run, and takes the streams with it, which would hold up a shutdown.
 	running context.Context
 	finish  context.CancelFunc
@@ -46,22 +59,38 @@ type Server struct {
 func New(config Config) *Server {
 	config.Log = cmp.Or(config.Log, hclog.NewNullLogger())
 	config.Patience = cmp.Or(config.Patience, 3*time.Second)
-	s := &Server{Config: config, topic: emitter.Kafka(config.Cluster), view: view.New(0)}
+	config.Rate = cmp.Or(max(config.Rate, 0), DefaultRate)
+	s := &Server{
+		Config: config,
+		topic:  emitter.Kafka(config.Cluster),
+		view:   view.New(0),
+		rates:  newRates(config.Rate),
+		room:   newRoom(config.Patience),
+		refusals: promauto.With(config.Registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "doomstop_throttled_requests_total",
+			Help: "Requests that got 429, by the limit that they met.",
+		}, []string{"limit"}),
+		rateWarnings: rate.Sometimes{Interval: 10 * time.Second},
+		subscribers:  subscribers{byInterest: map[interest]map[*subscriber]struct{}{}},
+	}
 	if config.Partitions != nil {
 		s.topic.Partitions = config.Partitions
 	}
 	s.running, s.finish = context.WithCancel(context.Background())
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /v1/events", s.postEvents)
+	mux.Handle("POST /v1/events", s.limited(http.HandlerFunc(s.postEvents)))
 	mux.HandleFunc("GET /v1/commands", s.getCommands)
-	mux.Handle("POST /v1/traces", s.onceUpgraded(s.traceReceiver()))
+	mux.Handle("POST /v1/traces", s.onceUpgraded(s.limited(s.traceReceiver())))
 	s.Handler = mux
 	return s
 }
 
 // Run follows the commands until ctx ends.
 func (s *Server) Run(ctx context.Context) error {
+	var serving sync.WaitGroup
+	defer serving.Wait()
 	defer s.finish()
+	serving.Go(func() { s.subscribers.serve(s.running, s.view) })
 	return s.view.Follow(ctx, s.Cluster, s.Log)
 }
 

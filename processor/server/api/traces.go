@@ -30,7 +30,7 @@ func (s *traceReceiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		access.Refuse(w, http.StatusUnsupportedMediaType, "send traces as application/x-protobuf or application/json")
 		return
 	}
-	body, ok := readBody(w, r)
+	body, ok := s.readBody(w, r)
 	if !ok {
 		return
 	}

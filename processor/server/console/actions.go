@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"html/template"
+	"math"
 	"net/http"
 
 	"github.com/doomstop/doomstop/processor/ops"
@@ -105,7 +106,7 @@ func (c *Console) resumeTool(ctx context.Context, q *operator.Request) (template
 
 func (c *Console) confirmGrant(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {
 	q.NeedOperator()
-	budgets, err := c.listBudgets(ctx, q, maxRows)
+	budgets, err := c.listBudgets(ctx, q, math.MaxInt)
 	body := &confirmPage{Account: q.Account()}
 	body.Back = link("budgets", "tenant", body.Account.Tenant)
 	for _, b := range budgets.Shown {

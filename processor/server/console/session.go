@@ -7,8 +7,6 @@ import (
 	"math"
 	"net/http"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/replay"
 	"github.com/doomstop/doomstop/processor/server/operator"
@@ -58,54 +56,4 @@ func (c *Console) session(ctx context.Context, q *operator.Request, _ *http.Requ
 		return &page{Template: "unknown", Title: "No such session", Section: "sessions", Status: http.StatusNotFound, Body: body}, nil
 	}
 	return &page{Template: "session", Title: body.ID, Section: "sessions", Live: body.Session != nil, Body: body}, nil
-}
-
-// Reading a timeline takes a core, and a page that is watched asks for it again and again.
-const (
-	timelinesAtOnce = 2
-	timelinesKept   = 8
-)
-
-type timelineKey struct {
-	tenant, id string
-	within     replay.Range
-	content    bool
-}
-
-type renderedTimeline struct {
-	tenant string
-	html   template.HTML
-}
-
-type timelines struct {
-	service *ops.Service
-	reading chan struct{}
-	recent  *lru.Cache[timelineKey, renderedTimeline]
-}
-
-func newTimelines(service *ops.Service) *timelines {
-	recent, _ := lru.New[timelineKey, renderedTimeline](timelinesKept) // it fails only for a size below 1
-	return &timelines{service: service, reading: make(chan struct{}, timelinesAtOnce), recent: recent}
-}
-
-func (t *timelines) read(ctx context.Context, key timelineKey) (renderedTimeline, error) {
-	if rendered, kept := t.recent.Get(key); kept {
-		return rendered, nil
-	}
-	select {
-	case t.reading <- struct{}{}:
-		defer func() { <-t.reading }()
-	case <-ctx.Done():
-		return renderedTimeline{}, ctx.Err()
-	}
-	timeline, err := t.service.Timeline(ctx, key.tenant, key.id, key.within, key.content)
-	if timeline == nil {
-		return renderedTimeline{}, err
-	}
-	rendered := renderedTimeline{tenant: timeline.Tenant}
-	rendered.html, err = timeline.HTML()
-	if err == nil && key.within.To != math.MaxInt64 { // a range with an end never changes
-		t.recent.Add(key, rendered)
-	}
-	return rendered, err
 }

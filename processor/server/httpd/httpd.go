@@ -1,5 +1,5 @@
-// Package httpd holds what the processor's server and the gateway set up alike: timeouts, health
-// checks and metrics.
+// Package httpd holds what the processor's server and the gateway set up alike: timeouts, TLS,
+// health checks, metrics, and files that reload.
 package httpd
 
 import (
