@@ -22,8 +22,10 @@ type sample struct {
 }
 
 // samples returns the workload's events of one type, or all of them.
-func samples(b *testing.B, only events.Type) (all []sample) {
-	w := workload.New(workload.Shape{Seed: 1, Events: 100 * stageSessions, Sessions: stageSessions})
+func samples(b *testing.B, only events.Type) []sample { return samplesOf(b, only, false) }
+
+func samplesOf(b *testing.B, only events.Type, hashed bool) (all []sample) {
+	w := workload.New(workload.Shape{Seed: 1, Events: 100 * stageSessions, Sessions: stageSessions, Hashed: hashed})
 	for e := range w.Range(0, w.Events, nil) {
 		data := bytes.Clone(e.JSON)
 		event, err := events.Decode(data)

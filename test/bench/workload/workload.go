@@ -1,8 +1,8 @@
 // Package workload makes the seeded events that the benchmarks run on.
 //
-// A session is a series of turns of 100 events: a turn event, then 33 steps of usage, tool call and
-// result. The events of all sessions are shuffled one by one, so consecutive events rarely share
-// a session and no cache is flattered.
+// A session is a series of turns: a turn event, then 32 steps of usage, tool call and result. In
+// three steps of four the model also says something, as in real sessions. The events of all sessions
+// are shuffled one by one, so consecutive events rarely share a session and no cache is flattered.
 package workload
 
 import (
@@ -10,28 +10,37 @@ import (
 	"iter"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/doomstop/doomstop/events"
 )
 
 const (
-	stepsPerTurn  = 33
-	eventsPerStep = 3
-	eventsPerTurn = 1 + stepsPerTurn*eventsPerStep
+	stepsPerTurn  = 32
+	stepsPerRound = 4
+	// EventsPerStep is on average.
+	EventsPerStep = float64(len(round)) / stepsPerRound
+	eventsPerTurn = 1 + stepsPerTurn/stepsPerRound*len(round)
 	tenants       = 50
 	keysPerTenant = 4
 	// Rate is the events per second that the events' own times show.
 	Rate = 5000
 )
 
+// round is the events of four steps, a letter for each: usage, text, call and result.
+const round = "ucr" + "utcr" + "utcr" + "utcr"
+
 // Shape describes a workload. Equal shapes give equal bytes.
 type Shape struct {
 	Seed             uint64
 	Events, Sessions int
-	Hashed           bool // results carry output_hash in place of output
+	Hashed           bool // results carry output_hash and output_sketch in place of output
 	Healthy          bool // no session loops or reaches a cap
 	AwaitEvery       int  // one tool call in so many asks for an answer; 0 is none
+	InTurns          bool // the sessions take a whole step each, one after another, and are not shuffled
 	RepeatEvery      int  // one event in so many is delivered twice, on top of Events; 0 is none
 }
 
@@ -55,7 +64,37 @@ func New(shape Shape) *Workload {
 		w.order[i] = int32(i % shape.Sessions)
 	}
 	r.Shuffle(len(w.order), func(i, j int) { w.order[i], w.order[j] = w.order[j], w.order[i] })
+	if shape.InTurns {
+		w.takeTurns()
+	}
 	return w
+}
+
+// takeTurns orders the events step by step.
+func (w *Workload) takeTurns() {
+	seen := make([]int, w.Sessions)
+	session := 0
+	for i := range w.order {
+		w.order[i] = int32(session)
+		kind, _, _ := w.place(session, seen[session])
+		seen[session]++
+		if kind == 'r' {
+			session = (session + 1) % w.Sessions
+		}
+	}
+}
+
+// place returns the letter, turn and step of a session's event. A turn's own event has no letter.
+func (w *Workload) place(session, index int) (kind byte, turn, step int) {
+	within := index
+	if w.Conduct(session) != Endless {
+		turn, within = index/eventsPerTurn, index%eventsPerTurn
+	}
+	if within == 0 {
+		return 0, turn, 0
+	}
+	rounds, letter := (within-1)/len(round), (within-1)%len(round)
+	return round[letter], turn, turn*stepsPerTurn + rounds*stepsPerRound + strings.Count(round[:letter+1], "u")
 }
 
 // Event is one record. JSON is valid until the next one is made.
@@ -151,12 +190,7 @@ func (g *writer) draw(purpose, session, n int) *rand.Rand {
 }
 
 func (g *writer) event(session, index, n int) Event {
-	conduct := g.Conduct(session)
-	turn, place := index/eventsPerTurn, index%eventsPerTurn
-	if conduct == Endless {
-		turn, place = 0, index
-	}
-	step := turn*stepsPerTurn + (place+eventsPerStep-1)/eventsPerStep
+	kind, turn, step := g.place(session, index)
 	r := g.draw(forEvent, session, index)
 	e := Event{Session: session, ID: fmt.Sprintf("%016x", r.Uint64())}
 	at := time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC).Add(time.Duration(n) * time.Second / Rate)
@@ -164,14 +198,17 @@ func (g *writer) event(session, index, n int) Event {
 		g.json = fmt.Appendf(g.json[:0], `{"type":"%s","session_id":"%s","id":"%s","time":"%s","tenant":"%s","key_id":"key-%d","turn_id":"turn-%d"`,
 			kind, g.SessionID(session), e.ID, at.Format("2006-01-02T15:04:05.000Z"), g.Tenant(session), session/tenants%keysPerTenant, turn+1)
 	}
-	switch {
-	case place == 0:
+	switch kind {
+	case 0:
 		begin("turn")
 		g.json = append(g.json, `,"source":"human"`...)
-	case place%eventsPerStep == 1:
+	case 'u':
 		begin("usage")
-		g.usage(r, conduct, step)
-	case place%eventsPerStep == 2:
+		g.usage(r, g.Conduct(session), step)
+	case 't':
+		begin("text")
+		g.text(r, step)
+	case 'c':
 		begin("tool_call")
 		if e.Awaited = g.AwaitEvery > 0 && r.IntN(g.AwaitEvery) == 0; e.Awaited {
 			g.json = append(g.json, `,"await":true`...)
@@ -188,13 +225,21 @@ func (g *writer) event(session, index, n int) Event {
 
 func (g *writer) usage(r *rand.Rand, conduct Conduct, step int) {
 	// However long a session is, it spends about $10 at most unless it is meant to pass the cap.
-	dollars := min(0.02, 10*eventsPerStep*float64(g.Sessions)/float64(g.Events))
+	dollars := min(0.02, 10*EventsPerStep*float64(g.Sessions)/float64(g.Events))
 	if conduct == Spending {
 		dollars = 2
 	}
 	input := 2000 + r.IntN(30000)
 	g.json = fmt.Appendf(g.json, `,"step":%d,"model":"openai/gpt-4.1","input_tokens":%d,"output_tokens":%d,"cache_read_tokens":%d,"cost_usd":%.6f`,
 		step, input, 20+r.IntN(600), r.IntN(input), dollars*(0.5+r.Float64()))
+	g.json = fmt.Appendf(g.json, `,"response_id":"gen-%016x%08x"`, r.Uint64(), r.Uint32())
+}
+
+// text is always a digest, as it leaves every client.
+func (g *writer) text(r *rand.Rand, step int) {
+	said := events.Event{Text: quote(g.inner[:0], g.prose.cut(r, 40+r.IntN(200)))}
+	said.Conceal()
+	g.json = fmt.Appendf(g.json, `,"step":%d,"text_digest":"%s"`, step, said.TextDigest)
 }
 
 // origin returns the step that first made this step's call, and whether that call is part of a loop.
@@ -248,11 +293,15 @@ func (g *writer) result(session, step int) {
 		status = "error"
 	}
 	g.json = fmt.Appendf(g.json, `,"status":"%s",`, status)
-	if g.Hashed {
-		g.json = fmt.Appendf(g.json, `"output_hash":"%016x%016x"`, r.Uint64(), r.Uint64())
-	} else {
-		g.json = quote(append(g.json, `"output":`...), g.prose.cut(r, size(g.outputs, r.Float64())))
+	output := g.prose.cut(r, size(g.outputs, r.Float64()))
+	if !g.Hashed {
+		g.json = quote(append(g.json, `"output":`...), output)
+		return
 	}
+	g.inner = quote(g.inner[:0], output)
+	result := events.Event{Output: g.inner}
+	result.Conceal()
+	g.json = fmt.Appendf(g.json, `"output_hash":"%s","output_sketch":"%s"`, result.OutputHash, result.OutputSketch)
 }
 
 func quote(dst, text []byte) []byte {
