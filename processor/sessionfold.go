@@ -51,7 +51,7 @@ func openSessionFold(w *worker) (fold, error) {
 		router:     intake.Router{Partition: w.partition, Homes: len(install.Events)},
 		own:        state.NewCache[session.State](ownSessions),
 		folded:     map[events.Type]int{},
-		tally:      fleet.Tally{Source: w.partition},
+		tally:      fleet.Tally{Source: w.partition, Store: w.store, Tag: totalTag},
 		fleetHomes: len(install.Totals),
 		unsent:     unsentSummaries{keys: map[string]struct{}{}},
 	}
@@ -60,7 +60,7 @@ func openSessionFold(w *worker) (fold, error) {
 	w.offset = w.position.next
 	w.store.Wrote = f.noteWritten
 	w.store.Shrink = f.shrink
-	return f, w.store.Each([]byte{totalTag}, func(_, value []byte) error { return f.tally.Load(value) })
+	return f, nil
 }
 
 func (f *sessionFold) session(tenant, id string) (*session.State, error) {
@@ -88,6 +88,13 @@ func (f *sessionFold) record(r *stream.Record) error {
 	f.noteFolded(s, out)
 	f.folded[e.Type]++
 	f.tally.Count(e, out, f.position.Clock, r.Offset+1)
+	if err := f.tally.Err(); err != nil {
+		return err
+	}
+	if f.tally.Crowded() {
+		f.queueTotals()
+		f.tally.Save()
+	}
 	f.budgeted = f.budgeted || out.Spend > 0 && len(f.policy.For(e.Tenant).Budgets) > 0
 	if len(out.Commands) > 0 {
 		f.answered = append(f.answered, r.Time)
@@ -152,12 +159,16 @@ func (f *sessionFold) flushTotals(now time.Time, all bool) (due time.Time) {
 	if !all && now.Before(due) {
 		return due
 	}
-	for _, total := range f.tally.Unsent() {
-		f.outbox.Add(f.outbox.Topics.Totals, total.Home(f.fleetHomes), stream.Record{Value: total.Encode()})
-	}
+	f.queueTotals()
 	f.talliedAt = now
 	f.budgeted = false
 	return time.Time{}
+}
+
+func (f *sessionFold) queueTotals() {
+	for _, total := range f.tally.Unsent() {
+		f.outbox.Add(f.outbox.Topics.Totals, total.Home(f.fleetHomes), stream.Record{Value: total.Encode()})
+	}
 }
 
 func (f *sessionFold) put() {
@@ -166,7 +177,7 @@ func (f *sessionFold) put() {
 		f.store.Put([]byte{announcedTag}, []byte{1})
 		f.announcing = false
 	}
-	f.tally.Changes(func(key string, value []byte) { f.store.Put(append([]byte{totalTag}, key...), value) })
+	f.tally.Save()
 }
 
 func (f *sessionFold) expired(key, value []byte) bool {
