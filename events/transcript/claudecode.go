@@ -124,7 +124,8 @@ func readClaudeReply(r *Reader, t *track, line document) error {
 	}
 	usage := cmp.Or(usageIn(message.root, message.word("model")), freeUsage(message.word("model")))
 	usage.Cost = cmp.Or(cost, usage.Cost)
-	this := reply{MessageID: message.word("id"), RequestID: line.word("requestId", "request_id"), InputTokens: usage.InputTokens}
+	request := line.word("requestId", "request_id")
+	this := reply{MessageID: cmp.Or(message.word("id"), request), RequestID: request, InputTokens: usage.InputTokens}
 
 	key := lineKey(t, line)
 	if !r.seen.add(key) {
@@ -135,7 +136,7 @@ func readClaudeReply(r *Reader, t *track, line document) error {
 	}
 	m := provider.ReadContent(provider.ModelRole, message.get("content"))
 	if !this.continues(t.Reply, t.Replying) {
-		if this.givenElsewhere(r, t) {
+		if this.givenElsewhere(r, t, line.word("timestamp")) {
 			for _, call := range m.Calls {
 				r.seen.add(copiedCall(t, call.ID))
 			}
@@ -167,12 +168,17 @@ func chargeOriginal(r *Reader, t *track, key uint64, this reply, usage *events.E
 	return t.usage(r, *usage)
 }
 
+// issuedIDLength is the least length of a message id that a provider made, and not a relay.
+const issuedIDLength = 20
+
 // continues reports whether a line is more of the latest reply. Tools run while a reply still
 // streams, so results may come between its lines; but a relay may give every reply one id.
 func (line reply) continues(latest reply, unanswered bool) bool {
-	const issuedIDLength = 20
-	if line.MessageID == "" || line.MessageID != latest.MessageID || line.RequestID != latest.RequestID {
+	if line.MessageID != latest.MessageID || line.RequestID != latest.RequestID {
 		return false
+	}
+	if line.MessageID == "" {
+		return unanswered && line.InputTokens > 0 && line.InputTokens == latest.InputTokens
 	}
 	sameInput := line.InputTokens == latest.InputTokens || latest.InputTokens == 0
 	issued := line.RequestID != "" || len(line.MessageID) >= issuedIDLength
@@ -180,7 +186,7 @@ func (line reply) continues(latest reply, unanswered bool) bool {
 }
 
 // givenElsewhere reports whether another agent or session gave a reply first.
-func (line reply) givenElsewhere(r *Reader, t *track) bool {
+func (line reply) givenElsewhere(r *Reader, t *track, timestamp string) bool {
 	const relay = 0 // the owner of an id that one agent has had twice, and which so tells nothing
 	if line.MessageID == "" {
 		return false
@@ -189,6 +195,8 @@ func (line reply) givenElsewhere(r *Reader, t *track) bool {
 	keys := []uint64{hash(t.Session, line.MessageID)}
 	if line.RequestID != "" {
 		keys = append(keys, extend(uint64(line.InputTokens), line.MessageID, line.RequestID))
+	} else if len(line.MessageID) >= issuedIDLength && timestamp != "" { // a copy keeps its time
+		keys = append(keys, extend(uint64(line.InputTokens), line.MessageID, timestamp))
 	}
 	self := hash(t.Session, t.Agent)
 	for _, key := range keys {

@@ -3,6 +3,8 @@ package transcript
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -25,9 +27,14 @@ type codex struct {
 	Searches    int64 // since the last usage
 	// Total is the thread's last cumulative usage, and Counted the last usage taken from a total.
 	Total, Counted uint64
+	// Sums are the figures of that cumulative usage, in the order of codexCounts.
+	Sums [len(codexCounts)]int64
 	// Recorded is true once the file has had a token_usage_record, which token_count repeats.
 	Recorded bool
 }
+
+// codexCounts names the figures of a usage.
+var codexCounts = [...]string{"input_tokens", "cached_input_tokens", "output_tokens", "reasoning_output_tokens"}
 
 func (c *codex) recognises(d document) bool {
 	kind := d.word("type")
@@ -46,6 +53,9 @@ func (c *codex) read(r *Reader, d document) error {
 		if err := c.begin(r, kind, payload); err != nil {
 			return err
 		}
+	}
+	if kind == "session_meta" && c.Copying {
+		c.joinFamily(r, payload.word("id"), payload.word("forked_from_id"))
 	}
 	if d.has("ordinal") && d.get("ordinal").Int() < c.OwnFrom {
 		return nil
@@ -93,15 +103,24 @@ func (c *codex) begin(r *Reader, kind string, meta document) error {
 	if spawner != "" {
 		c.Agent = thread
 	}
-
-	ancestor := hash("thread", cmp.Or(meta.word("forked_from_id"), spawner, thread))
-	family, known := r.notes.get(ancestor)
-	if !known {
-		family = ancestor
-	}
-	c.Family = family
-	r.notes.put(hash("thread", thread), family)
+	c.Family = hash("thread", thread)
+	c.joinFamily(r, thread, cmp.Or(meta.word("forked_from_id"), spawner))
 	return nil
+}
+
+// joinFamily takes the family of any of these threads that another file has named, and gives it to
+// them all. Files come in any order, since Codex moves an archived parent to another folder.
+func (c *codex) joinFamily(r *Reader, relatives ...string) {
+	threads := slices.DeleteFunc(append([]string{cmp.Or(c.Agent, c.Session)}, relatives...), func(id string) bool { return id == "" })
+	own := c.Family
+	for _, thread := range threads {
+		if family, known := r.notes.get(hash("thread", thread)); known && family != own {
+			c.Family = family
+		}
+	}
+	for _, thread := range threads {
+		r.notes.put(hash("thread", thread), c.Family)
+	}
 }
 
 func (c *codex) readSettings(settings document) {
@@ -161,17 +180,41 @@ func (c *codex) readEvent(r *Reader, t *track, event document) error {
 // readCount takes the last usage, and only when the total has moved: Codex repeats the line, and
 // a child's total can start at its parent's.
 func (c *codex) readCount(r *Reader, t *track, info gjson.Result) error {
-	last := info.Get("last_token_usage")
-	total := codexFigures(info.Get("total_token_usage"))
-	if !last.IsObject() || total == c.Total {
+	sums := info.Get("total_token_usage")
+	total := codexFigures(sums)
+	if !info.IsObject() || total == c.Total {
 		return nil
 	}
 	c.Total = total
+	last := c.advanceSums(sums)
+	if reported := info.Get("last_token_usage"); reported.IsObject() {
+		last = reported
+	}
+	// With only total_tokens, Codex notes how full the context is. No model was called.
+	if last.Get("input_tokens").Int() == 0 && last.Get("output_tokens").Int() == 0 {
+		return nil
+	}
 	if c.paid(r, t, extend(total, hex(codexFigures(last)))) || c.Recorded {
 		return nil
 	}
 	c.Counted = codexFigures(last)
 	return c.charge(r, t, usageOf(last, c.Model))
+}
+
+// advanceSums takes a cumulative usage, and returns what it adds. One that has fallen has begun again.
+func (c *codex) advanceSums(sums gjson.Result) (added gjson.Result) {
+	before := c.Sums
+	for i, name := range codexCounts {
+		c.Sums[i] = sums.Get(name).Int()
+		if c.Sums[i] < before[i] {
+			clear(before[:])
+		}
+	}
+	var members []string
+	for i, name := range codexCounts {
+		members = append(members, fmt.Sprintf("%q:%d", name, c.Sums[i]-before[i]))
+	}
+	return gjson.Parse("{" + strings.Join(members, ",") + "}")
 }
 
 func (c *codex) readRecord(r *Reader, t *track, record document) error {

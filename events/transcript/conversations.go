@@ -38,9 +38,10 @@ func historyOf(d document) gjson.Result {
 	return gjson.Result{}
 }
 
-// requestOf unwraps a request as proxies, batch files and Bedrock's invocation logs keep it.
+// requestOf unwraps a request as proxies, batch files and Bedrock's invocation logs keep it, or
+// the state of a LangGraph thread.
 func requestOf(d document) document {
-	request := d.get("request", "body", "input")
+	request := d.get("request", "body", "input", "values", "channel_values")
 	for _, name := range [...]string{"body", "inputBodyJson"} {
 		if inner := request.Get(name); inner.IsObject() {
 			return documentOf(inner)

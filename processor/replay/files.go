@@ -12,7 +12,7 @@ func Files(reader *transcript.Reader, paths ...string) History {
 	return func(ctx context.Context, fn func(*Entry) error) error {
 		var entry Entry
 		reader.Event = func(it *transcript.Item) error {
-			entry = Entry{Event: &it.Event, Data: it.Data, Label: it.Label}
+			entry = Entry{Event: &it.Event, Data: it.Data, Label: it.Label, Imported: it.Imported}
 			return fn(&entry)
 		}
 		export := newExportReader()

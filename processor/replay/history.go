@@ -21,6 +21,8 @@ type Entry struct {
 	Event *events.Event
 	Data  []byte // the event's JSON
 	Label transcript.Label
+	// Imported is set for an event that was made from a log.
+	Imported bool
 
 	Order  *session.Order
 	Resume bool // the order is a resume, not a stop

@@ -160,3 +160,10 @@ func TestOutcomesCountInterruptionsCatchesAndSavings(t *testing.T) {
 	rig.Equal(t, page.Outcomes.Sentence(), "Interrupted 1 of 2 successful sessions; caught 1 of 2 failed sessions. "+
 		"Stops save 60.0% of the failed sessions' steps and 60.0% of their dollars ($12.00 of $20.00).")
 }
+
+func TestATranscriptWithNoUsageHasAnUnknownCost(t *testing.T) {
+	for usage, unknown := range map[string]int64{"": 1, `,"usage":{"prompt_tokens":1}`: 0} {
+		_, page := replayed(t, `{"model":"gpt-4.1","messages":[{"role":"assistant","content":"Hello."`+usage+`}]}`, Options{})
+		rig.Equal(t, page.Totals.CostUnknown, unknown)
+	}
+}

@@ -36,12 +36,22 @@ func (t *tracked) learn(e *Entry) {
 		t.Failed = !t.Succeeded
 		t.Source = e.Label.Source
 	}
-	if e.Event != nil && e.Event.Type == events.Usage {
+	if e.reportsUsage() {
 		t.HasUsage = true
 	}
 	if e.underOtherRules() {
 		t.OtherRules = true
 	}
+}
+
+// reportsUsage is false of the usage event with which an importer only marks a step.
+func (e *Entry) reportsUsage() bool {
+	usage := e.Event
+	if usage == nil || usage.Type != events.Usage {
+		return false
+	}
+	free := usage.Cost != nil && *usage.Cost == 0
+	return !e.Imported || !free || events.Sum(usage.Tokens()) > 0
 }
 
 // summary returns the totals of one of the session's runs, at the end of its history.
