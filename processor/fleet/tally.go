@@ -11,7 +11,7 @@ import (
 // Tally keeps the running totals of one partition of the events topic.
 type Tally struct {
 	Source int
-	// Store holds the totals, under keys that begin with Tag.
+	// Store holds the totals, under keys that begin with Tag. Without one, all stay in memory.
 	Store Store
 	Tag   byte
 	err   error
@@ -31,21 +31,6 @@ type tallied struct {
 	unsent, unsaved bool
 }
 
-// Load adds a stored total.
-func (t *Tally) Load(data []byte) error {
-	total, err := DecodeTotal(data)
-	if err == nil {
-		t.find(total.Subject).restore(total)
-	}
-	return err
-}
-
-func (t *tallied) restore(stored *Total) {
-	t.Total = *stored
-	t.Version = formatVersion
-	t.Sessions = nil
-}
-
 func (t *Tally) find(s Subject) *tallied {
 	if total := t.totals[s]; total != nil {
 		return total
@@ -62,7 +47,9 @@ func (t *Tally) find(s Subject) *tallied {
 	if len(data) > 0 {
 		var stored *Total
 		if stored, err = DecodeTotal(data); err == nil {
-			total.restore(stored)
+			total.Total = *stored
+			total.Version = formatVersion
+			total.Sessions = nil
 		}
 	}
 	t.err = cmp.Or(t.err, err)
@@ -213,15 +200,6 @@ func (t *Tally) Unsent() []Total {
 	t.ready = nil
 	t.unsent = t.unsent[:0]
 	return totals
-}
-
-// Changes calls put for each of today's totals that has grown since the last call.
-func (t *Tally) Changes(put func(key string, value []byte)) {
-	for _, total := range t.unsaved {
-		total.unsaved = false
-		put(total.Key(), total.Encode())
-	}
-	t.unsaved = t.unsaved[:0]
 }
 
 // TotalExpired reports whether a stored total is of an earlier day.
