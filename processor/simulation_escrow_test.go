@@ -134,7 +134,7 @@ func (m *market) finish(n *node) {
 		})
 	})
 	m.runUntil(n, "the end of every allowance", func() bool {
-		for _, b := range m.balances().All() {
+		for b := range m.balances().Lending() {
 			for _, allowance := range b.Allowances {
 				if allowance.Held() > 0 && !allowance.Ended {
 					return false

@@ -82,7 +82,7 @@ func TestClaimsInAnyOrderAreNeverLentMoreThanTheLimit(t *testing.T) {
 				Keep:    amounts.Draw(t, "keep"), Need: amounts.Draw(t, "need"), Want: amounts.Draw(t, "want"),
 			})
 			usable := map[string]events.Money{}
-			for _, balance := range b.balances.All() {
+			for balance := range b.balances.All(everyAccount) {
 				for _, a := range balance.Allowances {
 					if time.UnixMilli(a.Heard).Add(a.Life()).After(b.now) {
 						usable[balance.KeyID] += a.Lent

@@ -57,7 +57,7 @@ func (b *bench) step() {
 	out, reports := b.fold.Take(), b.fold.TakeReports()
 	b.records = append(b.records, out.Control...)
 	for _, key := range out.Deleted {
-		_ = b.balances.Add(&stream.Record{Key: key})
+		_, _ = b.balances.Add(&stream.Record{Key: key})
 	}
 	for _, balance := range out.Balances {
 		b.balances.Put(must(DecodeBalance(balance.Encode())))
@@ -73,6 +73,8 @@ func (b *bench) step() {
 	b.tally.Save()
 	b.tally = Tally{Store: b.tally.Store, minute: b.tally.minute}
 }
+
+func everyAccount(string, string) bool { return true }
 
 func must[T any](value T, err error) T {
 	if err != nil {

@@ -45,12 +45,13 @@ func TestAnAccountThatHoldsNothingIsDeleted(t *testing.T) {
 	b.fold.Claim(b.policy, &Claim{Gateway: "g", Tenant: "zeta", KeyID: "unused", Seq: 1, Want: events.Dollar}, b.now.UnixMilli())
 	b.step()
 	accounts := func() (names []string) {
-		for _, balance := range b.balances.All() {
+		for balance := range b.balances.All(everyAccount) {
 			if b.stored[Subject{Kind: Spend, Tenant: balance.Tenant, KeyID: balance.KeyID}.Key()] == nil {
 				t.Errorf("%+v is published and not stored", balance)
 			}
 			names = append(names, balance.Tenant+"/"+balance.KeyID)
 		}
+		slices.Sort(names)
 		return names
 	}
 	b.wait(34 * 24 * time.Hour)

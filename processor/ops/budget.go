@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -16,6 +17,10 @@ type AccountFilter struct{ Tenant, KeyID string }
 
 func (f AccountFilter) picks(tenant, keyID string) bool {
 	return (f.Tenant == "" || f.Tenant == tenant) && (f.KeyID == "" || f.KeyID == keyID)
+}
+
+func (f AccountFilter) compare(other AccountFilter) int {
+	return cmp.Or(cmp.Compare(f.Tenant, other.Tenant), cmp.Compare(f.KeyID, other.KeyID))
 }
 
 // BudgetState says how near an account is to a limit.
@@ -42,6 +47,16 @@ type Budget struct {
 	State    BudgetState  `json:"state,omitzero"`
 }
 
+func (b Budget) account() AccountFilter { return AccountFilter{Tenant: b.Tenant, KeyID: b.KeyID} }
+
+// used is the share of the limit that is spent, up to 1.
+func (b Budget) used() float64 {
+	if b.Spent >= *b.Limit {
+		return 1
+	}
+	return float64(b.Spent) / float64(*b.Limit)
+}
+
 func budgetOf(b *fleet.Balance, standing fleet.Standing) Budget {
 	budget := Budget{
 		Tenant:    b.Tenant,
@@ -62,32 +77,30 @@ func budgetOf(b *fleet.Balance, standing fleet.Standing) Budget {
 	return budget
 }
 
-// balances returns the latest balances that the filter picks, by tenant and key.
-func (s *Service) balances(ctx context.Context, filter AccountFilter) (picked []*fleet.Balance, err error) {
-	err = consult(ctx, s, s.cluster.Topics.Balances, func(all *fleet.Balances) {
-		picked = slices.DeleteFunc(all.All(), func(b *fleet.Balance) bool { return !filter.picks(b.Tenant, b.KeyID) })
+func (s *Service) eachBudget(ctx context.Context, filter AccountFilter, visit func(Budget)) error {
+	return consult(ctx, s, s.cluster.Topics.Balances, func(book *budgetBook) {
+		book.eachBudget(filter, s.admin.Latest().Policy, s.Now(), visit)
 	})
-	return picked, err
 }
 
-// Budgets lists each budget of each account that has spent or asked for something.
-func (s *Service) Budgets(ctx context.Context, filter AccountFilter) ([]Budget, error) {
-	balances, err := s.balances(ctx, filter)
-	if err != nil {
-		return nil, err
-	}
-	p := s.admin.Latest().Policy
-	var budgets []Budget
-	for _, b := range balances {
-		standings := b.Standings(p.For(b.Tenant), s.Now())
-		for _, standing := range standings {
-			budgets = append(budgets, budgetOf(b, standing))
+// Budgets lists each budget of each account that has spent or asked for something, by tenant and key.
+func (s *Service) Budgets(ctx context.Context, filter AccountFilter) (budgets []Budget, err error) {
+	err = s.eachBudget(ctx, filter, func(b Budget) { budgets = append(budgets, b) })
+	slices.SortStableFunc(budgets, func(a, b Budget) int { return a.account().compare(b.account()) })
+	return budgets, err
+}
+
+// FullestBudgets returns at most limit of the budgets that have one, the most used first, and counts the rest.
+func (s *Service) FullestBudgets(ctx context.Context, filter AccountFilter, limit int) (budgets []Budget, more int64, err error) {
+	fullest := shortlist[Budget]{limit: limit, compare: func(a, b Budget) int {
+		return cmp.Or(cmp.Compare(b.used(), a.used()), a.account().compare(b.account()), cmp.Compare(a.Reset, b.Reset))
+	}}
+	err = s.eachBudget(ctx, filter, func(b Budget) {
+		if b.Limit != nil {
+			fullest.offer(b)
 		}
-		if len(standings) == 0 {
-			budgets = append(budgets, Budget{Tenant: b.Tenant, KeyID: b.KeyID, Spent: b.Lifetime()})
-		}
-	}
-	return budgets, nil
+	})
+	return fullest.values, fullest.offered - int64(len(fullest.values)), err
 }
 
 // Holds has the exhausted budget of each account whose sessions are stopped by one.
@@ -102,21 +115,9 @@ func (h Holds) On(tenant, keyID string) *Budget {
 }
 
 // Holds finds the accounts that are held now. In shadow mode none is.
-func (s *Service) Holds(ctx context.Context) (Holds, error) {
-	balances, err := s.balances(ctx, AccountFilter{})
-	if err != nil {
-		return nil, err
-	}
-	p := s.admin.Latest().Policy
-	holds := Holds{}
-	for _, b := range balances {
-		settings := p.For(b.Tenant)
-		exhausted := fleet.Exhausted(b.Standings(settings, s.Now()))
-		if exhausted != nil && settings.Enforce {
-			holds[AccountFilter{Tenant: b.Tenant, KeyID: b.KeyID}] = new(budgetOf(b, *exhausted))
-		}
-	}
-	return holds, nil
+func (s *Service) Holds(ctx context.Context) (holds Holds, err error) {
+	err = consult(ctx, s, s.cluster.Topics.Balances, func(book *budgetBook) { holds = book.holds(s.admin.Latest().Policy, s.Now()) })
+	return holds, err
 }
 
 // Grant adds credit to each budget of a key or, with no keyID, of a tenant, until it next resets.
@@ -159,11 +160,15 @@ func (s *Service) Adjust(ctx context.Context, actor Actor, a Adjustment) error {
 		return refuse(ErrInvalid, "the day must be that of a charge, so today or earlier")
 	}
 	if a.Change < 0 {
-		balances, err := s.balances(ctx, AccountFilter{Tenant: a.Tenant, KeyID: a.KeyID})
+		spent := false
+		err := consult(ctx, s, s.cluster.Topics.Balances, func(book *budgetBook) {
+			balance := book.Of(a.Tenant, a.KeyID)
+			spent = balance != nil && balance.Lifetime() > 0
+		})
 		if err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(balances, func(b *fleet.Balance) bool { return b.Lifetime() > 0 }) {
+		if !spent {
 			return refuse(ErrNotFound, "this tenant and key have spent nothing; check them against `doomstop budget show`")
 		}
 	}

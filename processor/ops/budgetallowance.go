@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -26,10 +27,15 @@ type Allowance struct {
 
 // Allowances lists what gateways hold, by tenant, key and gateway.
 func (s *Service) Allowances(ctx context.Context, filter AccountFilter) ([]Allowance, error) {
-	balances, err := s.balances(ctx, filter)
+	var balances []*fleet.Balance
+	err := consult(ctx, s, s.cluster.Topics.Balances, func(book *budgetBook) { balances = slices.Collect(book.Lending()) })
 	if err != nil {
 		return nil, err
 	}
+	balances = slices.DeleteFunc(balances, func(b *fleet.Balance) bool { return !filter.picks(b.Tenant, b.KeyID) })
+	slices.SortFunc(balances, func(a, b *fleet.Balance) int {
+		return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.KeyID, b.KeyID))
+	})
 	var held []Allowance
 	for _, b := range balances {
 		for _, gateway := range slices.Sorted(maps.Keys(b.Allowances)) {

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/fleet"
 )
 
@@ -49,7 +48,12 @@ type SpendQuery struct {
 	// Spend is kept by the hour, and every hour that overlaps the range is counted.
 	Since, Until time.Time
 	By           []Dimension
+	// MostKeys, if set, is how many keys get rows of their own. Those that spent less are OtherKeys.
+	MostKeys int
 }
+
+// OtherKeys is the KeyID under which a tenant's keys past MostKeys are added up.
+const OtherKeys = "(other keys)"
 
 // SpendRow is the spend of one group. It has only the names that were grouped by. An empty KeyID is
 // an adjustment of the tenant alone, and an empty Model is spend that no model accounts for.
@@ -79,34 +83,6 @@ func (s *Service) Spend(ctx context.Context, q SpendQuery) (rows []SpendRow, err
 	return rows, err
 }
 
-// A spendBook holds the spend topic's records by the Unix time of their day, and then by key.
-type spendBook struct {
-	days map[int64]map[string]*fleet.DaySpend
-}
-
-func (b *spendBook) Add(record *stream.Record) error {
-	if len(record.Value) == 0 {
-		return nil
-	}
-	spend, err := fleet.DecodeDaySpend(record.Value)
-	if err != nil {
-		return err
-	}
-	if b.days == nil {
-		b.days = map[int64]map[string]*fleet.DaySpend{}
-	}
-	day := b.days[spend.Day.Unix()]
-	if day == nil {
-		day = map[string]*fleet.DaySpend{}
-		b.days[spend.Day.Unix()] = day
-	}
-	known := day[string(record.Key)]
-	if known == nil || !spend.Before(known) {
-		day[string(record.Key)] = spend
-	}
-	return nil
-}
-
 // A spendGroup names a row. What is not grouped by is left empty.
 type spendGroup struct {
 	tenant, keyID, model string
@@ -120,16 +96,15 @@ type spendSums struct {
 
 func (b *spendBook) query(q SpendQuery) []SpendRow {
 	sums := map[spendGroup]*spendSums{}
-	for start, day := range b.days {
-		if !q.overlaps(start, 24*3600) {
-			continue
+	var named map[AccountFilter]bool
+	if q.MostKeys > 0 && slices.Contains(q.By, ByKey) {
+		named = b.dearestKeys(q)
+	}
+	for spend := range b.picked(q) {
+		if named != nil && !named[AccountFilter{Tenant: spend.Tenant, KeyID: spend.KeyID}] {
+			spend.KeyID = OtherKeys
 		}
-		for _, spend := range day {
-			accounts := AccountFilter{Tenant: q.Tenant, KeyID: q.KeyID}
-			if accounts.picks(spend.Tenant, spend.KeyID) && (q.Model == "" || q.Model == spend.Model) {
-				q.add(sums, spend)
-			}
-		}
+		q.add(sums, spend)
 	}
 	groups := make([]spendGroup, 0, len(sums))
 	for group, sum := range sums {

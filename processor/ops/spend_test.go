@@ -42,6 +42,7 @@ func TestSpendIsGroupedFilteredAndCutByTheHour(t *testing.T) {
 		"m1 11T00 2;m1 12T00 10;": {Model: "m1", By: []Dimension{ByModel, ByDay}},
 		"11T23 1;12T00 2;":        {Since: november(11, 23, 59), Until: november(12, 1, 0), By: []Dimension{ByHour}},
 		"a 11T00 2;a 12T00 4;":    {KeyID: "a", By: []Dimension{ByDay, ByKey}},
+		"(other keys) 6;b 10;":    {By: []Dimension{ByKey}, MostKeys: 1},
 		"":                        {Tenant: "zeta"},
 	} {
 		var got strings.Builder

@@ -1,0 +1,101 @@
+package ops
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/test/seeded"
+)
+
+func dailyLimit(t testing.TB, dollars int) *policy.Policy {
+	p, err := policy.Parse("policy", fmt.Sprintf("budgets: [{key_id: '*', limit_usd: %d, limit_reset: daily}]", dollars))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// put adds the balance of a key that has spent only on one day.
+func (b *budgetBook) put(t testing.TB, keyID string, at time.Time, spent events.Money) {
+	balance := fleet.Balance{Version: 1, Tenant: "acme", KeyID: keyID, Clock: at.UnixMilli(), Seq: at.UnixMicro(), Windows: map[policy.Reset]fleet.Window{}}
+	for _, reset := range policy.Resets() {
+		start, _ := reset.Window(at)
+		balance.Windows[reset] = fleet.Window{Start: start, Spent: spent}
+	}
+	if err := b.Add(&stream.Record{Value: balance.Encode()}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestHoldsFollowSpendPoliciesAndWindows(t *testing.T) {
+	var book budgetBook
+	expect := func(p *policy.Policy, now time.Time, want ...string) {
+		t.Helper()
+		var got []string
+		for _, account := range slices.SortedFunc(maps.Keys(book.holds(p, now)), AccountFilter.compare) {
+			got = append(got, account.KeyID)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("at %s, %q are held, want %q", now, got, want)
+		}
+	}
+	ten := dailyLimit(t, 10)
+	book.put(t, "a", november(11, 9, 0), 10*events.Dollar)
+	book.put(t, "b", november(11, 9, 0), 5*events.Dollar)
+	expect(ten, november(11, 9, 0), "a")
+	book.put(t, "c", november(11, 9, 1), 12*events.Dollar)
+	book.put(t, "a", november(11, 9, 1), events.Dollar)
+	book.put(t, "a", november(11, 9, 0), 10*events.Dollar) // a former owner's late write
+	expect(ten, november(11, 9, 1), "c")
+	five := dailyLimit(t, 5)
+	expect(five, november(11, 9, 1), "b", "c")
+	expect(five, november(12, 0, 0))
+}
+
+func TestAShortlistIsTheHeadOfTheSortedValues(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		values := rapid.SliceOf(rapid.IntRange(0, 20)).Draw(t, "values")
+		list := shortlist[int]{limit: rapid.IntRange(0, 5).Draw(t, "limit"), compare: cmp.Compare[int]}
+		for _, value := range values {
+			list.offer(value)
+		}
+		slices.Sort(values)
+		if want := values[:min(len(values), list.limit)]; !slices.Equal(list.values, want) {
+			t.Fatalf("got %v, want %v", list.values, want)
+		}
+	})
+}
+
+// BenchmarkAMillionKeys measures what a console holds of keys that each spent on one model and day,
+// and how long its front page searches them.
+func BenchmarkAMillionKeys(b *testing.B) {
+	const keys = 1_000_000
+	var budgets budgetBook
+	var spend spendBook
+	for n := range keys {
+		keyID := fmt.Sprint("user-", n)
+		budgets.put(b, keyID, november(11, 9, 0), events.Money(1e7+n))
+		spend.putDay(b, keyID, "", 11, 2, 0)
+		spend.putDay(b, keyID, "gpt-4.1", 11, 1, int64(1e7+n), 9)
+	}
+	runtime.GC()
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	p := dailyLimit(b, 1)
+	for b.Loop() {
+		budgets.eachBudget(AccountFilter{}, p, november(11, 9, 0), func(Budget) {})
+		spend.query(SpendQuery{By: []Dimension{ByHour, ByTenant, ByKey}, MostKeys: 200})
+	}
+	b.ReportMetric(float64(memory.HeapAlloc)/keys, "bytes/key")
+}
