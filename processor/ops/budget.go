@@ -90,6 +90,20 @@ func (s *Service) Budgets(ctx context.Context, filter AccountFilter) (budgets []
 	return budgets, err
 }
 
+// OwnBudgets lists the budgets of one key or, with no KeyID, of the tenant alone.
+func (s *Service) OwnBudgets(ctx context.Context, account AccountFilter) (budgets []Budget, err error) {
+	err = consult(ctx, s, s.cluster.Topics.Balances, func(book *budgetBook) {
+		balance := book.Of(account.Tenant, account.KeyID)
+		if balance == nil {
+			return
+		}
+		for _, standing := range balance.Standings(s.admin.Latest().Policy.For(account.Tenant), s.Now()) {
+			budgets = append(budgets, budgetOf(balance, standing))
+		}
+	})
+	return budgets, err
+}
+
 // FullestBudgets returns at most limit of the budgets that have one, the most used first, and counts the rest.
 func (s *Service) FullestBudgets(ctx context.Context, filter AccountFilter, limit int) (budgets []Budget, more int64, err error) {
 	fullest := shortlist[Budget]{limit: limit, compare: func(a, b Budget) int {
