@@ -136,7 +136,7 @@ func (r *run) suspect() bool {
 	inTurn := func(e *view.Entry) bool { return e != nil && (e.Offset >= m.turnFrom || r.x.settings.Strict) }
 	limit := r.x.settings.MaxSteps
 	lastStep := limit > 0 && m.steps+1 >= limit
-	return len(f.Stops) > 0 || inTurn(f.Observe) || slices.ContainsFunc(f.Blocks, inTurn) ||
+	return r.x.settings.ActsUnwarned() || len(f.Stops) > 0 || inTurn(f.Observe) || slices.ContainsFunc(f.Blocks, inTurn) ||
 		r.x.settings.Enforce && (m.doubtful || lastStep)
 }
 

@@ -89,7 +89,8 @@ func (r *Request) measure() error {
 			return fmt.Errorf("a model's name is %d bytes and the limit is %d", len(name), events.MaxIdentifier)
 		}
 	}
-	if len(r.History) == 0 && r.Continues == "" && !r.Field("prompt").Exists() {
+	storedPrompt := r.API == Responses{} && r.Field("prompt").Exists()
+	if len(r.History) == 0 && r.Continues == "" && !storedPrompt {
 		return errors.New(r.API.Route().HistoryField + " must hold at least one message")
 	}
 	return nil

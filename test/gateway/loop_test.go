@@ -189,6 +189,14 @@ func TestBlockedCallsNeverReachTheAgent(t *testing.T) {
 	w.checkCharged(t)
 }
 
+func TestABlockWithNoObserveBeforeItHolds(t *testing.T) {
+	t.Parallel()
+	w := newModelWorld(t, "rules: {repeat_failing: {observe: off, block: 2}}")
+	a := newAgent(t, wire{api: model.Chat, stream: true}, w.gateways[0])
+	rig.Equal(t, a.say(loop).work(), model.FinalAnswer)
+	rig.Equal(t, len(a.ran), 1)
+}
+
 func TestTokensAreCountedForNothing(t *testing.T) {
 	t.Parallel()
 	w := newModelWorld(t, perKey(0.000001))
