@@ -136,6 +136,22 @@ func TestAnyEntryGivesEventsThatEncode(t *testing.T) {
 	})
 }
 
+func FuzzReadTail(f *testing.F) {
+	f.Add("[" + tailPrompt + "," + tailCall + "," + tailResult + "," + tailAnswer + "]")
+	f.Add(`[{"role":"user","content":[{"type":"tool_result","content":"x<system-reminder></system-reminder>"},{"toolResult":{}}]}]`)
+	f.Add(`[{"role":"model","parts":[{"functionCall":{"name":"f"}}]},{"type":"constructor","id":["AIMessage"],"kwargs":{"content":""}}]`)
+	f.Fuzz(func(t *testing.T, history string) {
+		if !gjson.Valid(history) {
+			return
+		}
+		entries := gjson.Parse(history).Array()
+		tail := ReadTail(entries)
+		if tail.ReplyStart < 0 || tail.ReplyStart > tail.Start || tail.Start+len(tail.After) > len(entries) {
+			t.Fatalf("%d entries, and the tail is %+v", len(entries), tail)
+		}
+	})
+}
+
 func BenchmarkReadTail(b *testing.B) {
 	step := tailCall + `,{"type":"function_call_output","call_id":"a","output":"` + strings.Repeat(`a line of a file\n`, 500) + `"},`
 	entries := gjson.Parse("[" + strings.Repeat(step, 500) + tailPrompt + "]").Array()

@@ -1,8 +1,12 @@
 package provider_test
 
 import (
+	"os"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
 )
 
@@ -63,4 +67,28 @@ func TestUsageIsFoundInEveryReply(t *testing.T) {
 			t.Errorf("%s: got %s, %v", name, got, found)
 		}
 	}
+}
+
+// Whatever an upstream answers, the processor takes the usage that is read from it.
+func FuzzRead(f *testing.F) {
+	replies, err := os.ReadFile("testdata/replies.json")
+	if err != nil {
+		f.Fatal(err)
+	}
+	for _, reply := range gjson.GetBytes(replies, "#.reply").Array() {
+		f.Add([]byte(reply.Raw))
+	}
+	f.Add([]byte(`{"usage":{"input_tokens":1000000000,"cache_read_input_tokens":1000000000}}`))
+	f.Fuzz(func(t *testing.T, reply []byte) {
+		e, _ := provider.Read(reply)
+		e.SessionID = "s"
+		e.Step = "1"
+		text, err := e.Encode()
+		if err == nil {
+			_, err = events.Decode(text)
+		}
+		if err != nil {
+			t.Fatalf("%s: %v", text, err)
+		}
+	})
 }

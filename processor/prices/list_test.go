@@ -105,3 +105,28 @@ func BenchmarkUnknownName(b *testing.B) {
 		book.lookUp("", "acme/unheard-of-1.5")
 	}
 }
+
+// A list that is taken can be stored, and prices anything.
+func FuzzImport(f *testing.F) {
+	f.Add([]byte(feed), "roadrunner")
+	f.Add([]byte(`{"conventions":{},"providers":[{"id":"p","fallback_model_providers":["p"],"models":[{"id":"m","prices":{"output_mtok":1},
+		"price_variants":[{"when":{"speed":"fast"},"constraint":{"start_date":"2026-01-01"},"prices":{"input_mtok":0}}]}]}]}`), "m")
+	f.Fuzz(func(t *testing.T, data []byte, model string) {
+		list, err := Import(data, Version1().day)
+		if err != nil {
+			return
+		}
+		again, err := Decode(list.Encode())
+		if err != nil || again.Digest != list.Digest {
+			t.Fatalf("%s: %v", list.Encode(), err)
+		}
+		book := NewBook(list, nil, Price{})
+		call := Call{Provider: "p", Model: model}
+		used := &events.Event{InputTokens: events.MaxTokens, OutputTokens: 5, WebSearches: 1, Speed: "fast"}
+		cost, _ := book.Cost(call, used)
+		ceiling := book.Ceiling(Request{Provider: "p", Model: model, Speed: "fast", InputTokens: used.InputTokens})
+		if cost < 0 || cost > ceiling.Cost(used.InputTokens, 5, 1) || len(book.Quote(call).Rates) == 0 {
+			t.Fatalf("%s, at %+v", cost, ceiling)
+		}
+	})
+}

@@ -1,5 +1,6 @@
-// Package fault_test runs three Apache Kafka brokers and three processors through faults under
-// load, and compares what comes out with the folds' answer to the same events.
+// Package fault_test runs three Apache Kafka brokers, three processors and three gateways through
+// faults under load. It compares what comes out with the folds' answer to the same events, and the
+// provider's bill with the limits.
 package fault_test
 
 import (
@@ -8,13 +9,12 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"slices"
-	"syscall"
 	"testing"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/events/topics"
@@ -24,22 +24,31 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 6, "faults to inject, each kind in turn")
-	eventCount = flag.Int("events", 60_000, "events to publish")
+	faultCount = flag.Int("faults", 15, "the least number of faults to inject; the default has every kind")
+	eventCount = flag.Int("events", 30_000, "events to publish")
 	seed       = flag.Uint64("seed", 1, "seed of the events and of the victims")
 )
+
+// roundTime bounds a round, in which three brokers may have to start on a busy machine.
+const roundTime = 3 * rig.Patience
 
 type fleet struct {
 	*rig.Rig
 	t          *testing.T
-	rand       *rand.Rand
 	dirs       [3]string
 	processors [3]*rig.Process
+	gateways   *gateways
 }
 
 func (f *fleet) start(i int) {
 	f.processors[i] = f.Processor(f.dirs[i], "--cache-mib", "4") // so that Pebble is read too
-	f.processors[i].AwaitLog("assigned: fold=session")
+}
+
+// awaitProcessors waits until each has joined the group, so that the next fault finds it at work.
+func (f *fleet) awaitProcessors() {
+	for _, p := range f.processors {
+		p.AwaitLog("assigned: fold=session")
+	}
 }
 
 // leader returns the broker that leads a partition of a topic.
@@ -68,111 +77,108 @@ func (f *fleet) restartBrokers() {
 	})
 }
 
-// A fault strikes while events are flowing. It calls survive to wait until they have all been folded.
-type fault struct {
-	name   string
-	strike func(f *fleet, victim int, survive func())
-}
-
-func faults() []fault {
-	return []fault{
-		{"kill -9", func(f *fleet, i int, survive func()) {
-			f.processors[i].Kill()
-			survive()
-			f.start(i)
-		}},
-		{"SIGSTOP past the group timeout", func(f *fleet, i int, survive func()) {
-			f.processors[i].Signal(syscall.SIGSTOP)
-			survive()
-			f.processors[i].Signal(syscall.SIGCONT)
-		}},
-		{"killed leader", func(f *fleet, i int, survive func()) {
-			f.Broker.Apache.Kill(f.leader([]string{f.Topics.Events, f.Topics.SessionChangelog, f.Topics.Control}[i]))
-			survive()
-			f.restartBrokers()
-		}},
-		{"wiped data directory", func(f *fleet, i int, survive func()) {
-			f.processors[i].Kill()
-			rig.Must(f.t, os.RemoveAll(f.dirs[i]))
-			f.start(i)
-			survive()
-		}},
-		{"all brokers down", func(f *fleet, _ int, survive func()) {
-			for broker := range 3 {
-				f.Broker.Apache.Kill(broker)
-			}
-			f.restartBrokers()
-			survive()
-		}},
-		{"leave and join", func(f *fleet, i int, survive func()) {
-			f.processors[i].Stop()
-			f.start(i)
-			survive()
-		}},
-	}
-}
-
 func TestFaultsChangeNothing(t *testing.T) {
 	rig.Need(t, "java", "mvn")
 	broker, err := rig.StartApache(kafka.Options{Brokers: 3})
 	rig.Must(t, err)
 	t.Cleanup(broker.Close)
-	f := &fleet{Rig: broker.Rig(t, topics.Layout{}), t: t, rand: rand.New(rand.NewPCG(*seed, 0))}
+	f := &fleet{Rig: broker.Rig(t, topics.Layout{}), t: t}
 	load := workload.New(workload.Shape{Seed: *seed, Events: *eventCount, Sessions: *eventCount / 100, Hashed: true})
-	want := foldOffline(t, load)
+	rounds := schedule(*faultCount, rand.New(rand.NewPCG(*seed, 0)))
+	want := foldOffline(t, load, roundBudgets(len(rounds)))
 	f.Run("policy", "apply", rig.File(t, "policy.yaml", want.policy.Text))
 	for i := range f.processors {
 		f.dirs[i] = t.TempDir()
 		f.start(i)
 	}
+	f.awaitProcessors()
+	f.gateways = startGateways(f, len(rounds))
 
+	struck := map[string]int{}
 	took := map[string][]time.Duration{}
-	for n := range *faultCount {
-		fault, from, to := faults()[n%len(faults())], n**eventCount / *faultCount, (n+1)**eventCount / *faultCount
-		flowing, published := make(chan struct{}), make(chan error, 1)
-		go func() { published <- f.publish(rig.Context(t), load, from, to, flowing) }()
-		<-flowing
-		began := time.Now()
-		fault.strike(f, f.rand.IntN(3), func() {
-			rig.Must(t, <-published)
-			ctx := rig.Context(t)
-			if err := stream.Retry(ctx, nil, "catch up", func() error { return f.Cluster.Settle(ctx) }); err != nil {
-				t.Fatalf("fault %d, %s: %v", n, fault.name, err)
-			}
-			took[fault.name] = append(took[fault.name], time.Since(began).Round(100*time.Millisecond))
-		})
-		for _, p := range f.processors {
-			if !p.Running() {
-				t.Fatalf("a processor ended during fault %d, %s", n, fault.name)
+	for n, r := range rounds {
+		duration := f.play(r, load, n*load.Events/len(rounds), (n+1)*load.Events/len(rounds)).Round(100 * time.Millisecond)
+		t.Logf("round %d: caught up %v after %v", n, duration, r)
+		brokers := "healthy brokers"
+		for _, fault := range r {
+			struck[fault.name]++
+			if fault.inKafka {
+				brokers = fault.name
 			}
 		}
+		took[brokers] = append(took[brokers], duration)
 	}
+	t.Logf("%d faults in %d rounds: %v", len(slices.Concat(rounds...)), len(rounds), struck)
 	for _, name := range slices.Sorted(maps.Keys(took)) {
-		slices.Sort(took[name])
-		t.Logf("%s: all caught up after %v", name, took[name])
+		t.Logf("with %s, all caught up after %v", name, slices.Sorted(slices.Values(took[name])))
 	}
+	f.gateways.stop()
 	f.Settle()
 	want.compare(f)
+	f.gateways.compare()
 	t.Log(f.Run("replay", "--verify"))
 }
 
-// publish sends events in rounds, with one session in ten to the wrong partition. It closes flowing
-// a third of the way through.
-func (f *fleet) publish(ctx context.Context, load *workload.Workload, from, to int, flowing chan<- struct{}) error {
-	const round = 500
-	batches, n := map[int][]stream.Record{}, from
-	defer func() {
-		if n <= from+(to-from)/3 {
-			close(flowing)
+// play publishes some of the events and drains a budget of its own, through a round's faults. It
+// returns how long it took from the first fault until all events were folded.
+func (f *fleet) play(r round, load *workload.Workload, from, to int) time.Duration {
+	t := f.t
+	ctx, cancel := context.WithTimeout(t.Context(), roundTime)
+	defer cancel()
+	crowd := f.gateways.beginRound(ctx, r.forgets())
+
+	// A third of the events comes before the faults, a third while they strike, and a third after.
+	third := (to - from) / 3
+	rig.Must(t, f.publish(ctx, load, from, from+third))
+	var publisher errgroup.Group
+	publisher.SetLimit(1)
+	publisher.Go(func() error { return f.publish(ctx, load, from+third, to-third) })
+
+	began := time.Now()
+	for _, fault := range r {
+		fault.strike(f, fault.victim)
+	}
+	crowd.release()
+	for _, fault := range r {
+		if fault.heal != nil {
+			fault.heal(f, fault.victim)
 		}
-	}()
+	}
+	publisher.Go(func() error { return f.publish(ctx, load, to-third, to) })
+	rig.Must(t, publisher.Wait())
+	if err := stream.Retry(ctx, nil, "catch up", func() error { return f.Cluster.Settle(ctx) }); err != nil {
+		t.Fatalf("after %v: %v", r, err)
+	}
+	took := time.Since(began)
+
+	for _, fault := range r {
+		if fault.lift != nil {
+			fault.lift(f, fault.victim)
+		}
+	}
+	f.awaitProcessors()
+	crowd.wait()
+	for _, p := range slices.Concat(f.processors[:], f.gateways.processes[:]) {
+		if !p.Running() {
+			t.Fatalf("%s ended after %v", p, r)
+		}
+	}
+	return took
+}
+
+// publish sends events in batches, with one session in ten to the wrong partition.
+func (f *fleet) publish(ctx context.Context, load *workload.Workload, from, to int) error {
+	const batchSize = 500
+	batches := map[int][]stream.Record{}
+	n := from
 	for e := range load.Range(from, to, nil) {
-		p := (stream.Home(load.SessionID(e.Session), topics.DefaultPartitions) + e.Session%10/9) % topics.DefaultPartitions
-		batches[p] = append(batches[p], stream.Record{Value: slices.Clone(e.JSON)})
-		if n++; n == from+(to-from)/3+1 {
-			close(flowing)
+		p := stream.Home(load.SessionID(e.Session), topics.DefaultPartitions)
+		if e.Session%10 == 9 {
+			p = (p + 1) % topics.DefaultPartitions
 		}
-		if n%round != 0 && n != to {
+		batches[p] = append(batches[p], stream.Record{Value: slices.Clone(e.JSON)})
+		n++
+		if n%batchSize != 0 && n != to {
 			continue
 		}
 		for p, records := range batches {

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
@@ -25,11 +28,13 @@ type reference struct {
 	spent    map[[2]string]events.Money // by tenant and key, added up here and not by the fleet fold
 }
 
-func foldOffline(t *testing.T, load *workload.Workload) *reference {
+// foldOffline folds the events under a policy of its own, to which it adds some lines.
+func foldOffline(t *testing.T, load *workload.Workload, morePolicy string) *reference {
 	// A key has a 200th of the sessions, at about 66 cents each. So some keys run out.
-	p, err := policy.Parse("policy", fmt.Sprintf("budgets: [{key_id: '*', limit_usd: %.2f}]", 0.7*float64(load.Sessions)/200))
+	budgets := fmt.Sprintf("budgets: [{key_id: '*', limit_usd: %.2f}]\n", 0.7*float64(load.Sessions)/200)
+	p, err := policy.Parse("policy", budgets+morePolicy)
 	rig.Must(t, err)
-	r := &reference{p, map[string]bool{}, map[string]*session.State{}, map[[2]string]events.Money{}}
+	r := &reference{policy: p, ids: map[string]bool{}, sessions: map[string]*session.State{}, spent: map[[2]string]events.Money{}}
 	var folder session.Folder
 	var tally fleetfold.Tally
 	for sample := range load.Range(0, load.Events, nil) {
@@ -48,7 +53,8 @@ func foldOffline(t *testing.T, load *workload.Workload) *reference {
 			r.spent[[2]string{e.Tenant, ""}] += *e.Cost
 		}
 	}
-	fold, before := fleetfold.New(), len(r.ids)
+	fold := fleetfold.New()
+	before := len(r.ids)
 	for _, total := range tally.Unsent() {
 		fold.Add(p, &total, 1)
 	}
@@ -57,19 +63,22 @@ func foldOffline(t *testing.T, load *workload.Workload) *reference {
 			r.ids[c.ID()] = true
 		}
 	}
-	if t.Logf("%d events lead to %d commands, of which %d are budget stops", load.Events, len(r.ids), len(r.ids)-before); before == 0 || len(r.ids) == before {
+	t.Logf("%d events lead to %d commands, of which %d are budget stops", load.Events, len(r.ids), len(r.ids)-before)
+	if before == 0 || len(r.ids) == before {
 		t.Fatal("that proves too little")
 	}
 	return r
 }
 
 func (r *reference) compare(f *fleet) {
-	t, ctx := f.t, rig.Context(f.t)
+	t := f.t
+	ctx := rig.Context(t)
 	commands, _ := f.Control()
 	invented, deliveries := 0, 0
 	for _, c := range commands {
 		if !r.ids[c.ID] {
 			invented++
+			t.Logf("invented: %+v", c)
 		}
 	}
 	f.Each(f.Topics.Control, 0, func(record *stream.Record) {
@@ -78,7 +87,8 @@ func (r *reference) compare(f *fleet) {
 		}
 	})
 	lost := len(r.ids) - (len(commands) - invented)
-	if t.Logf("%d commands lost, %d invented, %d redelivered", lost, invented, deliveries-len(commands)); lost+invented > 0 {
+	t.Logf("%d commands lost, %d invented, %d redelivered", lost, invented, deliveries-len(commands))
+	if lost+invented > 0 {
 		t.Fail()
 	}
 
@@ -86,11 +96,12 @@ func (r *reference) compare(f *fleet) {
 	rig.Must(t, err)
 	sessions, err := processor.Sessions(ctx, f.Cluster, log, processor.SessionQuery{})
 	rig.Must(t, err)
+	sessions = slices.DeleteFunc(sessions, func(s processor.Session) bool { return strings.HasPrefix(s.ID, events.Unattached) })
 	if len(sessions) != len(r.sessions) {
 		t.Errorf("%d sessions, want %d", len(sessions), len(r.sessions))
 	}
 	for _, s := range sessions {
-		if want := r.sessions[s.ID].Summary(); !reflect.DeepEqual(s.Summary, want) {
+		if want := r.sessions[s.ID].Summary(); !reflect.DeepEqual(timeless(s.Summary), timeless(want)) {
 			t.Fatalf("got %+v, want %+v", s, want)
 		}
 	}
@@ -99,9 +110,25 @@ func (r *reference) compare(f *fleet) {
 	rig.Must(t, f.Cluster.ReadToEnd(ctx, f.Topics.Balances, 0, 0, balances.Add))
 	spent := map[[2]string]events.Money{}
 	for _, b := range balances.All() {
-		spent[[2]string{b.Tenant, b.KeyID}] = b.Windows[policy.Never].Spent
+		if !strings.HasPrefix(b.Tenant, roundTenantPrefix) {
+			spent[[2]string{b.Tenant, b.KeyID}] = b.Windows[policy.Never].Spent
+		}
 	}
-	if t.Logf("%d sessions and %d accounts compared", len(sessions), len(spent)); !maps.Equal(spent, r.spent) {
+	t.Logf("%d sessions and %d accounts compared", len(sessions), len(spent))
+	if !maps.Equal(spent, r.spent) {
 		t.Errorf("spent %v, want %v", spent, r.spent)
 	}
+}
+
+// timeless leaves out what follows the brokers' clock, which the offline fold does not have.
+func timeless(s session.Summary) session.Summary {
+	s.Began = time.Time{}
+	s.LastActive = time.Time{}
+	s.Expires = time.Time{}
+	s.Latest.Time = time.Time{}
+	s.Resumed.Time = time.Time{}
+	for i := range s.Stops {
+		s.Stops[i].Time = time.Time{}
+	}
+	return s
 }
