@@ -135,7 +135,8 @@ func (a *ask) watch() (ctx context.Context, heard, stop func()) {
 	}
 	silence := time.AfterFunc(a.upstream.Timeout, func() { abandon(errSilent) })
 	stopAtHangUp := context.AfterFunc(a.x.r.Context(), func() {
-		if !a.billsToTheEnd() && !a.finished.Load() {
+		// A caller whose key is revoked is still listening, and must hear no more.
+		if !a.finished.Load() && (!a.billsToTheEnd() || a.x.revoked()) {
 			abandon(nil)
 			return
 		}

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"context"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -21,10 +23,11 @@ const (
 
 // A caller is the agent's end of one HTTP request. Only the handler's goroutine touches it.
 type caller struct {
-	g   *Gateway
-	w   http.ResponseWriter
-	r   *http.Request
-	api provider.Proxy
+	g      *Gateway
+	config *Config
+	w      http.ResponseWriter
+	r      *http.Request
+	api    provider.Proxy
 
 	secret string
 	key    owner
@@ -35,8 +38,8 @@ type caller struct {
 }
 
 // authenticate takes a key from any header that an SDK puts one in. Some send a stale value
-// in one of them.
-func (c *caller) authenticate() *refusal {
+// in one of them. Until done is called, revoking the key ends the request's context.
+func (c *caller) authenticate() (done func(), _ *refusal) {
 	offered := []string{c.r.Header.Get("X-Api-Key"), c.r.Header.Get("Api-Key")}
 	scheme, token, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
 	if strings.EqualFold(scheme, "Bearer") {
@@ -44,15 +47,22 @@ func (c *caller) authenticate() *refusal {
 	}
 	for _, secret := range offered {
 		secret = strings.TrimSpace(secret)
-		if key, known := c.g.config.keys[access.Digest(secret)]; known && secret != "" {
+		if admission, known := c.g.keys.Admit(c.r.Context(), secret); known {
 			c.secret = secret
-			c.key = key
-			return nil
+			c.key = admission.Holder
+			c.r = c.r.WithContext(admission.Context)
+			return admission.Done, nil
 		}
 	}
 	c.w.Header().Set("WWW-Authenticate", "Bearer")
-	return refuse(http.StatusUnauthorized, "invalid_api_key",
+	return nil, refuse(http.StatusUnauthorized, "invalid_api_key",
 		"send a key of this gateway as `Authorization: Bearer KEY` or `x-api-key: KEY`; the provider's own key does not work here")
+}
+
+func (c *caller) revoked() bool { return errors.Is(context.Cause(c.r.Context()), access.ErrRevoked) }
+
+func revokedKey() *refusal {
+	return refuse(http.StatusUnauthorized, "invalid_api_key", "this key has been revoked")
 }
 
 func (c *caller) gone() bool { return c.r.Context().Err() != nil }

@@ -9,7 +9,6 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
-	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
@@ -33,21 +32,12 @@ type Config struct {
 	// MaxUnconfirmed is read only to say that it is gone.
 	MaxUnconfirmed any `yaml:"max_unconfirmed_usd,omitempty"`
 
-	Keys []storedKey `yaml:"keys"`
+	Keys []Key `yaml:"keys"`
 
+	path      string
 	upstreams []*upstream
 	keys      access.Holders[owner] // by digest
 }
-
-// A storedKey is one caller's credential. The secret itself is stored nowhere.
-type storedKey struct {
-	KeyID  yamlfile.Name `yaml:"key_id"`
-	Tenant yamlfile.Name `yaml:"tenant,omitempty"`
-	SHA256 yamlfile.Name `yaml:"sha256"`
-}
-
-// An owner is who pays for a request. Several secrets may have the same one.
-type owner struct{ Tenant, KeyID string }
 
 // LoadConfig reads a config file.
 func LoadConfig(path string) (*Config, error) {
@@ -58,30 +48,12 @@ func LoadConfig(path string) (*Config, error) {
 	if err := c.resolve(); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if len(c.Keys) == 0 {
+	// An empty list is what revoking the last key leaves, and shuts everyone out. No list is a mistake.
+	if c.Keys == nil {
 		return nil, fmt.Errorf("%s has no keys; add one with `doomstop gateway key`", path)
 	}
+	c.path = path
 	return c, nil
-}
-
-// AddKey makes a key, adds its digest to a config file and returns the secret.
-func AddKey(path, tenant, keyID string) (secret string, err error) {
-	comments := yaml.CommentMap{}
-	c, err := readConfig(path, comments)
-	if err != nil {
-		return "", err
-	}
-	secret = access.NewSecret("dsk_")
-	c.Keys = append(c.Keys, storedKey{
-		KeyID:  yamlfile.Name(keyID),
-		Tenant: yamlfile.Name(tenant),
-		SHA256: yamlfile.Name(access.Digest(secret)),
-	})
-	written := *c // without the defaults that resolve fills in
-	if err := c.resolve(); err != nil {
-		return "", fmt.Errorf("%s: %w", path, err)
-	}
-	return secret, yamlfile.Write(path, &written, comments)
 }
 
 func readConfig(path string, comments yaml.CommentMap) (*Config, error) {
@@ -145,20 +117,6 @@ func (c *Config) resolveUpstreams() error {
 		return add("upstream", *c.Upstream)
 	case len(c.upstreams) == 0:
 		return add("upstream", Upstream{}) // says what is missing
-	}
-	return nil
-}
-
-func (c *Config) resolveKeys() error {
-	c.keys = access.Holders[owner]{}
-	for i, key := range c.Keys {
-		if key.KeyID == "" || key.KeyID == "*" || key.Tenant == "*" || max(len(key.KeyID), len(key.Tenant)) > events.MaxIdentifier {
-			return fmt.Errorf("key %d: key_id is required, and it and tenant must be names of at most 256 bytes, other than *", i+1)
-		}
-		holder := owner{cmp.Or(string(key.Tenant), events.Default), string(key.KeyID)}
-		if err := c.keys.Add(string(key.SHA256), holder); err != nil {
-			return fmt.Errorf("key %d: %w", i+1, err)
-		}
 	}
 	return nil
 }

@@ -99,7 +99,7 @@ upstream: {url: "https://openrouter.ai/api/v1", apis: [chat, messages]}
 
 func TestAddingAKeyKeepsTheRest(t *testing.T) {
 	path := configFile(t, "\ufeff"+strings.ReplaceAll(someUpstream+someKeys+"await_timeout: 5s # slow link\n", "\n", "\r\n"))
-	secret, err := AddKey(path, "007", "b")
+	secret, err := AddKey(path, Key{Tenant: "007", KeyID: "b"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -112,7 +112,57 @@ func TestAddingAKeyKeepsTheRest(t *testing.T) {
 		c.AwaitTimeout.Seconds() != 5 || !strings.Contains(string(text), "# slow link") {
 		t.Errorf("the file is now:\n%s", text)
 	}
-	if _, err := AddKey(path, "", "*"); err == nil {
+	if _, err := AddKey(path, Key{KeyID: "*"}); err == nil {
 		t.Error("made a key named *")
 	}
+}
+
+func TestRevokingTakesOneKey(t *testing.T) {
+	path := configFile(t, someUpstream+someKeys)
+	for _, key := range []Key{{Name: "old", KeyID: "b"}, {Name: "new", KeyID: "b"}} {
+		if _, err := AddKey(path, key); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for which, want := range map[string]string{"b": "several are called", "c": "nothing has", "": "nothing has"} {
+		if _, err := RevokeKey(path, which); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", which, err, want)
+		}
+	}
+	for _, step := range [][2]string{{"old", "old"}, {"b", "new"}, {access.Digest("secret")[:8], "a"}} {
+		if revoked, err := RevokeKey(path, step[0]); err != nil || revoked.Name != step[1] {
+			t.Fatalf("%s revoked %+v (%v), want %s", step[0], revoked, err, step[1])
+		}
+	}
+	if c, err := LoadConfig(path); err != nil || len(c.keys) != 0 {
+		t.Errorf("after the last key: %+v (%v)", c, err)
+	}
+}
+
+// A file that is taken routes or refuses any model, and still loads once a key is added to it.
+func FuzzConfig(f *testing.F) {
+	f.Add(someUpstream+someKeys+"await_timeout: 5s # slow link\n", "m")
+	f.Add("# Ours\nupstreams:\n  - {url: \"http://m.test/anthropic?a=b\", apis: [messages], models: [\"c*\"], timeout: 1m}\nkeys: []\n", "c")
+	f.Fuzz(func(t *testing.T, text, model string) {
+		path := configFile(t, text)
+		before, err := LoadConfig(path)
+		if err != nil {
+			return
+		}
+		if u, refusal := before.upstreamFor(provider.Messages{}, model); refusal == nil {
+			u.address(provider.Messages{}, "/messages", "")
+		}
+		if _, err := AddKey(path, Key{KeyID: "k"}); err != nil {
+			return
+		}
+		after, err := LoadConfig(path)
+		if err != nil || len(after.keys) != len(before.keys)+1 {
+			t.Fatalf("after adding a key: %v", err)
+		}
+		for digest, holder := range before.keys {
+			if after.keys[digest] != holder {
+				t.Fatalf("%q became %q", holder, after.keys[digest])
+			}
+		}
+	})
 }

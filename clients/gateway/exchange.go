@@ -148,6 +148,9 @@ func (x *exchange) takeAdvice() {
 // ask takes one step. An escalation that the credit or the upstream refuses gives way to the
 // agent's own model.
 func (x *exchange) ask() (*ask, *refusal) {
+	if x.revoked() {
+		return nil, revokedKey()
+	}
 	x.asks++
 	if x.escalation != nil {
 		a := x.newAsk(x.escalation)

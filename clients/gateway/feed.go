@@ -75,7 +75,9 @@ func (f *feed) follow(ctx context.Context) error {
 	group.Go(func() error { return every(ctx, time.Second, f.maintain) })
 	select {
 	case install := <-installed:
-		group.Go(func() error { return every(ctx, time.Second, func() error { return f.checkInstallation(ctx, install) }) })
+		group.Go(func() error {
+			return every(ctx, time.Second, func() error { return f.checkInstallation(ctx, install) })
+		})
 		group.Go(func() error { return f.keepConfirmed(ctx) })
 	case <-ctx.Done():
 	}

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -23,6 +24,7 @@ import (
 	"github.com/doomstop/doomstop/events/emitter"
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/processor/server/httpd"
 )
 
@@ -36,7 +38,11 @@ const (
 
 // A Gateway serves the model APIs in front of its upstreams.
 type Gateway struct {
-	config    *Config
+	config atomic.Pointer[Config] // each request keeps the one that it began under
+	keys   access.Keyring[owner]
+	// serving is held for reading by each request, and for writing once the gateway has closed.
+	serving sync.RWMutex
+
 	log       hclog.Logger
 	transport *http.Transport
 	inFlight  *byteBudget
@@ -63,13 +69,7 @@ type Gateway struct {
 
 // New opens the journal in dataDir. It does not need Kafka to be up. Call Serve, once.
 func New(config *Config, cluster *stream.Cluster, dataDir string, log hclog.Logger) (*Gateway, error) {
-	for _, u := range config.upstreams {
-		if err := u.readSecret(); err != nil {
-			return nil, err
-		}
-	}
 	g := &Gateway{
-		config:    config,
 		log:       log,
 		transport: newTransport(),
 		inFlight:  newByteBudget(config.MaxInFlightMiB << 20),
@@ -83,7 +83,10 @@ func New(config *Config, cluster *stream.Cluster, dataDir string, log hclog.Logg
 		surprises: newCache[surpriseKey, surprise](4096),
 		alerted:   map[alertKey]time.Time{},
 	}
-	var err error
+	err := g.use(config)
+	if err != nil {
+		return nil, err
+	}
 	g.ledger, err = ledger.Open(ledger.Config{
 		Dir:    dataDir,
 		Buffer: config.MaxBuffered,
@@ -118,7 +121,8 @@ func newTransport() *http.Transport {
 func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	to := emitter.Kafka(g.feed.cluster)
 	to.Partitions = g.feed.homes // Balance.Seen speaks of home partitions
-	g.emitter = emitter.New(to, emitter.Config{MaxEvents: 4 * g.config.MaxBuffered, MaxBytes: 64 << 20, Log: g.log})
+	config := g.config.Load()
+	g.emitter = emitter.New(to, emitter.Config{MaxEvents: 4 * config.MaxBuffered, MaxBytes: 64 << 20, Log: g.log})
 
 	// Balances and commands keep coming while requests drain.
 	cutOff, cut := context.WithCancel(context.WithoutCancel(ctx))
@@ -127,17 +131,12 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	group, following := errgroup.WithContext(cutOff)
 	group.Go(func() error { return g.feed.run(following) })
 	group.Go(func() error { return g.view.Follow(following, g.feed.cluster, g.log) })
+	group.Go(func() error {
+		httpd.Watch(following, g.log, "the config", g.reload, config.path)
+		return nil
+	})
 
-	var connections sync.WaitGroup
 	server := httpd.NewServer(g.routes(), g.log)
-	server.ConnState = func(_ net.Conn, state http.ConnState) {
-		switch state {
-		case http.StateNew:
-			connections.Add(1)
-		case http.StateClosed, http.StateHijacked:
-			connections.Done()
-		}
-	}
 	group.Go(func() error {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
@@ -157,7 +156,7 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	cut()
 	server.Close()
 	err := group.Wait()
-	connections.Wait()
+	g.serving.Lock() // waits for every request to settle
 	g.transport.CloseIdleConnections()
 
 	flushing, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTime)

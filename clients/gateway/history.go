@@ -25,7 +25,7 @@ func (r *run) open() {
 	m.mu.Unlock()
 	turn.Await = r.stopInForce() != nil
 	if r.x.g.emit(turn) && turn.Await {
-		r.await(r.x.g.config.AwaitTimeout, turn)
+		r.await(r.x.config.AwaitTimeout, turn)
 	}
 }
 
@@ -43,7 +43,7 @@ func (r *run) reportHistory(stop *events.Command) {
 		r.flush()
 	}
 	if urgent {
-		r.await(r.x.g.config.AwaitTimeout, last)
+		r.await(r.x.config.AwaitTimeout, last)
 	}
 }
 

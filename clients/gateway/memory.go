@@ -103,7 +103,7 @@ func (c *caller) readBody() ([]byte, *refusal) {
 		c.memory = 0
 		_, _ = io.Copy(io.Discard, source) // a caller that is cut off while sending never reads the answer
 		return nil, refuse(http.StatusServiceUnavailable, "overloaded",
-			"the requests in flight fill max_in_flight_mib (%d MiB)", c.g.config.MaxInFlightMiB).temporary()
+			"the requests in flight fill max_in_flight_mib (%d MiB)", c.config.MaxInFlightMiB).temporary()
 	case errors.As(err, new(*http.MaxBytesError)):
 		return nil, tooLarge
 	case err != nil:

@@ -92,7 +92,7 @@ func (x *exchange) measurePrompt() prompt {
 }
 
 func (x *exchange) mostTokens(w provider.Weight) int64 {
-	tokens := w.Bytes + w.Images*x.g.config.ImageTokens + w.Pages*pageTokens + templateTokens
+	tokens := w.Bytes + w.Images*x.config.ImageTokens + w.Pages*pageTokens + templateTokens
 	if x.request.HasTools() {
 		tokens += toolTemplateTokens
 	}

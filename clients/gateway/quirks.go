@@ -20,13 +20,13 @@ type quirks struct {
 }
 
 type quirksKey struct {
-	upstream *upstream
-	api      provider.Proxy
-	model    string
+	url   string
+	api   provider.Proxy
+	model string
 }
 
 func (a *ask) quirksKey() quirksKey {
-	return quirksKey{a.upstream, a.x.api, strings.Clone(a.models[0])}
+	return quirksKey{a.upstream.URL, a.x.api, strings.Clone(a.models[0])}
 }
 
 // dress makes the body to send, with the fields that hold the ask to its worst case.
@@ -64,7 +64,7 @@ func (a *ask) capField() (field string, only bool) {
 	return fields[0], false
 }
 
-// adapt reports whether the upstream refused a field of the gateway's own, and notes what to
+// adapt reports whether the upstream refused a field that the gateway sets, and notes what to
 // send in its place.
 func (a *ask) adapt() bool {
 	status := a.response.StatusCode
@@ -76,17 +76,15 @@ func (a *ask) adapt() bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(complaint, word) })
 	}
 	request := a.x.request
-	field, _ := a.capField()
-	ownCapField := a.worst.cap > 0 && !request.Field(field).Exists() && a.x.api == provider.Chat{}
+	otherCapField := a.capFieldInstead(complaint)
 	switch {
 	case a.hidesUsage && says("stream_options", "include_usage"):
 		a.quirks.noStreamOptions = true
 	case !a.quirks.noToolLimit && !request.Field("max_tool_calls").Exists() && says("max_tool_calls"):
 		a.quirks.noToolLimit = true
-	case ownCapField && a.quirks.capField == "" && says(field) &&
+	case otherCapField != "" &&
 		says("unknown", "unsupported", "unrecognized", "unexpected", "not supported", "not permitted", "both"):
-		others := slices.DeleteFunc(a.x.api.Route().CapFields, func(name string) bool { return name == field })
-		a.quirks.capField = others[0]
+		a.quirks.capField = otherCapField
 	case a.worst.cap > 0 && request.Demand.Cap == 0 && says("token") &&
 		says("too large", "too high", "at most", "less than", "exceed", "maximum", "range"):
 		// The model cannot write as much as was reserved, so it needs no cap. What it can write
@@ -97,4 +95,25 @@ func (a *ask) adapt() bool {
 		return false
 	}
 	return true
+}
+
+// capFieldInstead returns the field to move the cap to, if a complaint names the one that it was
+// sent in, or else "". Some servers ignore the newer field, so a caller's own max_tokens moves only
+// if the complaint names the newer one too.
+func (a *ask) capFieldInstead(complaint string) string {
+	const older, newer = "max_tokens", "max_completion_tokens"
+	if a.x.api != (provider.Chat{}) || a.worst.cap == 0 || a.quirks.capField != "" {
+		return ""
+	}
+	request := a.x.request
+	field, only := a.capField()
+	sentNewer := field == newer || !only && request.Field(newer).Exists()
+	beforeOlder, _, namesOlder := strings.Cut(complaint, older)
+	switch {
+	case sentNewer && strings.Contains(beforeOlder, newer):
+		return older
+	case field == older && namesOlder && (strings.Contains(complaint, newer) || !request.Field(older).Exists()):
+		return newer
+	}
+	return ""
 }

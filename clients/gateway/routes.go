@@ -12,13 +12,27 @@ import (
 
 // ServeHTTP serves the model APIs, with or without /v1 or /api/v1 before their paths.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !g.serving.TryRLock() {
+		panic(http.ErrAbortHandler)
+	}
+	defer g.serving.RUnlock()
 	path := strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, "/api"), "/")
 	for strings.HasPrefix(path, "/v1/") { // Anthropic's SDKs add one to the base URL that the others take
 		path = strings.TrimPrefix(path, "/v1")
 	}
-	c := &caller{g: g, w: w, r: r, api: apiAt(path, r.Header)}
+	c := &caller{g: g, config: g.config.Load(), w: w, r: r, api: apiAt(path, r.Header)}
 	defer c.releaseMemory()
-	if refusal := c.serve(path); refusal != nil {
+	done, refusal := c.authenticate()
+	if refusal != nil {
+		c.refuse(refusal)
+		return
+	}
+	defer done()
+	switch refusal := c.serve(path); {
+	case refusal == nil:
+	case c.revoked():
+		c.refuse(revokedKey())
+	default:
 		c.refuse(refusal)
 	}
 }
@@ -37,9 +51,6 @@ func apiAt(path string, header http.Header) provider.Proxy {
 }
 
 func (c *caller) serve(path string) *refusal {
-	if refusal := c.authenticate(); refusal != nil {
-		return refusal
-	}
 	route := c.api.Route()
 	switch method := c.r.Method; {
 	case strings.EqualFold(c.r.Header.Get("Upgrade"), "websocket"): // at this status Codex falls back on HTTP
@@ -64,7 +75,7 @@ func (c *caller) countTokens(path string) *refusal {
 	if refusal != nil {
 		return refusal
 	}
-	u, refusal := c.g.config.upstreamFor(c.api, gjson.GetBytes(body, "model").Str)
+	u, refusal := c.config.upstreamFor(c.api, gjson.GetBytes(body, "model").Str)
 	if refusal != nil {
 		return refusal
 	}
@@ -73,12 +84,12 @@ func (c *caller) countTokens(path string) *refusal {
 
 // listModels asks the first upstream that speaks the caller's API, or else the first of all.
 func (c *caller) listModels(path string) *refusal {
-	for _, u := range c.g.config.upstreams {
+	for _, u := range c.config.upstreams {
 		if u.speaks(c.api) {
 			return c.passOn(u, path, nil)
 		}
 	}
-	return c.passOn(c.g.config.upstreams[0], path, nil)
+	return c.passOn(c.config.upstreams[0], path, nil)
 }
 
 // passOn forwards a request that costs nothing.

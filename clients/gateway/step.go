@@ -59,7 +59,7 @@ func (r *run) reportStep(a *ask, used *events.Event) {
 	if !needed {
 		return
 	}
-	answers := r.await(x.g.config.AwaitTimeout, awaited...)
+	answers := r.await(x.config.AwaitTimeout, awaited...)
 	if slices.Contains(answers, nil) {
 		r.memory.mu.Lock()
 		r.memory.doubtful = true

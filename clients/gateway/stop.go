@@ -54,7 +54,7 @@ func (r *run) askAboutStop() {
 	if !r.x.g.emit(ping) {
 		return
 	}
-	answer := r.await(max(patience, r.x.g.config.AwaitTimeout), ping)[0]
+	answer := r.await(max(patience, r.x.config.AwaitTimeout), ping)[0]
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if answer == nil {

@@ -45,12 +45,12 @@ func (a *ask) escalated() bool { return !slices.Equal(a.models, a.x.request.Dema
 
 type providerKey struct {
 	settings *policy.Settings
-	upstream *upstream
+	url      string
 }
 
 // providerOf names an upstream as the price list does. Finding that takes many patterns.
 func (x *exchange) providerOf(u *upstream) string {
-	key := providerKey{x.settings, u}
+	key := providerKey{x.settings, u.URL}
 	name, found := x.g.providers.Get(key)
 	if !found {
 		name = x.settings.ProviderAt(u.URL)
@@ -63,7 +63,7 @@ func (x *exchange) providerOf(u *upstream) string {
 func (a *ask) admit() *refusal {
 	x := a.x
 	var refusal *refusal
-	if a.upstream, refusal = x.g.config.upstreamFor(x.api, a.models[0]); refusal != nil {
+	if a.upstream, refusal = x.config.upstreamFor(x.api, a.models[0]); refusal != nil {
 		return refusal
 	}
 	a.provider = x.providerOf(a.upstream)
@@ -73,7 +73,7 @@ func (a *ask) admit() *refusal {
 	a.quirks, _ = x.g.quirks.Get(a.quirksKey())
 	window := a.bound()
 	w := &a.worst
-	w.cap = cmp.Or(x.request.Demand.Cap, x.g.config.DefaultMaxTokens)
+	w.cap = cmp.Or(x.request.Demand.Cap, x.config.DefaultMaxTokens)
 	least := min(max(w.cap, x.request.Demand.FallbackCap), window)
 	most := least
 	switch {
@@ -134,7 +134,7 @@ func (a *ask) bound() (window int64) {
 	w := &a.worst
 	demand := x.request.Demand
 	a.findRates(0)
-	window = cmp.Or(w.rates.ContextWindow, x.g.config.ContextTokens)
+	window = cmp.Or(w.rates.ContextWindow, x.config.ContextTokens)
 
 	prompt := x.prompt.most
 	openEnded := x.prompt.openEnded
@@ -148,9 +148,9 @@ func (a *ask) bound() (window int64) {
 	}
 	room := window
 	if strings.Contains(strings.Join(x.r.Header.Values("Anthropic-Beta"), ","), "context-1m") {
-		room = max(room, x.g.config.ContextTokens)
+		room = max(room, x.config.ContextTokens)
 	}
-	room = max(room, min(x.prompt.likely, x.g.config.ContextTokens)) // a listed window may be out of date
+	room = max(room, min(x.prompt.likely, x.config.ContextTokens)) // a listed window may be out of date
 	if openEnded || demand.OpenEnded {
 		prompt = room
 	}
@@ -196,7 +196,7 @@ func (a *ask) findRates(prompt int64) {
 		if i == 0 || rates.Output > w.rates.Output {
 			w.dearest = strings.Clone(model)
 		}
-		rates.ContextWindow = cmp.Or(rates.ContextWindow, x.g.config.ContextTokens)
+		rates.ContextWindow = cmp.Or(rates.ContextWindow, x.config.ContextTokens)
 		w.rates = dearer(w.rates, rates)
 	}
 	if past, found := a.lastSurprise(); found {

@@ -55,7 +55,7 @@ func TestTheManualsCommandsAndFilesParse(t *testing.T) {
 		switch name, _, _ := strings.Cut(text, "\n"); name {
 		case "# policy.yaml": // the schemas' tests have them
 		case "# gateway.yaml":
-			_, err := gateway.AddKey(rig.File(t, "gateway.yaml", text), "acme", "k")
+			_, err := gateway.AddKey(rig.File(t, "gateway.yaml", text), gateway.Key{KeyID: "k"})
 			rig.Must(t, err)
 		case "# receivers.yaml":
 			_, err := receivers.Load(rig.File(t, "receivers.yaml", text))

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"sync"
 
 	"github.com/doomstop/doomstop/clients/gateway"
 	"github.com/doomstop/doomstop/events"
@@ -16,13 +17,14 @@ import (
 
 type gatewayCmd struct {
 	Serve gatewayServeCmd `cmd:"" default:"withargs" help:"Run the proxy. The word serve may be left out."`
-	Key   gatewayKeyCmd   `cmd:"" help:"Make a key for a caller."`
+	Key   gatewayKeyCmd   `cmd:"" help:"Make, list and revoke the callers' keys."`
 }
 
 type gatewayServeCmd struct {
-	Config  string `required:"" placeholder:"FILE" help:"The upstreams and the callers' keys."`
+	Config  string `required:"" placeholder:"FILE" help:"The upstreams and the callers' keys. Changes to the file take effect within seconds."`
 	Listen  string `default:"127.0.0.1:8788" placeholder:"ADDR" help:"Address to serve (default: ${default})."`
 	DataDir string `placeholder:"DIR" help:"Folder of the journal, which carries reservations over a crash (default: under ~/.local/state/doomstop)."`
+	certificateFlags
 	brokerFlags
 }
 
@@ -32,6 +34,11 @@ func (*gatewayServeCmd) Help() string {
 }
 
 func (c *gatewayServeCmd) Run(ctx context.Context, env *environment) error {
+	outlastHangUps()
+	certificate, err := c.certificate()
+	if err != nil {
+		return err
+	}
 	config, err := gateway.LoadConfig(c.Config)
 	if err != nil {
 		return err
@@ -63,25 +70,12 @@ func (c *gatewayServeCmd) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	env.Log.Info("serving", "base_url", "http://"+listener.Addr().String()+"/v1", "name", g.Name(), "journal", c.DataDir)
-	return g.Serve(ctx, listener)
-}
+	env.Log.Info("serving", "base_url", certificate.URL(listener)+"/v1", "name", g.Name(), "journal", c.DataDir)
 
-type gatewayKeyCmd struct {
-	Config string `required:"" placeholder:"FILE" help:"The gateway's file, which gets the key's digest."`
-	KeyID  string `name:"key-id" required:"" placeholder:"NAME" help:"The name that budgets know it by."`
-	Tenant string `placeholder:"NAME" help:"Its tenant (default: default)."`
-}
-
-func (*gatewayKeyCmd) Help() string {
-	return examples("Prints the key, which is stored nowhere. Gateways read the file when they start.",
-		"doomstop gateway key --config gateway.yaml --tenant acme --key-id billing-agent")
-}
-
-func (c *gatewayKeyCmd) Run(_ context.Context, env *environment) error {
-	secret, err := gateway.AddKey(c.Config, c.Tenant, c.KeyID)
-	if err == nil {
-		fmt.Fprintln(env.Stdout, secret)
-	}
-	return err
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	watching, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
+	watcher.Go(func() { certificate.Watch(watching, env.Log) })
+	return g.Serve(ctx, certificate.Secure(listener))
 }

@@ -3,6 +3,10 @@
 #   kubectl create secret generic doomstop-gateway --from-file=gateway.yaml --from-literal=upstream-key=...
 #   kubectl apply -f gateway.yaml
 #
+# To add or revoke a key, change the file and replace the Secret. The pods take it up with no restart,
+# once the kubelet has refreshed the volume, which can take a minute or two. A new upstream-key needs
+# a restart.
+#
 # It is a StatefulSet because its journal must outlive a pod. Any number of replicas share each limit.
 apiVersion: apps/v1
 kind: StatefulSet
@@ -26,6 +30,7 @@ spec:
             - {name: UPSTREAM_KEY, valueFrom: {secretKeyRef: {name: doomstop-gateway, key: upstream-key}}}
           envFrom:
             - configMapRef: {name: doomstop}
+            # For DOOMSTOP_SASL_PASSWORD, the keys of more upstreams and the like.
             - secretRef: {name: doomstop-gateway-env, optional: true}
           ports: [{name: http, containerPort: 8788}]
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}

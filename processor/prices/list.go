@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/doomstop/doomstop/events"
 )
@@ -99,7 +101,11 @@ func Import(data []byte, today time.Time) (*List, error) {
 	if len(data) > MaxFileBytes {
 		return nil, fmt.Errorf("a price list may have %d MiB", MaxFileBytes>>20)
 	}
-	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff")))
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // PowerShell's > writes UTF-16
+	if err != nil {
+		return nil, fmt.Errorf("unreadable price list: %w", err)
+	}
+	data = bytes.TrimSpace(data)
 	if bytes.HasPrefix(data, []byte("[")) {
 		data = fmt.Appendf(nil, `{"providers":%s}`, data)
 	}

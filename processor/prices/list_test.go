@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/doomstop/doomstop/events"
 )
 
@@ -21,9 +23,15 @@ func TestAListSurvivesEncoding(t *testing.T) {
 
 func TestAFileAsPeopleSaveItIsTheSameList(t *testing.T) {
 	saved := "\ufeff\r\n" + string(bytes.ReplaceAll(builtInPrices, []byte("\n"), []byte("\r\n\r\n")))
-	list, err := Import([]byte(saved), time.Now())
-	if err != nil || list.Digest != Default().Digest {
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(saved)
+	if err != nil {
 		t.Fatal(err)
+	}
+	for _, text := range []string{saved, wide} {
+		list, err := Import([]byte(text), time.Now())
+		if err != nil || list.Digest != Default().Digest {
+			t.Fatal(err)
+		}
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -66,13 +65,7 @@ func (w *world) gateway() programs.Endpoint {
 	config := rig.File(w.t, "gateway.yaml", fmt.Sprintf(gatewayConfig, w.model.URL, sha256.Sum256([]byte(secret))))
 	env := append(w.Env("gateway"), "UPSTREAM_KEY=secret-of-the-gateway")
 	process := rig.Start(w.t, env, "gateway", "--listen", "127.0.0.1:0", "--config", config, "--data-dir", w.t.TempDir())
-	process.AwaitLog("http://127.0.0.1:")
-	address := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(process.Stderr())
-	rig.Eventually(w.t, "the gateway to be ready", func() bool {
-		status, _ := rig.Get(address+"/readyz", "")
-		return status == http.StatusOK
-	})
-	return programs.Endpoint{URL: address, Key: secret}
+	return programs.Endpoint{URL: process.URL(), Key: secret}
 }
 
 // failingAloud speaks before each call, as real models do. Its last words must still reach the user.

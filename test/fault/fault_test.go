@@ -139,7 +139,7 @@ func (f *fleet) play(r round, load *workload.Workload, from, to int) time.Durati
 		fault.strike(f, fault.victim)
 	}
 	crowd.release()
-	for _, fault := range r {
+	for _, fault := range slices.Backward(r) { // Kafka first, since a processor does not start without it
 		if fault.heal != nil {
 			fault.heal(f, fault.victim)
 		}

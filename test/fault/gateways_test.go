@@ -3,6 +3,7 @@ package fault_test
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -143,7 +144,9 @@ func (g *gateways) drain(ctx context.Context, addr, tenant string, stream bool) 
 			return
 		}
 	}
-	g.f.t.Errorf("a caller of %s was never told that the limit is reached", tenant)
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		g.f.t.Errorf("a caller of %s was never told that the limit is reached", tenant)
+	}
 }
 
 // ask sends a request whose prompt is the tenant's name. The status is 0 if the connection failed.

@@ -4,13 +4,12 @@ import (
 	"bufio"
 	"io"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/test/programs"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
@@ -98,7 +97,8 @@ func TestProxy(t *testing.T) {
 		config := rig.File(t, "gateway.yaml", "# Ours\nupstream: {url: \""+w.upstream.URL+"/base/\", api_key_env: UPSTREAM_KEY}\n")
 		secret := strings.TrimSpace(rig.Start(t, nil, "gateway", "key", "--config", config, "--tenant", "007", "--key-id", "billing").Succeeds())
 		text, err := os.ReadFile(config)
-		if rig.Must(t, err); strings.Contains(string(text), secret) || !strings.Contains(string(text), "# Ours") {
+		rig.Must(t, err)
+		if strings.Contains(string(text), secret) || !strings.Contains(string(text), "# Ours") {
 			t.Errorf("the file is now:\n%s", text)
 		}
 		fresh := w.launchWith(config).ready()
@@ -113,27 +113,16 @@ func TestProxy(t *testing.T) {
 func TestOpenAIPythonSDK(t *testing.T) {
 	rig.Need(t, "python3")
 	t.Parallel()
-	run := func(args ...string) {
-		if output, err := exec.CommandContext(t.Context(), args[0], args[1:]...).CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v\n%s", strings.Join(args, " "), err, output)
-		}
-	}
-	python := "python3"
-	if exec.Command(python, "-c", "import openai").Run() != nil {
-		venv := t.TempDir()
-		run(python, "-m", "venv", venv)
-		python = filepath.Join(venv, "bin", "python")
-		run(python, "-m", "pip", "install", "--quiet", "--requirement", "testdata/requirements.txt")
-	}
 	w := newWorld(t, perKey(1))
 	g := w.gateway(t.TempDir(), patient)
-	run(python, "testdata/sdk.py", g.url+"/v1", "secret-a")
+	programs.Python(t, "testdata/sdk.py", programs.Endpoint{}).Run(g.url+"/v1", "secret-a").Succeeds()
 	for _, result := range []string{"budget_exhausted", "session_stopped"} {
 		if n := g.metric(`requests_total\{result="` + result + `"\}`); n != 1 {
 			t.Errorf("the SDK sent the request that met %s %v times", result, n)
 		}
 	}
-	if g.quiet(); g.remaining("a") != events.Dollar-w.upstream.spent() {
+	g.quiet()
+	if g.remaining("a") != events.Dollar-w.upstream.spent() {
 		t.Errorf("the upstream billed $%s of $1, and $%s is left", w.upstream.spent(), g.remaining("a"))
 	}
 }

@@ -66,19 +66,23 @@ func (w *world) launch(dataDir, settings string) *gateway {
 }
 
 func (w *world) launchBefore(upstreamURL, dataDir, settings string) *gateway {
+	return w.launchWith(w.configFile(upstreamURL, settings), "--data-dir", dataDir)
+}
+
+func (w *world) configFile(upstreamURL, settings string) string {
 	config := "keys:\n"
 	for key, tenant := range map[string]string{"a": "acme", "b": "acme", "c": "acme", "z": "zeta"} {
 		config += fmt.Sprintf("  - {key_id: %s, tenant: %s, sha256: \"%x\"}\n", key, tenant, sha256.Sum256([]byte("secret-"+key)))
 	}
 	config += "upstream:\n  url: " + upstreamURL + "\n  api_key_env: UPSTREAM_KEY\n" + settings
-	return w.launchWith(rig.File(w.t, "gateway.yaml", config), "--data-dir", dataDir)
+	return rig.File(w.t, "gateway.yaml", config)
 }
 
 func (w *world) launchWith(config string, args ...string) *gateway {
 	p := rig.Start(w.t, append(w.Env("gateway"), "UPSTREAM_KEY="+upstreamKey, "XDG_STATE_HOME="+w.t.TempDir()),
 		append([]string{"gateway", "--listen", "127.0.0.1:0", "--config", config}, args...)...)
 	p.AwaitLog("/v1")
-	return &gateway{p, w, regexp.MustCompile(`(http://127\.0\.0\.1:\d+)/v1`).FindStringSubmatch(p.Stderr())[1]}
+	return &gateway{p, w, regexp.MustCompile(`(https?://127\.0\.0\.1:\d+)/v1`).FindStringSubmatch(p.Stderr())[1]}
 }
 
 // gateway starts a gateway and waits until it is ready.

@@ -80,6 +80,9 @@ func TestWorstCases(t *testing.T) {
 		g.call(completions, "b", `{"model":"new","script":"new field only","max_completion_tokens":50,"messages":`+hi+`}`).expect(t, 200)
 		rig.Equal(t, gjson.Get(w.upstream.last().body, "[max_tokens,max_completion_tokens]").Raw, "[50]")
 
+		g.call(completions, "b", `{"model":"newer","script":"new field only","max_tokens":60,"messages":`+hi+`}`).expect(t, 200)
+		rig.Equal(t, gjson.Get(w.upstream.last().body, "[max_tokens,max_completion_tokens]").Raw, "[60]")
+
 		told := w.gateway(t.TempDir(), "  max_tokens_field: max_completion_tokens\n")
 		told.call(completions, "z", ask(`"script":"new field only",`)).expect(t, 200)
 		rig.Equal(t, gjson.Get(w.upstream.last().body, "max_completion_tokens").Int(), 1000)

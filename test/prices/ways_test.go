@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -144,12 +143,7 @@ func sendThroughGateway(t *testing.T, r *rig.Rig, replies []billed) {
 	config := fmt.Sprintf("upstream: {url: %q, api_key_env: UPSTREAM_KEY}\nkeys: [{key_id: k, tenant: acme, sha256: \"%x\"}]\n", upstream.URL, sha256.Sum256([]byte("secret")))
 	gateway := rig.Start(t, append(r.Env("gateway"), "UPSTREAM_KEY=dummy"),
 		"gateway", "--listen", "127.0.0.1:0", "--config", rig.File(t, "gateway.yaml", config), "--data-dir", t.TempDir())
-	gateway.AwaitLog("/v1")
-	url := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(strings.ReplaceAll(gateway.Stderr(), upstream.URL, ""))
-	rig.Eventually(t, "the gateway to be ready", func() bool {
-		status, _ := rig.Get(url+"/readyz", "")
-		return status == http.StatusOK
-	})
+	url := gateway.URL()
 	for i, b := range replies {
 		path, body := b.request()
 		if path == "" {

@@ -220,7 +220,7 @@ func (r *Rig) Processor(dataDir string, args ...string) *Process {
 	return r.Start(append([]string{"run", "--data-dir", dataDir, "--http", "127.0.0.1:0"}, args...)...)
 }
 
-// URL waits until the process serves HTTP and is ready, and returns its address.
+// URL waits until a processor or a gateway serves HTTP and is ready, and returns its address.
 func (p *Process) URL() string {
 	p.t.Helper()
 	p.AwaitLog("url=")

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/doomstop/doomstop/clients/gateway"
+	"github.com/doomstop/doomstop/schemas/yamlfile"
+	"github.com/doomstop/doomstop/sinks/report"
+)
+
+type gatewayKeyCmd struct {
+	Create keyCreateCmd `cmd:"" default:"withargs" help:"Make a key. This is also what 'doomstop gateway key' does by itself."`
+	List   keyListCmd   `cmd:"" help:"List the keys of a file, without their secrets."`
+	Revoke keyRevokeCmd `cmd:"" help:"Remove a key from a file."`
+}
+
+type keyCreateCmd struct {
+	Config string `required:"" placeholder:"FILE" help:"The gateway's file, which gets the key's digest."`
+	KeyID  string `name:"key-id" required:"" placeholder:"NAME" help:"The name that budgets know it by."`
+	Tenant string `placeholder:"NAME" help:"Its tenant (default: default)."`
+	Name   string `placeholder:"TEXT" help:"Who holds it, if several keys share a --key-id (default: the key id)."`
+}
+
+func (*keyCreateCmd) Help() string {
+	return examples("Prints the key, which is stored nowhere. Running gateways take it up within seconds.",
+		"doomstop gateway key --config gateway.yaml --tenant acme --key-id billing-agent")
+}
+
+func (c *keyCreateCmd) Run(_ context.Context, env *environment) error {
+	key := gateway.Key{Name: yamlfile.Name(c.Name), KeyID: yamlfile.Name(c.KeyID), Tenant: yamlfile.Name(c.Tenant)}
+	secret, err := gateway.AddKey(c.Config, key)
+	if err == nil {
+		fmt.Fprintln(env.Stdout, secret)
+	}
+	return err
+}
+
+type keyListCmd struct {
+	Config string `required:"" placeholder:"FILE" help:"The gateway's file."`
+	formatFlag
+}
+
+func (*keyListCmd) Help() string {
+	return examples("The id tells keys of one name apart.", "doomstop gateway key list --config gateway.yaml")
+}
+
+func (c *keyListCmd) Run(_ context.Context, env *environment) error {
+	keys, err := gateway.ListKeys(c.Config)
+	if err != nil {
+		return err
+	}
+	if c.json() {
+		for _, key := range keys {
+			if err := printJSON(env.Stdout, kinded[gateway.ListedKey]{Kind: "key", Value: key}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	table := report.NewTable("ID", "NAME", "TENANT", "KEY")
+	for _, key := range keys {
+		table.Row(key.ID, key.Name, key.Tenant, key.KeyID)
+	}
+	fmt.Fprint(env.Stdout, table)
+	return nil
+}
+
+type keyRevokeCmd struct {
+	Key    string `arg:"" optional:"" help:"Its name, its key id, or its id from 'doomstop gateway key list'."`
+	Name   string `aliases:"key-id" placeholder:"TEXT" env:"-" help:"The same, as a flag."`
+	Config string `required:"" placeholder:"FILE" help:"The gateway's file."`
+}
+
+func (*keyRevokeCmd) Help() string {
+	return examples("Running gateways refuse it within seconds, and end its open requests.",
+		"doomstop gateway key revoke billing-agent --config gateway.yaml")
+}
+
+func (c *keyRevokeCmd) Run(_ context.Context, env *environment) error {
+	if (c.Key == "") == (c.Name == "") {
+		return errors.New("name one key; `doomstop gateway key list` shows them")
+	}
+	revoked, err := gateway.RevokeKey(c.Config, c.Key+c.Name)
+	if err == nil {
+		fmt.Fprintf(env.Stdout, "revoked %s\n", revoked.ID)
+	}
+	return err
+}
