@@ -142,11 +142,16 @@ func TestCostsAgreeWithGenaiPrices(t *testing.T) {
 		}
 		cost := settings.ChargeAt(&e, q.Time).Cost
 		reason := meantDifference(q, &e, a)
+		// A rate that stands in for a missing one only adds, but for the tiers that cost half.
+		least := a.Cost
+		if q.Context["processing"] == "batch" || q.Context["service_tier"] == "flex" {
+			least = a.Cost/2 - millionth
+		}
 		switch {
 		case !a.Unknown && max(cost-a.Cost, a.Cost-cost) <= millionth:
 			agreed[q.Provider]++
 			total++
-		case reason != "" && cost > 0:
+		case reason != "" && cost > max(0, least):
 			differed[reason]++
 		case wrong < 10:
 			wrong++
