@@ -20,6 +20,7 @@ import (
 func TestAFullDiskIsNamedAndLosesNothing(t *testing.T) {
 	r := rig.New(t)
 	var full atomic.Bool
+	ended := make(chan error)
 	aborted := make(chan error, 1)
 	config := processor.Config{Cluster: r.Cluster, DataDir: "data", Log: hclog.NewNullLogger(), CacheBytes: 1,
 		FS: errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
@@ -39,9 +40,12 @@ func TestAFullDiskIsNamedAndLosesNothing(t *testing.T) {
 		p, err := processor.New(t.Context(), config)
 		rig.Must(t, err)
 		ctx, cancel := context.WithCancel(t.Context())
-		done := make(chan error)
-		go func() { done <- p.Run(ctx) }()
-		return func() error { cancel(); return <-done }
+		t.Cleanup(cancel)
+		go func() { ended <- p.Run(ctx) }()
+		return func() error {
+			cancel()
+			return <-ended
+		}
 	}
 	named := func(err error) {
 		t.Helper()
@@ -57,10 +61,20 @@ func TestAFullDiskIsNamedAndLosesNothing(t *testing.T) {
 	stop := start()
 	call(1)
 	full.Store(true)
-	call(2)
-	rig.Must(t, stop())
-	named(<-aborted)
+	r.Publish(`{"type":"tool_call","session_id":"s","step":2,"tool":"t","arguments":{}}`)
+	r.AwaitCommand("the observe", func(c *events.Command) bool { return c.Step == "2" })
+	select {
+	case err := <-ended:
+		named(err)
+	case err := <-aborted:
+		named(err)
+		_ = stop()
+	}
 
+	select { // closing the store may have met the full disk too
+	case <-aborted:
+	default:
+	}
 	full.Store(true)
 	if err := start()(); err != nil {
 		named(err)

@@ -38,11 +38,14 @@ func (w *world) summaries() string {
 	var lines []string
 	for p := range homes {
 		changelog := state.Changelog{Log: &client{world: w}, Topic: w.topics.SessionChangelog, Partition: p}
-		values, _, err := changelog.Scan(w.t.Context(), func(key, value []byte) bool { return key[0] == sessionTag && !session.StoredExpired(value, w.inputAt) })
+		values, _, err := changelog.Scan(w.t.Context(), func(key, _ []byte) bool { return key[0] == sessionTag })
 		w.must(err)
 		for key, value := range values {
 			var s session.State
 			w.must(s.Decode(value))
+			if s.Expired(w.inputAt) {
+				continue
+			}
 			_, id := session.SplitKey(key)
 			sum := s.Summary()
 			lines = append(lines, fmt.Sprintf("session %s: %d steps, %d calls, $%s, stopped %t\n", id, sum.Steps, sum.ToolCalls, sum.Cost, sum.Stopped))

@@ -37,7 +37,7 @@ type owner struct {
 	standingBy bool // the group is in the hands of another edition
 	running    map[int]context.CancelFunc
 	done       map[int]chan struct{} // of each partition's latest worker
-	durable    map[int]int64
+	offsets    map[int]int64         // to commit, for each partition that is restored
 }
 
 func newOwner(p *Processor, kind *foldKind, store *state.Store, fail context.CancelCauseFunc) *owner {
@@ -50,7 +50,7 @@ func newOwner(p *Processor, kind *foldKind, store *state.Store, fail context.Can
 		joined:    make(chan struct{}),
 		running:   map[int]context.CancelFunc{},
 		done:      map[int]chan struct{}{},
-		durable:   map[int]int64{},
+		offsets:   map[int]int64{},
 	}
 }
 
@@ -96,7 +96,7 @@ func (o *owner) standBy() {
 
 func (o *owner) commit() error {
 	o.mu.Lock()
-	member, offsets := o.member, maps.Clone(o.durable)
+	member, offsets := o.member, maps.Clone(o.offsets)
 	o.mu.Unlock()
 	if member == nil {
 		return nil
@@ -130,7 +130,7 @@ func (o *owner) assign(ctx context.Context, member *stream.Member, partitions []
 		if !slices.Contains(partitions, p) {
 			stop()
 			delete(o.running, p)
-			delete(o.durable, p)
+			delete(o.offsets, p)
 		}
 	}
 	for _, p := range partitions {
@@ -165,16 +165,17 @@ func (o *owner) newWorker(p int) *worker {
 		store:  o.store.Partition(o.kind.name[0], state.Changelog{Log: o.cluster, Topic: o.kind.changelog, Partition: p}),
 		log:    o.log.With("fold", o.kind.name, "partition", p),
 		outbox: sinks.Outbox{Topics: o.cluster.Topics},
-		cacheSize: func() int {
+		start:  inGoroutine,
+		share: func() share {
 			o.mu.Lock()
 			defer o.mu.Unlock()
-			return o.config.CacheBytes / max(1, len(o.running))
+			return o.memory.shareOf(o.kind.number, len(o.running))
 		},
-		durable: func(next int64) {
+		commit: func(next int64) {
 			o.mu.Lock()
 			defer o.mu.Unlock()
 			if o.member != nil && slices.Contains(o.member.Partitions(), p) {
-				o.durable[p] = next
+				o.offsets[p] = next
 			}
 			o.wantCommit()
 		},
@@ -195,6 +196,12 @@ func (o *owner) work(owned context.Context, w *worker) error {
 	// Two owners would spoil each other's checkpoints for ever, so one that has met another goes on
 	// only once the group has confirmed it.
 	doubted := false
+	held := 0 // bytes of the cache
+	hold := func(bytes int) {
+		o.memory.used[o.kind.number].Add(int64(bytes - held))
+		held = bytes
+	}
+	defer hold(0)
 	step := func() error {
 		if doubted {
 			if err := o.confirm(owned, w.partition); err != nil {
@@ -202,6 +209,7 @@ func (o *owner) work(owned context.Context, w *worker) error {
 			}
 		}
 		err := w.step(ctx, owned)
+		hold(w.store.Size().Bytes)
 		doubted = errors.Is(err, state.ErrSuperseded)
 		return classify(err)
 	}
@@ -247,5 +255,5 @@ func classify(err error) error {
 func (o *owner) ready() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.standingBy || o.member != nil && o.hasTakenOver() && len(o.durable) == len(o.running)
+	return o.standingBy || o.member != nil && o.hasTakenOver() && len(o.offsets) == len(o.running)
 }

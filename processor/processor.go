@@ -47,6 +47,7 @@ type Config struct {
 // foldKind is what differs between the two folds.
 type foldKind struct {
 	name                    string // its first letter begins its keys in the store
+	number                  int
 	input, changelog, group string
 	starts                  func(install *admin.Entry) []int64
 	open                    func(*worker) (fold, error)
@@ -54,8 +55,8 @@ type foldKind struct {
 
 func foldKinds(t stream.Topics) []*foldKind {
 	return []*foldKind{
-		{"session", t.Events, t.SessionChangelog, t.SessionGroup, func(e *admin.Entry) []int64 { return e.Events }, openSessionFold},
-		{"fleet", t.Totals, t.FleetChangelog, t.FleetGroup, func(e *admin.Entry) []int64 { return e.Totals }, openFleetFold},
+		{"session", 0, t.Events, t.SessionChangelog, t.SessionGroup, func(e *admin.Entry) []int64 { return e.Events }, openSessionFold},
+		{"fleet", 1, t.Totals, t.FleetChangelog, t.FleetGroup, func(e *admin.Entry) []int64 { return e.Totals }, openFleetFold},
 	}
 }
 
@@ -66,6 +67,7 @@ type Processor struct {
 	log          hclog.Logger
 	admin        *admin.Log
 	sharedCaches *sharedCaches
+	memory       *memory
 	metrics      *metrics
 	known        map[string]int // each input's partition count at the start
 	owners       atomic.Pointer[[]*owner]
@@ -87,6 +89,7 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 		metrics:      newMetrics(config.Registry),
 		known:        map[string]int{},
 		sharedCaches: newSharedCaches(),
+		memory:       &memory{limit: config.CacheBytes},
 		tookOver:     make(chan struct{}),
 	}
 	if err := topics.Ensure(ctx, c, config.Layout); err != nil {
@@ -125,6 +128,7 @@ func (p *Processor) Ready() error {
 func (p *Processor) Run(ctx context.Context) error {
 	store, err := state.Open(state.Options{
 		Dir: filepath.Join(p.config.DataDir, "state"), Owner: p.admin.Installation().Token, FS: p.config.FS, Log: p.log.Named("store"), Abort: p.config.Abort,
+		CacheBytes: p.config.CacheBytes / 8,
 	})
 	if err != nil {
 		return err

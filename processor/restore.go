@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/intake"
@@ -18,7 +17,7 @@ var ErrLoss = errors.New("to go on without it, run `doomstop topics accept --why
 // restore drops what is in memory, and takes up from the latest checkpoint.
 func (w *worker) restore(ctx context.Context) error {
 	began := w.now()
-	restored, err := w.store.Restore(ctx, w.cacheSize())
+	restored, err := w.store.Restore(ctx, w.share().cacheBytes)
 	if err != nil {
 		return err
 	}
@@ -36,6 +35,7 @@ func (w *worker) restore(ctx context.Context) error {
 	} else if folded[w.partition] > w.position.next {
 		w.log.Warn("the changelog was recreated or emptied, and there is no local copy; folding the input again, which repeats its commands", "changelog", w.store.Changelog)
 	}
+	w.checkpointed = w.position.clone()
 	if w.position.Applied > len(w.admin.Entries()) {
 		if err := w.admin.Refresh(ctx); err != nil {
 			return err
@@ -47,7 +47,9 @@ func (w *worker) restore(ctx context.Context) error {
 	}
 	w.policy = w.position.Policy(w.admin)
 	w.outbox, w.answered, w.verified = sinks.Outbox{Topics: w.outbox.Topics}, nil, false
-	w.changedAt, w.flushAt, w.savedAt = time.Time{}, began, began
+	w.schedule = schedule{partition: w.partition}
+	w.flushAt = began
+	w.savedAt = began
 	if w.fold, err = w.kind.open(w); err != nil {
 		return err
 	}
@@ -70,7 +72,7 @@ func (w *worker) restore(ctx context.Context) error {
 	if w.store.Rewriting() {
 		w.touch()
 	}
-	w.durable(w.position.next)
+	w.commit(w.position.next)
 	w.metrics.restores.WithLabelValues(w.kind.name).Observe(w.now().Sub(began).Seconds())
 	w.log.Debug("restored", "offset", w.position.next, "took", w.now().Sub(began))
 	return nil
@@ -124,6 +126,7 @@ func (w *worker) survive(ctx context.Context, loss error) error {
 		if entries[i].Kind == admin.Accept {
 			w.log.Warn("going on after an accepted loss", "by", entries[i].By, "loss", loss)
 			w.touch()
+			w.position.published = 0 // what follows may fold differently now
 			return w.apply(w.position.Reach(w.admin, i))
 		}
 	}

@@ -21,7 +21,7 @@ const (
 	announcedTag = 'a'
 )
 
-// Totals go out before each checkpoint and, while a budget is waiting for them, this often.
+// Totals go out with each report and, while a budget is waiting for them, this often.
 const budgetedTotalsEvery = 50 * time.Millisecond
 
 // sessionFold runs the session fold on a partition of the events topic.
@@ -30,7 +30,7 @@ type sessionFold struct {
 	router        intake.Router
 	folder        session.Folder
 	own, sessions *sessionCache // sessions is own, or a shared cache
-	turnUntil     time.Time
+	turnUntil     int64         // an offset
 	key           []byte
 	folded        map[events.Type]int
 
@@ -58,7 +58,6 @@ func openSessionFold(w *worker) (fold, error) {
 	f.sessions = f.own
 	f.router.Decoder.Borrow = true // nothing here keeps an event's ids
 	w.offset = w.position.next
-	w.store.Wrote = f.noteWritten
 	w.store.Shrink = f.shrink
 	return f, nil
 }
@@ -96,13 +95,16 @@ func (f *sessionFold) record(r *stream.Record) error {
 		f.tally.Save()
 	}
 	f.budgeted = f.budgeted || out.Spend > 0 && len(f.policy.For(e.Tenant).Budgets) > 0
-	if len(out.Commands) > 0 {
+	if len(out.Commands) > 0 && !f.refolding() {
 		f.answered = append(f.answered, r.Time)
 	}
 	return f.commands(out)
 }
 
 func (f *sessionFold) commands(out *session.Output) error {
+	if f.refolding() {
+		return nil
+	}
 	for i := range out.Commands {
 		if err := f.control(events.Control{Command: &out.Commands[i]}); err != nil {
 			return err

@@ -16,9 +16,9 @@ const (
 	// Sessions that are kept decoded by each partition, and by each shared cache.
 	ownSessions    = 16
 	sharedSessions = 4096
-	// turnTime is one turn in a shared cache. A partition that has waited turnWait goes on without one.
-	turnTime = 500 * time.Millisecond
-	turnWait = 4 * turnTime
+	// turnRecords is one turn in a shared cache. A partition that has waited turnWait goes on without one.
+	turnRecords = 100_000
+	turnWait    = 5 * time.Second
 	// A partition with this many records to go is behind.
 	behind = 10_000
 )
@@ -40,7 +40,7 @@ func newSharedCaches() *sharedCaches {
 
 // pace takes or gives up a shared cache before a fetch.
 func (f *sessionFold) pace(ctx context.Context, backlog int64) {
-	if f.sessions != f.own && (backlog == 0 || f.now().After(f.turnUntil)) {
+	if f.sessions != f.own && (backlog == 0 || f.position.next >= f.turnUntil) {
 		f.release()
 	}
 	if f.sessions != f.own || backlog < behind {
@@ -49,7 +49,8 @@ func (f *sessionFold) pace(ctx context.Context, backlog int64) {
 	select {
 	case f.sharedCaches.taken <- struct{}{}:
 		f.own.Flush(f.store)
-		f.sessions, f.turnUntil = f.sharedCaches.caches.Get().(*sessionCache), f.now().Add(turnTime)
+		f.sessions = f.sharedCaches.caches.Get().(*sessionCache)
+		f.turnUntil = f.position.next + turnRecords
 	case <-time.After(turnWait):
 	case <-ctx.Done():
 	}

@@ -243,11 +243,12 @@ func TestSimulatedFaultsChangeNothing(t *testing.T) {
 
 // The simulation is only worth something if it fails when the protocol is broken.
 func TestSimulationCatchesBrokenProtocols(t *testing.T) {
-	const publish, checkpoint = "if err := w.publish(ctx, true); err != nil {", `w.metrics.checkpoints.WithLabelValues(w.kind.name, "landed").Inc()`
 	expectBroken(t, "TestSimulatedFaultsChangeNothing", map[string][]string{
 		"readers take a checkpoint at any offset": {"../state/changelog.go", "p.expected != record.Offset ||", ""},
 		"writers take any acknowledgement":        {"../state/checkpoint.go", "landed != w.part.expected", "false"},
-		"the checkpoint goes before its outputs":  {"worker.go", publish, "if err := ctx.Err(); err != nil {", checkpoint, publish + " return err }"},
+		"the checkpoint goes before its outputs":  {"checkpoint.go", "w.publish(ctx, true)", "ctx.Err()"},
+		"a checkpoint's states go on changing":    {"../state/table.go", "|| r.written <= t.lent", ""},
+		"more is called published than is":        {"checkpoint.go", "w.checkpointed.published = w.position.published", "w.checkpointed.published = w.position.published + 6"},
 	})
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// Summaries go out before each checkpoint and, when a session has been told something, this often.
+	// Summaries go out with each report and, when a session has been told something, this often.
 	summariesEvery = 250 * time.Millisecond
 	// indexWait bounds how long the fold waits for its index, which only makes lookups faster.
 	indexWait = 5 * time.Second
@@ -105,7 +105,7 @@ func (f *sessionFold) announceAll() (stored int, err error) {
 	return stored, err
 }
 
-func (f *sessionFold) noteWritten(part int64, key, value []byte) {
+func (f *sessionFold) written(part int64, key, value []byte) {
 	if key[0] == sessionTag {
 		f.index.Add(part, key[1:], session.StoredKeyID(value))
 	}

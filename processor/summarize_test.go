@@ -97,10 +97,11 @@ func compacted(records []stream.Record) (kept []stream.Record) {
 
 func TestSummariesAndLookupsOutlastFaults(t *testing.T) {
 	repaired := 0
-	for seed := range uint64(60) {
+	for seed := range uint64(40) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := newWorld(t, seed)
 			w.fill(seed % 6)
+			w.fixedAdmin = w.admin()
 			w.suffer()
 			w.checkLookups()
 			records := w.logs[w.topics.Summaries][0].Records

@@ -19,13 +19,6 @@ import (
 const (
 	// idleWait is the longest fetch, and so how soon an idle worker sees a missing marker.
 	idleWait = 5 * time.Second
-	// A checkpoint comes a second after a change. Under steady load it waits longer the more it
-	// has to write, since a session that changes again in that time is written only once.
-	checkpointAfter     = time.Second
-	checkpointPerChange = 8 * time.Millisecond
-	checkpointAtLatest  = 10 * time.Second
-	// saveEvery is how old the copy in Pebble may get while memory has room.
-	saveEvery = time.Minute
 	// markerGrace is how long an entry's author has to write its markers.
 	markerGrace = 3 * time.Second
 )
@@ -58,13 +51,8 @@ type migrator interface {
 	migrate(ctx context.Context) error
 }
 
-// An indexer is a fold that publishes what each checkpoint held, once it has landed in [from, to).
-type indexer interface {
-	checkpointed(ctx context.Context, from, to int64)
-}
-
-// A worker owns one partition: it fetches, folds, publishes and checkpoints, one after another.
-// So a checkpoint never gets ahead of the outputs of the input that it covers.
+// A worker owns one partition: it fetches, folds and publishes, one after another. A checkpoint is
+// taken only when all its input's outputs are published, and is written while the folding goes on.
 type worker struct {
 	kind         *foldKind
 	partition    int
@@ -74,10 +62,11 @@ type worker struct {
 	log          hclog.Logger
 	metrics      *metrics
 	now          func() time.Time
-	cacheSize    func() int
+	start        func(work func()) job
+	share        func() share
 	sharedCaches *sharedCaches
-	// durable is told the input offset of every checkpoint that is written or restored.
-	durable func(next int64)
+	// commit is told an input offset below which all outputs are published. Any goroutine may call it.
+	commit func(next int64)
 
 	fold     fold // nil until restored
 	position position
@@ -87,9 +76,11 @@ type worker struct {
 	batch    stream.Batch
 	verified bool // that the input is the log which the position belongs to
 
-	flushAt                time.Time
-	changedAt, lastInputAt time.Time // zero changedAt: the latest checkpoint has it all
-	markedAt, savedAt      time.Time
+	schedule     schedule
+	checkpointed position // that of the latest checkpoint
+	writing      *writing
+
+	flushAt, markedAt, savedAt time.Time
 	// answered holds the append times of the events whose commands are in the outbox.
 	answered []int64
 }
@@ -114,20 +105,24 @@ func (w *worker) step(ctx, wake context.Context) error {
 		w.fold.release()
 		return err
 	}
-	if err := w.foldBatch(ctx); err != nil {
+	err := w.foldBatch(ctx)
+	if err == nil {
+		w.metrics.lag(w).Set(float64(max(0, w.batch.End-w.position.next)))
+		w.repairMarker()
+		err = w.keepUp(ctx)
+	}
+	if err != nil {
 		w.drop()
-		return err
 	}
-	w.metrics.lag(w).Set(float64(max(0, w.batch.End-w.position.next)))
-	w.repairMarker()
-	if _, size := w.store.Size(); !w.changedAt.IsZero() && (size > w.cacheSize() || !w.now().Before(w.checkpointAt())) {
-		return w.checkpoint(ctx)
-	}
-	return w.publish(ctx, false)
+	return err
 }
 
 // drop forgets the fold, so that the next step restores it.
 func (w *worker) drop() {
+	if w.writing != nil {
+		w.writing.ended(true)
+		w.writing = nil
+	}
 	if w.fold != nil {
 		w.fold.release()
 	}
@@ -142,39 +137,35 @@ func (w *worker) patience() time.Duration {
 	if !w.flushAt.IsZero() {
 		wait = min(wait, w.flushAt.Sub(now))
 	}
-	if !w.changedAt.IsZero() {
-		wait = min(wait, w.checkpointAt().Sub(now))
+	if w.writing != nil {
+		wait = min(wait, writingWait)
+	} else if !w.schedule.settled() {
+		wait = min(wait, w.schedule.reportAt(w.store.Size().Changed).Sub(now))
 	}
 	return max(0, wait+time.Millisecond-1) // brokers count whole milliseconds
 }
 
-func (w *worker) checkpointAt() time.Time {
-	changed, _ := w.store.Size()
-	busy := min(time.Duration(changed)*checkpointPerChange, checkpointAtLatest)
-	busy = max(checkpointAfter, busy-busy*time.Duration(w.partition%16)/48) // so that partitions take turns
-	return w.changedAt.Add(min(busy, w.lastInputAt.Sub(w.changedAt)+checkpointAfter))
-}
+// touch notes a change that no input made.
+func (w *worker) touch() { w.schedule.touch(w.now(), 0, 0) }
 
-func (w *worker) touch() {
-	w.lastInputAt = w.now()
-	if w.changedAt.IsZero() {
-		w.changedAt = w.lastInputAt
-	}
-}
+// refolding reports whether an earlier owner has published the outputs of the record at hand.
+func (w *worker) refolding() bool { return w.offset < w.position.published }
 
 func (w *worker) foldBatch(ctx context.Context) error {
 	records := w.batch.Records
+	bytes := 0
 	for i := range records {
 		if err := w.foldRecord(ctx, &records[i]); err != nil {
 			return fmt.Errorf("%s[%d] at offset %d: %w", w.kind.input, w.partition, records[i].Offset, err)
 		}
+		bytes += len(records[i].Value)
 	}
 	if len(records) > 0 {
 		w.position.last = witnessOf(&records[len(records)-1])
 	}
 	if w.batch.Next != w.position.next {
 		w.position.next = w.batch.Next
-		w.touch()
+		w.schedule.touch(w.now(), len(records), bytes)
 	}
 	return nil
 }
@@ -206,6 +197,9 @@ func (w *worker) apply(entries []*admin.Entry) error {
 
 // deadLetter sends a record to the dead-letter topic.
 func (w *worker) deadLetter(r *stream.Record, cause error) {
+	if w.refolding() {
+		return
+	}
 	w.outbox.Add(w.outbox.Topics.Dead, 0, sinks.DeadLetter(w.kind.input, w.partition, r, cause))
 	w.metrics.deadLetters.Inc()
 	w.metrics.deadWarning.Do(func() {
@@ -233,7 +227,6 @@ func (w *worker) publish(ctx context.Context, all bool) (err error) {
 		err = w.outbox.Send(ctx, w.kafka)
 	}
 	if err != nil {
-		w.drop()
 		return err
 	}
 	for _, appended := range w.answered {
@@ -241,48 +234,4 @@ func (w *worker) publish(ctx context.Context, all bool) (err error) {
 	}
 	w.answered = w.answered[:0]
 	return nil
-}
-
-func (w *worker) checkpoint(ctx context.Context) error {
-	if err := w.publish(ctx, true); err != nil {
-		return err
-	}
-	w.fold.put()
-	from := w.store.Next()
-	if err := w.store.Checkpoint(ctx, w.position.encode(), w.position.Clock, w.fold.expired); err != nil {
-		w.drop()
-		w.metrics.checkpoints.WithLabelValues(w.kind.name, "failed").Inc()
-		return err
-	}
-	w.metrics.checkpoints.WithLabelValues(w.kind.name, "landed").Inc()
-	if i, ok := w.fold.(indexer); ok {
-		i.checkpointed(ctx, from, w.store.Next())
-	}
-	w.durable(w.position.next)
-	w.changedAt = time.Time{}
-	if w.store.Rewriting() {
-		w.touch()
-	}
-	if err := w.store.Trim(ctx); err != nil && ctx.Err() == nil {
-		w.log.Warn("cannot trim the changelog, so restores will take longer", "error", err)
-	}
-	if _, size := w.store.Size(); size > w.cacheSize() || w.now().Sub(w.savedAt) >= saveEvery {
-		w.savedAt = w.now()
-		return w.store.Save(w.cacheSize())
-	}
-	return nil
-}
-
-// finish checkpoints and saves, so that the next owner has little to restore and nothing to refold.
-func (w *worker) finish(ctx context.Context) error {
-	defer w.drop()
-	if w.fold == nil {
-		return nil
-	}
-	if !w.changedAt.IsZero() {
-		if err := w.checkpoint(ctx); err != nil {
-			return err
-		}
-	}
-	return w.store.Save(0)
 }

@@ -40,7 +40,7 @@ type world struct {
 	longestFetch int64 // in records
 	// fixedAdmin, if set, serves every worker. Each fresh copy would decode the price list again.
 	fixedAdmin *admin.Log
-	// durable holds the greatest offset of each input partition that a checkpoint has covered.
+	// durable holds the greatest offset of each input partition that has been committed.
 	durable map[*partitionLog]int64
 }
 
@@ -99,6 +99,30 @@ var errNetwork = errors.New("simulated failure")
 func (c *client) pause() bool {
 	c.dead = c.dead || c.yield != nil && !c.yield(struct{}{})
 	return !c.dead
+}
+
+// start runs a worker's job as a coroutine, which gets on a little whenever the worker asks after it.
+func (c *client) start(work func()) job {
+	var yieldToWorker func(struct{}) bool
+	resume, _ := iter.Pull(func(yield func(struct{}) bool) {
+		yieldToWorker = yield
+		yield(struct{}{})
+		work()
+	})
+	_, running := resume()
+	advance := func() {
+		workers := c.yield
+		c.yield = yieldToWorker
+		_, running = resume()
+		c.yield = workers
+	}
+	return func(wait bool) bool {
+		for steps := c.rand.IntN(6); running && (wait || steps > 0); steps-- {
+			advance()
+			c.pause()
+		}
+		return !running
+	}
 }
 
 func (c *client) fault(what string, percent int) bool {
@@ -274,8 +298,10 @@ func (n *node) own(kind *foldKind, partition int) {
 		kind: kind, partition: partition, kafka: c, admin: cmp.Or(n.fixedAdmin, admin.New(c, n.topics, quiet)), log: quiet, metrics: n.metrics,
 		store:  n.store.Partition(kind.name[0], state.Changelog{Log: c, Topic: kind.changelog, Partition: partition}),
 		outbox: sinks.Outbox{Topics: n.topics},
-		now:    func() time.Time { return n.now }, cacheSize: func() int { return n.cacheBytes },
-		durable: func(next int64) {
+		now:    func() time.Time { return n.now },
+		start:  c.start,
+		share:  func() share { return share{cacheBytes: n.cacheBytes, work: 40 * recordWork} },
+		commit: func(next int64) {
 			input := n.logs[kind.input][partition]
 			n.durable[input] = max(n.durable[input], next)
 		},
@@ -283,7 +309,7 @@ func (n *node) own(kind *foldKind, partition int) {
 	a.store.Limits = state.Limits{PartBytes: 400, RewriteAbove: 600}
 	n.must(a.admin.Refresh(n.t.Context()))
 	a.resume, a.kill = iter.Pull(func(yield func(struct{}) bool) {
-		defer a.store.Close()
+		defer a.drop()
 		for c.yield = yield; c.pause() && a.err == nil; {
 			err := a.step(context.Background(), context.Background())
 			if errors.Is(err, state.ErrSuperseded) {
@@ -320,7 +346,7 @@ func (w *world) settle(n *node) {
 	w.faulty = false
 	n.ownAll()
 	busy := func(a *actor) bool {
-		return a.fold == nil || !a.changedAt.IsZero() || a.position.next < w.logs[a.kind.input][a.partition].end() || a.position.Applied < len(a.admin.Entries())
+		return a.fold == nil || !a.schedule.settled() || a.writing != nil || a.position.next < w.logs[a.kind.input][a.partition].end() || a.position.Applied < len(a.admin.Entries())
 	}
 	for turns := 0; slices.ContainsFunc(n.actors, busy); turns++ {
 		if turns > 20_000 {

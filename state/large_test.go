@@ -37,6 +37,15 @@ func newOwners(t *testing.T) func() *Partition {
 
 func never(_, _ []byte) bool { return false }
 
+func checkpoint(t *testing.T, p *Partition) {
+	t.Helper()
+	c, err := p.Begin([]byte("position"), 1, never)
+	must(t, err)
+	must(t, c.Write(t.Context(), nil))
+	must(t, c.Trim(t.Context()))
+	p.Finish(c, 0)
+}
+
 func wantValue(t *testing.T, p *Partition, key string, want []byte) {
 	t.Helper()
 	got, err := p.Get([]byte(key))
@@ -53,7 +62,7 @@ func TestAValueMayBeLargerThanARecord(t *testing.T) {
 	p.Put([]byte("before"), []byte("b"))
 	p.Put([]byte("large"), large)
 	p.Put([]byte("after"), []byte("a"))
-	must(t, p.Checkpoint(t.Context(), []byte("position"), 1, never))
+	checkpoint(t, p)
 
 	next := owner()
 	wantValue(t, next, "before", []byte("b"))
@@ -65,13 +74,12 @@ func TestARewriteShrinksValuesInMemoryAndOnDisk(t *testing.T) {
 	owner := newOwners(t)
 	p := owner()
 	p.Put([]byte("saved"), []byte("long ago"))
-	must(t, p.Checkpoint(t.Context(), []byte("position"), 1, never))
+	checkpoint(t, p)
 	must(t, p.Save(0))
 	p.Put([]byte("held"), []byte("lately"))
 	p.Shrink = func(_, value []byte) []byte { return value[:4] }
 	p.Reseed()
-	must(t, p.Checkpoint(t.Context(), []byte("position"), 1, never))
-	must(t, p.Trim(t.Context()))
+	checkpoint(t, p)
 
 	next := owner()
 	wantValue(t, next, "saved", []byte("long"))
@@ -109,4 +117,35 @@ func TestALargeRecordIsCodedOncePerFlush(t *testing.T) {
 	wantValue(t, p, "large", append([]byte{1, 100}, make([]byte, 1<<20-2)...))
 	wantValue(t, p, "small0", []byte{1})
 	wantValue(t, p, "small99", []byte{1})
+}
+
+func TestASaveKeepsInMemoryWhatIsInUse(t *testing.T) {
+	p := newOwners(t)()
+	write := func(prefix string, keys int) {
+		for n := range keys {
+			p.Put(fmt.Append(nil, prefix, n), []byte(prefix))
+		}
+	}
+	saveAndWant := func(limit, rows int, kept string) {
+		t.Helper()
+		checkpoint(t, p)
+		must(t, p.Save(limit))
+		for _, r := range p.table.rows {
+			if string(r.value()) != kept {
+				t.Fatalf("%s is in memory", r.key())
+			}
+		}
+		if len(p.table.rows) != rows {
+			t.Fatalf("%d keys are in memory, want %d", len(p.table.rows), rows)
+		}
+	}
+	write("hot", 10)
+	write("cold", 90)
+	write("hot", 10)
+	saveAndWant(p.Size().Bytes/10, 10, "hot")
+	write("hot", 3)
+	saveAndWant(1<<30, 3, "hot")
+	saveAndWant(1<<30, 0, "")
+	wantValue(t, p, "cold89", []byte("cold"))
+	wantValue(t, p, "hot0", []byte("hot"))
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -19,26 +18,27 @@ const (
 )
 
 // Partition is one partition's keys, in three places. A write goes to a table in memory, from
-// there to the changelog with the next checkpoint, and to Pebble with the next Save, which is
-// seldom: writing every checkpoint to Pebble too would cost more than all the folding.
+// there to the changelog with the next checkpoint, and to Pebble with the next save, which is
+// seldom: writing every checkpoint to Pebble too would cost more than all the folding. After a save,
+// only the keys that are in use stay in memory.
 //
 // It is for one goroutine. Call Restore first, and again after any error.
 type Partition struct {
 	Changelog
 	Limits Limits
-	// Wrote, if set, hears of each value as a checkpoint writes it, with the offset of its part.
-	Wrote func(part int64, key, value []byte)
 	// Shrink, if set, returns what a rewrite must keep of a value that it may not delete yet.
 	Shrink func(key, value []byte) []byte
 
-	table   table
-	changed []int32 // rows
+	table table
 
 	store  *Store
 	prefix []byte
 	key    []byte
 	reader *pebble.Iterator // for Get, until the next write
 	saved  bool             // Pebble may have keys of this partition
+	// The end of the changelog, and the table's count of writes, at the latest save.
+	savedLast   mark
+	savedWrites int64
 
 	held     held
 	next     int64 // where the next part must land
@@ -71,7 +71,8 @@ func (s *Store) Partition(fold byte, changelog Changelog) *Partition {
 func (p *Partition) Get(key []byte) (value []byte, err error) {
 	if i, _ := p.table.find(key); i >= 0 {
 		return p.table.rows[i].value(), nil
-	} else if !p.saved {
+	}
+	if !p.saved {
 		return nil, nil
 	}
 	if p.reader == nil {
@@ -89,18 +90,19 @@ func (p *Partition) Get(key []byte) (value []byte, err error) {
 }
 
 // Put copies a value, of any size. An empty one deletes the key.
-func (p *Partition) Put(key, value []byte) {
-	i := p.table.put(key, value)
-	if r := &p.table.rows[i]; !r.changed {
-		r.changed, p.changed = true, append(p.changed, i)
-	}
+func (p *Partition) Put(key, value []byte) { p.table.put(key, value) }
+
+// Size is what a partition holds in memory.
+type Size struct {
+	Bytes int
+	// What the next checkpoint has to write.
+	Changed, ChangedBytes int
 }
 
-// Next returns the offset in the changelog at which the next checkpoint begins.
-func (p *Partition) Next() int64 { return p.next }
-
-// Size returns how many keys the next checkpoint has to write, and the bytes in memory.
-func (p *Partition) Size() (changed, bytes int) { return len(p.changed), p.table.size() }
+// Size is cheap to ask for.
+func (p *Partition) Size() Size {
+	return Size{Bytes: p.table.size(), Changed: len(p.table.changed), ChangedBytes: p.table.changedBytes}
+}
 
 // Each calls fn for each key that has a prefix, in no order, until it fails.
 func (p *Partition) Each(prefix []byte, fn func(key, value []byte) error) (err error) {
@@ -138,49 +140,6 @@ func (p *Partition) eachOnlySaved(from []byte, fn func(key, value []byte) bool) 
 		more = err == nil && (i >= 0 || fn(key, value)) && keys.Next()
 	}
 	return p.store.explain(keys.Close())
-}
-
-// Save brings Pebble up to the latest checkpoint, after which nothing may have been Put. If
-// memory holds more than limit bytes, it is then emptied.
-func (p *Partition) Save(limit int) error {
-	const batchBytes = 1 << 20
-	if p.held.position == nil {
-		return nil
-	}
-	p.Close()
-	var unsaved []*row
-	for i := range p.table.rows {
-		if r := &p.table.rows[i]; r.unsaved {
-			r.unsaved, unsaved = false, append(unsaved, r)
-		}
-	}
-	slices.SortFunc(unsaved, func(a, b *row) int { return bytes.Compare(a.key(), b.key()) })
-	// Batches that have no index fail only when committed. Pebble keeps a prefix of them over a
-	// crash, and keys without a position are thrown away.
-	batch := p.store.db.NewBatch()
-	defer batch.Close()
-	_ = batch.Delete(p.bound(heldTag), nil)
-	p.saved = true
-	for _, r := range unsaved {
-		if len(r.value()) == 0 {
-			_ = batch.Delete(p.stored(r.key()), nil)
-		} else {
-			_ = batch.Set(p.stored(r.key()), r.value(), nil)
-		}
-		if batch.Len() >= batchBytes {
-			if err := batch.Commit(pebble.NoSync); err != nil {
-				return p.store.explain(err)
-			}
-			batch.Reset()
-		}
-	}
-	_ = batch.Set(p.bound(heldTag), p.held.walk(codec.Writer(nil)).Written(), nil)
-	if p.table.size() > limit {
-		if p.table = newTable(); p.rewrite != nil {
-			p.rewrite.row = 0
-		}
-	}
-	return p.store.explain(batch.Commit(pebble.NoSync))
 }
 
 // Close lets go of the store. The partition's keys stay, for its next owner in this process.

@@ -23,7 +23,9 @@ type Restored struct {
 // It saves whenever memory holds more than limit bytes.
 func (p *Partition) Restore(ctx context.Context, limit int) (Restored, error) {
 	p.Close()
-	p.table, p.changed, p.rewrite = newTable(), nil, nil
+	p.table = newTable()
+	p.rewrite = nil
+	p.savedWrites = 0
 	start, end, err := p.Log.Bounds(ctx, p.Topic, p.Partition)
 	if err == nil {
 		err = p.loadHeld()
@@ -37,6 +39,7 @@ func (p *Partition) Restore(ctx context.Context, limit int) (Restored, error) {
 		p.Reseed()
 		return Restored{Position: p.held.position}, nil
 	}
+	p.savedLast = p.held.last
 	same, err := p.builtFromLog(ctx, start, end)
 	if err == nil && !same {
 		err = p.empty(start)
@@ -44,9 +47,11 @@ func (p *Partition) Restore(ctx context.Context, limit int) (Restored, error) {
 	if err != nil {
 		return Restored{}, err
 	}
-	err = p.read(ctx, p.held.last.next, end, func(key, value []byte) { p.table.put(key, value) }, func(s summary, last mark) error {
-		if p.held.summary, p.held.last = s, last; p.table.size() > limit {
-			return p.Save(limit)
+	err = p.read(ctx, p.held.last.next, end, func(key, value []byte) { p.table.load(key, value) }, func(s summary, last mark) error {
+		p.held.summary = s
+		p.held.last = last
+		if p.table.size() > limit {
+			return p.Save(limit / 2)
 		}
 		return nil
 	})

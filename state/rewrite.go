@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"math"
+	"slices"
 )
 
 // A log is rewritten when it is this many times the size of its state, or after this long.
@@ -46,31 +47,32 @@ func (p *Partition) Reseed() {
 func (p *Partition) Rewriting() bool { return p.rewrite != nil }
 
 // advanceRewrite copies up to twice what has changed, so that it outpaces the log.
-func (w *writer) advanceRewrite(expired func(key, value []byte) bool) error {
-	s := w.rewrite
-	enough := w.bytes + max(2*w.bytes, w.Limits.RewriteAbove/2)
+func (p *Partition) advanceRewrite(c *Checkpoint, expired func(key, value []byte) bool) error {
+	s := p.rewrite
+	enough := c.bytes + max(2*c.bytes, p.Limits.RewriteAbove/2)
 	if s.atOnce {
 		enough = math.MaxInt64
 	}
-	for ; s.row < len(w.table.rows); s.row++ {
-		switch r := &w.table.rows[s.row]; {
-		case w.bytes >= enough:
+	for ; s.row < len(p.table.rows); s.row++ {
+		switch r := &p.table.rows[s.row]; {
+		case c.bytes >= enough:
 			return nil
 		case len(r.value()) == 0:
-		case w.age(r.key(), r.value(), expired):
-		case r.rewrite != w.rewrites:
-			w.putRow(r)
+		case p.age(r.key(), r.value(), expired):
+		case r.rewrite != p.rewrites:
+			p.takeRow(c, r)
 		}
 	}
 	s.done = true
-	return w.eachOnlySaved(s.key, func(key, value []byte) bool {
+	return p.eachOnlySaved(s.key, func(key, value []byte) bool {
 		switch {
-		case w.bytes >= enough || w.err != nil:
-			s.key, s.done = bytes.Clone(key), false
-		case w.age(key, value, expired):
+		case c.bytes >= enough:
+			s.key = bytes.Clone(key)
+			s.done = false
+		case p.age(key, value, expired):
 			enough -= int64(len(value))
 		default:
-			w.put(key, value)
+			c.add(entry{data: slices.Concat(key, value), keyLen: uint16(len(key))})
 			s.liveBytes += int64(len(key) + len(value))
 		}
 		return s.done
@@ -78,25 +80,37 @@ func (w *writer) advanceRewrite(expired func(key, value []byte) bool) error {
 }
 
 // age deletes or shrinks a value whose time has come, and reports whether it did.
-func (w *writer) age(key, value []byte, expired func(key, value []byte) bool) bool {
+func (p *Partition) age(key, value []byte, expired func(key, value []byte) bool) bool {
 	kept := value
 	if expired(key, value) {
 		kept = nil
-	} else if w.Shrink != nil {
-		kept = w.Shrink(key, value)
+	} else if p.Shrink != nil {
+		kept = p.Shrink(key, value)
 	}
 	if len(kept) == len(value) {
 		return false
 	}
-	w.Put(bytes.Clone(key), bytes.Clone(kept)) // both may lie in the row that is replaced
+	p.table.lend() // the checkpoint may hold the row already
+	p.Put(key, kept)
 	return true
 }
 
-// Trim deletes the records that no restore needs any more, if there are any.
-func (p *Partition) Trim(ctx context.Context) error {
-	if p.held.floor <= p.trimmed {
+func (p *Partition) endRewrite(clock int64) {
+	h := &p.held
+	h.floor = p.rewrite.floor
+	h.logBytes = p.rewrite.logBytes
+	h.liveBytes = p.rewrite.liveBytes + int64(p.table.bytes)
+	h.rewrittenAt = clock
+	h.from = min(h.from, h.floor)
+	p.rewrite = nil
+}
+
+// Trim follows a Write that succeeded. It deletes the records that no restore needs any more, if
+// the checkpoint has ended a rewrite. After a failure, the next rewrite's trim covers this one's.
+func (c *Checkpoint) Trim(ctx context.Context) error {
+	if !c.trims {
 		return nil
 	}
-	p.trimmed = p.held.floor // after a failure, the next rewrite's trim covers this one's
-	return p.Log.Trim(ctx, p.Topic, p.Partition, p.held.floor)
+	log := c.partition.Changelog
+	return log.Log.Trim(ctx, log.Topic, log.Partition, c.held.floor)
 }

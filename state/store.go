@@ -14,6 +14,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/go-hclog"
 
@@ -42,6 +43,8 @@ type Options struct {
 	Owner string
 	FS    vfs.FS // nil is the real disk
 	Log   hclog.Logger
+	// CacheBytes is the room for the filters and indexes of Pebble's tables.
+	CacheBytes int
 	// Abort ends the process. It gets the failures that Pebble neither returns nor survives.
 	Abort func(error)
 }
@@ -50,6 +53,7 @@ type Options struct {
 type Store struct {
 	options Options
 	db      *pebble.DB
+	tables  sstable.WriterOptions
 	lock    io.Closer
 	buffers sync.Pool
 }
@@ -93,7 +97,7 @@ func (s *Store) open() error {
 	options := &pebble.Options{
 		FS: s.options.FS, Logger: PebbleLog{s.options.Log, func(err error) { s.options.Abort(s.explain(err)) }},
 		DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
-		CacheSize: 64 << 20, MemTableSize: 8 << 20, MemTableStopWritesThreshold: 2,
+		CacheSize: max(1<<20, int64(s.options.CacheBytes)), MemTableSize: 256 << 10, // values come as whole tables
 		L0CompactionThreshold: 8, L0StopWritesThreshold: 64, LBaseMaxBytes: 512 << 20,
 		EventListener: &pebble.EventListener{
 			BackgroundError: s.backgroundError,
@@ -103,6 +107,8 @@ func (s *Store) open() error {
 	options.Levels[0] = pebble.LevelOptions{FilterPolicy: bloom.FilterPolicy(10)}
 	// States are mostly hashes, which do not compress.
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	options.Experimental.ReadSamplingMultiplier = -1 // a key that is read is written again soon, so compacting for it is in vain
+	options.EnsureDefaults()
 	if err := s.options.FS.MkdirAll(s.options.Dir, 0o700); err != nil {
 		return err
 	}
@@ -115,6 +121,7 @@ func (s *Store) open() error {
 		return err
 	}
 	s.db = db
+	s.tables = options.MakeWriterOptions(0, db.TableFormat())
 	return nil
 }
 

@@ -97,6 +97,8 @@ func TestPartitionIsAMap(t *testing.T) {
 		_, err := p.Restore(ctx, limit.Draw(t, "limit"))
 		must(t, err)
 		want := maps.Clone(durable)
+		var writing *Checkpoint
+		var taken map[string]string
 		for range rapid.IntRange(0, 40).Draw(t, "steps") {
 			key := fmt.Sprint("k", rapid.IntRange(0, 15).Draw(t, "key"))
 			got, err := p.Get([]byte(key))
@@ -104,11 +106,25 @@ func TestPartitionIsAMap(t *testing.T) {
 				t.Fatalf("%s is %q, want %q", key, got, want[key])
 			}
 			want[key] = rapid.StringMatching(`[a-z]{0,30}|[a-z]{61,200}`).Draw(t, "value")
-			if p.Put([]byte(key), []byte(want[key])); rapid.Bool().Draw(t, "checkpoint") {
-				must(t, p.Checkpoint(ctx, []byte("position"), 1, func(_, _ []byte) bool { return false }))
-				must(t, p.Trim(ctx))
-				if durable = maps.Clone(want); rapid.Bool().Draw(t, "save") {
-					must(t, p.Save(limit.Draw(t, "limit")))
+			p.Put([]byte(key), []byte(want[key]))
+			switch action := rapid.IntRange(0, 4).Draw(t, "action"); {
+			case action == 0:
+			case writing != nil: // the keys have changed since it began
+				must(t, writing.Write(ctx, nil))
+				must(t, writing.Trim(ctx))
+				must(t, writing.Save())
+				p.Finish(writing, limit.Draw(t, "limit"))
+				durable = taken
+				writing = nil
+			case action == 1:
+				writing = p.Repeat([]byte("position"))
+				taken = durable
+			default:
+				writing, err = p.Begin([]byte("position"), 1, never)
+				must(t, err)
+				taken = maps.Clone(want)
+				if action == 2 {
+					writing.PlanSave()
 				}
 			}
 		}

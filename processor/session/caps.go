@@ -2,23 +2,15 @@ package session
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/rules/table"
 )
 
 const dayMillis = 24 * 60 * 60 * 1000
-
-// response is the most that any usage record has reported for one response_id.
-type response struct {
-	id                 uint64
-	cost, byok, tokens int64
-}
 
 // charge adds a usage record to the session's totals.
 func (f *Folder) charge() {
@@ -26,15 +18,10 @@ func (f *Folder) charge() {
 	added := f.price()
 	first := true
 	if e.ResponseID != "" {
-		added.id = xxhash.Sum64String(e.ResponseID)
-		i := slices.IndexFunc(s.responses, func(r response) bool { return r.id == added.id })
-		first = i < 0
-		if first {
-			table.Push(&s.responses, added, s.keep(keepResponses, responsesPerSubAgent))
-		} else {
-			added = s.responses[i].raiseTo(added)
-			f.out.OtherModels = nil
-		}
+		added, first = s.responses.report(xxhash.Sum64String(e.ResponseID), added, s.keep(keepResponses, responsesPerSubAgent))
+	}
+	if !first {
+		f.out.OtherModels = nil
 	}
 	s.cost.add(added.cost, first)
 	s.tokens.add(added.tokens, first)
@@ -42,18 +29,7 @@ func (f *Folder) charge() {
 	f.out.BYOKSpend = events.Money(added.byok)
 }
 
-// raiseTo takes another report of the response, and returns what that adds.
-func (r *response) raiseTo(report response) (added response) {
-	added.cost = max(0, report.cost-r.cost)
-	added.tokens = max(0, report.tokens-r.tokens)
-	added.byok = min(added.cost, max(0, report.byok-r.byok))
-	r.cost += added.cost
-	r.tokens += added.tokens
-	r.byok += added.byok
-	return added
-}
-
-func (f *Folder) price() response {
+func (f *Folder) price() amounts {
 	var at time.Time
 	if f.at != 0 {
 		at = time.UnixMilli(f.at)
@@ -66,7 +42,7 @@ func (f *Folder) price() response {
 	f.out.UnpricedModel = charge.UnpricedModel
 	f.out.Unreported = charge.Unreported
 	f.out.OtherModels = charge.OtherModels
-	return response{cost: int64(charge.Cost), byok: int64(charge.BYOK), tokens: charge.Tokens}
+	return amounts{cost: int64(charge.Cost), byok: int64(charge.BYOK), tokens: charge.Tokens}
 }
 
 func (m *meter) add(amount int64, newStep bool) {

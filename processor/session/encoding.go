@@ -24,7 +24,7 @@ func (s *State) Encode(dst []byte) []byte {
 // Decode replaces the state with a stored one, or with a new one if there is no data.
 func (s *State) Decode(data []byte) error {
 	if len(data) == 0 {
-		*s = State{ids: s.ids[:0], settled: s.settled[:0]}
+		*s = State{ids: s.ids[:0], settled: s.settled[:0], responses: responses{s.responses.ids[:0], s.responses.amounts[:0]}}
 		return nil
 	}
 	c := codec.Reader(data)
@@ -108,7 +108,7 @@ func (s *State) Walk(c *codec.Codec) {
 		codec.Int(c, &a.help)
 		codec.String(c, &a.model)
 	}
-	s.walkResponses(c)
+	s.responses.walk(c)
 	s.walkReports(c)
 	s.catches.walk(c)
 	walkLatch(c, &s.stop)
@@ -122,14 +122,6 @@ func (s *State) walkTotals(c *codec.Codec) {
 	c.Ints(&s.began, &s.folded, &s.steps, &s.toolCalls, &s.day, (*int64)(&s.granted),
 		&s.cost.total, &s.cost.base, &s.cost.last, &s.cost.prior,
 		&s.tokens.total, &s.tokens.base, &s.tokens.last, &s.tokens.prior)
-}
-
-func (s *State) walkResponses(c *codec.Codec) {
-	for i := range codec.List(c, &s.responses) {
-		r := &s.responses[i]
-		c.Hashes(&r.id)
-		c.Ints(&r.cost, &r.byok, &r.tokens)
-	}
 }
 
 func (s *State) walkReports(c *codec.Codec) {

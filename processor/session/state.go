@@ -56,7 +56,7 @@ type State struct {
 	granted   events.Money
 	day       int64 // of the latest event
 	estimated bool
-	responses []response
+	responses responses
 	subAgents table.Hashes // counted toward max_agents
 
 	settled table.Hashes // call ids whose result has come

@@ -29,7 +29,7 @@ func (s *State) readVersion1(c *codec.Codec) {
 	for i := range codec.List(c, &s.answers) {
 		s.answers[i].walkVersion1(c)
 	}
-	s.walkResponses(c)
+	s.responses.readVersion1(c)
 
 	var calls []pending
 	callsOf := map[uint64][]pending{}

@@ -133,7 +133,6 @@ func newIndexed(t *testing.T) *indexed {
 	x := &indexed{t: t, log: &memoryLog{records: map[string][]stream.Record{}, read: map[string]int{}}}
 	x.partition = store.Partition('s', state.Changelog{Log: x.log, Topic: "changelog"})
 	x.partition.Limits.PartBytes = 2000
-	x.partition.Wrote = x.writer.Add
 	_, err = x.partition.Restore(t.Context(), 1<<30)
 	rig.Must(t, err)
 	return x
@@ -144,10 +143,12 @@ func (x *indexed) checkpoint(from, to int, keyID string, lost int) {
 	for n := from; n < to; n++ {
 		x.partition.Put(session.Key(nil, "acme", fmt.Sprint("s", n)), []byte(keyID))
 	}
-	first := x.partition.Next()
-	rig.Must(x.t, x.partition.Checkpoint(x.t.Context(), []byte(keyID), 1, func(_, _ []byte) bool { return false }))
-	listings := x.writer.Take(first, x.partition.Next())
-	_, err := x.log.Append(x.t.Context(), "index", 0, listings[:len(listings)-lost])
+	c, err := x.partition.Begin([]byte(keyID), 1, func(_, _ []byte) bool { return false })
+	rig.Must(x.t, err)
+	rig.Must(x.t, c.Write(x.t.Context(), x.writer.Add))
+	x.partition.Finish(c, 0)
+	listings := x.writer.Take(c.From, c.To)
+	_, err = x.log.Append(x.t.Context(), "index", 0, listings[:len(listings)-lost])
 	rig.Must(x.t, err)
 }
 

@@ -69,14 +69,17 @@ func (c *Codec) take(n int) []byte {
 	return c.buf[c.at-n : c.at : c.at]
 }
 
-// Version comes first in every record.
-func (c *Codec) Version(what string, known int) {
+// Version comes first in every record. It writes the known version, or returns the one that it reads.
+func (c *Codec) Version(what string, known int) int {
 	found := known
-	if Int(c, &found); found != known && c.err == nil {
-		if c.err = CheckVersion(what, found, known); c.err != nil {
-			c.at = len(c.buf)
-		}
+	Int(c, &found)
+	if found != known && c.err == nil {
+		c.err = CheckVersion(what, found, known)
 	}
+	if c.err != nil {
+		c.at = len(c.buf)
+	}
+	return found
 }
 
 // Int takes one byte for small values.

@@ -1,0 +1,174 @@
+package processor
+
+import (
+	"context"
+	"time"
+
+	"github.com/doomstop/doomstop/state"
+)
+
+// writingWait is the longest fetch while a checkpoint is on its way, so that its failure is seen soon.
+const writingWait = 250 * time.Millisecond
+
+// An indexer is a fold that publishes what each checkpoint held. Both methods run beside the fold.
+type indexer interface {
+	// written hears of each value, with the offset of its part.
+	written(part int64, key, value []byte)
+	// checkpointed is called once the checkpoint has landed in [from, to).
+	checkpointed(ctx context.Context, from, to int64)
+}
+
+// A job runs beside a worker. It reports whether it has ended, after waiting for that if asked to.
+type job func(wait bool) (ended bool)
+
+func inGoroutine(work func()) job {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	return func(wait bool) bool {
+		if wait {
+			<-done
+		}
+		select {
+		case <-done:
+			return true
+		default:
+			return false
+		}
+	}
+}
+
+// writing is a checkpoint on its way to the changelog.
+type writing struct {
+	*state.Checkpoint
+	ended job
+	err   error // valid once it has ended
+}
+
+// keepUp publishes what a batch has caused, and begins a report or a save if one is due.
+func (w *worker) keepUp(ctx context.Context) error {
+	if err := w.publish(ctx, false); err != nil {
+		return err
+	}
+	limits := w.share()
+	if err := w.collect(w.store.Size().Bytes > limits.cacheBytes); err != nil || w.writing != nil {
+		return err
+	}
+	now := w.now()
+	size := w.store.Size()
+	// The last eighth of memory is for what is folded while the rest is being saved.
+	crowded := size.Bytes > limits.cacheBytes-limits.cacheBytes/8
+	saveDue := crowded || now.Sub(w.savedAt) >= saveEvery
+	switch {
+	case w.schedule.settled() && !saveDue:
+		return nil
+	case w.stored():
+		w.savedAt = now
+		return w.store.Save(w.roomAfterSave())
+	case crowded || w.schedule.work() >= limits.work:
+		return w.report(ctx, true, saveDue)
+	case !now.Before(w.schedule.reportAt(size.Changed)):
+		return w.report(ctx, false, saveDue)
+	}
+	return nil
+}
+
+// stored reports whether the latest checkpoint has everything.
+func (w *worker) stored() bool { return w.schedule.settled() && w.store.Size().Changed == 0 }
+
+// roomAfterSave is how much of the most recent state stays in memory.
+func (w *worker) roomAfterSave() int { return w.share().cacheBytes * 5 / 8 }
+
+// report publishes everything, and then begins to write a checkpoint. Unless that must or should
+// carry the changes, it only adds to the last one how far the outputs have been published.
+func (w *worker) report(ctx context.Context, mustWrite, save bool) error {
+	if err := w.publish(ctx, true); err != nil {
+		return err
+	}
+	w.fold.put()
+	w.position.published = max(w.position.published, w.position.next)
+	changed := w.store.Size().ChangedBytes
+	small := changed <= w.store.Limits.PartBytes/4
+	if !mustWrite && !small && !w.store.Rewriting() && !w.schedule.worthWriting(w.now(), changed) {
+		w.schedule.reported()
+		w.checkpointed.published = w.position.published
+		// The last offset is left for a checkpoint, so that whoever waits for a quiet log finds it stored.
+		w.write(ctx, w.store.Repeat(w.checkpointed.encode()), w.position.next-1)
+		return nil
+	}
+	checkpoint, err := w.store.Begin(w.position.encode(), w.position.Clock, w.fold.expired)
+	if err != nil {
+		return err
+	}
+	if save {
+		checkpoint.PlanSave()
+		w.savedAt = w.now()
+	}
+	w.checkpointed = w.position.clone()
+	w.schedule.checkpointed()
+	if w.store.Rewriting() {
+		w.touch()
+	}
+	w.write(ctx, checkpoint, w.position.next)
+	return nil
+}
+
+// write sends a checkpoint while the worker goes on folding, and then commits an offset.
+func (w *worker) write(ctx context.Context, checkpoint *state.Checkpoint, commit int64) {
+	index, indexed := w.fold.(indexer)
+	var written func(part int64, key, value []byte)
+	if indexed {
+		written = index.written
+	}
+	current := &writing{Checkpoint: checkpoint}
+	w.writing = current
+	current.ended = w.start(func() {
+		current.err = checkpoint.Write(ctx, written)
+		if current.err != nil {
+			w.metrics.checkpoints.WithLabelValues(w.kind.name, "failed").Inc()
+			return
+		}
+		w.metrics.checkpoints.WithLabelValues(w.kind.name, "landed").Inc()
+		if indexed {
+			index.checkpointed(ctx, checkpoint.From, checkpoint.To)
+		}
+		w.commit(commit)
+		if err := checkpoint.Trim(ctx); err != nil && ctx.Err() == nil {
+			w.log.Warn("cannot trim the changelog, so restores will take longer", "error", err)
+		}
+		current.err = checkpoint.Save()
+	})
+}
+
+// collect takes the result of the checkpoint on its way, if it has one or wait is set.
+func (w *worker) collect(wait bool) error {
+	current := w.writing
+	if current == nil || !current.ended(wait) {
+		return nil
+	}
+	w.writing = nil
+	if current.err == nil {
+		w.store.Finish(current.Checkpoint, w.roomAfterSave())
+	}
+	return current.err
+}
+
+// finish checkpoints and saves, so that the next owner has little to restore and nothing to refold.
+func (w *worker) finish(ctx context.Context) error {
+	defer w.drop()
+	if w.fold == nil {
+		return nil
+	}
+	if err := w.collect(true); err != nil {
+		return err
+	}
+	if w.stored() {
+		return w.store.Save(0)
+	}
+	if err := w.report(ctx, true, true); err != nil {
+		return err
+	}
+	return w.collect(true)
+}

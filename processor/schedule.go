@@ -1,0 +1,87 @@
+package processor
+
+import (
+	"time"
+)
+
+// Commands are published at once. Everything else is done in a report: the worker publishes its
+// totals and summaries, notes in the changelog how far it has published, and commits that offset.
+// Some reports are checkpoints too, and carry the states that have changed.
+const (
+	// A report comes a second after an event. Under steady load it waits longer the more has changed.
+	reportAfter     = time.Second
+	reportPerChange = 8 * time.Millisecond
+	reportAtLatest  = 10 * time.Second
+
+	// The input is a log too, so a checkpoint that is not small waits until the input that it covers
+	// is this many times its size, or pauses.
+	inputPerChange = 4
+	// It waits no longer than this, and no more than a successor can fold again in about four seconds.
+	checkpointAtLatest = 2 * time.Minute
+	// Work is counted in bytes of input, and a record costs as much as recordWork more.
+	workPerCore = 1_000_000_000
+	recordWork  = 1000
+
+	// saveEvery is how old the copy in Pebble may get while memory has room.
+	saveEvery = time.Minute
+)
+
+// schedule says when a worker reports and checkpoints.
+type schedule struct {
+	partition int
+
+	lastInputAt  time.Time
+	unreportedAt time.Time // of the first input since the last report, if any
+	changedAt    time.Time // and since the last checkpoint
+	// The input since the last checkpoint.
+	records, bytes int64
+}
+
+// touch notes input, or any other change.
+func (s *schedule) touch(now time.Time, records, bytes int) {
+	s.lastInputAt = now
+	if s.unreportedAt.IsZero() {
+		s.unreportedAt = now
+	}
+	if s.changedAt.IsZero() {
+		s.changedAt = now
+	}
+	s.records += int64(records)
+	s.bytes += int64(bytes)
+}
+
+// settled reports whether the latest checkpoint has it all.
+func (s *schedule) settled() bool { return s.changedAt.IsZero() }
+
+// reportAt is when the next report is due, with so many keys changed. It means nothing once settled.
+func (s *schedule) reportAt(changed int) time.Time {
+	paused := s.lastInputAt.Add(reportAfter)
+	if s.unreportedAt.IsZero() {
+		return paused
+	}
+	wait := min(time.Duration(changed)*reportPerChange, reportAtLatest)
+	busy := s.unreportedAt.Add(max(reportAfter, s.staggered(wait)))
+	if busy.Before(paused) {
+		return busy
+	}
+	return paused
+}
+
+// staggered shortens a wait by up to a third, so that partitions take turns.
+func (s *schedule) staggered(wait time.Duration) time.Duration {
+	return wait - wait*time.Duration(s.partition%16)/48
+}
+
+// work is what a successor would have to fold again.
+func (s *schedule) work() int64 { return s.bytes + s.records*recordWork }
+
+// worthWriting reports whether a report should carry so many bytes of changes.
+func (s *schedule) worthWriting(now time.Time, changedBytes int) bool {
+	return int64(changedBytes)*inputPerChange <= s.bytes ||
+		now.Sub(s.lastInputAt) >= reportAfter ||
+		now.Sub(s.changedAt) >= s.staggered(checkpointAtLatest)
+}
+
+func (s *schedule) reported() { s.unreportedAt = time.Time{} }
+
+func (s *schedule) checkpointed() { *s = schedule{partition: s.partition} }
