@@ -15,7 +15,7 @@ import (
 type metrics struct {
 	events, commands, alerts, checkpoints *prometheus.CounterVec
 	deadLetters, forwarded                prometheus.Counter
-	lags, partitions                      *prometheus.GaugeVec
+	lags, partitions, cached              *prometheus.GaugeVec
 	latency                               prometheus.Histogram
 	restores                              *prometheus.HistogramVec
 	deadWarning                           rate.Sometimes
@@ -38,6 +38,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		forwarded:   counter("forwarded_records_total", "Records that were passed on to their session's home partition.").WithLabelValues(),
 		lags:        gauge("lag_records", "Records of a partition that are not yet folded.", "fold", "partition"),
 		partitions:  gauge("partitions", "Partitions that this processor owns.", "fold"),
+		cached:      gauge("cache_bytes", "State that is held in memory.", "fold"),
 		latency: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "event_to_command_seconds", Help: "Time from an event's append until Kafka has acknowledged its command.",
 			Buckets: []float64{.002, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10, 60},

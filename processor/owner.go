@@ -197,8 +197,10 @@ func (o *owner) work(owned context.Context, w *worker) error {
 	// only once the group has confirmed it.
 	doubted := false
 	held := 0 // bytes of the cache
+	gauge := o.metrics.cached.WithLabelValues(o.kind.name)
 	hold := func(bytes int) {
 		o.memory.used[o.kind.number].Add(int64(bytes - held))
+		gauge.Add(float64(bytes - held))
 		held = bytes
 	}
 	defer hold(0)

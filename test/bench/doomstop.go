@@ -52,7 +52,11 @@ func (b *bench) startDoomstop(ctx context.Context, in *input, flags ...string) (
 	return &instance{
 		process:  p,
 		commands: commands{in.Cluster},
-		count:    func() (int, error) { return eventsTotal(ctx, url) },
+		count: func() (int, error) {
+			total, err := metric(ctx, url, "doomstop_events_total")
+			return int(total), err
+		},
+		stateBytes: func() (float64, error) { return metric(ctx, url, "doomstop_cache_bytes") },
 		settle: func() error {
 			ctx, cancel := context.WithTimeout(ctx, patience)
 			defer cancel()
@@ -86,13 +90,13 @@ func get(ctx context.Context, url string, read func(io.Reader) error) error {
 	return read(response.Body)
 }
 
-// eventsTotal is 0 until the process listens.
-func eventsTotal(ctx context.Context, url string) (total int, err error) {
+// metric adds up a counter or a gauge over its labels. It is 0 until the process listens.
+func metric(ctx context.Context, url, name string) (total float64, err error) {
 	err = get(ctx, url+"/metrics", func(body io.Reader) error {
 		parser := expfmt.NewTextParser(model.UTF8Validation)
 		families, err := parser.TextToMetricFamilies(body)
-		for _, metric := range families["doomstop_events_total"].GetMetric() {
-			total += int(metric.GetCounter().GetValue())
+		for _, m := range families[name].GetMetric() {
+			total += m.GetCounter().GetValue() + m.GetGauge().GetValue()
 		}
 		return err
 	})
@@ -104,7 +108,7 @@ func eventsTotal(ctx context.Context, url string) (total int, err error) {
 
 // profile drains the input once more, untimed, because profiling costs CPU. The heap is
 // profiled at the end, and the CPU for about as long as the timed rounds took.
-func (b *bench) profile(ctx context.Context, name string, in *input, timed []drained) error {
+func (b *bench) profile(ctx context.Context, name string, in *input, timed []drained, flags ...string) error {
 	if b.Profile == "" {
 		return nil
 	}
@@ -113,7 +117,7 @@ func (b *bench) profile(ctx context.Context, name string, in *input, timed []dra
 	}
 	var url string
 	start := func(ctx context.Context, in *input) (i *instance, err error) {
-		i, url, err = b.startDoomstop(ctx, in, "--pprof")
+		i, url, err = b.startDoomstop(ctx, in, append(flags, "--pprof")...)
 		return i, err
 	}
 	save := func(kind, path string) error {

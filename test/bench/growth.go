@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"strconv"
 	"time"
 
 	"github.com/doomstop/doomstop/test/bench/workload"
@@ -34,24 +33,6 @@ func (b *bench) million(ctx context.Context) error {
 	b.report.hold("million_throughput_vs_20000", each(many, drained.perCPUSecond).over(each(few, drained.perCPUSecond)), atLeast(0.5))
 	b.report.hold("million_peak_mb", each(many, drained.peakMB), under(512))
 	return nil
-}
-
-// disk is a million sessions with room in memory for a fifth of them, which is what sessions five
-// times as large would have by default.
-func (b *bench) disk(ctx context.Context) error {
-	shape := b.shape(4_000_000, 1_000_000)
-	shape.Hashed = true
-	cramped := func(ctx context.Context, in *input) (*instance, error) {
-		i, _, err := b.startDoomstop(ctx, in, "--cache-mib", strconv.Itoa(max(1, b.scaled(64))))
-		return i, err
-	}
-	return b.withBacklog(ctx, shape, func(in *input) error {
-		var rounds []drained
-		err := b.alternate(b.drains(ctx, cramped, in, &rounds))
-		b.report.add("disk_events_per_cpu_second", each(rounds, drained.perCPUSecond))
-		b.report.add("disk_peak_mb", each(rounds, drained.peakMB))
-		return err
-	})
 }
 
 func (b *bench) tenfoldEvents(ctx context.Context) error {

@@ -56,7 +56,7 @@ func (b *bench) latency(ctx context.Context) error {
 	b.report.add("doomstop_p99_ms", each(ours, p99))
 	b.report.add("streams_p50_ms", each(theirs, series.median))
 	b.report.add("streams_p99_ms", each(theirs, p99))
-	b.report.hold("p99_vs_streams", each(ours, p99).over(each(theirs, p99)), atMost(1))
+	b.report.hold("p99_vs_streams", each(ours, p99).over(each(theirs, p99)), atMost(0.9))
 	return nil
 }
 
@@ -111,6 +111,7 @@ func (in *input) schedule(first int) (bursts []*produce.Request, ids []string, d
 		if at := time.Duration(len(bursts)) * linger; e.Awaited && at >= leadIn {
 			ids, due = append(ids, e.ID), append(due, at)
 		}
+		in.bytes.Add(int64(len(e.JSON)))
 		home := in.homes[e.Session]
 		records[home] = append(records[home], protocol.Record{Key: protocol.NewBytes([]byte(in.SessionID(e.Session))), Value: protocol.NewBytes(bytes.Clone(e.JSON))})
 		if n++; n%eventsPerBurst != 0 {

@@ -20,7 +20,7 @@ import (
 
 type options struct {
 	Quick    bool          `help:"Measure only whole and latency."`
-	Only     []string      `help:"Measures to take: ${enum}." enum:"agree,whole,hashed,latency,million,disk,events,length,restore,idle" placeholder:"NAME"`
+	Only     []string      `help:"Measures to take: ${enum}." enum:"agree,whole,hashed,latency,million,disk,changelog,events,length,restore,idle" placeholder:"NAME"`
 	Rounds   int           `help:"Runs of each program in each measure." default:"3"`
 	Events   int           `help:"Events of the main workload. The sessions, and the other workloads, scale with it." default:"2000000"`
 	Span     time.Duration `help:"Length of a round of latency or idle." default:"15s"`
@@ -108,7 +108,8 @@ func (b *bench) run(ctx context.Context) (err error) {
 		take func(context.Context) error
 	}{
 		{"agree", b.agree}, {"whole", b.whole}, {"hashed", b.hashed}, {"restore", b.restore}, {"latency", b.latency},
-		{"million", b.million}, {"disk", b.disk}, {"events", b.tenfoldEvents}, {"length", b.tenfoldLength}, {"idle", b.idle},
+		{"million", b.million}, {"disk", b.disk}, {"changelog", b.changelog},
+		{"events", b.tenfoldEvents}, {"length", b.tenfoldLength}, {"idle", b.idle},
 	} {
 		if !b.wants(measure.name) {
 			continue

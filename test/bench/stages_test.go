@@ -4,12 +4,9 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/session"
-	"github.com/doomstop/doomstop/state"
 	"github.com/doomstop/doomstop/test/bench/workload"
 )
 
@@ -22,10 +19,8 @@ type sample struct {
 }
 
 // samples returns the workload's events of one type, or all of them.
-func samples(b *testing.B, only events.Type) []sample { return samplesOf(b, only, false) }
-
-func samplesOf(b *testing.B, only events.Type, hashed bool) (all []sample) {
-	w := workload.New(workload.Shape{Seed: 1, Events: 100 * stageSessions, Sessions: stageSessions, Hashed: hashed})
+func samples(b *testing.B, only events.Type) (all []sample) {
+	w := workload.New(workload.Shape{Seed: 1, Events: 100 * stageSessions, Sessions: stageSessions})
 	for e := range w.Range(0, w.Events, nil) {
 		data := bytes.Clone(e.JSON)
 		event, err := events.Decode(data)
@@ -79,35 +74,5 @@ func BenchmarkFold(b *testing.B) {
 		}
 		s := all[i%len(all)]
 		folder.Fold(p, &states[s.session], s.event, 1)
-	}
-}
-
-// BenchmarkEvent is all that a worker does for an event, but for Kafka and checkpoints.
-func BenchmarkEvent(b *testing.B) {
-	all, p := samples(b, ""), policy.Default()
-	store, err := state.Open(state.Options{Dir: b.TempDir() + "/state", Log: hclog.NewNullLogger()})
-	if err != nil {
-		b.Fatal(err)
-	}
-	defer store.Close()
-	var (
-		d         events.Decoder
-		e         events.Event
-		folder    session.Folder
-		partition *state.Partition
-		sessions  = state.NewCache[session.State](16)
-		key       []byte
-	)
-	for i := 0; b.Loop(); i++ {
-		if i%len(all) == 0 {
-			partition = store.Partition('s', state.Changelog{})
-		}
-		err := d.Decode(all[i%len(all)].data, &e)
-		key = session.Key(key[:0], e.Tenant, e.SessionID)
-		s, err2 := sessions.Edit(partition, key)
-		if err != nil || err2 != nil {
-			b.Fatal(err, err2)
-		}
-		folder.Fold(p, s, &e, 1_790_000_000_000)
 	}
 }
