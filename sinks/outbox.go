@@ -32,7 +32,8 @@ type queue struct {
 func (o *Outbox) Add(topic string, partition int, record stream.Record) {
 	i := slices.IndexFunc(o.queues, func(q queue) bool { return q.partition == partition && q.topic == topic })
 	if i < 0 {
-		i, o.queues = len(o.queues), append(o.queues, queue{topic: topic, partition: partition})
+		i = len(o.queues)
+		o.queues = append(o.queues, queue{topic: topic, partition: partition})
 	}
 	o.queues[i].records = append(o.queues[i].records, record)
 }

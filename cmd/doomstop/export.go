@@ -53,7 +53,8 @@ func (c *exportCmd) Run(ctx context.Context, env *environment) error {
 	} else {
 		err = replay.ExportFile(c.File).Write(write)
 	}
-	if bar.clear(); err == nil {
+	bar.clear()
+	if err == nil {
 		env.Log.Info("exported", "events", count.Events, "operator_actions", count.Orders, "policies", count.Policies, "from_before_the_range", count.LeadIn)
 	}
 	return err

@@ -18,7 +18,7 @@ import (
 )
 
 type replayCmd struct {
-	Files []string `arg:"" optional:"" name:"file" help:"Events, transcripts or exports, gzipped or not; folders; - for standard input."`
+	Files []string `arg:"" optional:"" name:"file" help:"Events, logs, traces or exports, compressed or not; folders; - for standard input."`
 	rangeFlags
 	formatFlag
 	Policy   string `placeholder:"FILE" help:"Fold under this policy, in place of the recorded or default one."`
@@ -59,12 +59,13 @@ func (c *replayCmd) options(env *environment) (o replay.Options, err error) {
 	if c.HTML != "" || c.Session != "" {
 		o.Timelines = replay.KeepAll
 	}
-	if o.Filter, err = c.filter(); err == nil {
-		o.Policy, err = optionalPolicy(c.Policy)
+	if o.Filter, err = c.filter(); err != nil {
+		return o, err
 	}
-	if err == nil {
-		o.Baseline, err = optionalPolicy(c.Baseline)
+	if o.Policy, err = optionalPolicy(c.Policy); err != nil {
+		return o, err
 	}
+	o.Baseline, err = optionalPolicy(c.Baseline)
 	return o, err
 }
 

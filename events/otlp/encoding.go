@@ -57,7 +57,7 @@ func (e Encoding) Accept(w http.ResponseWriter, rejected int, cause error) {
 		map[string]any{"partialSuccess": map[string]string{"rejectedSpans": strconv.Itoa(rejected), "errorMessage": why}})
 }
 
-// Refuse answers with an error. Exporters try again after 503, and after no other that doomstop sends.
+// Refuse answers with an error. Exporters try again after 429 and 503, and after no other that doomstop sends.
 func (e Encoding) Refuse(w http.ResponseWriter, status int, why string) {
 	e.answer(w, status, appendField(nil, messageField, []byte(why)), map[string]string{"message": why})
 }

@@ -32,7 +32,7 @@ func Roles(t stream.Topics) []Role {
 			groups("Read"),
 			{Operations: []string{"Read"}, Resource: "group", Names: []string{t.ReceiverGroups}, Prefixed: true},
 		}},
-		{Name: "operator", Runs: "policy, session, budget and topics accept", ACLs: []ACL{
+		{Name: "operator", Runs: "policy, prices, session, budget, doctor and topics accept", ACLs: []ACL{
 			{Operations: []string{"Read", "DescribeConfigs"}, Resource: "topic", Names: t.All()},
 			topics("Write", t.Admin, t.Events, t.Totals),
 			topics("Alter", t.SessionChangelog, t.FleetChangelog),
@@ -48,7 +48,7 @@ func Roles(t stream.Topics) []Role {
 			topics("Read", t.Events, t.Control, t.Stops, t.Balances, t.Admin),
 			groups("Describe"),
 		}},
-		{Name: "auditor", Runs: "replay, tail and every show command", ACLs: []ACL{
+		{Name: "auditor", Runs: "replay, export, spend, tail and every show command", ACLs: []ACL{
 			topics("Read", t.All()...),
 			groups("Describe"),
 		}},

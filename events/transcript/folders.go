@@ -34,7 +34,7 @@ func (r *Reader) list(paths []string) (sources []source, total int64) {
 			before := len(sources)
 			total += r.walk(path, &sources)
 			if len(sources) == before {
-				r.Problem(&Problem{File: path, Cause: errors.New("the folder holds no .json, .jsonl or .ndjson file, compressed or not")})
+				r.Problem(&Problem{File: path, Cause: errors.New("the folder holds no .json, .jsonl, .ndjson or .pb file, compressed or not")})
 			}
 		default:
 			sources = append(sources, source{name: path})

@@ -67,8 +67,10 @@ func (f *Fold) leave(in *incident) {
 // speakFor keeps a group's own incident in step with its muted ones, of which one has just come or gone.
 func (f *Fold) speakFor(s *subject, one *events.Alert) {
 	const cause = "muted"
-	if s.Group.Muted == 0 {
-		f.resolve(s, cause)
+	if s.Group.Muted <= 0 {
+		if s.Open[cause] != nil {
+			f.resolve(s, cause)
+		}
 		return
 	}
 	whose := "Tenant " + s.Tenant

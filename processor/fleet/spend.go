@@ -85,7 +85,7 @@ func (f *Fold) book(account Subject, model string, at int64, more Amounts) {
 	amounts.Spent += more.Spent
 	amounts.Estimated += more.Estimated
 	amounts.Adjusted += more.Adjusted
-	amounts.Catches = amounts.Catches.Plus(more.Catches)
+	amounts.Catches = amounts.Plus(more.Catches)
 	if *amounts == (Amounts{}) {
 		day.Hours = slices.Delete(day.Hours, i, i+1)
 	}

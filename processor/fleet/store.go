@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -109,7 +110,23 @@ func decodeSubject(data []byte) (*subject, error) {
 	s := new(subject)
 	err := decode("the fleet's state", data, s, &s.Version, formatVersion)
 	s.Version = formatVersion
+	if err == nil && !s.whole() {
+		err = fmt.Errorf("the fleet's state: %w", codec.ErrDamaged)
+	}
 	return s, err
+}
+
+// whole reports whether a stored subject has all the parts that its other parts call for.
+func (s *subject) whole() bool {
+	for _, in := range s.Open {
+		if in == nil {
+			return false
+		}
+	}
+	if s.Account == nil {
+		return s.Kind != Spend
+	}
+	return s.Kind == Spend && (s.Account.Cause == "" || s.Account.Latest != nil)
 }
 
 // Err is the first failure of the store. After one, nothing that the fold gives may be used.

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -103,6 +104,32 @@ func FuzzRecords(f *testing.F) {
 		}
 		_, _ = DecodeBalance(data)
 		_, _ = DecodeDaySpend(data)
-		_, _ = decodeSubject(data)
+	})
+}
+
+// FuzzState folds on from whatever decodes as a stored subject.
+func FuzzState(f *testing.F) {
+	const text = "budgets: [{key_id: '*', limit_usd: 10, limit_reset: daily, warn_at: [0.5]}, {limit_usd: 15}]"
+	b := newBench(f, "2026-11-12 09:00", text)
+	b.fold.Claim(b.policy, &Claim{Gateway: "g", Tenant: "acme", KeyID: "k", Seq: 1, Want: events.Dollar}, b.now.UnixMilli())
+	b.count(1, events.Event{SessionID: "s", Model: "m"}, session.Output{Spend: 11 * events.Dollar, Unpriced: true})
+	for _, key := range slices.Sorted(maps.Keys(b.stored)) {
+		f.Add(b.stored[key])
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		s, err := decodeSubject(data)
+		if err != nil {
+			return
+		}
+		clock := b.now.UnixMilli()
+		fold := must(Open(MemoryStore{s.Key(): data}))
+		fold.DateSpend(&History{}, clock)
+		fold.Add(b.policy, &Total{Version: formatVersion, Subject: s.Subject, Source: 1, Counts: Counts{Count: 1, Nano: 1}, Clock: clock}, clock)
+		fold.Claim(b.policy, &Claim{Gateway: "g", Tenant: s.Tenant, KeyID: s.KeyID, Seq: 2, Want: events.Dollar}, clock)
+		fold.Apply(b.policy, clock+40*dayMillis)
+		fold.Save()
+		if _, err := Open(fold.store); err != nil || fold.Err() != nil {
+			t.Fatal(err, fold.Err())
+		}
 	})
 }

@@ -55,7 +55,8 @@ func (r *Router) Read(cursor *Cursor, record *stream.Record) (Route, error) {
 		if offset < cursor.Forwarded[partition] {
 			return Drop, nil
 		}
-		cursor.Forwarded[partition], produced = offset+1, at
+		cursor.Forwarded[partition] = offset + 1
+		produced = at
 	}
 	if r.Event.Time.IsZero() {
 		r.Event.Time = time.UnixMilli(produced).UTC()

@@ -25,9 +25,10 @@ var (
 )
 
 const (
-	trailTools  = 16 // per session
-	trailAgents = 64
-	toolFields  = 32
+	trailTools   = 16 // per session
+	trailAgents  = 64
+	toolFields   = 32
+	longestField = 64
 	// A wait is at least waitCalls equal, successful calls that are paced or end in news.
 	waitCalls  = 3
 	waitMillis = 10_000
@@ -70,8 +71,15 @@ type lastCall struct {
 	Changed             []string          // since the call before, if its essence was equal
 	Repeat              bool
 	Outcome             uint64
-	Run, Counted        int64 // equal successful calls in a row; how many of them count as waiting
-	First, At           int64
+	At                  int64
+	wait
+}
+
+// A wait is equal, successful calls in a row.
+type wait struct {
+	// Run is how many they are, of which Counted are already counted as waiting.
+	Run, Counted int64
+	First        int64 // when the first was made
 }
 
 func newEvidence(log hclog.Logger) *evidence {
@@ -96,7 +104,8 @@ func (v *evidence) add(key []byte, e *events.Event, out *session.Output) error {
 	}
 	for i := range out.Commands {
 		c := &out.Commands[i]
-		if refuses(c) && (c.Fingerprint != "" || c.Reason == events.Operator) && len(t.Looping) < trailTools && !slices.Contains(t.Looping, c.Tool) {
+		looping := refusesCall(c) || refuses(c) && c.Reason == events.Operator
+		if looping && len(t.Looping) < trailTools && !slices.Contains(t.Looping, c.Tool) {
 			t.Looping = append(t.Looping, c.Tool)
 		}
 	}
@@ -130,7 +139,9 @@ func (v *evidence) call(t *trail, e *events.Event) {
 	next.Essence, next.Incidental = splitArguments(e.Arguments)
 	if i := slices.IndexFunc(t.Calls, func(c lastCall) bool { return c.Tool == e.Tool && c.Agent == e.AgentID }); i >= 0 {
 		if last := t.Calls[i]; last.Essence == next.Essence {
-			next.Repeat, next.Outcome, next.Run, next.Counted, next.First = true, last.Outcome, last.Run, last.Counted, last.First
+			next.Repeat = true
+			next.Outcome = last.Outcome
+			next.wait = last.wait
 			for name, value := range next.Incidental {
 				if last.Incidental[name] != value {
 					next.Changed = append(next.Changed, name)
@@ -152,7 +163,8 @@ func splitArguments(arguments jsontext.Value) (essence uint64, incidental map[st
 	incidental = map[string]uint64{}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		value := fields[name]
-		if len(name) <= 64 && len(incidental) < toolFields && (incidentalName.MatchString(name) || generatedValue.Match(value) && !subjectName.MatchString(name)) {
+		looksIncidental := incidentalName.MatchString(name) || generatedValue.Match(value) && !subjectName.MatchString(name)
+		if looksIncidental && len(name) <= longestField && len(incidental) < toolFields {
 			incidental[name] = xxhash.Sum64(value)
 		} else {
 			rest = append(append(rest, name...), value...)
@@ -165,34 +177,53 @@ func splitArguments(arguments jsontext.Value) (essence uint64, incidental map[st
 }
 
 func (v *evidence) result(c *lastCall, e *events.Event) {
-	tool, outcome := v.tools[c.Tool], v.outcomes.Hash(e)
+	outcome := v.outcomes.Hash(e)
 	if e.Status == events.Blocked || outcome == events.NoOutput {
 		return
 	}
+	tool := v.tools[c.Tool]
 	same := c.Repeat && outcome == c.Outcome
-	for _, name := range c.Changed {
-		if f, known := tool.fields[name]; c.Outcome != events.NoOutput && (known || len(tool.fields) < toolFields) {
-			if f.changed++; same {
-				f.same++
-			}
-			tool.fields[name] = f
-		}
+	if c.Outcome != events.NoOutput {
+		tool.noteChanges(c.Changed, same)
 	}
-	c.CallID, c.Outcome = "", outcome
+	c.CallID = ""
+	c.Outcome = outcome
 	if e.Status != events.OK {
-		c.Run, c.Counted = 0, 0
+		c.wait = wait{}
 		return
 	}
-	if c.Run++; c.Run == 1 {
+	c.Run++
+	if c.Run == 1 {
 		c.First = c.At
 	}
-	if paced := c.At-c.First >= (c.Run-1)*waitMillis; c.Run >= waitCalls && (paced || !same) {
-		if c.Counted == 0 {
-			tool.waits++
-		}
-		tool.waiting, tool.longest, c.Counted = tool.waiting+c.Run-c.Counted, max(tool.longest, c.Run), c.Run
+	paced := c.At-c.First >= (c.Run-1)*waitMillis
+	if c.Run >= waitCalls && (paced || !same) {
+		tool.noteWait(&c.wait)
 	}
 	if !same { // news ends a wait
-		c.Run, c.Counted, c.First = 1, 0, c.At
+		c.wait = wait{Run: 1, First: c.At}
 	}
+}
+
+func (t *toolEvidence) noteChanges(fields []string, sameOutcome bool) {
+	for _, name := range fields {
+		f, known := t.fields[name]
+		if !known && len(t.fields) >= toolFields {
+			continue
+		}
+		f.changed++
+		if sameOutcome {
+			f.same++
+		}
+		t.fields[name] = f
+	}
+}
+
+func (t *toolEvidence) noteWait(w *wait) {
+	if w.Counted == 0 {
+		t.waits++
+	}
+	t.waiting += w.Run - w.Counted
+	t.longest = max(t.longest, w.Run)
+	w.Counted = w.Run
 }

@@ -145,7 +145,9 @@ func (t *Topic) input(ctx context.Context, fn func(*Entry) error) error {
 			// A session that was idle for longer than its TTL began again anyway.
 			tenant, _ := e.Session()
 			e.Partial = s.lost && cursor.Clock-first < e.Policy.For(tenant).SessionTTL.Milliseconds()
-			e.Clock, e.Partition, e.Offset = cursor.Clock, s.partition, r.Offset
+			e.Clock = cursor.Clock
+			e.Partition = s.partition
+			e.Offset = r.Offset
 			return fn(&e)
 		}
 		err := t.read(ctx, t.cluster.Topics.Events, s, &cursor, func(e *admin.Entry, r *stream.Record) error {

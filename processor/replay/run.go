@@ -83,7 +83,8 @@ func (r *run) count(e *events.Event, out *session.Output, p *policy.Policy) {
 	if e.Type == events.Turn && e.Source.Fresh() { // a shadow stop gets no resume
 		perTurn := e.AgentID == "" && p.For(e.Tenant).MaxCostWindow == policy.PerTurn
 		r.lift(func(h hold) bool {
-			return h.Shadow && (h.Agent == e.AgentID && (h.Reason == events.DoomLoop || h.Reason == events.MaxSteps) || perTurn && h.Reason == events.MaxCost)
+			endsWithTurn := h.Agent == e.AgentID && (h.Reason == events.DoomLoop || h.Reason == events.MaxSteps)
+			return h.Shadow && (endsWithTurn || perTurn && h.Reason == events.MaxCost)
 		})
 	}
 	held := false
@@ -92,7 +93,9 @@ func (r *run) count(e *events.Event, out *session.Output, p *policy.Policy) {
 		if out.NewStep && h.Agent == e.AgentID {
 			h.Step = ""
 		}
-		held = held || (h.Scope == events.ScopeSession || h.Agent == e.AgentID) && (h.Agent != e.AgentID || h.Step != e.Step)
+		covers := h.Scope == events.ScopeSession || h.Agent == e.AgentID
+		ownStep := h.Agent == e.AgentID && h.Step == e.Step
+		held = held || covers && !ownStep
 	}
 	if out.NewStep {
 		s.Steps++
@@ -131,7 +134,8 @@ func (r *run) note(c *events.Command) {
 		r.Looped = true
 	}
 	held := slices.ContainsFunc(r.Holds, func(h hold) bool {
-		return h.Shadow == c.Shadow && h.Scope == c.Scope && (h.Agent == c.AgentID || h.Scope == events.ScopeSession && (!h.Shadow || h.Reason == c.Reason))
+		holdsSession := h.Scope == events.ScopeSession && (!h.Shadow || h.Reason == c.Reason)
+		return h.Shadow == c.Shadow && h.Scope == c.Scope && (h.Agent == c.AgentID || holdsSession)
 	})
 	if intent == events.Stop && !held && len(r.Holds) < maxHolds {
 		r.Holds = append(r.Holds, hold{Scope: c.Scope, Reason: c.Reason, Shadow: c.Shadow, Agent: c.AgentID, Step: c.Step})

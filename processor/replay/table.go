@@ -46,17 +46,20 @@ func newTable[T any](log hclog.Logger) *table[T] {
 // edit returns the value at key, new if it had none, to change until the next edit. The
 // caller says by about how many bytes it will grow.
 func (t *table[T]) edit(key []byte, growth int) (value *T, isNew bool, err error) {
-	if value = t.cache[string(key)]; value != nil && t.used <= t.room {
+	value = t.cache[string(key)]
+	if value != nil && t.used <= t.room {
 		t.used += growth
 		return value, false, nil
 	}
 	size := 0
 	if value == nil {
-		if value, size, err = t.load(key); err != nil {
+		value, size, err = t.load(key)
+		if err != nil {
 			return nil, false, err
 		}
 	}
-	if isNew = value == nil; isNew {
+	isNew = value == nil
+	if isNew {
 		value = new(T)
 	}
 	return value, isNew, t.put(key, value, growth+3*size)
@@ -68,7 +71,8 @@ func (t *table[T]) put(key []byte, value *T, size int) (err error) {
 	if t.used > t.room {
 		err = t.pack(t.packedRoom)
 	}
-	t.cache[string(key)], t.used = value, t.used+overhead+len(key)+size
+	t.cache[string(key)] = value
+	t.used += overhead + len(key) + size
 	return err
 }
 
@@ -124,14 +128,16 @@ func (t *table[T]) pack(room int) (err error) {
 		if !had {
 			t.packedUsed += overhead + len(key)
 		}
-		if t.packedUsed += len(t.scratch) - len(old); len(t.scratch) <= cap(old) {
+		t.packedUsed += len(t.scratch) - len(old)
+		if len(t.scratch) <= cap(old) {
 			t.packed[key] = append(old[:0], t.scratch...)
 		} else {
 			t.packed[key] = bytes.Clone(t.scratch)
 		}
 	}
 	clear(t.cache)
-	if t.used = 0; t.packedUsed > room {
+	t.used = 0
+	if t.packedUsed > room {
 		return t.spill()
 	}
 	return nil
@@ -197,7 +203,8 @@ func (t *table[T]) close() {
 	if err = errors.Join(err, os.RemoveAll(t.dir)); err != nil {
 		t.log.Warn("cannot remove a temporary store", "dir", t.dir, "error", err)
 	}
-	t.db, t.dir = nil, ""
+	t.db = nil
+	t.dir = ""
 }
 
 func spillError(err error) error {

@@ -129,7 +129,7 @@ func (v *verifier) expect(c *events.Command, clock int64, folded bool) error {
 	}
 	x, isNew, err := v.expected.edit([]byte(c.ID), 2*len(text))
 	if isNew {
-		x.Command, x.Clock, x.Folded = new(*c), clock, folded
+		*x = expected{Command: new(*c), Clock: clock, Folded: folded}
 	}
 	if err == nil {
 		x.Texts = append(x.Texts, xxhash.Sum64(text))
