@@ -23,11 +23,17 @@ import (
 
 func open(t testing.TB, config doomstop.Config) *doomstop.Client {
 	// The waits are long so that a busy machine cannot change a result.
-	config.AwaitTimeout, config.StartTimeout, config.Log = rig.Patience, rig.Patience, hclog.NewNullLogger()
+	config.AwaitTimeout = rig.Patience
+	config.StartTimeout = rig.Patience
+	config.Log = hclog.NewNullLogger()
 	c, err := doomstop.New(config)
 	rig.Must(t, err)
 	t.Cleanup(func() { _ = c.Close(context.Background()) })
 	return c
+}
+
+func newToken(r *rig.Rig, file, tenant string) string {
+	return strings.TrimSpace(r.Run("token", "--tokens", file, "--tenant", tenant))
 }
 
 // fetch takes one step whose tool fails, and returns whether the tool ran.
@@ -90,37 +96,42 @@ func TestAProvidersRefusalRaisesAnAlert(t *testing.T) {
 }
 
 func TestATokenIsConfinedToItsTenant(t *testing.T) {
-	r, tokens := rig.New(t), filepath.Join(t.TempDir(), "tokens.yaml")
-	acme, zeta := strings.TrimSpace(r.Run("token", "--tokens", tokens, "--tenant", "acme")), strings.TrimSpace(r.Run("token", "--tokens", tokens, "--tenant", "zeta"))
+	r := rig.New(t)
+	tokens := filepath.Join(t.TempDir(), "tokens.yaml")
+	alpha := newToken(r, tokens, "alpha")
+	zeta := newToken(r, tokens, "zeta")
 	url := r.Processor(t.TempDir(), "--tokens", tokens).URL()
 	shared := doomstop.SessionOptions{ID: "same-id"}
-	looping := open(t, doomstop.Config{URL: url, Token: acme}).Session(shared)
+	looping := open(t, doomstop.Config{URL: url, Token: alpha}).Session(shared)
 	for range 6 {
 		fetch(t.Context(), looping)
 	}
 	if looping.Stopped() == nil {
-		t.Fatal("acme's loop was not stopped")
+		t.Fatal("alpha's loop was not stopped")
 	}
-	other := open(t, doomstop.Config{URL: url, Token: zeta, AlwaysAwait: true}).Session(doomstop.SessionOptions{ID: shared.ID, Source: events.Retry})
+	shared.Source = events.Retry
+	other := open(t, doomstop.Config{URL: url, Token: zeta, AlwaysAwait: true}).Session(shared)
 	if _, err := other.Step(t.Context()); err != nil {
 		t.Errorf("zeta: %v", err)
 	}
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/v1/events", strings.NewReader(`{"type":"turn","session_id":"same-id","tenant":"acme"}`))
-	rig.Must(t, err)
-	request.Header.Set("Authorization", "Bearer "+zeta)
-	response, err := http.DefaultClient.Do(request)
-	rig.Must(t, err)
-	if response.Body.Close(); response.StatusCode != http.StatusForbidden {
-		t.Errorf("zeta wrote to acme: %s", response.Status)
-	}
-	rig.Eventually(t, "acme's console", func() bool { _, page := rig.Get(url, acme); return strings.Contains(page, "same-id") })
-	for path, want := range map[string]int{"/v1/commands?tenant=acme": 403, "/v1/commands?tenant=*": 403, "/session?tenant=acme&id=same-id": 404, "/": 200} {
-		if status, page := rig.Get(url+path, zeta); status != want || strings.Contains(page, "acme") || strings.Contains(page, "fetch") {
+	rig.Equal(t, post(t.Context(), url, zeta, `{"type":"turn","session_id":"same-id","tenant":"alpha"}`), http.StatusForbidden)
+	rig.Eventually(t, "alpha's console", func() bool {
+		_, page := rig.Get(url, alpha)
+		return strings.Contains(page, "same-id") && strings.Contains(page, ">fetch<")
+	})
+	for path, want := range map[string]int{
+		"/v1/commands?tenant=alpha":        403,
+		"/v1/commands?tenant=*":            403,
+		"/session?tenant=alpha&id=same-id": 403,
+		"/session?id=same-id":              200,
+		"/":                                200,
+	} {
+		status, page := rig.Get(url+path, zeta)
+		if status != want || strings.Contains(page, "alpha") || strings.Contains(page, ">fetch<") {
 			t.Errorf("%s: %d\n%s", path, status, page)
 		}
-		if status, _ := rig.Get(url+path, "guess"); status != http.StatusUnauthorized {
-			t.Errorf("%s with a bad token: %d", path, status)
-		}
+		status, _ = rig.Get(url+path, "guess")
+		rig.Equal(t, status, http.StatusUnauthorized)
 	}
 }
 

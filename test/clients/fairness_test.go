@@ -51,8 +51,8 @@ func newNeighbours(t testing.TB, withTokens bool, flags ...string) *neighbours {
 	flags = append(flags, "--data-dir", t.TempDir(), "--http", "127.0.0.1:0", "--policy", policy, "--webhook-url", webhook.URL)
 	if withTokens {
 		tokens := filepath.Join(t.TempDir(), "tokens.yaml")
-		n.quiet = strings.TrimSpace(r.Run("token", "--tokens", tokens, "--tenant", "quiet"))
-		n.noisy = strings.TrimSpace(r.Run("token", "--tokens", tokens, "--tenant", "noisy"))
+		n.quiet = newToken(r, tokens, "quiet")
+		n.noisy = newToken(r, tokens, "noisy")
 		flags = append(flags, "--tokens", tokens)
 	}
 	env := append(r.Env("processor"), "DOOMSTOP_WEBHOOK_SECRET=whsec_"+strings.Repeat("c2VjcmV0", 4))
@@ -176,7 +176,7 @@ func BenchmarkLargePosts(b *testing.B) {
 	file := filepath.Join(b.TempDir(), "tokens.yaml")
 	var tokens []string
 	for i := range 40 {
-		tokens = append(tokens, strings.TrimSpace(r.Run("token", "--tokens", file, "--tenant", fmt.Sprint("t", i))))
+		tokens = append(tokens, newToken(r, file, fmt.Sprint("t", i)))
 	}
 	processor := r.Processor(b.TempDir(), "--tokens", file)
 	url := processor.URL()

@@ -97,3 +97,19 @@ def test_a_dropped_stop_is_not_taken_for_none():
     assert not view.stop("", "s0", "", "")
     assert not view.knows("s0", "")
     assert view.knows("s1", "")
+
+
+def test_the_clients_threads_import_nothing(server):
+    """A fork in the middle of their import would leave a worker unable to send."""
+    code = """
+import sys, threading, doomstop
+
+def note(event, arguments):
+    if event == "import" and threading.current_thread() is not threading.main_thread():
+        print(arguments[0])
+
+sys.addaudithook(note)
+with doomstop.Client(sys.argv[1], always_await=True, await_timeout=60, start_timeout=60) as client:
+    client.session().step()
+"""
+    assert subprocess.check_output([sys.executable, "-c", code, server.url], text=True) == ""

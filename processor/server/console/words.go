@@ -115,16 +115,14 @@ func reason(s ops.Session) cause {
 			c.Detail = "in " + stop.AgentID
 		}
 		return c
-	case s.Resumed.By != "":
-		return cause{Detail: "resumed by " + s.Resumed.By}
-	case s.Latest.Action == "":
-		return cause{}
 	}
-	latest := cmp.Or(s.Latest.Rule, string(s.Latest.Reason))
-	if s.State == ops.Running {
-		return cause{Detail: "went on after " + latest}
+	latest := cause{Name: cmp.Or(s.Latest.Rule, string(s.Latest.Reason)), Evidence: s.Latest.Evidence}
+	if s.Resumed.By != "" {
+		latest.Detail = "resumed by " + s.Resumed.By
+	} else if s.State == ops.Running && latest.Name != "" {
+		latest.Detail = "recovered"
 	}
-	return cause{Name: latest, Evidence: s.Latest.Evidence}
+	return latest
 }
 
 // sessionCost does not call a session free that reported no usage.

@@ -6,6 +6,7 @@ events. Only while there is no stream does a POST wait for them.
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import functools
 import itertools
@@ -76,6 +77,8 @@ class Link:
             threading.Thread(target=self._follow, name="doomstop_follow", daemon=True),
             threading.Thread(target=self._signal.keep_time, name="doomstop_clock", daemon=True),
         ]
+        # A first connection would import this, and a fork during that import leaves the child without it for good.
+        codecs.lookup("idna")
         for thread in self._threads:
             thread.start()
 
