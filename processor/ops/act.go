@@ -135,11 +135,7 @@ func awaitShown(ctx context.Context, shown func(context.Context) bool) {
 
 // GrantAndShow is Grant that returns the account's budgets, once they have the credit.
 func (s *Service) GrantAndShow(ctx context.Context, actor Actor, account AccountFilter, amount events.Money) ([]Budget, error) {
-	own := func(ctx context.Context) ([]Budget, error) {
-		budgets, err := s.Budgets(ctx, account)
-		return slices.DeleteFunc(budgets, func(b Budget) bool { return b.KeyID != account.KeyID || b.Limit == nil }), err
-	}
-	before, err := own(ctx)
+	before, err := s.OwnBudgets(ctx, account)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +144,7 @@ func (s *Service) GrantAndShow(ctx context.Context, actor Actor, account Account
 	}
 	after := before
 	awaitShown(ctx, func(ctx context.Context) bool {
-		now, err := own(ctx)
+		now, err := s.OwnBudgets(ctx, account)
 		if err != nil || len(now) == 0 {
 			return false
 		}

@@ -118,7 +118,7 @@ func post(ctx context.Context, url, token, body string) int {
 
 func TestAFloodIsRefusedAndItsNeighbourServed(t *testing.T) {
 	n := newNeighbours(t, true, "--token-rate=100")
-	n.flood(2000)
+	n.flood(4000)
 	rig.Eventually(t, "the flood to get 429", func() bool { return n.refused.Load() > 0 })
 	client := n.quietClient()
 	awaitTimes(t, client, 20, 0)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -55,6 +56,9 @@ type item struct {
 	landed  bool
 }
 
+// isPoll reports whether the event asks the processor nothing, and only fetches what is in force.
+func (it *item) isPoll() bool { return it.event.Type == events.Ping && !it.event.Await }
+
 // ingest is the one path by which events come in: it validates, authorises, paces, publishes
 // and awaits. The caller writes the reply, unless ingest has refused the whole request.
 func (s *Server) ingest(w http.ResponseWriter, r *http.Request, in submission) (out *reply, ok bool) {
@@ -63,19 +67,37 @@ func (s *Server) ingest(w http.ResponseWriter, r *http.Request, in submission) (
 		return nil, false
 	}
 	grant := access.From(r.Context())
-	if !s.ready(w, r) || !s.withinRate(w, r, likelyTenant(grant, in.texts)) {
+	tenant := likelyTenant(grant, in.texts)
+	if !s.ready(w, r) || !s.withinRate(w, r, tenant) {
 		return nil, false
 	}
+	turn, ok := s.takeTurn(w, r, tenant, in.texts)
+	if !ok {
+		return nil, false
+	}
+	endTurn := sync.OnceFunc(func() {
+		if turn != nil {
+			<-turn
+		}
+	})
+	defer endTurn()
+
 	out = &reply{status: http.StatusOK}
 	items := admit(in.texts, grant, out)
-	if !s.pace(w, r, in.texts, items) {
+	if !s.charge(w, r, in.texts, items) {
 		return nil, false
 	}
 	if in.obeys {
 		s.addQuestions(items)
 	}
+	var err error
+	if turn == nil {
+		err = s.publish(r.Context(), items)
+	} else {
+		err = s.publishBurst(r.Context(), items, in.obeys)
+	}
+	endTurn()
 
-	err := s.publish(r.Context(), items)
 	var landed []*item
 	for _, it := range items {
 		if it.landed {
@@ -139,8 +161,7 @@ func (it *item) read(decoder *events.Decoder, text []byte, grant access.Grant) (
 func (s *Server) publish(ctx context.Context, items []*item) error {
 	homes := map[int][]*item{}
 	for _, it := range items {
-		// A ping that asks the processor nothing only fetches what is in force.
-		if it.event.Type == events.Ping && !it.event.Await {
+		if it.isPoll() {
 			it.landed = true
 			continue
 		}

@@ -68,9 +68,9 @@ func (s *Server) withinRate(w http.ResponseWriter, r *http.Request, tenant strin
 	return false
 }
 
-// pace charges a request's events to their senders and waits for their turn, or else refuses the
-// request. Invalid events are work too, and count.
-func (s *Server) pace(w http.ResponseWriter, r *http.Request, texts [][]byte, valid []*item) bool {
+// charge counts a request's events toward their senders' rates, or else refuses the request.
+// Invalid events are work too, and count.
+func (s *Server) charge(w http.ResponseWriter, r *http.Request, texts [][]byte, valid []*item) bool {
 	grant := access.From(r.Context())
 	tenants := make([]string, len(texts))
 	for _, it := range valid {
@@ -78,7 +78,7 @@ func (s *Server) pace(w http.ResponseWriter, r *http.Request, texts [][]byte, va
 	}
 	counts := map[string]int{}
 	for i, text := range texts {
-		counts[cmp.Or(tenants[i], grant.Tenant, events.Default)] += 1 + len(text)/bytesPerEvent
+		counts[cmp.Or(tenants[i], grant.Tenant, events.Default)] += weight(text)
 	}
 	for tenant := range counts {
 		if !s.withinRate(w, r, tenant) {
@@ -86,23 +86,16 @@ func (s *Server) pace(w http.ResponseWriter, r *http.Request, texts [][]byte, va
 		}
 	}
 	ticketOf(r).charged = true
-	var wait time.Duration
 	for tenant, count := range counts {
-		wait = max(wait, s.rates.charge(sender{token: grant.ID, tenant: tenant}, count, time.Now()))
+		s.rates.charge(sender{token: grant.ID, tenant: tenant}, count, time.Now())
 	}
-	return pause(r.Context(), wait)
+	return true
 }
 
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, wait time.Duration) bool {
-	if wait <= 0 {
-		return true
-	}
+func pause(ctx context.Context, wait time.Duration) {
 	select {
 	case <-time.After(wait):
-		return true
 	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -1,37 +1,55 @@
 package api
 
 import (
+	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
-func TestASenderGetsItsSavingsAtTwiceItsRateAndThenItsRate(t *testing.T) {
+func TestASenderGetsTenSecondsAheadAndThenItsRate(t *testing.T) {
 	r := newRates(1000)
 	who := sender{tenant: "noisy"}
 	began := time.Unix(1e9, 0)
 	now := began
 	sent := 0
 	for now.Sub(began) < time.Minute {
-		now = now.Add(max(0, r.overdue(who, now)))
-		now = now.Add(max(0, r.charge(who, 100, now)))
+		rig.Equal(t, r.burst(who, 100, now) != nil, sent >= burstEvents)
+		r.charge(who, 100, now)
 		sent += 100
-		seconds := now.Sub(began).Seconds()
-		if most := min(2000*seconds, 10_000+1000*seconds) + 300; float64(sent) > most {
-			t.Fatalf("%d events in %.2f s", sent, seconds)
-		}
+		now = now.Add(max(0, r.overdue(who, now)))
 	}
-	if sent < 70_000 {
-		t.Errorf("only %d events got through", sent)
-	}
+	rig.Equal(t, sent, 70_000)
 	other := sender{tenant: "quiet"}
-	if r.overdue(other, now) > 0 || r.charge(other, 10_000, now) > 0 {
+	if r.overdue(other, now) > 0 || r.burst(other, 100, now) != nil {
 		t.Error("another sender has to wait")
 	}
+}
+
+func TestABurstGoesInSlicesThatEachAskToBeAnswered(t *testing.T) {
+	in := serve(t, rig.New(t), rig.Patience)
+	in.post("", turn) // so that the server knows the partitions
+	var body strings.Builder
+	for n := range 3 * sliceEvents {
+		fmt.Fprintf(&body, `{"type":"usage","session_id":"s","step":%d,"cost_usd":0}`, n+1)
+	}
+	_, got := in.post("", body.String())
+	rig.Equal(t, got.Accepted, 3*sliceEvents)
+	rig.Equal(t, len(got.Unanswered), 0)
+	var asking []int64
+	in.Each(in.Topics.Events, stream.Home("s", int(in.server.homes.Load())), func(record *stream.Record) {
+		if gjson.GetBytes(record.Value, "await").Bool() {
+			asking = append(asking, gjson.GetBytes(record.Value, "step").Int())
+		}
+	})
+	rig.Equal(t, asking, []int64{sliceEvents, 2 * sliceEvents, 3 * sliceEvents})
 }
 
 func TestPastItsRateATenantGets429AndAnotherDoesNot(t *testing.T) {

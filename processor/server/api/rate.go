@@ -12,12 +12,8 @@ const (
 	DefaultRate = 10_000
 	// An event counts once, and once more for each bytesPerEvent that it holds.
 	bytesPerEvent = 2048
-	// savings is how much of its unused rate a sender may use later.
-	savings = 10 * time.Second
-	// Savings are spent no faster than this many times the rate, or they would swamp the processor.
-	catchUp = 2
-	// paceSlack lets small bursts through without any wait.
-	paceSlack = 100 * time.Millisecond
+	// mostAhead is how far ahead of its rate a sender may get before it is refused.
+	mostAhead = 10 * time.Second
 
 	maxSenders = 100_000
 )
@@ -25,44 +21,64 @@ const (
 // A sender is a token. An operator's, which may send for any tenant, is one sender for each.
 type sender struct{ token, tenant string }
 
-// A meter holds the times at which all that a sender has sent is paid for.
-type meter struct{ atRate, atPace time.Time }
+type meter struct {
+	paidAt time.Time     // when all that the sender has sent is paid for
+	turn   chan struct{} // held by the one request of a burst that is being let in
+}
 
-// rates keeps one sender from filling the events topic ahead of everyone else's awaited events.
+// rates counts what each sender has sent.
 type rates struct {
 	perSecond int
 
 	mu     sync.Mutex
-	meters *simplelru.LRU[sender, meter]
+	meters *simplelru.LRU[sender, *meter]
 }
 
 func newRates(perSecond int) *rates {
-	meters, _ := simplelru.NewLRU[sender, meter](maxSenders, nil) // fails only for a size below 1
+	meters, _ := simplelru.NewLRU[sender, *meter](maxSenders, nil) // fails only for a size below 1
 	return &rates{perSecond: perSecond, meters: meters}
+}
+
+func weight(text []byte) int { return 1 + len(text)/bytesPerEvent }
+
+func (r *rates) cost(count int) time.Duration {
+	return time.Duration(count) * time.Second / time.Duration(r.perSecond)
+}
+
+// meter needs the lock.
+func (r *rates) meter(who sender, now time.Time) *meter {
+	m, known := r.meters.Get(who)
+	if !known {
+		m = &meter{turn: make(chan struct{}, 1)}
+		r.meters.Add(who, m)
+	}
+	if m.paidAt.Before(now) {
+		m.paidAt = now
+	}
+	return m
 }
 
 // overdue returns how long a sender must stay away. It is 0 or less for one that may send.
 func (r *rates) overdue(who sender, now time.Time) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	m, _ := r.meters.Get(who)
-	return m.atRate.Sub(now.Add(savings))
+	return r.meter(who, now).paidAt.Sub(now) - mostAhead
 }
 
-// charge counts events, and returns how long they must wait for the ones before them.
-func (r *rates) charge(who sender, count int, now time.Time) time.Duration {
-	cost := time.Duration(count) * time.Second / time.Duration(r.perSecond)
+// burst returns the sender's turn if so many more events would be part of a burst, and else nil.
+func (r *rates) burst(who sender, count int, now time.Time) chan struct{} {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	m, _ := r.meters.Get(who)
-	turn := later(m.atPace, now)
-	r.meters.Add(who, meter{atRate: later(m.atRate, now).Add(cost), atPace: turn.Add(cost / catchUp)})
-	return turn.Sub(now) - paceSlack
+	m := r.meter(who, now)
+	if m.paidAt.Sub(now)+r.cost(count) <= r.cost(burstEvents) {
+		return nil
+	}
+	return m.turn
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
+func (r *rates) charge(who sender, count int, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.meter(who, now)
+	m.paidAt = m.paidAt.Add(r.cost(count))
 }

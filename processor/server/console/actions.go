@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"html/template"
-	"math"
 	"net/http"
 
 	"github.com/doomstop/doomstop/processor/ops"
@@ -106,14 +105,13 @@ func (c *Console) resumeTool(ctx context.Context, q *operator.Request) (template
 
 func (c *Console) confirmGrant(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {
 	q.NeedOperator()
-	budgets, err := c.listBudgets(ctx, q, math.MaxInt)
 	body := &confirmPage{Account: q.Account()}
-	body.Back = link("budgets", "tenant", body.Account.Tenant)
-	for _, b := range budgets.Shown {
-		if b.KeyID == body.Account.KeyID {
-			body.Budgets.Shown = append(body.Budgets.Shown, b)
-		}
+	if q.Err != nil {
+		return nil, q.Err
 	}
+	budgets, err := c.Service.OwnBudgets(ctx, body.Account)
+	body.Back = link("budgets", "tenant", body.Account.Tenant)
+	body.Budgets.Shown = budgets
 	return &page{Template: "grant", Title: "Grant credit", Section: "budgets", Body: body}, err
 }
 

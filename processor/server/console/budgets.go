@@ -1,10 +1,8 @@
 package console
 
 import (
-	"cmp"
 	"context"
 	"net/http"
-	"slices"
 
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/server/operator"
@@ -21,10 +19,8 @@ func (c *Console) listBudgets(ctx context.Context, q *operator.Request, limit in
 	if q.Err != nil {
 		return budgetList{}, q.Err
 	}
-	budgets, err := c.Service.Budgets(ctx, filter)
-	budgets = slices.DeleteFunc(budgets, func(b ops.Budget) bool { return b.Limit == nil })
-	slices.SortStableFunc(budgets, func(a, b ops.Budget) int { return cmp.Compare(usedPercent(b), usedPercent(a)) })
-	return budgetList{top: topOf(budgets, limit), Operator: q.Grant.Operator}, err
+	budgets, more, err := c.Service.FullestBudgets(ctx, filter, limit)
+	return budgetList{top: top[ops.Budget]{Shown: budgets, More: more}, Operator: q.Grant.Operator}, err
 }
 
 type budgetsPage struct {

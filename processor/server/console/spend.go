@@ -68,6 +68,7 @@ func (c *Console) breakDown(ctx context.Context, within subject, by, periodName 
 	switch by {
 	case "key":
 		query.By = append(query.By, ops.ByTenant, ops.ByKey)
+		query.MostKeys = maxRows - 1
 		closer = "model"
 	case "model":
 		query.By = append(query.By, ops.ByModel)
@@ -90,6 +91,9 @@ func (c *Console) breakDown(ctx context.Context, within subject, by, periodName 
 		if s == nil {
 			s = &series{subject: who, Name: name, steps: map[int]figures{}}
 			s.Closer = link("spend", "tenant", who.Tenant, "key_id", who.KeyID, "model", who.Model, "by", closer, "range", periodName)
+			if who.KeyID == ops.OtherKeys {
+				s.Closer = link("spend", "tenant", who.Tenant, "model", who.Model, "by", "model", "range", periodName)
+			}
 			bySubject[who] = s
 		}
 		// A broker's clock may be a little ahead of this one.
