@@ -29,6 +29,7 @@ func BenchmarkHook(b *testing.B) {
 		if err != nil || len(output) > 0 {
 			b.Fatal(err, string(output))
 		}
+		times["cpu-of-one"] = append(times["cpu-of-one"], cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())
 	}
 	n := 0
 	for ; n < 2000; n++ {

@@ -27,6 +27,7 @@ import (
 // neighbours are a quiet and a noisy tenant of one processor, which sends all alerts to one webhook.
 type neighbours struct {
 	t            testing.TB
+	rig          *rig.Rig
 	url          string
 	quiet, noisy string        // tokens, empty if the server has none
 	paged        chan struct{} // closed when the webhook has the quiet tenant's critical alert
@@ -47,6 +48,7 @@ func newNeighbours(t testing.TB, withTokens bool, flags ...string) *neighbours {
 	t.Cleanup(webhook.Close)
 
 	r := rig.New(t)
+	n.rig = r
 	policy := rig.File(t, "policy.yaml", "tenants: {quiet: {budgets: [{key_id: capped, limit_usd: 1}]}}")
 	flags = append(flags, "--data-dir", t.TempDir(), "--http", "127.0.0.1:0", "--policy", policy, "--webhook-url", webhook.URL)
 	if withTokens {
@@ -124,6 +126,9 @@ func TestAFloodIsRefusedAndItsNeighbourServed(t *testing.T) {
 	awaitTimes(t, client, 20, 0)
 	rig.Equal(t, client.Stats().Unanswered, 0)
 	n.page()
+	n.rig.AwaitCommand("the answer that lets the flood's next slice in", func(c *events.Command) bool {
+		return c.Tenant == "noisy" && c.Action == events.Allow
+	})
 	_, metrics := rig.Get(n.url+"/metrics", "")
 	rig.Contains(t, metrics, `doomstop_throttled_requests_total{limit="rate"}`)
 }
@@ -150,7 +155,7 @@ func BenchmarkAFlood(b *testing.B) {
 		b.Run(fmt.Sprint("tokens=", tokens), func(b *testing.B) {
 			n := newNeighbours(b, tokens)
 			client := n.quietClient()
-			awaitTimes(b, client, 50, 0)
+			alone := awaitTimes(b, client, 50, 10*time.Millisecond)[25]
 			n.flood(size)
 			var times []time.Duration
 			for b.Loop() {
@@ -161,6 +166,7 @@ func BenchmarkAFlood(b *testing.B) {
 			slices.Sort(times)
 			inTime, _ := slices.BinarySearch(times, 250*time.Millisecond)
 			b.ReportMetric(float64(awaits-inTime), "awaits-past-250ms")
+			b.ReportMetric(milliseconds(alone), "alone-median-ms")
 			b.ReportMetric(milliseconds(times[awaits/2]), "median-ms")
 			b.ReportMetric(milliseconds(times[awaits-1]), "longest-ms")
 			b.ReportMetric(float64(size*n.accepted.Load()), "flood-events-accepted")
