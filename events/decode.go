@@ -16,6 +16,8 @@ type Decoder struct {
 
 const nameBits = 11
 
+var byteOrderMark = []byte("\ufeff")
+
 // Decode reads and checks one event. Its raw JSON fields alias data.
 func Decode(data []byte) (*Event, error) {
 	var e Event
@@ -31,13 +33,27 @@ func (d *Decoder) Decode(data []byte, e *Event) error {
 	if len(data) > MaxEventBytes {
 		return fmt.Errorf("the event is %d bytes and the limit is 1 MiB; send output_hash in place of a large output", len(data))
 	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data = bytes.TrimPrefix(data, byteOrderMark)
 	*e = Event{}
 	if err := d.readObject(data, e, 0); err != nil {
 		return err
 	}
 	e.fillDefaults()
 	return e.check()
+}
+
+// SessionOf returns the session_id that Decode would find, and reads no further. It may alias data.
+// For an event that Decode refuses, it means nothing.
+func SessionOf(data []byte) []byte {
+	for name, value := range (token{raw: bytes.TrimPrefix(data, byteOrderMark)}).members() {
+		if string(name.text()) != "session_id" || value.isNull() {
+			continue
+		}
+		if id, _ := identifier(value); len(id) > 0 {
+			return id
+		}
+	}
+	return nil
 }
 
 // readObject reads an event or, at a depth above 0, a part of one.
@@ -89,7 +105,11 @@ func (d *Decoder) setField(e *Event, name []byte, value token) (bool, error) {
 	case "type":
 		err = readName(d, &e.Type, value)
 	case "session_id":
+		earlier := e.SessionID
 		err = d.readID(&e.SessionID, value)
+		if earlier != "" && earlier != e.SessionID {
+			err = errors.New("is given twice, with different values")
+		}
 	case "id":
 		err = d.readID(&e.ID, value)
 	case "time":

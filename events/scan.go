@@ -155,7 +155,18 @@ func (s *scanner) number() bool {
 const shortString = 16
 
 func (s *scanner) string() bool {
-	data, i := s.data, s.i+1
+	data := s.data
+	i := skipPlain(data, s.i+1)
+	if i < len(data) && data[i] == '"' {
+		s.i = i + 1
+		return true
+	}
+	return s.stringFrom(i)
+}
+
+// stringFrom passes the rest of a string.
+func (s *scanner) stringFrom(i int) bool {
+	data := s.data
 	var all uint64
 	for long := i + shortString; i < len(data); {
 		if i >= long {

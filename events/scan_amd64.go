@@ -2,8 +2,13 @@
 
 package events
 
-// These two pass over long JSON strings with SSE2, which every amd64 processor has. Each may stop
+// These pass over JSON strings with SSE2, which every amd64 processor has. Each may stop
 // anywhere outside an escape, and the plain code in scan.go and token.go takes it from there.
+
+// skipPlain passes, from data[i] on, ASCII that needs no escape. It returns where it stopped.
+//
+//go:noescape
+func skipPlain(data []byte, i int) int
 
 // skipText passes, from data[i] on, bytes that need no escape and the escapes \n, \r, \t and \".
 // It returns where it stopped, and the form of what it passed.

@@ -9,6 +9,43 @@
 	MOVL   AX, register           \
 	PSHUFD $0, register, register
 
+// func skipPlain(data []byte, i int) int
+TEXT ·skipPlain(SB), NOSPLIT, $0-40
+	MOVQ data_base+0(FP), SI
+	MOVQ data_len+8(FP), DI
+	MOVQ i+24(FP), BX
+	SUBQ $16, DI // the last place at which 16 bytes can be read
+	SPREAD(0x22, X8)  // quote
+	SPREAD(0x5c, X9)  // backslash
+	SPREAD(0x20, X10) // space
+
+block:
+	CMPQ  BX, DI
+	JGT   done
+	MOVOU (SI)(BX*1), X0
+
+	// As signed bytes, both control characters and what is not ASCII lie below a space.
+	MOVO     X10, X1
+	PCMPGTB  X0, X1
+	MOVO     X0, X2
+	PCMPEQB  X8, X2
+	PCMPEQB  X9, X0
+	POR      X2, X1
+	POR      X1, X0
+	PMOVMSKB X0, AX
+	TESTL    AX, AX
+	JNZ      found
+	ADDQ     $16, BX
+	JMP      block
+
+found:
+	BSFL AX, AX
+	ADDQ AX, BX
+
+done:
+	MOVQ BX, ret+32(FP)
+	RET
+
 // func skipText(data []byte, i int) (next int, passed form)
 TEXT ·skipText(SB), NOSPLIT, $0-41
 	MOVQ data_base+0(FP), SI

@@ -4,6 +4,8 @@ package events
 
 // Without vector instructions these pass nothing, and leave all the work to the plain code.
 
+func skipPlain(_ []byte, i int) int { return i }
+
 func skipText(_ []byte, i int) (next int, passed form) { return i, 0 }
 
 func copyText(_, _ []byte) (written, read int, passed form) { return 0, 0, 0 }

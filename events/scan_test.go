@@ -57,10 +57,15 @@ func FuzzEvent(f *testing.F) {
 	f.Add([]byte(`{"type":"tool_call","session_id":"s","step":1,"tool":"t","time":"2026-11-12T09:00:00Z","arguments":"{\"a\":[1.0,\"é\"]}"}`))
 	f.Add([]byte(`{"type":"usage","session_id":"s","step":"a","usage":{"prompt_tokens":5},"cost_usd":"0.5","parts":[{"model":"m"}]}`))
 	f.Add([]byte(`{"type":"tool_result","session_id":"s","call_id":7,"output":{"pid":4,"took":"5 ms"},"output_sketch":"1.5.1.0.abcd"}`))
+	f.Add([]byte("\ufeff" + `{"arguments":{"session_id":"no"},"session_id":null,"session_id":"","session\u005fid":7.0,"type":"turn","session_id":"7"}`))
+	f.Add([]byte(`{"type":"turn","session_id":"one","session_id":"two"}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		e, err := Decode(data)
 		if err != nil {
 			return
+		}
+		if id := SessionOf(data); string(id) != e.SessionID {
+			t.Errorf("%q is of the session %q, not %q", data, e.SessionID, id)
 		}
 		if len(e.Arguments) > 0 && !Canonical(nil, e.Arguments).IsValid(jsontext.AllowDuplicateNames(true)) {
 			t.Errorf("the canonical form of %q is not JSON", e.Arguments)

@@ -73,6 +73,9 @@ func (f *fleetFold) record(r *stream.Record) error {
 	return cmp.Or(err, f.fleet.Err())
 }
 
+// drain has nothing to do, since each record is folded at once.
+func (f *fleetFold) drain() error { return nil }
+
 func (f *fleetFold) apply(e *admin.Entry) error {
 	f.totals.Apply(e, f.position.Clock)
 	return f.fleet.Err()
@@ -149,6 +152,3 @@ func (f *fleetFold) put() { f.fleet.Save() }
 func (f *fleetFold) expired(key, value []byte) bool {
 	return fleet.Expired(key, value, f.position.Clock)
 }
-
-func (f *fleetFold) pace(context.Context, int64) {}
-func (f *fleetFold) release()                    {}

@@ -27,6 +27,7 @@ type owner struct {
 	*Processor
 	kind    *foldKind
 	store   *state.Store
+	poller  *stream.Poller
 	fail    context.CancelCauseFunc
 	workers sync.WaitGroup
 	nudge   chan struct{} // there are offsets to commit
@@ -56,6 +57,8 @@ func newOwner(p *Processor, kind *foldKind, store *state.Store, fail context.Can
 
 // run returns when ctx has ended and every worker has stopped. It reports failures through fail.
 func (o *owner) run(ctx context.Context) {
+	o.poller = o.cluster.NewPoller(ctx, o.kind.input)
+	defer o.poller.Wait()
 	// The group is left last, so that the next owners find the final checkpoints.
 	membership, leave := context.WithCancel(context.WithoutCancel(ctx))
 	var joined sync.WaitGroup
@@ -161,10 +164,11 @@ func (o *owner) assign(ctx context.Context, member *stream.Member, partitions []
 
 func (o *owner) newWorker(p int) *worker {
 	return &worker{
-		kind: o.kind, partition: p, kafka: o.cluster, admin: o.admin, metrics: o.metrics, now: time.Now, sharedCaches: o.sharedCaches,
+		kind: o.kind, partition: p, kafka: o.cluster, admin: o.admin, metrics: o.metrics, now: time.Now, turns: o.turns,
 		store:  o.store.Partition(o.kind.name[0], state.Changelog{Log: o.cluster, Topic: o.kind.changelog, Partition: p}),
 		log:    o.log.With("fold", o.kind.name, "partition", p),
 		outbox: sinks.Outbox{Topics: o.cluster.Topics},
+		input:  o.poller.Tail(p),
 		start:  inGoroutine,
 		share: func() share {
 			o.mu.Lock()

@@ -48,6 +48,7 @@ type Config struct {
 type foldKind struct {
 	name                    string // its first letter begins its keys in the store
 	number                  int
+	gathers                 bool // it gains by large batches
 	input, changelog, group string
 	starts                  func(install *admin.Entry) []int64
 	open                    func(*worker) (fold, error)
@@ -55,24 +56,32 @@ type foldKind struct {
 
 func foldKinds(t stream.Topics) []*foldKind {
 	return []*foldKind{
-		{"session", 0, t.Events, t.SessionChangelog, t.SessionGroup, func(e *admin.Entry) []int64 { return e.Events }, openSessionFold},
-		{"fleet", 1, t.Totals, t.FleetChangelog, t.FleetGroup, func(e *admin.Entry) []int64 { return e.Totals }, openFleetFold},
+		{
+			name: "session", number: 0, gathers: true, open: openSessionFold,
+			input: t.Events, changelog: t.SessionChangelog, group: t.SessionGroup,
+			starts: func(e *admin.Entry) []int64 { return e.Events },
+		},
+		{
+			name: "fleet", number: 1, open: openFleetFold,
+			input: t.Totals, changelog: t.FleetChangelog, group: t.FleetGroup,
+			starts: func(e *admin.Entry) []int64 { return e.Totals },
+		},
 	}
 }
 
 // Processor is one member of the groups that share the two folds.
 type Processor struct {
-	config       Config
-	cluster      *stream.Cluster
-	log          hclog.Logger
-	admin        *admin.Log
-	sharedCaches *sharedCaches
-	memory       *memory
-	metrics      *metrics
-	known        map[string]int // each input's partition count at the start
-	owners       atomic.Pointer[[]*owner]
-	tookOver     chan struct{} // closed once this release is recorded
-	unreachable  atomic.Bool
+	config      Config
+	cluster     *stream.Cluster
+	log         hclog.Logger
+	admin       *admin.Log
+	turns       turns
+	memory      *memory
+	metrics     *metrics
+	known       map[string]int // each input's partition count at the start
+	owners      atomic.Pointer[[]*owner]
+	tookOver    chan struct{} // closed once this release is recorded
+	unreachable atomic.Bool
 }
 
 // New creates and checks the topics, and records the policy.
@@ -82,15 +91,15 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 		config.CacheBytes = DefaultCacheBytes
 	}
 	p := &Processor{
-		config:       config,
-		cluster:      c,
-		log:          config.Log,
-		admin:        admin.New(c, c.Topics, config.Log),
-		metrics:      newMetrics(config.Registry),
-		known:        map[string]int{},
-		sharedCaches: newSharedCaches(),
-		memory:       &memory{limit: config.CacheBytes},
-		tookOver:     make(chan struct{}),
+		config:   config,
+		cluster:  c,
+		log:      config.Log,
+		admin:    admin.New(c, c.Topics, config.Log),
+		metrics:  newMetrics(config.Registry),
+		known:    map[string]int{},
+		turns:    newTurns(),
+		memory:   &memory{limit: config.CacheBytes},
+		tookOver: make(chan struct{}),
 	}
 	if err := topics.Ensure(ctx, c, config.Layout); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"sync"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -24,15 +25,21 @@ const (
 // Totals go out with each report and, while a budget is waiting for them, this often.
 const budgetedTotalsEvery = 50 * time.Millisecond
 
+// decodedSessions is how many sessions each partition keeps decoded.
+const decodedSessions = 8
+
+// spareGathered lets partitions share the room for large batches.
+var spareGathered = sync.Pool{New: func() any { return newGathered() }}
+
 // sessionFold runs the session fold on a partition of the events topic.
 type sessionFold struct {
 	*worker
-	router        intake.Router
-	folder        session.Folder
-	own, sessions *sessionCache // sessions is own, or a shared cache
-	turnUntil     int64         // an offset
-	key           []byte
-	folded        map[events.Type]int
+	router   intake.Router
+	folder   session.Folder
+	sessions *state.Cache[session.State, *session.State]
+	gathered *gathered // nil unless it holds records
+	key      []byte
+	folded   map[events.Type]int
 
 	tally      fleet.Tally
 	fleetHomes int
@@ -49,13 +56,12 @@ func openSessionFold(w *worker) (fold, error) {
 	f := &sessionFold{
 		worker:     w,
 		router:     intake.Router{Partition: w.partition, Homes: len(install.Events)},
-		own:        state.NewCache[session.State](ownSessions),
+		sessions:   state.NewCache[session.State](decodedSessions),
 		folded:     map[events.Type]int{},
 		tally:      fleet.Tally{Source: w.partition, Store: w.store, Tag: totalTag},
 		fleetHomes: len(install.Totals),
 		unsent:     unsentSummaries{keys: map[string]struct{}{}},
 	}
-	f.sessions = f.own
 	f.router.Decoder.Borrow = true // nothing here keeps an event's ids
 	w.offset = w.position.next
 	w.store.Shrink = f.shrink
@@ -67,7 +73,47 @@ func (f *sessionFold) session(tenant, id string) (*session.State, error) {
 	return f.sessions.Edit(f.store, f.key)
 }
 
+// record gathers an event of this partition's own for drain. Any other record is dealt with at once.
 func (f *sessionFold) record(r *stream.Record) error {
+	clock := f.position.Clock
+	forwarded := intake.WasForwarded(r) // which counts only in the order in which it came
+	if forwarded || f.gathered != nil && !fleet.SameMinute(f.gathered.records[0].clock, clock) {
+		if err := f.drain(); err != nil {
+			return err
+		}
+	}
+	sessionID := events.SessionOf(r.Value)
+	if forwarded || stream.Home(sessionID, f.router.Homes) != f.partition {
+		return f.foldEvent(r, clock)
+	}
+	if f.gathered == nil {
+		f.gathered = spareGathered.Get().(*gathered)
+	}
+	f.gathered.add(r, sessionID, clock)
+	return nil
+}
+
+func (f *sessionFold) drain() error {
+	if g := f.gathered; g != nil {
+		f.gathered = nil
+		defer spareGathered.Put(g)
+		defer func(offset int64) { f.offset = offset }(f.offset)
+		for r, clock := range g.bySession() {
+			f.offset = r.Offset
+			if err := f.foldEvent(r, clock); err != nil {
+				return err
+			}
+		}
+	}
+	// Only now do the totals cover every event up to some offset.
+	if f.tally.Crowded() {
+		f.queueTotals()
+		f.tally.Save()
+	}
+	return f.tally.Err()
+}
+
+func (f *sessionFold) foldEvent(r *stream.Record, clock int64) error {
 	route, err := f.router.Read(&f.position.Cursor, r)
 	if err != nil {
 		f.deadLetter(r, err)
@@ -83,17 +129,10 @@ func (f *sessionFold) record(r *stream.Record) error {
 	if err != nil {
 		return err
 	}
-	out := f.folder.Fold(f.policy, s, e, f.position.Clock)
+	out := f.folder.Fold(f.policy, s, e, clock)
 	f.noteFolded(s, out)
 	f.folded[e.Type]++
-	f.tally.Count(e, out, f.position.Clock, r.Offset+1)
-	if err := f.tally.Err(); err != nil {
-		return err
-	}
-	if f.tally.Crowded() {
-		f.queueTotals()
-		f.tally.Save()
-	}
+	f.tally.Count(e, out, clock, r.Offset+1)
 	f.budgeted = f.budgeted || out.Spend > 0 && len(f.policy.For(e.Tenant).Budgets) > 0
 	if len(out.Commands) > 0 && !f.refolding() {
 		f.answered = append(f.answered, r.Time)

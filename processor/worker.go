@@ -31,9 +31,17 @@ type kafka interface {
 	Fetch(ctx context.Context, topic string, partition int, offset int64, wait time.Duration, b *stream.Batch) error
 }
 
+// input is a worker's partition. It may read ahead, until it is closed.
+type input interface {
+	Fetch(ctx context.Context, offset int64, wait time.Duration, b *stream.Batch) error
+	Close()
+}
+
 // A fold is one of the two pure folds, fitted to a partition. It queues its outputs in the outbox.
 type fold interface {
+	// record may leave its work for drain, which comes before any other call.
 	record(r *stream.Record) error
+	drain() error
 	apply(e *admin.Entry) error
 	// flush queues what has been held back, if it is due or all is set. It returns when the fold
 	// next needs a call, or the zero time.
@@ -41,9 +49,6 @@ type fold interface {
 	// put writes what has changed to the store.
 	put()
 	expired(key, value []byte) bool
-	// pace may wait before a fetch. release gives back what the fold shares with other partitions.
-	pace(ctx context.Context, backlog int64)
-	release()
 }
 
 // A migrator is a fold that needs more than its stored state to take up from an earlier format.
@@ -54,17 +59,18 @@ type migrator interface {
 // A worker owns one partition: it fetches, folds and publishes, one after another. A checkpoint is
 // taken only when all its input's outputs are published, and is written while the folding goes on.
 type worker struct {
-	kind         *foldKind
-	partition    int
-	kafka        kafka
-	admin        *admin.Log
-	store        *state.Partition
-	log          hclog.Logger
-	metrics      *metrics
-	now          func() time.Time
-	start        func(work func()) job
-	share        func() share
-	sharedCaches *sharedCaches
+	kind      *foldKind
+	partition int
+	kafka     kafka
+	input     input
+	admin     *admin.Log
+	store     *state.Partition
+	log       hclog.Logger
+	metrics   *metrics
+	now       func() time.Time
+	start     func(work func()) job
+	share     func() share
+	turns     turns
 	// commit is told an input offset below which all outputs are published. Any goroutine may call it.
 	commit func(next int64)
 
@@ -99,13 +105,14 @@ func (w *worker) step(ctx, wake context.Context) error {
 			return err
 		}
 	}
-	w.fold.pace(wake, w.batch.End-w.position.next)
-	if err := w.kafka.Fetch(wake, w.kind.input, w.partition, w.position.next, w.patience(), &w.batch); err != nil {
+	endTurn := w.takeTurn(wake)
+	if err := w.input.Fetch(wake, w.position.next, w.patience(), &w.batch); err != nil {
 		w.verified = false
-		w.fold.release()
+		endTurn()
 		return err
 	}
 	err := w.foldBatch(ctx)
+	endTurn()
 	if err == nil {
 		w.metrics.lag(w).Set(float64(max(0, w.batch.End-w.position.next)))
 		w.repairMarker()
@@ -123,10 +130,8 @@ func (w *worker) drop() {
 		w.writing.ended(true)
 		w.writing = nil
 	}
-	if w.fold != nil {
-		w.fold.release()
-	}
 	w.fold = nil
+	w.input.Close()
 	w.store.Close()
 }
 
@@ -160,6 +165,9 @@ func (w *worker) foldBatch(ctx context.Context) error {
 		}
 		bytes += len(records[i].Value)
 	}
+	if err := w.fold.drain(); err != nil {
+		return fmt.Errorf("%s[%d] before offset %d: %w", w.kind.input, w.partition, w.batch.Next, err)
+	}
 	if len(records) > 0 {
 		w.position.last = witnessOf(&records[len(records)-1])
 	}
@@ -186,6 +194,9 @@ func (w *worker) foldRecord(ctx context.Context, r *stream.Record) error {
 }
 
 func (w *worker) apply(entries []*admin.Entry) error {
+	if err := w.fold.drain(); err != nil {
+		return err
+	}
 	for _, e := range entries {
 		w.policy = e.Policy
 		if err := w.fold.apply(e); err != nil {

@@ -216,6 +216,18 @@ func (c *client) Fetch(ctx context.Context, topic string, partition int, offset 
 	return nil
 }
 
+type tail struct {
+	*client
+	topic     string
+	partition int
+}
+
+func (t tail) Fetch(ctx context.Context, offset int64, wait time.Duration, b *stream.Batch) error {
+	return t.client.Fetch(ctx, t.topic, t.partition, offset, wait, b)
+}
+
+func (tail) Close() {}
+
 func (c *client) Read(ctx context.Context, topic string, partition int, from, to int64, fn func(*stream.Record) error) error {
 	var b stream.Batch
 	for next := max(from, c.logs[topic][partition].Start); next < to; next = b.Next {
@@ -299,6 +311,7 @@ func (n *node) own(kind *foldKind, partition int) {
 		store:  n.store.Partition(kind.name[0], state.Changelog{Log: c, Topic: kind.changelog, Partition: partition}),
 		outbox: sinks.Outbox{Topics: n.topics},
 		now:    func() time.Time { return n.now },
+		input:  tail{c, kind.input, partition},
 		start:  c.start,
 		share:  func() share { return share{cacheBytes: n.cacheBytes, work: 40 * recordWork} },
 		commit: func(next int64) {

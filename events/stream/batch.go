@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/segmentio/kafka-go/compress"
 )
@@ -22,8 +23,13 @@ type Batch struct {
 	Next    int64    // the offset to fetch next, past markers and aborted records
 	End     int64    // the partition's last stable offset
 
+	// Want, if it is more than usual, is about how many bytes a Fetch may return.
+	Want int
+
+	leader  int32 // that served it
 	buffers *buffers
-	keys    []string // header keys seen before, so that a record allocates none
+	pool    *sync.Pool // that they came from
+	keys    []string   // header keys seen before, so that a record allocates none
 }
 
 type abortedTransaction struct{ producer, first int64 }

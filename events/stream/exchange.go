@@ -37,6 +37,7 @@ type exchange struct {
 	version   int16
 	topic     string
 	partition int32
+	leader    int32
 	pool      *sync.Pool
 	request   []byte
 	response  *buffers
@@ -65,6 +66,7 @@ func (e *exchange) Required(map[protocol.ApiKey]int16) bool { return true }
 func (e *exchange) Broker(cluster protocol.Cluster) (protocol.Broker, error) {
 	if partition, ok := cluster.Topics[e.topic].Partitions[e.partition]; ok {
 		if leader, ok := cluster.Brokers[partition.Leader]; ok {
+			e.leader = leader.ID
 			return leader, nil
 		}
 	}

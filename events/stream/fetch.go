@@ -5,84 +5,58 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/segmentio/kafka-go/protocol"
 )
 
 const (
 	// fetchBytes is a soft limit: a broker returns the first batch whole, however large.
-	fetchBytes    = 512 << 10
-	readCommitted = 1
-	followWait    = 500 * time.Millisecond
+	fetchBytes = 512 << 10
+	followWait = 500 * time.Millisecond
 )
 
 // Fetch makes one attempt to read committed records from offset on, waiting up to wait for the
-// first. It returns about 512 KiB at most, and may return none and still advance b.Next.
+// first. It returns about 512 KiB at most, or b.Want, and may return none and still advance b.Next.
 func (c *Cluster) Fetch(ctx context.Context, topic string, partition int, offset int64, wait time.Duration, b *Batch) error {
-	c.release(b)
+	b.Release()
 	b.Next = offset
 	if err := c.fetch(ctx, topic, partition, wait, b); err != nil {
-		c.release(b)
+		b.Release()
 		b.Next = offset
 		return fmt.Errorf("fetch %s[%d] at %d: %w", topic, partition, offset, err)
 	}
 	if len(b.Records) == 0 {
-		c.release(b)
+		b.Release()
 	}
 	return nil
 }
 
-func (c *Cluster) release(b *Batch) {
+// Release gives up the records, so that their memory can serve another fetch.
+func (b *Batch) Release() {
 	if b.buffers != nil {
 		b.buffers.records = b.Records
-		c.buffers.Put(b.buffers)
+		b.pool.Put(b.buffers)
 	}
 	b.buffers, b.Records = nil, nil
 }
 
 func (c *Cluster) fetch(ctx context.Context, topic string, partition int, wait time.Duration, b *Batch) error {
-	e := c.newExchange(protocol.Fetch, 10, topic, partition) // the first version that may carry zstd
-	r := appendInt32(e.request, -1)                          // not a replica
-	r = appendInt32(r, int32(wait.Milliseconds()))
-	r = append(appendInt32(appendInt32(r, 1), fetchBytes), readCommitted)
-	r = appendInt32(appendInt32(r, 0), -1)                 // no fetch session
-	r = appendInt32(e.appendTarget(r), -1)                 // any leader epoch
-	r = appendInt64(appendInt64(r, b.Next), -1)            // log start is for replicas
-	e.request = appendInt32(appendInt32(r, fetchBytes), 0) // nothing forgotten
+	size := int32(max(fetchBytes, b.Want))
+	wants := []want{{partition: partition, offset: b.Next}}
+	e := c.newFetch(topic, wants, wait, size)
+	if size > fetchBytes {
+		e.pool = &c.largeBuffers
+	}
 	if err := c.call(ctx, wait, e); err != nil {
 		return err
 	}
-	buf := e.response
-	buf.plain, buf.headers, buf.aborted = buf.plain[:0], buf.headers[:0], buf.aborted[:0]
-	b.buffers, b.Records = buf, buf.records[:0]
-
-	d := decoder{rest: buf.wire}
-	d.int32() // throttle time
-	if err := c.check(d.int16()); err != nil {
+	b.pool = e.pool
+	b.buffers = e.response
+	b.Records = e.response.records[:0]
+	b.leader = e.leader
+	answers, err := c.readAnswers(e.response.wire, wants)
+	if err != nil {
 		return err
 	}
-	d.int32() // session
-	if len(d.rest) == 4 && d.int32() == 0 {
-		// A broker answers with no topics while the client is over its quota.
-		b.End = max(b.End, b.Next+1)
-		return nil
-	}
-	d.skipTarget()
-	if err := c.check(d.int16()); err != nil {
-		return err
-	}
-	d.int64() // high watermark
-	end := d.int64()
-	d.int64() // log start
-	for n := d.int32(); n > 0 && !d.failed; n-- {
-		buf.aborted = append(buf.aborted, abortedTransaction{producer: d.int64(), first: d.int64()})
-	}
-	data := d.take(int64(max(d.int32(), 0)))
-	if d.failed {
-		return errMalformed
-	}
-	b.End = end
-	return b.decode(data)
+	return c.fill(b, &answers[0])
 }
 
 // Read calls fn for each committed record in [from, to). A from below the start of the log begins
@@ -90,7 +64,7 @@ func (c *Cluster) fetch(ctx context.Context, topic string, partition int, wait t
 // The record is valid only during the call.
 func (c *Cluster) Read(ctx context.Context, topic string, partition int, from, to int64, fn func(*Record) error) error {
 	var b Batch
-	defer c.release(&b)
+	defer b.Release()
 	for next, first := max(from, 0), true; next < to; next, first = b.Next, false {
 		err := c.Insist(ctx, "read "+topic, func() error { return c.Fetch(ctx, topic, partition, next, followWait, &b) })
 		if first && errors.Is(err, ErrOutOfRange) {
@@ -118,7 +92,7 @@ func (c *Cluster) Read(ctx context.Context, topic string, partition int, from, t
 // and goes on from the start.
 func (c *Cluster) Follow(ctx context.Context, topic string, partition int, from int64, fn func(*Batch) error) error {
 	var b Batch
-	defer c.release(&b)
+	defer b.Release()
 	next := max(from, 0)
 	wait := time.Duration(0) // the caller learns at once whether it has caught up
 	attempt := func() error {

@@ -67,7 +67,7 @@ func (c *Cluster) Publish(ctx context.Context, topic string, partition int, reco
 }
 
 // Home returns the partition that Java's default partitioner (murmur2) gives key.
-func Home(key string, partitions int) int {
+func Home[T string | []byte](key T, partitions int) int {
 	const seed, m = 0x9747b28c, 0x5bd1e995
 	h := seed ^ uint32(len(key))
 	for ; len(key) >= 4; key = key[4:] {

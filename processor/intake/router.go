@@ -64,6 +64,9 @@ func (r *Router) Read(cursor *Cursor, record *stream.Record) (Route, error) {
 	return Fold, nil
 }
 
+// WasForwarded reports whether a record is a copy that another partition has sent.
+func WasForwarded(record *stream.Record) bool { return record.Header(sourceHeader) != nil }
+
 // Home returns the partition that folds the event's session.
 func (r *Router) Home() int { return stream.Home(r.Event.SessionID, r.Homes) }
 
