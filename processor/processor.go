@@ -27,6 +27,9 @@ import (
 // DefaultCacheBytes is the most state that is kept in memory. The rest is read from Pebble.
 const DefaultCacheBytes = 320 << 20
 
+// One part in pebbleShare of the cache is Pebble's.
+const pebbleShare = 8
+
 // Config is what a Processor needs.
 type Config struct {
 	Cluster *stream.Cluster
@@ -98,7 +101,7 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 		metrics:  newMetrics(config.Registry),
 		known:    map[string]int{},
 		turns:    newTurns(),
-		memory:   &memory{limit: config.CacheBytes},
+		memory:   &memory{limit: config.CacheBytes - config.CacheBytes/pebbleShare},
 		tookOver: make(chan struct{}),
 	}
 	if err := topics.Ensure(ctx, c, config.Layout); err != nil {
@@ -137,7 +140,7 @@ func (p *Processor) Ready() error {
 func (p *Processor) Run(ctx context.Context) error {
 	store, err := state.Open(state.Options{
 		Dir: filepath.Join(p.config.DataDir, "state"), Owner: p.admin.Installation().Token, FS: p.config.FS, Log: p.log.Named("store"), Abort: p.config.Abort,
-		CacheBytes: p.config.CacheBytes / 8,
+		CacheBytes: p.config.CacheBytes / pebbleShare,
 	})
 	if err != nil {
 		return err
