@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"time"
 
 	"github.com/doomstop/doomstop/clients/hook"
@@ -32,6 +33,7 @@ func (*hookAnswerCmd) Help() string {
 }
 
 func (c *hookAnswerCmd) Run(ctx context.Context, env *environment) error {
+	debug.SetGCPercent(800) // most hooks then end before their first collection
 	agent, err := hook.AgentNamed(c.Agent)
 	if err != nil {
 		return err

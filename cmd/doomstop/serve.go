@@ -22,7 +22,7 @@ const defaultHTTP = "127.0.0.1:8787"
 type serveFlags struct {
 	Policy     string `placeholder:"FILE" help:"Apply this policy at the start, if it differs from the one in force."`
 	Partitions int    `placeholder:"N" help:"Partitions of a new events topic (default: 12)."`
-	CacheMiB   int    `name:"cache-mib" default:"320" help:"The most session state to keep in memory, in MiB. The rest is read from disk."`
+	CacheMiB   int    `name:"cache-mib" default:"320" help:"The most state to keep in memory, in MiB. The rest is read from disk."`
 
 	HTTP      string `group:"HTTP" name:"http" placeholder:"ADDR" help:"Address of the API, the console and /metrics, or off (default: 127.0.0.1:8787, or a free port if that is taken)."`
 	Tokens    string `group:"HTTP" placeholder:"FILE" help:"Tokens from 'doomstop token'. Required for any address but loopback. Changes to the file take effect within seconds."`

@@ -19,7 +19,7 @@ import (
 const (
 	// writeWait bounds how long an action is retried.
 	writeWait = time.Minute
-	// foldWait covers the longest time between checkpoints.
+	// foldWait covers the longest time before a processor says how far it has folded.
 	foldWait = 15 * time.Second
 )
 
