@@ -127,6 +127,11 @@ func TestRevokingKeepsTheOtherTokensAndTheirComments(t *testing.T) {
 	rig.Equal(t, ask(g.API, "localhost", "Authorization: Bearer third"), "401")
 }
 
+func TestATokenWithNoTenantIsNotListedAsAnOperators(t *testing.T) {
+	_, err := access.List(rig.File(t, "tokens.yaml", "tokens: [{sha256: "+access.Digest("x")+"}]"))
+	rig.Fails(t, err, nil, "either a tenant or operator")
+}
+
 func TestBadTokenFilesNeverOpenTheServer(t *testing.T) {
 	digest := access.Digest("x")
 	for text, want := range map[string]string{

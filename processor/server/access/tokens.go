@@ -73,9 +73,12 @@ func (g *Guard) Watch(ctx context.Context, log hclog.Logger) {
 	}
 }
 
-// List returns the tokens of a file.
+// List returns the tokens of a file, unless a server would refuse one of them.
 func List(path string) ([]Token, error) {
 	f, err := read(path, yaml.CommentMap{})
+	if err == nil {
+		_, err = f.grants(path)
+	}
 	return f.Tokens, err
 }
 
