@@ -117,6 +117,8 @@ func (x *exchange) converse() *refusal {
 		switch {
 		case refusal != nil:
 			return x.endEarly(refusal)
+		case x.revoked(): // which also cut short any wait for the verdict
+			return x.endEarly(revokedKey())
 		case !a.succeeded():
 			return x.passFailure(a)
 		case !slices.Contains(a.verdict.withheld, true):

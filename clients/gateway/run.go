@@ -11,10 +11,8 @@ import (
 	"github.com/doomstop/doomstop/events/view"
 )
 
-const (
-	// remembered is how many of an agent's requests, and of its calls, are.
-	remembered = 32
-)
+// remembered is how many of an agent's requests, and of its calls, the gateway keeps in mind.
+const remembered = 32
 
 // An agentMemory is what one gateway knows between an agent's requests. The processor judges
 // the agent without it, and the history makes up for most of it on another gateway.

@@ -2,6 +2,8 @@
 // the importers, the reader of traces and the Go client all go through the same ones.
 package provider
 
+// The dialects that the gateway serves. Gemini's, Bedrock's and LangChain's are only read, and
+// their shape tells them apart.
 type (
 	// Chat is OpenAI's Chat Completions, which most other providers also speak.
 	Chat struct{}
@@ -9,10 +11,4 @@ type (
 	Responses struct{}
 	// Messages is Anthropic's Messages.
 	Messages struct{}
-	// Gemini is Google's generateContent.
-	Gemini struct{}
-	// Bedrock is Amazon's Converse.
-	Bedrock struct{}
-	// LangChain is the form in which LangChain keeps the messages of any of these.
-	LangChain struct{}
 )

@@ -81,8 +81,10 @@ func TestKeysChangeUnderLoad(t *testing.T) {
 	g.chat("a", "").expect(t, 401)
 	rig.Equal(t, strings.Count(key("list"), "acme"), 3)
 
+	reloads := func() int { return strings.Count(g.Stderr(), "reloaded the config") }
+	before := reloads()
 	g.Signal(syscall.SIGHUP)
-	rig.Eventually(t, "a reload for the signal", func() bool { return strings.Count(g.Stderr(), "reloaded the config") >= 3 })
+	rig.Eventually(t, "a reload for the signal", func() bool { return reloads() > before })
 	rig.Must(t, os.WriteFile(config, []byte("keys: [oops"), 0o600))
 	g.AwaitLog("stays in force")
 	g.call(completions, "", ask(""), "Authorization", bearer).expect(t, 200)
