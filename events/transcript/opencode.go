@@ -87,7 +87,7 @@ func readOpencodeReply(r *Reader, t *track, info document, parts []gjson.Result)
 	finished := false
 	for _, entry := range parts {
 		part := documentOf(entry)
-		switch part.word("type") {
+		switch kind := part.word("type"); kind {
 		case "text":
 			step.texts = append(step.texts, part.word("text"))
 		case "tool":
@@ -98,6 +98,10 @@ func readOpencodeReply(r *Reader, t *track, info document, parts []gjson.Result)
 			}
 			step = opencodeStep{model: step.model}
 			finished = true
+		default:
+			if part.has("callID") && part.has("tool") {
+				return unreadCalls(kind)
+			}
 		}
 	}
 	switch {

@@ -89,11 +89,12 @@ func (f *Fold) book(account Subject, model string, at int64, more Amounts) {
 	if *amounts == (Amounts{}) {
 		day.Hours = slices.Delete(day.Hours, i, i+1)
 	}
+	key := s.Key()
 	day.Clock = f.clock
 	day.Seq++
-	f.days[string(day.Key())] = day
+	f.days[key] = day
 	s.Heard = max(f.clock, at)
-	f.unsaved[s.Key()] = true
+	f.unsaved[key] = true
 }
 
 func (f *Fold) findDay(account Subject, model string, at int64) *subject {
