@@ -146,7 +146,8 @@ func requestToken(text []byte, i, floor int) (from, to int) {
 	from = skipOne(text, i+3, "_-")
 	if from == i+3 {
 		for _, lead := range [...]string{"request id ", "request "} {
-			if from = i + len(lead); from <= len(text) && endsWith(text[i:from], lead) {
+			from = i + len(lead)
+			if from <= len(text) && endsWith(text[i:from], lead) {
 				break
 			}
 			from = len(text)

@@ -76,14 +76,16 @@ func (s *scanner) token(depth int) (token, bool) {
 
 // member passes a name, a colon and a value.
 func (s *scanner) member(depth int) (name, value token, ok bool) {
-	if s.form = 0; s.peek() != '"' {
+	s.form = 0
+	if s.peek() != '"' {
 		return name, value, false
 	}
 	start := s.i
 	if !s.string() {
 		return name, value, false
 	}
-	if name = (token{s.data[start:s.i], s.form}); s.take(':') {
+	name = token{s.data[start:s.i], s.form}
+	if s.take(':') {
 		value, ok = s.token(depth)
 	}
 	return name, value, ok
@@ -94,7 +96,8 @@ func (s *scanner) value(depth int) bool {
 	case '"':
 		return s.string()
 	case '{', '[':
-		if s.tooDeep = depth == 0; s.tooDeep {
+		s.tooDeep = depth == 0
+		if s.tooDeep {
 			return false
 		}
 		s.i++
@@ -178,7 +181,8 @@ func (s *scanner) stringFrom(i int) bool {
 			// The lowest bit that is set marks the first quote, backslash or control character.
 			w := binary.LittleEndian.Uint64(data[i:])
 			special := (((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones) | (w - ones*' ')) &^ w & highs
-			if all |= w; special == 0 {
+			all |= w
+			if special == 0 {
 				i += 8
 				continue
 			}
@@ -188,7 +192,8 @@ func (s *scanner) stringFrom(i int) bool {
 		}
 		switch c := data[i]; {
 		case c == '"':
-			if s.i = i + 1; all&highs != 0 {
+			s.i = i + 1
+			if all&highs != 0 {
 				s.form |= maybeNotASCII
 			}
 			return true
@@ -196,7 +201,8 @@ func (s *scanner) stringFrom(i int) bool {
 			s.form |= escaped
 			i += 2
 		case c == '\\':
-			if s.i = i + 1; !s.oddEscape() {
+			s.i = i + 1
+			if !s.oddEscape() {
 				return false
 			}
 			i = s.i

@@ -87,8 +87,10 @@ func appendText(dst, quoted []byte) []byte {
 			i, n = i+8, n+8
 		}
 		c := in[i]
-		if all |= uint64(c); c == '\\' {
-			if i++; i == len(in) || unescaped[in[i]] == 0 {
+		all |= uint64(c)
+		if c == '\\' {
+			i++
+			if i == len(in) || unescaped[in[i]] == 0 {
 				n = -1
 				break
 			}

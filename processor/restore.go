@@ -107,7 +107,9 @@ func (w *worker) verifyInput(ctx context.Context) error {
 		if err := w.survive(ctx, loss); err != nil {
 			return err
 		}
-		if p.next, p.last = start, (witness{}); recreated {
+		p.next = start
+		p.last = witness{}
+		if recreated {
 			p.Forwarded = nil // the sources' offsets have begun again too
 		}
 	}

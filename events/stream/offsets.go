@@ -127,8 +127,8 @@ func (c *Cluster) committed(ctx context.Context, group, topic string, partitions
 	return offsets, c.check(response.ErrorCode)
 }
 
-// Settle returns once both folds have checkpointed everything that Events holds now, so that all
-// the outputs it causes are in their topics.
+// Settle returns once both folds have published all the outputs of what Events holds now. A
+// partition that has had no event since is checkpointed too.
 func (c *Cluster) Settle(ctx context.Context) error {
 	t := c.Topics
 	// Events is awaited twice, since folding a misplaced record appends it to its home partition.

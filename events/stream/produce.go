@@ -50,7 +50,8 @@ func (c *Cluster) Publish(ctx context.Context, topic string, partition int, reco
 	for len(records) > 0 {
 		n, size := 1, records[0].size()
 		for ; n < len(records); n++ {
-			if size += records[n].size(); size > publishBytes {
+			size += records[n].size()
+			if size > publishBytes {
 				break
 			}
 		}

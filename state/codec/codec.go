@@ -131,10 +131,11 @@ func (c *Codec) Ints(values ...*int64) {
 func (c *Codec) Byte(v *byte) {
 	if !c.reading {
 		c.buf = append(c.buf, *v)
-	} else if *v = 0; c.at < len(c.buf) {
+	} else if c.at < len(c.buf) {
 		*v = c.buf[c.at]
 		c.at++
 	} else {
+		*v = 0
 		c.Require(false)
 	}
 }
@@ -176,7 +177,8 @@ func (c *Codec) Bytes(v *[]byte) {
 // Copy is Bytes, but what is read is copied.
 func Copy[T ~[]byte](c *Codec, v *T) {
 	b := []byte(*v)
-	if c.Bytes(&b); c.reading {
+	c.Bytes(&b)
+	if c.reading {
 		*v = append((*v)[:0], b...)
 	}
 }
@@ -193,7 +195,8 @@ func String[T ~string](c *Codec, v *T) {
 // List codes the length of a list and returns it, for the caller to walk its items.
 func List[T any](c *Codec, list *[]T) []T {
 	if n := int(c.number(int64(len(*list)))); c.reading {
-		if c.Require(n >= 0 && n <= len(c.buf)-c.at); c.err != nil {
+		c.Require(n >= 0 && n <= len(c.buf)-c.at)
+		if c.err != nil {
 			n = 0
 		}
 		if n > cap(*list) {
@@ -207,8 +210,10 @@ func List[T any](c *Codec, list *[]T) []T {
 // Optional codes whether a pointer is set, and reports it, for the caller to walk the value.
 func Optional[T any](c *Codec, p **T) bool {
 	set := *p != nil
-	if c.Bools(&set); c.reading {
-		if *p = nil; set {
+	c.Bools(&set)
+	if c.reading {
+		*p = nil
+		if set {
 			*p = new(T)
 		}
 	}

@@ -114,7 +114,8 @@ func (in *input) schedule(first int) (bursts []*produce.Request, ids []string, d
 		in.bytes.Add(int64(len(e.JSON)))
 		home := in.homes[e.Session]
 		records[home] = append(records[home], protocol.Record{Key: protocol.NewBytes([]byte(in.SessionID(e.Session))), Value: protocol.NewBytes(bytes.Clone(e.JSON))})
-		if n++; n%eventsPerBurst != 0 {
+		n++
+		if n%eventsPerBurst != 0 {
 			continue
 		}
 		topic := produce.RequestTopic{Topic: in.Topics.Events}

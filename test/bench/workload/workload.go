@@ -210,7 +210,8 @@ func (g *writer) event(session, index, n int) Event {
 		g.text(r, step)
 	case 'c':
 		begin("tool_call")
-		if e.Awaited = g.AwaitEvery > 0 && r.IntN(g.AwaitEvery) == 0; e.Awaited {
+		e.Awaited = g.AwaitEvery > 0 && r.IntN(g.AwaitEvery) == 0
+		if e.Awaited {
 			g.json = append(g.json, `,"await":true`...)
 		}
 		g.call(session, step)
