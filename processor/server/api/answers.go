@@ -29,6 +29,18 @@ func (it *item) asks() bool { return it.event.Await && canAsk(&it.event) }
 // canAsk leaves out what belongs to a step but is no call: a final step's usage is allowed under a stop.
 func canAsk(e *events.Event) bool { return e.Step == "" || e.Type == events.ToolCall }
 
+// askForAnswer makes the item's record an awaited one, and reports false if that would be too large.
+func (it *item) askForAnswer() bool {
+	it.event.ID = cmp.Or(it.event.ID, rand.Text())
+	question := it.event
+	question.Await = true
+	record, err := emitter.Record(&question)
+	if err == nil {
+		it.record = record
+	}
+	return err == nil
+}
+
 func (s *Server) unknown(subject view.Subject) bool {
 	return s.view.InForce(subject, time.Now()).Unknown
 }
@@ -48,15 +60,10 @@ func (s *Server) addQuestions(items []*item) {
 			continue
 		}
 		if s.unknown(subject) {
-			question := it.event
-			question.ID = cmp.Or(question.ID, rand.Text())
-			question.Await = true
-			record, err := emitter.Record(&question)
-			if err != nil {
-				continue // it was at the limit of size already
+			if !it.askForAnswer() {
+				continue
 			}
-			it.event = question
-			it.record = record
+			it.event.Await = true
 		}
 		settled[subject] = true
 	}
