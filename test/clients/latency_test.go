@@ -3,6 +3,7 @@ package clients_test
 import (
 	"bufio"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net"
 	"slices"
@@ -61,13 +62,19 @@ func BenchmarkIdleSubscribers(b *testing.B) {
 // BenchmarkAddedTime guards a tool that returns 1 kB at once, 1,000 times a second, in healthy
 // sessions. Run it with -benchtime 5000x.
 func BenchmarkAddedTime(b *testing.B) {
-	client, output := open(b, doomstop.Config{URL: rig.New(b).Processor(b.TempDir()).URL()}), strings.Repeat("some text ", 100)
+	client := open(b, doomstop.Config{URL: rig.New(b).Processor(b.TempDir()).URL()})
+	var output string
 	var tool func(context.Context, int) (string, error)
 	var times []time.Duration
 	ticker := time.NewTicker(time.Millisecond)
 	defer ticker.Stop()
 	for n := 0; b.Loop(); n++ {
-		if <-ticker.C; n%100 == 0 {
+		<-ticker.C
+		output = ""
+		for len(output) < 1000 { // an output with nothing new would be a loop
+			output += strings.ToLower(rand.Text()) + " and some more text\n"
+		}
+		if n%100 == 0 {
 			tool = doomstop.Tool(client.Session(doomstop.SessionOptions{}), "read", func(context.Context, int) (string, error) { return output, nil })
 		}
 		began := time.Now()
