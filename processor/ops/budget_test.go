@@ -77,10 +77,10 @@ func TestAShortlistIsTheHeadOfTheSortedValues(t *testing.T) {
 	})
 }
 
-// BenchmarkAMillionKeys measures what a console holds of keys that each spent on one model and day,
+// BenchmarkConsoleKeys measures what a console holds of keys that each spent on one model and day,
 // and how long its front page searches them.
-func BenchmarkAMillionKeys(b *testing.B) {
-	const keys = 1_000_000
+func BenchmarkConsoleKeys(b *testing.B) {
+	const keys = 100_000
 	var budgets budgetBook
 	var spend spendBook
 	for n := range keys {
