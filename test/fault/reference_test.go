@@ -107,12 +107,13 @@ func (r *reference) compare(f *fleet) {
 	}
 
 	var balances fleetfold.Balances
-	rig.Must(t, f.Cluster.ReadToEnd(ctx, f.Topics.Balances, 0, 0, balances.Add))
+	rig.Must(t, f.Cluster.ReadToEnd(ctx, f.Topics.Balances, 0, 0, func(record *stream.Record) error {
+		_, err := balances.Add(record)
+		return err
+	}))
 	spent := map[[2]string]events.Money{}
-	for _, b := range balances.All() {
-		if !strings.HasPrefix(b.Tenant, roundTenantPrefix) {
-			spent[[2]string{b.Tenant, b.KeyID}] = b.Windows[policy.Never].Spent
-		}
+	for b := range balances.All(func(tenant, _ string) bool { return !strings.HasPrefix(tenant, roundTenantPrefix) }) {
+		spent[[2]string{b.Tenant, b.KeyID}] = b.Windows[policy.Never].Spent
 	}
 	t.Logf("%d sessions and %d accounts compared", len(sessions), len(spent))
 	if !maps.Equal(spent, r.spent) {
