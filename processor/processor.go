@@ -24,11 +24,9 @@ import (
 	"github.com/doomstop/doomstop/state"
 )
 
-// DefaultCacheBytes is the most state that is kept in memory. The rest is read from Pebble.
+// DefaultCacheBytes is the memory for state. The folds have three quarters of it, Pebble's cache an
+// eighth, and the rest is for checkpoints on their way.
 const DefaultCacheBytes = 320 << 20
-
-// One part in pebbleShare of the cache is Pebble's.
-const pebbleShare = 8
 
 // Config is what a Processor needs.
 type Config struct {
@@ -101,7 +99,7 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 		metrics:  newMetrics(config.Registry),
 		known:    map[string]int{},
 		turns:    newTurns(),
-		memory:   &memory{limit: config.CacheBytes - config.CacheBytes/pebbleShare},
+		memory:   &memory{limit: config.CacheBytes / 4 * 3},
 		tookOver: make(chan struct{}),
 	}
 	if err := topics.Ensure(ctx, c, config.Layout); err != nil {
@@ -140,7 +138,7 @@ func (p *Processor) Ready() error {
 func (p *Processor) Run(ctx context.Context) error {
 	store, err := state.Open(state.Options{
 		Dir: filepath.Join(p.config.DataDir, "state"), Owner: p.admin.Installation().Token, FS: p.config.FS, Log: p.log.Named("store"), Abort: p.config.Abort,
-		CacheBytes: p.config.CacheBytes / pebbleShare,
+		CacheBytes: p.config.CacheBytes / 8,
 	})
 	if err != nil {
 		return err
