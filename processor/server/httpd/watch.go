@@ -25,7 +25,8 @@ func Watch(ctx context.Context, log hclog.Logger, what string, load func() error
 	// The files may have changed since the caller loaded them, so they are loaded once more, quietly.
 	level := hclog.Debug
 	var loaded digest
-	seen := digestOf(paths)
+	atStart := digestOf(paths)
+	seen := atStart
 	for {
 		forced := false
 		select {
@@ -41,7 +42,7 @@ func Watch(ctx context.Context, log hclog.Logger, what string, load func() error
 		if !forced && (!settled || now == loaded) {
 			continue
 		}
-		if forced || loaded != (digest{}) {
+		if forced || now != atStart {
 			level = hclog.Info
 		}
 		loaded = now
