@@ -8,7 +8,7 @@ import (
 
 // A Decoder reads events. The zero value is ready.
 type Decoder struct {
-	// Borrow makes an event's own ids (session, event, call, response, output hash) alias its data too.
+	// Borrow makes an event's own ids (session, event, turn, call, response, output hash) alias its data too.
 	Borrow bool
 	// names holds recent tenants, tools and the like, so that a repeat needs no allocation.
 	names [1 << nameBits]string
@@ -121,7 +121,7 @@ func (d *Decoder) setField(e *Event, name []byte, value token) (bool, error) {
 	case "agent_id":
 		err = readName(d, &e.AgentID, value)
 	case "turn_id":
-		err = readName(d, &e.TurnID, value)
+		err = d.readID(&e.TurnID, value)
 	case "await":
 		err = readBool(&e.Await, value)
 	case "span":

@@ -4,6 +4,8 @@ import (
 	"context"
 	"runtime"
 	"time"
+
+	"github.com/doomstop/doomstop/events/stream"
 )
 
 const (
@@ -16,11 +18,23 @@ const (
 	turnWait = 2 * time.Second
 )
 
-// turns bound the memory of large fetches. Partitions that keep up never wait for one.
-type turns chan struct{}
+// A turn is the memory for a large fetch. Partitions that keep up never wait for one.
+type turn struct {
+	room     stream.Room
+	gathered *gathered
+}
 
-// newTurns makes one more than there are cores, since some are waiting for their fetch.
-func newTurns() turns { return make(turns, runtime.GOMAXPROCS(0)+1) }
+type turns chan *turn
+
+// newTurns makes a few more than there are cores, since some are waiting for their fetch.
+func newTurns() turns {
+	cores := runtime.GOMAXPROCS(0)
+	all := make(turns, cores+cores/4)
+	for range cap(all) {
+		all <- &turn{gathered: newGathered()}
+	}
+	return all
+}
 
 // takeTurn makes the next fetch a large one if the partition is behind. It returns what ends the turn.
 func (w *worker) takeTurn(ctx context.Context) (end func()) {
@@ -28,17 +42,22 @@ func (w *worker) takeTurn(ctx context.Context) (end func()) {
 		return func() {}
 	}
 	w.batch.Release()
+	var t *turn
 	select {
-	case w.turns <- struct{}{}:
+	case t = <-w.turns:
 	case <-time.After(turnWait):
 		return func() {}
 	case <-ctx.Done():
 		return func() {}
 	}
-	w.batch.Want = min(largestFetch, w.share().cacheBytes/4)
+	t.room.Bytes = min(largestFetch, w.share().cacheBytes/4)
+	w.batch.Room = &t.room
+	w.gathered, t.gathered = t.gathered, w.gathered
 	return func() {
 		w.batch.Release()
-		w.batch.Want = 0
-		<-w.turns
+		w.batch.Room = nil
+		w.gathered.clear()
+		w.gathered, t.gathered = t.gathered, w.gathered
+		w.turns <- t
 	}
 }

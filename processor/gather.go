@@ -14,14 +14,15 @@ import (
 type gathered struct {
 	seed    maphash.Seed
 	records []gatheredRecord
-	last    []int32 // by hash, one more than the place of the latest record
+	starts  []int32 // of each bucket of hashes in order
+	order   []int32 // places in records
+	warmed  byte    // keeps the compiler from dropping warm's reads
 }
 
 type gatheredRecord struct {
 	*stream.Record
 	clock int64
 	hash  uint32 // of its session's id
-	next  int32  // the place of the next record with a like hash, or 0
 }
 
 func newGathered() *gathered { return &gathered{seed: maphash.MakeSeed()} }
@@ -30,19 +31,14 @@ func (g *gathered) add(r *stream.Record, sessionID []byte, clock int64) {
 	g.records = append(g.records, gatheredRecord{Record: r, clock: clock, hash: uint32(maphash.Bytes(g.seed, sessionID))})
 }
 
-// bySession yields each record with its clock, and forgets them all. Those of one session come in order.
+// bySession yields each record with its clock. Those of one session come in order.
 func (g *gathered) bySession() iter.Seq2[*stream.Record, int64] {
 	return func(yield func(*stream.Record, int64) bool) {
-		defer func() {
-			clear(g.records)
-			g.records = g.records[:0]
-		}()
-		g.link()
-		for first := range g.records {
-			for r := &g.records[first]; r.Record != nil; r = &g.records[r.next] {
-				record := r.Record
-				r.Record = nil // which also ends a chain, at the first of all
-				if !yield(record, r.clock) {
+		g.sort()
+		for some := range slices.Chunk(g.order, 32) {
+			g.warm(some)
+			for _, i := range some {
+				if !yield(g.records[i].Record, g.records[i].clock) {
 					return
 				}
 			}
@@ -50,16 +46,44 @@ func (g *gathered) bySession() iter.Seq2[*stream.Record, int64] {
 	}
 }
 
-// link chains the records whose hashes are alike. Two sessions may share a chain, which does no harm.
-func (g *gathered) link() {
-	size := 1 << bits.Len(uint(len(g.records)))
-	g.last = slices.Grow(g.last[:0], size)[:size]
-	clear(g.last)
+func (g *gathered) clear() {
+	clear(g.records)
+	g.records = g.records[:0]
+}
+
+// sort is a counting sort by hash, which is stable. Two sessions may share a bucket, which does no harm.
+func (g *gathered) sort() {
+	buckets := 1 << bits.Len(uint(len(g.records)))
+	mask := uint32(buckets - 1)
+	g.starts = slices.Grow(g.starts[:0], buckets+1)[:buckets+1]
+	clear(g.starts)
 	for i := range g.records {
-		last := &g.last[g.records[i].hash&uint32(size-1)]
-		if *last > 0 {
-			g.records[*last-1].next = int32(i)
-		}
-		*last = int32(i) + 1
+		g.starts[g.records[i].hash&mask+1]++
 	}
+	for bucket := range buckets {
+		g.starts[bucket+1] += g.starts[bucket]
+	}
+	g.order = slices.Grow(g.order[:0], len(g.records))[:len(g.records)]
+	for i := range g.records {
+		start := &g.starts[g.records[i].hash&mask]
+		g.order[*start] = int32(i)
+		*start++
+	}
+}
+
+// warm brings some records into the processor's cache. They lie all over a large batch, and memory
+// serves many reads at once in the time that it takes for one.
+func (g *gathered) warm(places []int32) {
+	const cacheLine, most = 64, 512
+	var sum byte
+	for _, i := range places {
+		sum += byte(g.records[i].Offset) + byte(len(g.records[i].Value))
+	}
+	for _, i := range places {
+		value := g.records[i].Value
+		for at := 0; at < min(len(value), most); at += cacheLine {
+			sum += value[at]
+		}
+	}
+	g.warmed = sum
 }

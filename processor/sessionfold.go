@@ -1,7 +1,6 @@
 package processor
 
 import (
-	"sync"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -28,16 +27,12 @@ const budgetedTotalsEvery = 50 * time.Millisecond
 // decodedSessions is how many sessions each partition keeps decoded.
 const decodedSessions = 8
 
-// spareGathered lets partitions share the room for large batches.
-var spareGathered = sync.Pool{New: func() any { return newGathered() }}
-
 // sessionFold runs the session fold on a partition of the events topic.
 type sessionFold struct {
 	*worker
 	router   intake.Router
 	folder   session.Folder
 	sessions *state.Cache[session.State, *session.State]
-	gathered *gathered // nil unless it holds records
 	key      []byte
 	folded   map[events.Type]int
 
@@ -62,6 +57,7 @@ func openSessionFold(w *worker) (fold, error) {
 		fleetHomes: len(install.Totals),
 		unsent:     unsentSummaries{keys: map[string]struct{}{}},
 	}
+	w.gathered = newGathered()
 	f.router.Decoder.Borrow = true // nothing here keeps an event's ids
 	w.offset = w.position.next
 	w.store.Shrink = f.shrink
@@ -77,7 +73,7 @@ func (f *sessionFold) session(tenant, id string) (*session.State, error) {
 func (f *sessionFold) record(r *stream.Record) error {
 	clock := f.position.Clock
 	forwarded := intake.WasForwarded(r) // which counts only in the order in which it came
-	if forwarded || f.gathered != nil && !fleet.SameMinute(f.gathered.records[0].clock, clock) {
+	if forwarded || len(f.gathered.records) > 0 && !fleet.SameMinute(f.gathered.records[0].clock, clock) {
 		if err := f.drain(); err != nil {
 			return err
 		}
@@ -86,25 +82,20 @@ func (f *sessionFold) record(r *stream.Record) error {
 	if forwarded || stream.Home(sessionID, f.router.Homes) != f.partition {
 		return f.foldEvent(r, clock)
 	}
-	if f.gathered == nil {
-		f.gathered = spareGathered.Get().(*gathered)
-	}
 	f.gathered.add(r, sessionID, clock)
 	return nil
 }
 
 func (f *sessionFold) drain() error {
-	if g := f.gathered; g != nil {
-		f.gathered = nil
-		defer spareGathered.Put(g)
-		defer func(offset int64) { f.offset = offset }(f.offset)
-		for r, clock := range g.bySession() {
-			f.offset = r.Offset
-			if err := f.foldEvent(r, clock); err != nil {
-				return err
-			}
+	defer f.gathered.clear()
+	atHand := f.offset
+	for r, clock := range f.gathered.bySession() {
+		f.offset = r.Offset
+		if err := f.foldEvent(r, clock); err != nil {
+			return err
 		}
 	}
+	f.offset = atHand
 	// Only now do the totals cover every event up to some offset.
 	if f.tally.Crowded() {
 		f.queueTotals()

@@ -80,7 +80,8 @@ type worker struct {
 	policy   *policy.Policy
 	outbox   sinks.Outbox
 	batch    stream.Batch
-	verified bool // that the input is the log which the position belongs to
+	gathered *gathered // those of its records that the fold has put off
+	verified bool      // that the input is the log which the position belongs to
 
 	schedule     schedule
 	checkpointed position // that of the latest checkpoint

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -30,6 +29,12 @@ type buffers struct {
 	aborted []abortedTransaction
 }
 
+// A pool holds buffers.
+type pool interface {
+	Get() any
+	Put(any)
+}
+
 // exchange is a request about one partition, encoded by hand and carried to the partition's
 // leader by kafka-go's transport.
 type exchange struct {
@@ -38,7 +43,7 @@ type exchange struct {
 	topic     string
 	partition int32
 	leader    int32
-	pool      *sync.Pool
+	pool      pool
 	request   []byte
 	response  *buffers
 	small     [160]byte // room for most requests
