@@ -4,7 +4,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /doomstop ./cmd/doomstop && mkdir /data
+RUN CGO_ENABLED=0 go build -trimpath -pgo deploy/doomstop.pgo -ldflags=-s -o /doomstop ./cmd/doomstop && mkdir /data
 
 FROM gcr.io/distroless/static-debian12:nonroot
 COPY --from=build /doomstop /doomstop

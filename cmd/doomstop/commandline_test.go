@@ -23,8 +23,8 @@ func parses(t *testing.T, args ...string) {
 }
 
 func words(line string) (args []string) {
-	for _, word := range regexp.MustCompile(`"[^"]*"|[^\s,]+`).FindAllString(line, -1) {
-		args = append(args, strings.Trim(word, `"`))
+	for _, word := range regexp.MustCompile(`"[^"]*"|[^\s,]\S*`).FindAllString(line, -1) {
+		args = append(args, strings.Trim(word, `",`))
 	}
 	return args
 }
@@ -60,6 +60,7 @@ func TestTheManualsCommandsAndFilesParse(t *testing.T) {
 		case "# receivers.yaml":
 			_, err := receivers.Load(rig.File(t, "receivers.yaml", text))
 			rig.Must(t, err)
+		case "# In the collector's configuration": // another program's
 		default:
 			t.Errorf("nothing checks the example %q", name)
 		}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -111,13 +110,6 @@ func usageStatus(args []string) int {
 		return 1
 	}
 	return 2
-}
-
-// collectEagerly is for commands whose heap is mostly sessions that stay. Go would let it double.
-func collectEagerly(percent int) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(percent)
-	}
 }
 
 func exit(status int, err error) {

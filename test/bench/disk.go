@@ -22,7 +22,7 @@ func (b *bench) disk(ctx context.Context) error {
 		}
 		trials := []func() error{b.drains(ctx, b.doomstopWithCache(roomForAll), in, &roomy), b.drains(ctx, fifth, in, &cramped)}
 		if !b.NoPeer {
-			peer, err := b.peer(ctx, forThroughput)
+			peer, err := b.peer(ctx, forLargeState)
 			if err != nil {
 				return err
 			}

@@ -28,11 +28,15 @@ type tuning int
 const (
 	forThroughput tuning = iota
 	forLatency
+	forLargeState
 )
 
 func (t tuning) jvmFlags() []string {
 	if t == forLatency {
 		return []string{"-Xms512m", "-Xmx512m", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=10", "-XX:+AlwaysPreTouch"}
+	}
+	if t == forLargeState { // with 256 MB it runs out of heap
+		return []string{"-Xms512m", "-Xmx512m", "-XX:+UseParallelGC"}
 	}
 	return []string{"-Xms256m", "-Xmx256m", "-XX:+UseParallelGC"}
 }
