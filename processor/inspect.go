@@ -9,6 +9,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/intake"
@@ -19,8 +20,8 @@ import (
 )
 
 const (
-	// maxTail is the most that FindSession folds itself. A partition that keeps up has less after its checkpoint.
-	maxTail = 200_000
+	// maxTail is the most that FindSession reads itself. A partition that keeps up has less after its checkpoint.
+	maxTail = workPerCore / recordWork
 	// partitionsAtOnce bounds the memory of a reading of many partitions.
 	partitionsAtOnce = 6
 )
@@ -130,7 +131,7 @@ func FindSession(ctx context.Context, cluster *stream.Cluster, log *admin.Log, t
 	if err != nil {
 		return nil, err
 	}
-	if err := stored.foldTail(ctx, cluster, log, wants); err != nil {
+	if err := stored.foldTail(ctx, cluster, log, tenant, id); err != nil {
 		return nil, err
 	}
 	found, err := stored.live()
@@ -200,8 +201,8 @@ func (stored *storedSessions) live() ([]Session, error) {
 	return found, nil
 }
 
-// foldTail applies what follows the checkpoint to the wanted sessions, as their owner will.
-func (stored *storedSessions) foldTail(ctx context.Context, cluster *stream.Cluster, log *admin.Log, wants func(tenant, id string, value []byte) bool) error {
+// foldTail applies what follows the checkpoint to the sessions that FindSession wants, as their owner will.
+func (stored *storedSessions) foldTail(ctx context.Context, cluster *stream.Cluster, log *admin.Log, wantTenant, wantID string) error {
 	at := &stored.at
 	if at.Applied > len(log.Entries()) {
 		if err := log.Sync(ctx); err != nil {
@@ -215,7 +216,7 @@ func (stored *storedSessions) foldTail(ctx context.Context, cluster *stream.Clus
 	var folder session.Folder
 	edited := map[string]*session.State{}
 	edit := func(tenant, id string, offset int64, fold func(*session.State)) error {
-		if !wants(tenant, id, nil) {
+		if id != wantID || wantTenant != "" && tenant != wantTenant {
 			return nil
 		}
 		key := string(session.Key(nil, tenant, id))
@@ -243,7 +244,7 @@ func (stored *storedSessions) foldTail(ctx context.Context, cluster *stream.Clus
 				}
 			}
 		}
-		if marker {
+		if marker || string(events.SessionOf(r.Value)) != wantID && !intake.WasForwarded(r) {
 			return nil
 		}
 		if route, _ := router.Read(&at.Cursor, r); route != intake.Fold { // the owner reports any error

@@ -35,13 +35,13 @@ func TestTopicsSurviveARestart(t *testing.T) {
 }
 
 func TestAddress(t *testing.T) {
-	for config, want := range map[embedded.Config]string{
+	for config, want := range map[*embedded.Config]string{
 		{}:                            "127.0.0.1:",
 		{Listen: ":0"}:                "127.0.0.1:",
 		{Advertise: "localhost"}:      "localhost:",
 		{Advertise: "localhost:1234"}: "localhost:1234",
 	} {
-		broker, err := embedded.Start(config)
+		broker, err := embedded.Start(*config)
 		rig.Must(t, err)
 		broker.Close()
 		if !strings.HasPrefix(broker.Addr(), want) {
