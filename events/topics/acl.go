@@ -25,6 +25,10 @@ func Roles(t stream.Topics) []Role {
 	groups := func(operation string) ACL {
 		return ACL{Operations: []string{operation}, Resource: "group", Names: []string{t.SessionGroup, t.FleetGroup}}
 	}
+	var growable []string
+	for _, pair := range changelogs(t) {
+		growable = append(growable, pair[1])
+	}
 	return []Role{
 		{Name: "processor", Runs: "run, with its HTTP API and alert receivers", ACLs: []ACL{
 			{Operations: []string{"Read", "Write", "DescribeConfigs"}, Resource: "topic", Names: t.All()},
@@ -35,7 +39,7 @@ func Roles(t stream.Topics) []Role {
 		{Name: "operator", Runs: "policy, prices, session, budget, doctor and topics accept", ACLs: []ACL{
 			{Operations: []string{"Read", "DescribeConfigs"}, Resource: "topic", Names: t.All()},
 			topics("Write", t.Admin, t.Events, t.Totals),
-			topics("Alter", t.SessionChangelog, t.FleetChangelog),
+			topics("Alter", growable...), // `topics accept` adds partitions to them
 			groups("Describe"),
 		}},
 		{Name: "runtime", Runs: "the Go and Python clients, emit and tail", ACLs: []ACL{
