@@ -41,7 +41,7 @@ func TestNewDefaultsAndPricesLeaveHistoryAsItWas(t *testing.T) {
 	history := func(session string) []string {
 		return append(repeat(session, 1, 6, timedOut),
 			`{"type":"usage","session_id":"`+session+`-unpriced","step":1,"model":"nobody-knows","input_tokens":100000}`,
-			`{"type":"usage","session_id":"`+session+`-long","step":1,"model":"gemini-2.5-pro","input_tokens":400000}`)
+			`{"type":"usage","session_id":"`+session+`-long","step":1,"model":"claude-sonnet-4-5","input_tokens":400000}`)
 	}
 	dataDir := t.TempDir()
 	processor := w.Processor(dataDir)
@@ -49,7 +49,7 @@ func TestNewDefaultsAndPricesLeaveHistoryAsItWas(t *testing.T) {
 	w.Publish(history("before")...)
 	w.Settle()
 	recorded := w.Run("replay", "--format", "json")
-	rig.Contains(t, recorded, `"before-unpriced","steps":1,"tool_calls":0,"cost_usd":0.5,`, `"before-long","steps":1,"tool_calls":0,"cost_usd":1,`)
+	rig.Contains(t, recorded, `"before-unpriced","steps":1,"tool_calls":0,"cost_usd":0.5,`, `"before-long","steps":1,"tool_calls":0,"cost_usd":2.4,`)
 	export := filepath.Join(t.TempDir(), "export.jsonl.gz")
 	w.Run("export", export)
 	rig.Equal(t, next("replay", "--format", "json").Succeeds(), recorded)
@@ -66,7 +66,7 @@ func TestNewDefaultsAndPricesLeaveHistoryAsItWas(t *testing.T) {
 	for line := range strings.Lines(recorded) {
 		rig.Contains(t, both, line)
 	}
-	rig.Contains(t, both, `"after-unpriced","steps":1,"tool_calls":0,"cost_usd":5,`, `"after-long","steps":1,"tool_calls":0,"cost_usd":0.5,`)
+	rig.Contains(t, both, `"after-unpriced","steps":1,"tool_calls":0,"cost_usd":5,`, `"after-long","steps":1,"tool_calls":0,"cost_usd":1.2,`)
 	for _, verified := range []string{w.Run("replay", "--verify"), next("replay", "--verify").Succeeds()} {
 		rig.Equal(t, strings.Count(verified, "\n"), 1)
 		rig.Contains(t, verified, "matched, 0 differences")
