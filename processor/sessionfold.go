@@ -24,9 +24,6 @@ const (
 // Totals go out with each report and, while a budget is waiting for them, this often.
 const budgetedTotalsEvery = 50 * time.Millisecond
 
-// decodedSessions is how many sessions each partition keeps decoded.
-const decodedSessions = 8
-
 // sessionFold runs the session fold on a partition of the events topic.
 type sessionFold struct {
 	*worker
@@ -51,7 +48,7 @@ func openSessionFold(w *worker) (fold, error) {
 	f := &sessionFold{
 		worker:     w,
 		router:     intake.Router{Partition: w.partition, Homes: len(install.Events)},
-		sessions:   state.NewCache[session.State](decodedSessions),
+		sessions:   state.NewCache[session.State](w.store.Limits.Decoded),
 		folded:     map[events.Type]int{},
 		tally:      fleet.Tally{Source: w.partition, Store: w.store, Tag: totalTag},
 		fleetHomes: len(install.Totals),

@@ -319,7 +319,7 @@ func (n *node) own(kind *foldKind, partition int) {
 			n.durable[input] = max(n.durable[input], next)
 		},
 	}}
-	a.store.Limits = state.Limits{PartBytes: 400, RewriteAbove: 600}
+	a.store.Limits = state.Limits{PartBytes: 400, RewriteAbove: 600, Decoded: []int{1, 8}[n.rand.IntN(2)]}
 	n.must(a.admin.Refresh(n.t.Context()))
 	a.resume, a.kill = iter.Pull(func(yield func(struct{}) bool) {
 		defer a.drop()
@@ -351,7 +351,9 @@ func (w *world) turn(a *actor) {
 	}
 	w.now = w.now.Add(time.Duration(w.rand.Int64N(w.longestTurn.Milliseconds())) * time.Millisecond)
 	a.resume()
-	w.must(a.err)
+	if a.err != nil {
+		w.t.Fatalf("the promise is broken by a worker that halted: %v", a.err)
+	}
 }
 
 // settle runs a node with no faults until everything is folded and checkpointed.

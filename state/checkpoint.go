@@ -12,12 +12,14 @@ import (
 // ErrSuperseded means that another owner of the partition wrote to its changelog first.
 var ErrSuperseded = errors.New("another owner has written to the changelog")
 
-// Limits size a changelog.
+// Limits size a partition.
 type Limits struct {
 	// PartBytes is the size at which a record is cut. Twice as much must fit in a batch.
 	PartBytes int
 	// RewriteAbove is the size under which a log is not worth rewriting.
 	RewriteAbove int64
+	// Decoded is the room that a Cache of the partition should have.
+	Decoded int
 }
 
 // A Checkpoint is what a partition had changed at one moment. It shares nothing that the partition

@@ -64,7 +64,8 @@ func (h *held) walk(c *codec.Codec) *codec.Codec {
 // Partition returns the share of a fold, which is named by a letter.
 func (s *Store) Partition(fold byte, changelog Changelog) *Partition {
 	prefix := binary.BigEndian.AppendUint32([]byte{fold}, uint32(changelog.Partition))
-	return &Partition{Changelog: changelog, Limits: Limits{PartBytes: 256 << 10, RewriteAbove: 4 << 20}, store: s, prefix: prefix, table: newTable()}
+	limits := Limits{PartBytes: 256 << 10, RewriteAbove: 4 << 20, Decoded: 8}
+	return &Partition{Changelog: changelog, Limits: limits, store: s, prefix: prefix, table: newTable()}
 }
 
 // Get returns a key's value, which is empty if it has none. It is valid until the next call.
