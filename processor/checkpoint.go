@@ -67,7 +67,7 @@ func (w *worker) keepUp(ctx context.Context) error {
 	case w.stored():
 		w.savedAt = now
 		return w.store.Save(w.roomAfterSave())
-	case crowded || w.schedule.work() >= limits.work:
+	case crowded || w.schedule.work() >= limits.work || w.store.RewriteLags():
 		return w.report(ctx, true, saveDue)
 	case !now.Before(w.schedule.reportAt(size.Changed)):
 		return w.report(ctx, false, saveDue)

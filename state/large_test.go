@@ -86,6 +86,44 @@ func TestARewriteShrinksValuesInMemoryAndOnDisk(t *testing.T) {
 	wantValue(t, next, "held", []byte("late"))
 }
 
+func TestARewriteIsSpreadOverCheckpoints(t *testing.T) {
+	owner := newOwners(t)
+	p := owner()
+	value := bytes.Repeat([]byte("v"), 1000)
+	put := func(prefix string, keys int) {
+		for n := range keys {
+			p.Put(fmt.Append(nil, prefix, n), value)
+		}
+	}
+	put("old", 400)
+	checkpoint(t, p)
+	must(t, p.Save(0))
+
+	p.Limits.RewriteAbove = 10_000
+	p.Rewrite()
+	put("new", 100)
+	var copied int64
+	for changed := p.Size().ChangedBytes; changed > 0 || p.RewriteLags(); changed = 0 {
+		before := p.rewrite.logBytes
+		checkpoint(t, p)
+		step := p.rewrite.logBytes - before - int64(changed)
+		if step > 21_000 {
+			t.Errorf("one checkpoint copied %d bytes", step)
+		}
+		copied += step
+	}
+	if copied < 200_000 || copied > 230_000 {
+		t.Errorf("%d bytes were copied for 100 kB of changes", copied)
+	}
+	for p.Rewriting() {
+		checkpoint(t, p)
+	}
+	next := owner()
+	for n := range 400 {
+		wantValue(t, next, fmt.Sprint("old", n), value)
+	}
+}
+
 // counted is a record that knows how often it has been stored.
 type counted struct{ data []byte }
 

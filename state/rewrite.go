@@ -21,6 +21,7 @@ const (
 type rewrite struct {
 	floor, logBytes int64
 	liveBytes       int64 // of the keys that were not in memory
+	owed            int64 // bytes still to copy, to outpace the log
 	row             int
 	key             []byte
 	atOnce, done    bool
@@ -46,10 +47,17 @@ func (p *Partition) Reseed() {
 // Rewriting reports whether more checkpoints are needed, even if nothing changes.
 func (p *Partition) Rewriting() bool { return p.rewrite != nil }
 
-// advanceRewrite copies up to twice what has changed, so that it outpaces the log.
+// RewriteLags reports whether the next checkpoint should come at once.
+func (p *Partition) RewriteLags() bool { return p.rewrite != nil && p.rewrite.owed > 0 }
+
+// advanceRewrite copies twice what has changed, so that it outpaces the log. The fold waits
+// meanwhile, so a large amount is spread over several checkpoints.
 func (p *Partition) advanceRewrite(c *Checkpoint, expired func(key, value []byte) bool) error {
 	s := p.rewrite
-	enough := c.bytes + max(2*c.bytes, p.Limits.RewriteAbove/2)
+	s.owed += 2 * c.bytes
+	quota := min(max(s.owed, p.Limits.RewriteAbove/2), 2*p.Limits.RewriteAbove)
+	s.owed = max(0, s.owed-quota)
+	enough := c.bytes + quota
 	if s.atOnce {
 		enough = math.MaxInt64
 	}
