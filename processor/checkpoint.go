@@ -89,9 +89,8 @@ func (w *worker) report(ctx context.Context, mustWrite, save bool) error {
 	}
 	w.fold.put()
 	w.position.published = max(w.position.published, w.position.next)
-	changed := w.store.Size().ChangedBytes
-	small := changed <= w.store.Limits.PartBytes/4
-	if !mustWrite && !small && !w.store.Rewriting() && !w.schedule.worthWriting(w.now(), changed) {
+	worth := w.schedule.worthWriting(w.now(), w.store.Size().ChangedBytes, w.store.Limits.Trickle)
+	if !mustWrite && !worth && !w.store.Rewriting() {
 		w.schedule.reported()
 		w.checkpointed.published = w.position.published
 		// The last offset is left for a checkpoint, so that whoever waits for a quiet log finds it stored.

@@ -13,8 +13,8 @@ const (
 	reportPerChange = 8 * time.Millisecond
 	reportAtLatest  = 10 * time.Second
 
-	// The input is a log too, so a checkpoint that is not small waits until the input that it covers
-	// is this many times its size, or pauses.
+	// The input is a log too, so a checkpoint that is more than a trickle waits until the input that
+	// it covers is this many times its size, or pauses.
 	inputPerChange = 4
 	// It waits no longer than this, and no more than a successor can fold again in about four seconds.
 	checkpointAtLatest = 2 * time.Minute
@@ -75,11 +75,14 @@ func (s *schedule) staggered(wait time.Duration) time.Duration {
 // work is what a successor would have to fold again.
 func (s *schedule) work() int64 { return s.bytes + s.records*recordWork }
 
-// worthWriting reports whether a report should carry so many bytes of changes.
-func (s *schedule) worthWriting(now time.Time, changedBytes int) bool {
-	return int64(changedBytes)*inputPerChange <= s.bytes ||
+// worthWriting reports whether a report should carry so many bytes of changes. The changelog may
+// always take trickle bytes a second.
+func (s *schedule) worthWriting(now time.Time, changedBytes, trickle int) bool {
+	waited := now.Sub(s.changedAt)
+	return float64(changedBytes) <= float64(trickle)*waited.Seconds() ||
+		int64(changedBytes)*inputPerChange <= s.bytes ||
 		now.Sub(s.lastInputAt) >= reportAfter ||
-		now.Sub(s.changedAt) >= s.staggered(checkpointAtLatest)
+		waited >= s.staggered(checkpointAtLatest)
 }
 
 func (s *schedule) reported() { s.unreportedAt = time.Time{} }

@@ -319,7 +319,7 @@ func (n *node) own(kind *foldKind, partition int) {
 			n.durable[input] = max(n.durable[input], next)
 		},
 	}}
-	a.store.Limits = state.Limits{PartBytes: 400, RewriteAbove: 600, Decoded: []int{1, 8}[n.rand.IntN(2)]}
+	a.store.Limits = state.Limits{PartBytes: 400, RewriteAbove: 600, Trickle: 100, Decoded: []int{1, 8}[n.rand.IntN(2)]}
 	n.must(a.admin.Refresh(n.t.Context()))
 	a.resume, a.kill = iter.Pull(func(yield func(struct{}) bool) {
 		defer a.drop()

@@ -18,6 +18,8 @@ type Limits struct {
 	PartBytes int
 	// RewriteAbove is the size under which a log is not worth rewriting.
 	RewriteAbove int64
+	// Trickle is the bytes a second that the log may always take.
+	Trickle int
 	// Decoded is the room that a Cache of the partition should have.
 	Decoded int
 }

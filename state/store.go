@@ -98,13 +98,14 @@ func (s *Store) open() error {
 		FS: s.options.FS, Logger: PebbleLog{s.options.Log, func(err error) { s.options.Abort(s.explain(err)) }},
 		DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
 		CacheSize: max(1<<20, int64(s.options.CacheBytes)), MemTableSize: 256 << 10, // values come as whole tables
-		L0CompactionThreshold: 8, L0StopWritesThreshold: 64, LBaseMaxBytes: 512 << 20,
+		L0CompactionThreshold: 16, L0StopWritesThreshold: 64, LBaseMaxBytes: 512 << 20,
+		BytesPerSync: 16 << 20, // a table is synced when it is closed
 		EventListener: &pebble.EventListener{
 			BackgroundError: s.backgroundError,
 			DataCorruption:  func(pebble.DataCorruptionInfo) {}, // the read that met it returns it
 		},
 	}
-	options.Levels[0] = pebble.LevelOptions{FilterPolicy: bloom.FilterPolicy(10)}
+	options.Levels[0] = pebble.LevelOptions{FilterPolicy: bloom.FilterPolicy(10), IndexBlockSize: 256 << 10}
 	// States are mostly hashes, which do not compress.
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	options.Experimental.ReadSamplingMultiplier = -1 // a key that is read is written again soon, so compacting for it is in vain

@@ -66,6 +66,7 @@ func (b *bench) changelog(ctx context.Context) error {
 		}
 		b.report.add("changelog_agents", series{float64(agents)})
 		b.report.add("changelog_bytes_per_step", series{rate * stepEvery.Seconds() / float64(agents)})
+		b.report.add("changelog_share_of_index_and_fleet", series{others / changelogSpan.Seconds() / rate})
 		b.report.add("input_bytes_per_step", series{inputRate * stepEvery.Seconds() / float64(agents)})
 		b.report.hold("changelog_vs_input", series{rate / inputRate}, atMost(0.3))
 		i.Kill()
