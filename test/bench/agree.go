@@ -97,7 +97,9 @@ func (b *bench) agree(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return b.withBacklog(ctx, workload.Shape{Seed: b.Seed, Events: 400_000, Sessions: 500, RepeatEvery: 20}, func(in *input) error {
+	const sessions, steps = 500, 280 // a little past the step cap
+	shape := workload.Shape{Seed: b.Seed, Events: int(sessions * steps * workload.EventsPerStep), Sessions: sessions, RepeatEvery: 20}
+	return b.withBacklog(ctx, shape, func(in *input) error {
 		ours, err := b.verdictsOf(ctx, b.strictDoomstop, in)
 		if err != nil {
 			return err
