@@ -69,7 +69,7 @@ func (w *worker) keepUp(ctx context.Context) error {
 		return w.store.Save(w.roomAfterSave())
 	case crowded || w.schedule.work() >= limits.work || w.store.RewriteLags():
 		return w.report(ctx, true, saveDue)
-	case !now.Before(w.schedule.reportAt(size.Changed)):
+	case !now.Before(w.schedule.reportAt(size)):
 		return w.report(ctx, false, saveDue)
 	}
 	return nil
@@ -89,7 +89,7 @@ func (w *worker) report(ctx context.Context, mustWrite, save bool) error {
 	}
 	w.fold.put()
 	w.position.published = max(w.position.published, w.position.next)
-	worth := w.schedule.worthWriting(w.now(), w.store.Size().ChangedBytes, w.store.Limits.Trickle)
+	worth := w.schedule.worthWriting(w.now(), w.store.Size().ChangedBytes)
 	if !mustWrite && !worth && !w.store.Rewriting() {
 		w.schedule.reported()
 		w.checkpointed.published = w.position.published

@@ -47,7 +47,7 @@ func (w *worker) restore(ctx context.Context) error {
 	}
 	w.policy = w.position.Policy(w.admin)
 	w.outbox, w.answered, w.verified = sinks.Outbox{Topics: w.outbox.Topics}, nil, false
-	w.schedule = schedule{partition: w.partition}
+	w.schedule = schedule{partition: w.partition, trickle: w.store.Limits.Trickle}
 	w.flushAt = began
 	w.savedAt = began
 	if w.fold, err = w.kind.open(w); err != nil {

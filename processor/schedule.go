@@ -2,6 +2,8 @@ package processor
 
 import (
 	"time"
+
+	"github.com/doomstop/doomstop/state"
 )
 
 // Commands are published at once. Everything else is done in a report: the worker publishes its
@@ -16,6 +18,8 @@ const (
 	// The input is a log too, so a checkpoint that is more than a trickle waits until the input that
 	// it covers is this many times its size, or pauses.
 	inputPerChange = 4
+	// Input may come in bursts, as totals do. So a pause must last a second for each so many trickles.
+	tricklesPerPause = 8
 	// It waits no longer than this, and no more than a successor can fold again in about four seconds.
 	checkpointAtLatest = 2 * time.Minute
 	// Work is counted in bytes of input, and a record costs as much as recordWork more.
@@ -29,6 +33,7 @@ const (
 // schedule says when a worker reports and checkpoints.
 type schedule struct {
 	partition int
+	trickle   int // the bytes a second that the changelog may always take
 
 	lastInputAt  time.Time
 	unreportedAt time.Time // of the first input since the last report, if any
@@ -53,18 +58,24 @@ func (s *schedule) touch(now time.Time, records, bytes int) {
 // settled reports whether the latest checkpoint has it all.
 func (s *schedule) settled() bool { return s.changedAt.IsZero() }
 
-// reportAt is when the next report is due, with so many keys changed. It means nothing once settled.
-func (s *schedule) reportAt(changed int) time.Time {
-	paused := s.lastInputAt.Add(reportAfter)
+// reportAt is when the next report is due. It means nothing once settled.
+func (s *schedule) reportAt(size state.Size) time.Time {
 	if s.unreportedAt.IsZero() {
-		return paused
+		return s.pausedAt(size.ChangedBytes)
 	}
-	wait := min(time.Duration(changed)*reportPerChange, reportAtLatest)
+	wait := min(time.Duration(size.Changed)*reportPerChange, reportAtLatest)
 	busy := s.unreportedAt.Add(max(reportAfter, s.staggered(wait)))
-	if busy.Before(paused) {
+	quiet := s.lastInputAt.Add(reportAfter)
+	if busy.Before(quiet) {
 		return busy
 	}
-	return paused
+	return quiet
+}
+
+// pausedAt is when the input will have paused for long enough to write so many bytes.
+func (s *schedule) pausedAt(changedBytes int) time.Time {
+	pause := time.Duration(changedBytes/(tricklesPerPause*s.trickle)) * time.Second
+	return s.lastInputAt.Add(min(max(pause, reportAfter), reportAtLatest))
 }
 
 // staggered shortens a wait by up to a third, so that partitions take turns.
@@ -75,16 +86,15 @@ func (s *schedule) staggered(wait time.Duration) time.Duration {
 // work is what a successor would have to fold again.
 func (s *schedule) work() int64 { return s.bytes + s.records*recordWork }
 
-// worthWriting reports whether a report should carry so many bytes of changes. The changelog may
-// always take trickle bytes a second.
-func (s *schedule) worthWriting(now time.Time, changedBytes, trickle int) bool {
+// worthWriting reports whether a report should carry so many bytes of changes.
+func (s *schedule) worthWriting(now time.Time, changedBytes int) bool {
 	waited := now.Sub(s.changedAt)
-	return float64(changedBytes) <= float64(trickle)*waited.Seconds() ||
+	return float64(changedBytes) <= float64(s.trickle)*waited.Seconds() ||
 		int64(changedBytes)*inputPerChange <= s.bytes ||
-		now.Sub(s.lastInputAt) >= reportAfter ||
+		!now.Before(s.pausedAt(changedBytes)) ||
 		waited >= s.staggered(checkpointAtLatest)
 }
 
 func (s *schedule) reported() { s.unreportedAt = time.Time{} }
 
-func (s *schedule) checkpointed() { *s = schedule{partition: s.partition} }
+func (s *schedule) checkpointed() { *s = schedule{partition: s.partition, trickle: s.trickle} }

@@ -146,7 +146,7 @@ func (w *worker) patience() time.Duration {
 	if w.writing != nil {
 		wait = min(wait, writingWait)
 	} else if !w.schedule.settled() {
-		wait = min(wait, w.schedule.reportAt(w.store.Size().Changed).Sub(now))
+		wait = min(wait, w.schedule.reportAt(w.store.Size()).Sub(now))
 	}
 	return max(0, wait+time.Millisecond-1) // brokers count whole milliseconds
 }
