@@ -8,11 +8,32 @@ import (
 	"strings"
 	"time"
 
+	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/ops"
 )
 
 // writeWait bounds how long a change of policy, prices or topics is retried.
 const writeWait = time.Minute
+
+// putInForce records a policy or a price list. It returns "now", or "already" if that changed nothing.
+func (f brokerFlags) putInForce(ctx context.Context, env *environment, apply func(context.Context, *admin.Log) (changed bool, err error)) (string, error) {
+	cluster, err := f.connect(ctx, env.Log)
+	if err != nil {
+		return "", err
+	}
+	defer cluster.Close()
+	ctx, cancel := context.WithTimeout(ctx, writeWait)
+	defer cancel()
+	if err := topics.Ensure(ctx, cluster, topics.Layout{}); err != nil {
+		return "", err
+	}
+	changed, err := apply(ctx, admin.New(cluster, cluster.Topics, env.Log))
+	if changed {
+		return "now", err
+	}
+	return "already", err
+}
 
 // byFlag and whyFlag are recorded with every action.
 type byFlag struct {

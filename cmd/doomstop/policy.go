@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/sinks/report"
@@ -56,25 +55,14 @@ func (c *policyApplyCmd) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return fmt.Errorf("%w\nthe policy in force stays", err)
 	}
-	cluster, err := c.connect(ctx, env.Log)
+	when, err := c.putInForce(ctx, env, func(ctx context.Context, log *admin.Log) (bool, error) {
+		return log.Apply(ctx, p, c.who(), c.Why)
+	})
 	if err != nil {
 		return err
 	}
-	defer cluster.Close()
-	ctx, cancel := context.WithTimeout(ctx, writeWait)
-	defer cancel()
-	if err := topics.Ensure(ctx, cluster, topics.Layout{}); err != nil {
-		return err
-	}
-	changed, err := admin.New(cluster, cluster.Topics, env.Log).Apply(ctx, p, c.who(), c.Why)
-	if err != nil {
-		return err
-	} else if changed {
-		fmt.Fprintf(env.Stdout, "policy %s is now in force\n", p.Digest)
-	} else {
-		fmt.Fprintf(env.Stdout, "policy %s is already in force\n", p.Digest)
-	}
-	return nil
+	_, err = fmt.Fprintf(env.Stdout, "policy %s is %s in force\n", p.Digest, when)
+	return err
 }
 
 type policyShowCmd struct {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/prices"
@@ -95,25 +94,13 @@ func (c *pricesApplyCmd) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return fmt.Errorf("%w\nthe prices in force stay", err)
 	}
-	cluster, err := c.connect(ctx, env.Log)
+	when, err := c.putInForce(ctx, env, func(ctx context.Context, log *admin.Log) (bool, error) {
+		return log.ApplyPrices(ctx, list, c.who(), c.Why)
+	})
 	if err != nil {
 		return err
 	}
-	defer cluster.Close()
-	ctx, cancel := context.WithTimeout(ctx, writeWait)
-	defer cancel()
-	if err := topics.Ensure(ctx, cluster, topics.Layout{}); err != nil {
-		return err
-	}
-	changed, err := admin.New(cluster, cluster.Topics, env.Log).ApplyPrices(ctx, list, c.who(), c.Why)
-	if err != nil {
-		return err
-	}
-	state := "already"
-	if changed {
-		state = "now"
-	}
-	_, err = fmt.Fprintf(env.Stdout, "price list %s of %s, with %d models, is %s in force\n", list.Digest, list.Date, list.Models(), state)
+	_, err = fmt.Fprintf(env.Stdout, "price list %s of %s, with %d models, is %s in force\n", list.Digest, list.Date, list.Models(), when)
 	return err
 }
 
