@@ -131,7 +131,7 @@ func FindSession(ctx context.Context, cluster *stream.Cluster, log *admin.Log, t
 	if err != nil {
 		return nil, err
 	}
-	if err := stored.foldTail(ctx, cluster, log, tenant, id); err != nil {
+	if err := stored.foldTail(ctx, cluster, log, id, wants); err != nil {
 		return nil, err
 	}
 	found, err := stored.live()
@@ -201,8 +201,9 @@ func (stored *storedSessions) live() ([]Session, error) {
 	return found, nil
 }
 
-// foldTail applies what follows the checkpoint to the sessions that FindSession wants, as their owner will.
-func (stored *storedSessions) foldTail(ctx context.Context, cluster *stream.Cluster, log *admin.Log, wantTenant, wantID string) error {
+// foldTail applies what follows the checkpoint to the wanted sessions, as their owner will. They
+// all have one id, so events with another are not decoded.
+func (stored *storedSessions) foldTail(ctx context.Context, cluster *stream.Cluster, log *admin.Log, wantID string, wants func(tenant, id string, value []byte) bool) error {
 	at := &stored.at
 	if at.Applied > len(log.Entries()) {
 		if err := log.Sync(ctx); err != nil {
@@ -216,7 +217,7 @@ func (stored *storedSessions) foldTail(ctx context.Context, cluster *stream.Clus
 	var folder session.Folder
 	edited := map[string]*session.State{}
 	edit := func(tenant, id string, offset int64, fold func(*session.State)) error {
-		if id != wantID || wantTenant != "" && tenant != wantTenant {
+		if !wants(tenant, id, nil) {
 			return nil
 		}
 		key := string(session.Key(nil, tenant, id))

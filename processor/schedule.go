@@ -20,7 +20,7 @@ const (
 	inputPerChange = 4
 	// Input may come in bursts, as totals do. So a pause must last a second for each so many trickles.
 	tricklesPerPause = 8
-	// It waits no longer than this, and no more than a successor can fold again in about four seconds.
+	// A checkpoint waits no longer than this, and no more than a successor can fold again in about four seconds.
 	checkpointAtLatest = 2 * time.Minute
 	// Work is counted in bytes of input, and a record costs as much as recordWork more.
 	workPerCore = 1_000_000_000
