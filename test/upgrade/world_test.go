@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -77,9 +78,14 @@ func (w *world) oldProcessor(dataDir string, args ...string) *rig.Process {
 // stepCost is what each step costs, in the price list of either build.
 const stepCost = events.Dollar / 100
 
-// step returns one step of a session of the key "k". Its result is the end of an event.
+// began is the time of every session's step 0.
+var began = time.Now().UTC()
+
+// step returns one step of a session of the key "k". Its result is the end of an event. Steps say
+// that they are a millisecond apart, so that a slow upgrade does not make a loop look like polling.
 func step(session string, n int, arguments, result string) []string {
-	head := fmt.Sprintf(`{"session_id":%q,"key_id":"k","step":%d,"call_id":"c%[2]d","id":`, session, n)
+	at := began.Add(time.Duration(n) * time.Millisecond).Format(time.RFC3339Nano)
+	head := fmt.Sprintf(`{"session_id":%q,"key_id":"k","time":%q,"step":%d,"call_id":"c%[3]d","id":`, session, at, n)
 	return []string{
 		head + fmt.Sprintf(`"u%d","type":"usage","model":"gpt-4.1","input_tokens":1000,"output_tokens":1000}`, n),
 		head + fmt.Sprintf(`"c%d","type":"tool_call","tool":"fetch","arguments":%s}`, n, arguments),
