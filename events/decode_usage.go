@@ -96,7 +96,7 @@ func (d *Decoder) readParts(e *Event, list token, depth int) error {
 // readOtherSpellings reads a usage event that has fields which are not ours. They may be a
 // provider's names, at the top or in a nested object. Ignoring those would make the call free.
 func readOtherSpellings(e *Event, object token) error {
-	var top report
+	top := report{besideText: true}
 	var nested []member
 	var stranger []byte
 	buffer := make([]byte, 0, 96)

@@ -11,6 +11,9 @@ const maxReportDepth = 3
 
 // A report is what one usage object says, in the provider's own terms.
 type report struct {
+	// besideText is set if the object is not only usage, so that "42" may be a model's answer.
+	besideText bool
+
 	counts [measureCount]int64
 	has    [measureCount]bool
 
@@ -62,7 +65,7 @@ func (r *report) readMember(parent []byte, name, value token, depth int) {
 	case value.isList():
 		r.readItems(path, value, depth)
 	case m != unknownMeasure:
-		if isPlainWord(path) && !value.isNumber() {
+		if isPlainWord(path) && !r.isFigure(value) {
 			return
 		}
 		if err := r.set(m, value); err != nil && r.fault == nil {
@@ -70,6 +73,15 @@ func (r *report) readMember(parent []byte, name, value token, depth int) {
 		}
 		r.noteTier(path)
 	}
+}
+
+// isFigure reports whether the value of a plain word is a count.
+func (r *report) isFigure(value token) bool {
+	if value.isNumber() || r.besideText {
+		return value.isNumber()
+	}
+	_, _, err := parseDecimal(value.text(), 0)
+	return err == nil
 }
 
 func (r *report) readMembers(path []byte, object token, depth int) {
