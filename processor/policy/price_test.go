@@ -94,6 +94,13 @@ func TestCharges(t *testing.T) {
 		`"model":"gpt-5.6-sol","time":"2026-12-01",` + in:                         "0.5",
 		`"model":"deepseek-v4-pro","time":"2026-12-01T03:59:59Z",` + in:           "0.132",
 		`"model":"deepseek-v4-pro","time":"2026-12-01T04:00:00Z",` + in:           "0.066",
+		`"model":"deepseek-v4-pro","time":"2026-12-04T09:59:59Z",` + in:           "0.132", // a Friday
+		`"model":"deepseek-v4-pro","time":"2026-12-05T01:00:00Z",` + in:           "0.066",
+		`"model":"deepseek-flash","time":"2026-12-06T06:00:00Z",` + in:            "0.015",
+		`"model":"deepseek-v4-pro","time":"2026-12-06T17:00:00-08:00",` + in:      "0.132",  // Monday in UTC
+		`"model":"deepseek-v4-pro","time":"2026-10-01T02:00:00Z",` + in:           "0.066",  // a holiday in China
+		`"model":"deepseek-v4-pro","time":"2026-08-14T02:00:00Z",` + in:           "0.0435", // before there were peaks
+		`"model":"deepseek-r1","time":"2025-03-01T02:00:00Z",` + in:               "0.055",  // another span, on a Saturday
 		`"model":"anthropic/claude-sonnet-4.6","web_searches":3`:                  "0.03",
 		`"model":"anthropic/claude-sonnet-4.6","cache_write_long_tokens":100000`:  "0.6",
 		`"model":"gpt-4.1","parts":[{` + in + `},{"model":"x",` + in + `}],` + in: "0.9 unpriced x {x 0.5 true}",

@@ -18,6 +18,8 @@ type conventions struct {
 	Spellings []spelling `json:"spellings,omitempty"`
 	// Routes say at which provider to look for a name.
 	Routes []route `json:"routes,omitempty"`
+	// Peaks narrow the spans of the day that entries have for every day.
+	Peaks []*peak `json:"weekday_peaks,omitempty"`
 
 	// The rest stand in for rates that an entry lacks.
 	LongCacheWrite factor       `json:"long_cache_write,omitzero"` // times the input rate
@@ -62,6 +64,11 @@ func (c *conventions) check() error {
 	for _, r := range c.Routes {
 		if r.Pattern == nil {
 			return errors.New("a route needs a pattern")
+		}
+	}
+	for _, p := range c.Peaks {
+		if err := p.check(); err != nil {
+			return err
 		}
 	}
 	for _, s := range c.Surcharges {

@@ -60,6 +60,7 @@ type constraint struct {
 
 	first      time.Time
 	start, end int64 // seconds of the day
+	peak       *peak // if the span holds only on some days
 }
 
 func (p *provider) check() error {
@@ -177,6 +178,9 @@ func (c *constraint) active(t time.Time) bool {
 	if c.StartDate != "" {
 		return !t.Before(c.first)
 	}
+	if c.peak != nil && !c.peak.holdsOn(t) {
+		return false
+	}
 	second := secondOfDay(t)
 	if c.end < c.start {
 		return second >= c.start || second < c.end
@@ -191,5 +195,9 @@ func (c *constraint) String() string {
 	case c.StartDate != "":
 		return "from " + c.StartDate
 	}
-	return c.StartTime[:5] + " to " + c.EndTime[:5] + " UTC"
+	span := c.StartTime[:5] + " to " + c.EndTime[:5] + " UTC"
+	if c.peak != nil {
+		return span + " on working days"
+	}
+	return span
 }

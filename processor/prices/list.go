@@ -147,6 +147,9 @@ func (d *document) list() (*List, error) {
 		if err := p.check(); err != nil {
 			return nil, err
 		}
+		for _, peak := range d.Conventions.Peaks {
+			peak.narrow(p)
+		}
 	}
 	l := &List{Date: d.Date, Source: d.Source, day: day, conventions: d.Conventions, providers: d.Providers}
 	if l.Models() == 0 {

@@ -66,6 +66,17 @@ func meantDifference(q question, e *events.Event, a answer) string {
 	return ""
 }
 
+// isOffPeak reports whether a call to DeepSeek was in the hours of a peak, on a day that had none.
+func isOffPeak(q question) bool {
+	hour := q.Time.Hour()
+	weekend := q.Time.Weekday() == time.Saturday || q.Time.Weekday() == time.Sunday
+	earlier := q.Time.Before(time.Date(2026, 8, 17, 0, 0, 0, 0, time.UTC))
+	day := q.Time.Format(time.DateOnly)
+	holiday := day == "2026-09-25" || day >= "2026-10-01" && day <= "2026-10-07" || day == "2027-01-01"
+	inHours := hour >= 1 && hour < 4 || hour >= 6 && hour < 10
+	return q.Provider == "deepseek" && inHours && (weekend || earlier || holiday)
+}
+
 // modelNames returns every id of a provider, and every name that its match rules spell out.
 func modelNames(providerID string) []string {
 	var names []string
@@ -151,6 +162,8 @@ func TestCostsAgreeWithGenaiPrices(t *testing.T) {
 		case !a.Unknown && max(cost-a.Cost, a.Cost-cost) <= millionth:
 			agreed[q.Provider]++
 			total++
+		case isOffPeak(q) && !a.Unknown && cost > 0 && cost < a.Cost:
+			differed["DeepSeek had no peak on that day"]++
 		case reason != "" && cost > max(0, least):
 			differed[reason]++
 		case wrong < 10:
