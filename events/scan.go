@@ -76,6 +76,22 @@ func (s *scanner) token(depth int) (token, bool) {
 
 // member passes a name, a colon and a value.
 func (s *scanner) member(depth int) (name, value token, ok bool) {
+	colon, end := skipPlainMember(s.data, s.i)
+	if colon == 0 {
+		return s.anyMember(depth)
+	}
+	name = token{raw: s.data[s.i:colon]}
+	if end > 0 {
+		s.i = end
+		return name, token{raw: s.data[colon+1 : end : end]}, true
+	}
+	s.i = colon + 1
+	value, ok = s.token(depth)
+	return name, value, ok
+}
+
+// anyMember is member the plain way.
+func (s *scanner) anyMember(depth int) (name, value token, ok bool) {
 	s.form = 0
 	if s.peek() != '"' {
 		return name, value, false

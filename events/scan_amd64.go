@@ -10,6 +10,12 @@ package events
 //go:noescape
 func skipPlain(data []byte, i int) int
 
+// skipPlainMember passes a plain name that begins at data[i], and returns the place of the colon
+// right after it, or 0. If a plain string follows that at once, end is just past it, and otherwise 0.
+//
+//go:noescape
+func skipPlainMember(data []byte, i int) (colon, end int)
+
 // skipText passes, from data[i] on, bytes that need no escape and the escapes \n, \r, \t and \".
 // It returns where it stopped, and the form of what it passed.
 //

@@ -9,6 +9,19 @@
 	MOVL   AX, register           \
 	PSHUFD $0, register, register
 
+// SPECIAL sets a bit of AX for each of 16 bytes that is not plain. As signed bytes, both control
+// characters and what is not ASCII lie below a space.
+#define SPECIAL(place) \
+	MOVOU    place, X0 \
+	MOVO     X10, X1   \
+	PCMPGTB  X0, X1    \
+	MOVO     X0, X2    \
+	PCMPEQB  X8, X2    \
+	PCMPEQB  X9, X0    \
+	POR      X2, X1    \
+	POR      X1, X0    \
+	PMOVMSKB X0, AX
+
 // func skipPlain(data []byte, i int) int
 TEXT ·skipPlain(SB), NOSPLIT, $0-40
 	MOVQ data_base+0(FP), SI
@@ -22,28 +35,92 @@ TEXT ·skipPlain(SB), NOSPLIT, $0-40
 block:
 	CMPQ  BX, DI
 	JGT   done
-	MOVOU (SI)(BX*1), X0
-
-	// As signed bytes, both control characters and what is not ASCII lie below a space.
-	MOVO     X10, X1
-	PCMPGTB  X0, X1
-	MOVO     X0, X2
-	PCMPEQB  X8, X2
-	PCMPEQB  X9, X0
-	POR      X2, X1
-	POR      X1, X0
-	PMOVMSKB X0, AX
-	TESTL    AX, AX
-	JNZ      found
-	ADDQ     $16, BX
-	JMP      block
+	SPECIAL((SI)(BX*1))
+	TESTL AX, AX
+	JNZ   found
+	ADDQ  $16, BX
+	JMP   block
 
 found:
-	BSFL AX, AX
-	ADDQ AX, BX
+	TZCNTL AX, AX
+	ADDQ   AX, BX
 
 done:
 	MOVQ BX, ret+32(FP)
+	RET
+
+// func skipPlainMember(data []byte, i int) (colon, end int)
+TEXT ·skipPlainMember(SB), NOSPLIT, $0-48
+	MOVQ data_base+0(FP), SI
+	MOVQ data_len+8(FP), DI
+	MOVQ i+24(FP), BX
+	XORL R8, R8 // colon
+	XORL R9, R9 // end
+	LEAQ 36(BX), AX // the quote, 32 bytes, and the three that may follow a name
+	CMPQ AX, DI
+	JGT  done
+	CMPB (SI)(BX*1), $0x22
+	JNE  done
+	SPREAD(0x22, X8)  // quote
+	SPREAD(0x5c, X9)  // backslash
+	SPREAD(0x20, X10) // space
+
+	// DX marks what is not plain in the 32 bytes after the quote. The first must end the name.
+	SPECIAL(1(SI)(BX*1))
+	MOVL   AX, DX
+	SPECIAL(17(SI)(BX*1))
+	SHLL   $16, AX
+	ORL    AX, DX
+	JZ     done
+	TZCNTL DX, AX
+	LEAQ   1(BX)(AX*1), CX
+	CMPW   (SI)(CX*1), $0x3a22 // a quote and a colon
+	JNE    done
+	LEAQ   1(CX), R8
+	CMPB   2(SI)(CX*1), $0x22
+	JNE    done
+
+	// Without the name's last quote and the value's first, the next mark must end the value.
+	LEAL -1(DX), AX
+	ANDL AX, DX
+	LEAL -1(DX), AX
+	ANDL DX, AX
+	LEAQ 1(BX), BX
+	JNZ  found
+	ADDQ $32, BX
+	ADDQ $3, CX
+	CMPQ CX, BX
+	CMOVQGT CX, BX
+	SUBQ $16, DI // the last place at which 16 bytes can be read
+
+block:
+	CMPQ  BX, DI
+	JGT   tail
+	SPECIAL((SI)(BX*1))
+	TESTL AX, AX
+	JNZ   found
+	ADDQ  $16, BX
+	JMP   block
+
+tail:
+	// The last 16 bytes, without those that have been passed.
+	SPECIAL((SI)(DI*1))
+	MOVQ  BX, CX
+	SUBQ  DI, CX
+	SHRL  CX, AX
+	TESTL AX, AX
+	JZ    done
+
+found:
+	TZCNTL AX, AX
+	ADDQ   AX, BX
+	CMPB   (SI)(BX*1), $0x22
+	JNE    done
+	LEAQ   1(BX), R9
+
+done:
+	MOVQ R8, colon+32(FP)
+	MOVQ R9, end+40(FP)
 	RET
 
 // func skipText(data []byte, i int) (next int, passed form)
@@ -112,7 +189,7 @@ found:
 	XORL AX, DX // the bytes up to the first that was found
 	ANDL DX, CX
 	ORL  CX, R8
-	BSFL AX, R9
+	TZCNTL AX, R9
 
 short:
 	ADDQ     R9, BX
