@@ -38,7 +38,7 @@ func newTurns() turns {
 
 // takeTurn makes the next fetch a large one if the partition is behind. It returns what ends the turn.
 func (w *worker) takeTurn(ctx context.Context) (end func()) {
-	if w.batch.End-w.position.next < behind || !w.kind.gathers {
+	if w.lag() < behind || !w.kind.gathers || w.loan.wanted {
 		return func() {}
 	}
 	w.batch.Release()
@@ -50,7 +50,7 @@ func (w *worker) takeTurn(ctx context.Context) (end func()) {
 	case <-ctx.Done():
 		return func() {}
 	}
-	t.room.Bytes = min(largestFetch, w.share().cacheBytes/4)
+	t.room.Bytes = min(largestFetch, w.cacheBytes()/4)
 	w.batch.Room = &t.room
 	w.gathered, t.gathered = t.gathered, w.gathered
 	return func() {

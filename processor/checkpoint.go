@@ -52,22 +52,25 @@ func (w *worker) keepUp(ctx context.Context) error {
 	if err := w.publish(ctx, false); err != nil {
 		return err
 	}
-	limits := w.share()
-	if err := w.collect(w.store.Size().Bytes > limits.cacheBytes); err != nil || w.writing != nil {
+	if err := w.reviewLoan(ctx); err != nil {
+		return err
+	}
+	limit := w.cacheBytes()
+	roomAfterSave := limit * 5 / 8
+	if err := w.collect(w.store.Size().Bytes > limit, roomAfterSave); err != nil || w.writing != nil {
 		return err
 	}
 	now := w.now()
 	size := w.store.Size()
-	// The last eighth of memory is for what is folded while the rest is being saved.
-	crowded := size.Bytes > limits.cacheBytes-limits.cacheBytes/8
+	crowded := w.crowded(limit)
 	saveDue := crowded || now.Sub(w.savedAt) >= saveEvery
 	switch {
 	case w.schedule.settled() && !saveDue:
 		return nil
 	case w.stored():
 		w.savedAt = now
-		return w.store.Save(w.roomAfterSave())
-	case crowded || w.schedule.work() >= limits.work || w.store.RewriteLags():
+		return w.store.Save(roomAfterSave)
+	case crowded || w.schedule.work() >= w.share().work || w.store.RewriteLags():
 		return w.report(ctx, true, saveDue)
 	case !now.Before(w.schedule.reportAt(size)):
 		return w.report(ctx, false, saveDue)
@@ -78,8 +81,8 @@ func (w *worker) keepUp(ctx context.Context) error {
 // stored reports whether the latest checkpoint has everything.
 func (w *worker) stored() bool { return w.schedule.settled() && w.store.Size().Changed == 0 }
 
-// roomAfterSave is how much of the most recent state stays in memory.
-func (w *worker) roomAfterSave() int { return w.share().cacheBytes * 5 / 8 }
+// crowded leaves the last eighth of a limit for what is folded while the rest is being saved.
+func (w *worker) crowded(limit int) bool { return w.store.Size().Bytes > limit-limit/8 }
 
 // report publishes everything, and then begins to write a checkpoint. Unless that must or should
 // carry the changes, it only adds to the last one how far the outputs have been published.
@@ -141,15 +144,16 @@ func (w *worker) write(ctx context.Context, checkpoint *state.Checkpoint, commit
 	})
 }
 
-// collect takes the result of the checkpoint on its way, if it has one or wait is set.
-func (w *worker) collect(wait bool) error {
+// collect takes the result of the checkpoint on its way, if it has one or wait is set. After a
+// save, room bytes of the most recent state stay in memory.
+func (w *worker) collect(wait bool, room int) error {
 	current := w.writing
 	if current == nil || !current.ended(wait) {
 		return nil
 	}
 	w.writing = nil
 	if current.err == nil {
-		w.store.Finish(current.Checkpoint, w.roomAfterSave())
+		w.store.Finish(current.Checkpoint, room)
 	}
 	return current.err
 }
@@ -160,14 +164,20 @@ func (w *worker) finish(ctx context.Context) error {
 	if w.fold == nil {
 		return nil
 	}
-	if err := w.collect(true); err != nil {
+	return w.saveNow(ctx, 0)
+}
+
+// saveNow checkpoints and saves while the fold waits, and keeps room bytes in memory.
+func (w *worker) saveNow(ctx context.Context, room int) error {
+	if err := w.collect(true, room); err != nil {
 		return err
 	}
+	w.savedAt = w.now()
 	if w.stored() {
-		return w.store.Save(0)
+		return w.store.Save(room)
 	}
 	if err := w.report(ctx, true, true); err != nil {
 		return err
 	}
-	return w.collect(true)
+	return w.collect(true, room)
 }

@@ -164,7 +164,7 @@ func (o *owner) assign(ctx context.Context, member *stream.Member, partitions []
 
 func (o *owner) newWorker(p int) *worker {
 	return &worker{
-		kind: o.kind, partition: p, kafka: o.cluster, admin: o.admin, metrics: o.metrics, now: time.Now, turns: o.turns,
+		kind: o.kind, partition: p, kafka: o.cluster, admin: o.admin, metrics: o.metrics, now: time.Now, turns: o.turns, lender: o.lender,
 		store:  o.store.Partition(o.kind.name[0], state.Changelog{Log: o.cluster, Topic: o.kind.changelog, Partition: p}),
 		log:    o.log.With("fold", o.kind.name, "partition", p),
 		outbox: sinks.Outbox{Topics: o.cluster.Topics},
@@ -200,14 +200,14 @@ func (o *owner) work(owned context.Context, w *worker) error {
 	// Two owners would spoil each other's checkpoints for ever, so one that has met another goes on
 	// only once the group has confirmed it.
 	doubted := false
-	held := 0 // bytes of the cache
+	var held holding
 	gauge := o.metrics.cached.WithLabelValues(o.kind.name)
-	hold := func(bytes int) {
-		o.memory.used[o.kind.number].Add(int64(bytes - held))
-		gauge.Add(float64(bytes - held))
-		held = bytes
+	hold := func(now holding) {
+		o.memory.change(o.kind.number, held, now)
+		gauge.Add(float64(now.bytes - held.bytes))
+		held = now
 	}
-	defer hold(0)
+	defer hold(holding{})
 	step := func() error {
 		if doubted {
 			if err := o.confirm(owned, w.partition); err != nil {
@@ -215,7 +215,7 @@ func (o *owner) work(owned context.Context, w *worker) error {
 			}
 		}
 		err := w.step(ctx, owned)
-		hold(w.store.Size().Bytes)
+		hold(w.holding())
 		doubted = errors.Is(err, state.ErrSuperseded)
 		return classify(err)
 	}

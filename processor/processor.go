@@ -77,6 +77,7 @@ type Processor struct {
 	log         hclog.Logger
 	admin       *admin.Log
 	turns       turns
+	lender      *lender
 	memory      *memory
 	metrics     *metrics
 	known       map[string]int // each input's partition count at the start
@@ -99,6 +100,7 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 		metrics:  newMetrics(config.Registry),
 		known:    map[string]int{},
 		turns:    newTurns(),
+		lender:   newLender(),
 		memory:   &memory{limit: config.CacheBytes / 4 * 3},
 		tookOver: make(chan struct{}),
 	}

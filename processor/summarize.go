@@ -42,7 +42,7 @@ func (f *sessionFold) noteFolded(s *session.State, out *session.Output) {
 }
 
 func (f *sessionFold) flushSummaries(now time.Time, all bool) (due time.Time, err error) {
-	catchingUp := f.batch.End-f.position.next >= behind
+	catchingUp := f.lag() >= behind
 	if !all && (!f.unsent.urgent || catchingUp) {
 		return time.Time{}, nil
 	}

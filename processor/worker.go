@@ -71,6 +71,7 @@ type worker struct {
 	start     func(work func()) job
 	share     func() share
 	turns     turns
+	lender    *lender
 	// commit is told an input offset below which all outputs are published. Any goroutine may call it.
 	commit func(next int64)
 
@@ -83,6 +84,7 @@ type worker struct {
 	gathered *gathered // those of its records that the fold has put off
 	verified bool      // that the input is the log which the position belongs to
 
+	loan         loan
 	schedule     schedule
 	checkpointed position // that of the latest checkpoint
 	writing      *writing
@@ -106,6 +108,7 @@ func (w *worker) step(ctx, wake context.Context) error {
 			return err
 		}
 	}
+	w.borrow(wake)
 	endTurn := w.takeTurn(wake)
 	if err := w.input.Fetch(wake, w.position.next, w.patience(), &w.batch); err != nil {
 		w.verified = false
@@ -115,7 +118,7 @@ func (w *worker) step(ctx, wake context.Context) error {
 	err := w.foldBatch(ctx)
 	endTurn()
 	if err == nil {
-		w.metrics.lag(w).Set(float64(max(0, w.batch.End-w.position.next)))
+		w.metrics.lag(w).Set(float64(w.lag()))
 		w.repairMarker()
 		err = w.keepUp(ctx)
 	}
@@ -132,6 +135,7 @@ func (w *worker) drop() {
 		w.writing = nil
 	}
 	w.fold = nil
+	w.repay()
 	w.input.Close()
 	w.store.Close()
 }
@@ -150,6 +154,9 @@ func (w *worker) patience() time.Duration {
 	}
 	return max(0, wait+time.Millisecond-1) // brokers count whole milliseconds
 }
+
+// lag is how many records the input had beyond the position, at the last fetch.
+func (w *worker) lag() int64 { return max(0, w.batch.End-w.position.next) }
 
 // touch notes a change that no input made.
 func (w *worker) touch() { w.schedule.touch(w.now(), 0, 0) }

@@ -258,6 +258,7 @@ type node struct {
 	disk, backup *vfs.MemFS
 	store        *state.Store
 	cacheBytes   int
+	lender       *lender
 	actors       []*actor
 }
 
@@ -304,6 +305,8 @@ func (n *node) own(kind *foldKind, partition int) {
 		n.store, err = state.Open(state.Options{Dir: "data/state", Owner: n.admin().Entries()[0].Token, FS: n.disk, Log: hclog.NewNullLogger()})
 		n.must(err)
 		n.cacheBytes = []int{600, 1 << 20}[n.rand.IntN(2)]
+		n.lender = &lender{free: make(chan struct{}, 1), farBehind: 5, length: time.Second}
+		n.lender.free <- struct{}{}
 	}
 	c, quiet := &client{world: n.world}, hclog.NewNullLogger()
 	a := &actor{worker: &worker{
@@ -313,7 +316,10 @@ func (n *node) own(kind *foldKind, partition int) {
 		now:    func() time.Time { return n.now },
 		input:  tail{c, kind.input, partition},
 		start:  c.start,
-		share:  func() share { return share{cacheBytes: n.cacheBytes, work: 40 * recordWork} },
+		lender: n.lender,
+		share: func() share {
+			return share{cacheBytes: n.cacheBytes, spareBytes: 3 * n.cacheBytes, work: 40 * recordWork}
+		},
 		commit: func(next int64) {
 			input := n.logs[kind.input][partition]
 			n.durable[input] = max(n.durable[input], next)
@@ -327,6 +333,12 @@ func (n *node) own(kind *foldKind, partition int) {
 			err := a.step(context.Background(), context.Background())
 			if errors.Is(err, state.ErrSuperseded) {
 				n.counts["superseded"]++
+			}
+			if a.loan.held {
+				n.counts["steps with a loan"]++
+			}
+			if a.loan.wanted {
+				n.counts["waits for a loan"]++
 			}
 			if errors.As(classify(err), new(*backoff.PermanentError)) {
 				a.err = err

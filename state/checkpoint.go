@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/state/codec"
@@ -79,6 +80,7 @@ func (p *Partition) Repeat(position []byte) *Checkpoint {
 }
 
 func (p *Partition) takeChanged(c *Checkpoint) {
+	c.changes = slices.Grow(c.changes, len(p.table.changed))
 	for _, i := range p.table.changed {
 		p.takeRow(c, &p.table.rows[i])
 	}

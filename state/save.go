@@ -31,7 +31,13 @@ func (p *Partition) Save(limit int) error {
 
 // takeUnsaved returns the rows that Pebble lacks, for the caller to save.
 func (p *Partition) takeUnsaved() []entry {
-	var unsaved []entry
+	count := 0
+	for i := range p.table.rows {
+		if p.table.rows[i].unsaved {
+			count++
+		}
+	}
+	unsaved := make([]entry, 0, count)
 	for i := range p.table.rows {
 		if r := &p.table.rows[i]; r.unsaved {
 			r.unsaved = false
