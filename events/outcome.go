@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json/jsontext"
@@ -30,11 +31,34 @@ const (
 
 // Outcomes reads the outputs of results, whole or concealed, reusing its buffers. The zero value is ready.
 type Outcomes struct {
+	*maskBuffers // one of the two below
+	own          maskBuffers
+	borrowed     *maskBuffers
+	sketch       Sketch
+}
+
+type maskBuffers struct {
 	text       []byte
 	hints      []int32
 	withoutIDs []byte
 	mask       []byte
-	sketch     Sketch
+}
+
+// An output past largeOutput is read in borrowed buffers, so that it does not hold its room for good.
+const largeOutput = 32 << 10
+
+var largeBuffers = sync.Pool{New: func() any { return new(maskBuffers) }}
+
+func (o *Outcomes) chooseBuffers(size int) {
+	if o.borrowed != nil {
+		largeBuffers.Put(o.borrowed)
+		o.borrowed = nil
+	}
+	o.maskBuffers = &o.own
+	if size > largeOutput {
+		o.borrowed = largeBuffers.Get().(*maskBuffers)
+		o.maskBuffers = o.borrowed
+	}
 }
 
 // Hash is equal for two results whose outputs differ only in what is masked.
@@ -90,9 +114,7 @@ func (o *Outcomes) masked(output jsontext.Value) []byte {
 }
 
 func (o *Outcomes) plain(output jsontext.Value) []byte {
-	if cap(o.text) > 64<<10 { // one large output must not hold its room for good
-		*o = Outcomes{}
-	}
+	o.chooseBuffers(len(output))
 	output = bytes.TrimSpace(output)
 	if len(output) >= 2 && output[0] == '"' {
 		o.text = appendText(slices.Grow(o.text[:0], len(output)), output)

@@ -64,18 +64,22 @@ func (w *worker) keepUp(ctx context.Context) error {
 	size := w.store.Size()
 	crowded := w.crowded(limit)
 	saveDue := crowded || now.Sub(w.savedAt) >= saveEvery
+	var err error
 	switch {
 	case w.schedule.settled() && !saveDue:
-		return nil
 	case w.stored():
 		w.savedAt = now
-		return w.store.Save(roomAfterSave)
+		err = w.store.Save(roomAfterSave)
 	case crowded || w.schedule.work() >= w.share().work || w.store.RewriteLags():
-		return w.report(ctx, true, saveDue)
+		err = w.report(ctx, true, saveDue)
 	case !now.Before(w.schedule.reportAt(size)):
-		return w.report(ctx, false, saveDue)
+		err = w.report(ctx, false, saveDue)
 	}
-	return nil
+	if err != nil || w.lag() < behind || w.loan.held {
+		return err
+	}
+	// A large batch changes most sessions, and each would be in memory twice until the checkpoint had ended.
+	return w.collect(true, roomAfterSave)
 }
 
 // stored reports whether the latest checkpoint has everything.

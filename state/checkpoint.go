@@ -89,7 +89,7 @@ func (p *Partition) takeChanged(c *Checkpoint) {
 
 func (p *Partition) takeRow(c *Checkpoint, r *row) {
 	r.rewrite = p.rewrites
-	c.add(r.entry())
+	c.add(p.table.entry(r))
 }
 
 func (c *Checkpoint) add(e entry) {

@@ -169,8 +169,8 @@ func TestASaveKeepsInMemoryWhatIsInUse(t *testing.T) {
 		checkpoint(t, p)
 		must(t, p.Save(limit))
 		for _, r := range p.table.rows {
-			if string(r.value()) != kept {
-				t.Fatalf("%s is in memory", r.key())
+			if e := p.table.entry(&r); string(e.value()) != kept {
+				t.Fatalf("%s is in memory", e.key())
 			}
 		}
 		if len(p.table.rows) != rows {

@@ -71,7 +71,7 @@ func (s *Store) Partition(fold byte, changelog Changelog) *Partition {
 // Get returns a key's value, which is empty if it has none. It is valid until the next call.
 func (p *Partition) Get(key []byte) (value []byte, err error) {
 	if i, _ := p.table.find(key); i >= 0 {
-		return p.table.rows[i].value(), nil
+		return p.table.entry(&p.table.rows[i]).value(), nil
 	}
 	if !p.saved {
 		return nil, nil
@@ -105,11 +105,11 @@ func (p *Partition) Size() Size {
 	return Size{Bytes: p.table.size(), Changed: len(p.table.changed), ChangedBytes: p.table.changedBytes}
 }
 
-// Each calls fn for each key that has a prefix, in no order, until it fails.
+// Each calls fn for each key that has a prefix, in no order, until it fails. fn may not call Put.
 func (p *Partition) Each(prefix []byte, fn func(key, value []byte) error) (err error) {
 	for i := 0; i < len(p.table.rows) && err == nil; i++ {
-		if r := &p.table.rows[i]; bytes.HasPrefix(r.key(), prefix) && len(r.value()) > 0 {
-			err = fn(r.key(), r.value())
+		if e := p.table.entry(&p.table.rows[i]); bytes.HasPrefix(e.key(), prefix) && len(e.value()) > 0 {
+			err = fn(e.key(), e.value())
 		}
 	}
 	if err != nil {

@@ -62,11 +62,12 @@ func (p *Partition) advanceRewrite(c *Checkpoint, expired func(key, value []byte
 		enough = math.MaxInt64
 	}
 	for ; s.row < len(p.table.rows); s.row++ {
-		switch r := &p.table.rows[s.row]; {
+		r := &p.table.rows[s.row]
+		switch e := p.table.entry(r); {
 		case c.bytes >= enough:
 			return nil
-		case len(r.value()) == 0:
-		case p.age(r.key(), r.value(), expired):
+		case len(e.value()) == 0:
+		case p.age(e.key(), e.value(), expired):
 		case r.rewrite != p.rewrites:
 			p.takeRow(c, r)
 		}

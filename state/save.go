@@ -41,7 +41,7 @@ func (p *Partition) takeUnsaved() []entry {
 	for i := range p.table.rows {
 		if r := &p.table.rows[i]; r.unsaved {
 			r.unsaved = false
-			unsaved = append(unsaved, r.entry())
+			unsaved = append(unsaved, p.table.entry(r))
 		}
 	}
 	return unsaved

@@ -9,18 +9,18 @@ import (
 const (
 	// rowOverhead is about what a row takes besides its data.
 	rowOverhead = 72
-	// A session grows to leastRow within a step. Growing it there by stages would leave holes.
-	leastRow = 256
+	// A row's room is a multiple of this.
+	roomUnit = 32
 )
 
-// table holds the keys that were written lately. It has one pointer for each, and none in what
-// they point to, so that a million cost the garbage collector little.
+// table holds the keys that were written lately. It has no pointer for any of them, so that a
+// million cost the garbage collector nothing.
 type table struct {
 	seed  maphash.Seed
 	index map[uint64]int32 // by hash, or the next free one after it
 	rows  []row
+	arena arena
 	bytes int // of keys and values
-	room  int // allocated for them
 
 	changed      []int32 // the rows that the next checkpoint has to write
 	changedBytes int
@@ -31,20 +31,19 @@ type table struct {
 }
 
 type row struct {
-	data    []byte // the key, then the value
-	written int64  // the table's count of writes at its latest
-	keyLen  uint16
-	changed bool   // since the last checkpoint
-	unsaved bool   // in Pebble
+	written int64 // the table's count of writes at its latest
+	place         // of the key, then the value
+	length  int32
 	rewrite uint32 // the one during which it was last written to the changelog
+	keyLen  uint16
+	changed bool // since the last checkpoint
+	unsaved bool // in Pebble
 }
 
-func (r *row) key() []byte   { return r.data[:r.keyLen] }
-func (r *row) value() []byte { return r.data[r.keyLen:] }
-func (r *row) entry() entry  { return entry{data: r.data, keyLen: r.keyLen} }
-func (r *row) size() int     { return cap(r.data) + rowOverhead }
+// footprint is the most memory that rows with so much room take.
+func footprint(rows, room int) int { return rows*rowOverhead + room + room/livePerHole }
 
-// An entry is a key and its value that no longer change.
+// An entry is a key and its value. It lasts until the next write, or while the table is lent.
 type entry struct {
 	data   []byte
 	keyLen uint16
@@ -55,7 +54,11 @@ func (e entry) value() []byte { return e.data[e.keyLen:] }
 
 func newTable() table { return table{seed: maphash.MakeSeed(), index: map[uint64]int32{}} }
 
-func (t *table) size() int { return t.room + rowOverhead*len(t.rows) }
+func (t *table) size() int { return footprint(len(t.rows), t.arena.live) }
+
+func (t *table) entry(r *row) entry {
+	return entry{data: t.arena.bytes(r.place)[:r.length], keyLen: r.keyLen}
+}
 
 // find returns a key's row, or else -1 and the hash under which to add it.
 func (t *table) find(key []byte) (i int32, hash uint64) {
@@ -64,7 +67,7 @@ func (t *table) find(key []byte) (i int32, hash uint64) {
 		if !taken {
 			return -1, hash
 		}
-		if bytes.Equal(t.rows[i].key(), key) {
+		if bytes.Equal(t.entry(&t.rows[i]).key(), key) {
 			return i, hash
 		}
 	}
@@ -80,21 +83,43 @@ func (t *table) load(key, value []byte) int32 {
 	}
 	r := &t.rows[i]
 	size := len(key) + len(value)
-	t.bytes += size - len(r.data)
+	t.bytes += size - int(r.length)
 	if r.changed {
-		t.changedBytes += size - len(r.data)
+		t.changedBytes += size - int(r.length)
 	}
-	need := max(size, leastRow)
-	if need > cap(r.data) || need < cap(r.data)/2 || r.written <= t.lent {
-		t.room -= cap(r.data)
-		r.data = append(slices.Grow([]byte(nil), need), key...)
-		t.room += cap(r.data)
+	old := r.place
+	room := (size + size/32 + roomUnit) / roomUnit * roomUnit // with a little to grow into
+	moves := size > int(old.room) || room < int(old.room)/2 || r.written <= t.lent
+	if moves {
+		r.place = t.arena.take(room, i)
+		copy(t.arena.bytes(r.place), key)
 	}
-	r.data = append(r.data[:r.keyLen], value...)
+	copy(t.arena.bytes(r.place)[len(key):], value)
+	r.length = int32(size)
 	r.unsaved = true
 	t.writes++
 	r.written = t.writes
+	if moves && old.room > 0 {
+		t.arena.free(old)
+		t.compact()
+	}
 	return i
+}
+
+// compact moves the rows out of the chunks that have the most holes.
+func (t *table) compact() {
+	for c := t.arena.emptiest(); c != nil; c = t.arena.emptiest() {
+		number, rows := c.number, c.rows
+		// Once its last row has left, the chunk may be another table's.
+		for n := 0; t.arena.chunks[number] == c; n++ {
+			r := &t.rows[rows[n]]
+			if old := r.place; old.chunk == number {
+				r.place = t.arena.take(int(old.room), rows[n])
+				copy(t.arena.bytes(r.place), t.arena.bytes(old))
+				t.arena.free(old)
+			}
+		}
+	}
 }
 
 // put sets a value for the next checkpoint to write.
@@ -104,7 +129,7 @@ func (t *table) put(key, value []byte) {
 	if !r.changed {
 		r.changed = true
 		t.changed = append(t.changed, i)
-		t.changedBytes += len(r.data)
+		t.changedBytes += int(r.length)
 	}
 }
 
@@ -117,8 +142,15 @@ func (t *table) clearChanged() {
 }
 
 // lend keeps the rows' present data as it is until reclaim. A write meanwhile goes to a copy.
-func (t *table) lend()    { t.lent = t.writes }
-func (t *table) reclaim() { t.lent = 0 }
+func (t *table) lend() {
+	t.lent = t.writes
+	t.arena.shared = true
+}
+
+func (t *table) reclaim() {
+	t.lent = 0
+	t.arena.shared = false
+}
 
 // oldest returns the count of writes up to which the rows must go for the rest to fit in limit bytes.
 func (t *table) oldest(limit int) int64 {
@@ -131,7 +163,7 @@ func (t *table) oldest(limit int) int64 {
 	length := (t.writes-first)/stretches + 1
 	var sizes [stretches]int
 	for i := range t.rows {
-		sizes[(t.rows[i].written-first)/length] += t.rows[i].size()
+		sizes[(t.rows[i].written-first)/length] += footprint(1, int(t.rows[i].room))
 	}
 	upTo := first - 1
 	for i, left := 0, t.size(); left > limit; i++ {
@@ -147,21 +179,36 @@ func (t *table) drop(upTo int64) {
 	if !slices.ContainsFunc(t.rows, goes) {
 		return
 	}
+	for _, r := range t.rows {
+		if goes(r) {
+			t.arena.free(r.place)
+			t.bytes -= int(r.length)
+		}
+	}
 	t.rows = slices.DeleteFunc(t.rows, goes)
 	if len(t.rows) < cap(t.rows)/4 {
 		t.rows = slices.Clone(t.rows)
 		t.index = make(map[uint64]int32, len(t.rows))
 	}
+	t.renumber()
+	t.compact()
+}
+
+// renumber rebuilds all that refers to rows by their place in the list.
+func (t *table) renumber() {
 	clear(t.index)
 	t.changed = t.changed[:0]
-	t.bytes = 0
-	t.room = 0
+	for _, c := range t.arena.chunks {
+		if c != nil {
+			c.rows = c.rows[:0]
+		}
+	}
 	for i := range t.rows {
 		r := &t.rows[i]
-		_, hash := t.find(r.key())
+		_, hash := t.find(t.entry(r).key())
 		t.index[hash] = int32(i)
-		t.bytes += len(r.data)
-		t.room += cap(r.data)
+		c := t.arena.chunks[r.chunk]
+		c.rows = append(c.rows, int32(i))
 		if r.changed {
 			t.changed = append(t.changed, int32(i))
 		}

@@ -24,7 +24,12 @@ func (s *State) Encode(dst []byte) []byte {
 // Decode replaces the state with a stored one, or with a new one if there is no data.
 func (s *State) Decode(data []byte) error {
 	if len(data) == 0 {
-		*s = State{ids: s.ids[:0], settled: s.settled[:0], responses: responses{s.responses.ids[:0], s.responses.amounts[:0]}}
+		*s = State{
+			ids:       s.ids[:0],
+			settled:   s.settled[:0],
+			responses: responses{s.responses.ids[:0], s.responses.amounts[:0]},
+			roster:    roster{ids: s.roster.ids[:0], seats: s.roster.seats[:0]},
+		}
 		return nil
 	}
 	c := codec.Reader(data)

@@ -19,18 +19,30 @@ func (l *lazy[T, P]) get() P {
 		return l.value
 	}
 	l.open = true
-	if l.value == nil || len(l.stored) == 0 {
+	if l.value == nil {
 		l.value = new(T)
+	} else if len(l.stored) == 0 {
+		l.read(zeros[:])
 	}
 	if len(l.stored) > 0 {
-		l.codec = *codec.Reader(l.stored)
-		l.value.Walk(&l.codec)
+		l.read(l.stored)
 		if l.codec.End() != nil { // the store has checksums, so this is for safety's sake
 			l.value = new(T)
 		}
 	}
 	return l.value
 }
+
+// zeros begins with the stored form of any new value. Reading that clears one, and keeps its room.
+var zeros [128]byte
+
+func (l *lazy[T, P]) read(data []byte) {
+	l.codec = *codec.Reader(data)
+	l.value.Walk(&l.codec)
+}
+
+// emptied returns a new value that has this one's room.
+func (l *lazy[T, P]) emptied() lazy[T, P] { return lazy[T, P]{stored: l.stored[:0], value: l.value} }
 
 // walk codes the value as bytes. The decoded one is kept for its room.
 func (l *lazy[T, P]) walk(c *codec.Codec) {

@@ -3,6 +3,7 @@ package session
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/rules"
@@ -107,15 +108,15 @@ func (r *roster) seat(id string) int {
 	if id != "" && r.subAgents() == policy.MaxAgentsLimit {
 		i = r.retire()
 	} else {
-		r.seats = append(r.seats, seat{})
+		r.seats = slices.Grow(r.seats, 1)[:i+1]
 		r.ids.Push(hash, policy.MaxAgentsLimit+1)
 	}
 	if id == "" {
-		r.seats[i] = r.seats[0]
+		r.seats[i], r.seats[0] = r.seats[0], r.seats[i]
 		r.ids.Set(i, r.ids.At(0))
 		i = 0
 	}
-	r.seats[i] = seat{}
+	r.seats[i] = seat{agent: r.seats[i].agent.emptied(), memory: r.seats[i].memory.emptied()}
 	r.seats[i].agent.get().id = id
 	r.ids.Set(i, hash)
 	return i
