@@ -10,7 +10,7 @@ import (
 
 const (
 	// A partition with this many records to go is behind.
-	behind = 10_000
+	behind = 2000
 	// largestFetch is for a partition that is behind. The more events of a session that a batch
 	// holds, the less often that session is decoded.
 	largestFetch = 4 << 20

@@ -7,7 +7,7 @@ const (
 	// A row that is larger has a chunk of its own.
 	largestShared = chunkBytes / 4
 	// Holes may take one byte for every so many that are in use.
-	livePerHole = 8
+	livePerHole = 16
 )
 
 // An arena holds the bytes of a table's rows, one after another in large chunks. A session grows

@@ -7,9 +7,12 @@ import (
 	"runtime/metrics"
 )
 
-// leastHeadroom is how far a small heap may grow between collections, which would otherwise follow
-// one another so closely that they delayed commands.
-const leastHeadroom = 16 << 20
+// A heap may grow by headroom between collections while that keeps it under smallHeap. They would
+// otherwise follow one another so closely that they delayed commands.
+const (
+	headroom  = 16 << 20
+	smallHeap = 72 << 20
+)
 
 // collectEagerly is for commands whose heap is mostly sessions that stay. Go would let it double.
 func collectEagerly(percent int) {
@@ -22,7 +25,7 @@ func collectEagerly(percent int) {
 func paceCollector(percent int) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	forHeadroom := int(100 * leastHeadroom / max(leastHeadroom, live[0].Value.Uint64()))
-	debug.SetGCPercent(max(percent, forHeadroom))
+	size := max(headroom, int(live[0].Value.Uint64()))
+	debug.SetGCPercent(max(percent, 100*min(headroom, smallHeap-size)/size))
 	runtime.AddCleanup(new([32]byte), paceCollector, percent)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -91,7 +90,10 @@ func (e *exchange) RawExchange(rw io.ReadWriter) (protocol.Message, error) {
 		return nil, errMalformed
 	}
 	e.response = e.pool.Get().(*buffers)
-	e.response.wire = slices.Grow(e.response.wire[:0], int(size))[:size]
+	if int64(cap(e.response.wire)) < size {
+		e.response.wire = make([]byte, size+size/64) // append would add a quarter, to megabytes
+	}
+	e.response.wire = e.response.wire[:size]
 	_, err := io.ReadFull(rw, e.response.wire)
 	return e, err
 }
