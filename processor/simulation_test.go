@@ -234,7 +234,7 @@ func TestSimulatedFaultsChangeNothing(t *testing.T) {
 		}
 	}
 	t.Log(counts)
-	for _, what := range []string{"crash", "paused owner", "late write", "lost write", "repeated write", "stale disk", "wiped disk", "trim", "superseded", "steps with a loan", "waits for a loan"} {
+	for _, what := range []string{"crash", "paused owner", "late write", "lost write", "repeated write", "stale disk", "wiped disk", "trim", "superseded", "step with a loan", "wait for a loan"} {
 		if counts[what] < *schedules/4 {
 			t.Errorf("%s happened only %d times", what, counts[what])
 		}

@@ -113,6 +113,9 @@ func (w *worker) step(ctx, wake context.Context) error {
 	if err := w.input.Fetch(wake, w.position.next, w.patience(), &w.batch); err != nil {
 		w.verified = false
 		endTurn()
+		if w.loan.held && wake.Err() == nil { // others could use the memory until this input is back
+			w.drop()
+		}
 		return err
 	}
 	err := w.foldBatch(ctx)

@@ -334,18 +334,35 @@ func (n *node) own(kind *foldKind, partition int) {
 			if errors.Is(err, state.ErrSuperseded) {
 				n.counts["superseded"]++
 			}
-			if a.loan.held {
-				n.counts["steps with a loan"]++
-			}
-			if a.loan.wanted {
-				n.counts["waits for a loan"]++
-			}
+			n.checkLoan(a, err)
 			if errors.As(classify(err), new(*backoff.PermanentError)) {
 				a.err = err
 			}
 		}
 	})
 	n.actors = append(n.actors, a)
+}
+
+// checkLoan follows each step of a worker.
+func (n *node) checkLoan(a *actor, stepErr error) {
+	holders := 0
+	for _, other := range n.actors {
+		if other.loan.held {
+			holders++
+		}
+	}
+	if holders+len(n.lender.free) != cap(n.lender.free) {
+		n.t.Errorf("%d workers have a loan and %d are free, of %d", holders, len(n.lender.free), cap(n.lender.free))
+	}
+	if a.loan.held {
+		n.counts["step with a loan"]++
+	}
+	if a.loan.wanted && stepErr == nil && a.writing == nil {
+		n.counts["wait for a loan"]++
+		if held := a.store.Size().Bytes; held > n.cacheBytes/2 {
+			n.t.Errorf("a worker waits for a loan with %d bytes in memory, and its share is %d", held, n.cacheBytes)
+		}
+	}
 }
 
 func (n *node) ownAll() {

@@ -19,8 +19,9 @@ type arena struct {
 	head   *chunk // which new rows go into
 
 	live, holes int // bytes
-	// shared is set while another goroutine may be reading, so that no chunk may be used again.
+	// shared is set while another goroutine may be reading. Chunks that are emptied then wait in freed.
 	shared bool
+	freed  []*chunk
 }
 
 type chunk struct {
@@ -80,15 +81,29 @@ func (a *arena) free(p place) {
 	if a.head == c {
 		a.head = nil
 	}
-	if !a.shared && cap(c.data) == chunkBytes {
-		*c = chunk{data: c.data[:0], rows: c.rows[:0]}
-		spareChunks.Put(c)
+	a.freed = append(a.freed, c)
+	a.recycle()
+}
+
+// recycle lets any arena have the chunks that nobody can be reading.
+func (a *arena) recycle() {
+	if a.shared {
+		return
 	}
+	for _, c := range a.freed {
+		if cap(c.data) == chunkBytes {
+			*c = chunk{data: c.data[:0], rows: c.rows[:0]}
+			spareChunks.Put(c)
+		}
+	}
+	clear(a.freed)
+	a.freed = a.freed[:0]
 }
 
 // emptiest returns the chunk whose rows should move next, or nil while the holes are few enough.
+// While the arena is shared, moving would free nothing.
 func (a *arena) emptiest() (found *chunk) {
-	if a.holes <= a.live/livePerHole+chunkBytes {
+	if a.shared || a.holes <= a.live/livePerHole+chunkBytes {
 		return nil
 	}
 	for _, c := range a.chunks {

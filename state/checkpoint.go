@@ -110,7 +110,7 @@ func (c *Checkpoint) Write(ctx context.Context, wrote func(part int64, key, valu
 	w := writer{ctx: ctx, log: p.Changelog, partBytes: p.Limits.PartBytes, next: c.From, part: part{first: true}}
 	w.buffers = p.store.buffers.Get().(*buffers)
 	defer p.store.buffers.Put(w.buffers)
-	w.changes = w.changes[:0]
+	w.changes = slices.Grow(w.changes[:0], min(int(c.bytes), w.partBytes)*9/8)
 	for _, e := range c.changes {
 		w.put(e.key(), e.value(), wrote)
 	}

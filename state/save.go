@@ -47,13 +47,18 @@ func (p *Partition) takeUnsaved() []entry {
 	return unsaved
 }
 
-// forget follows a save. It drops from memory the keys that have not been written since the save
-// before, and then the least recently written, until the rest fit in limit bytes.
+// forget follows a save. It drops from memory the least recently written keys, until the rest fit in
+// limit bytes. If all fit, it drops those that have not been written since the save before.
 func (p *Partition) forget(limit int) {
 	p.Close() // its reader does not see what was saved
 	p.saved = true
 	p.savedLast = p.held.last
-	p.table.drop(max(p.savedWrites, p.table.oldest(limit)))
+	p.held.liveBytes = max(p.held.liveBytes, int64(p.table.bytes)) // so that less in memory is no reason for a rewrite
+	if p.table.size() > limit {
+		p.table.drop(p.table.oldest(limit))
+	} else {
+		p.table.drop(p.savedWrites)
+	}
 	p.savedWrites = p.table.writes
 	if p.rewrite != nil {
 		p.rewrite.row = 0

@@ -150,6 +150,7 @@ func (t *table) lend() {
 func (t *table) reclaim() {
 	t.lent = 0
 	t.arena.shared = false
+	t.arena.recycle()
 }
 
 // oldest returns the count of writes up to which the rows must go for the rest to fit in limit bytes.

@@ -71,6 +71,9 @@ func (w *IndexWriter) Add(part int64, key, keyID []byte) {
 	}
 	separator := bytes.IndexByte(key, 0xff)
 	entries := w.byPart[part]
+	if entries == nil {
+		entries = make([]byte, 0, len(w.byPart[part-1])*9/8) // parts are alike
+	}
 	entries = binary.LittleEndian.AppendUint32(entries, uint32(xxhash.Sum64(key[separator+1:])))
 	entries = binary.LittleEndian.AppendUint32(entries, uint32(xxhash.Sum64(key)))
 	entries = binary.LittleEndian.AppendUint16(entries, uint16(xxhash.Sum64(key[:separator])))
