@@ -13,15 +13,18 @@ const (
 	behind = 2000
 	// largestFetch is for a partition that is behind. The more events of a session that a batch
 	// holds, the less often that session is decoded.
-	largestFetch = 4 << 20
+	largestFetch = 3 << 20
 	// A partition that has waited turnWait for a large fetch makes a small one.
 	turnWait = 2 * time.Second
+	// A turn that nobody has had for so long gives up its memory.
+	turnRest = 500 * time.Millisecond
 )
 
 // A turn is the memory for a large fetch. Partitions that keep up never wait for one.
 type turn struct {
 	room     stream.Room
 	gathered *gathered
+	endedAt  time.Time
 }
 
 type turns chan *turn
@@ -34,6 +37,20 @@ func newTurns() turns {
 		all <- &turn{gathered: newGathered()}
 	}
 	return all
+}
+
+// rest frees the memory of the turns that are no longer in use.
+func (all turns) rest(now time.Time) {
+	for range len(all) {
+		select {
+		case t := <-all:
+			if !t.endedAt.IsZero() && now.Sub(t.endedAt) >= turnRest {
+				t = &turn{gathered: newGathered()}
+			}
+			all <- t
+		default:
+		}
+	}
 }
 
 // takeTurn makes the next fetch a large one if the partition is behind. It returns what ends the turn.
@@ -58,6 +75,7 @@ func (w *worker) takeTurn(ctx context.Context) (end func()) {
 		w.batch.Room = nil
 		w.gathered.clear()
 		w.gathered, t.gathered = t.gathered, w.gathered
+		t.endedAt = w.now()
 		w.turns <- t
 	}
 }

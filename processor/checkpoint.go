@@ -94,6 +94,7 @@ func (w *worker) report(ctx context.Context, mustWrite, save bool) error {
 	if err := w.publish(ctx, true); err != nil {
 		return err
 	}
+	w.turns.rest(w.now())
 	w.fold.put()
 	w.position.published = max(w.position.published, w.position.next)
 	worth := w.schedule.worthWriting(w.now(), w.store.Size().ChangedBytes)

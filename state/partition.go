@@ -64,7 +64,7 @@ func (h *held) walk(c *codec.Codec) *codec.Codec {
 // Partition returns the share of a fold, which is named by a letter.
 func (s *Store) Partition(fold byte, changelog Changelog) *Partition {
 	prefix := binary.BigEndian.AppendUint32([]byte{fold}, uint32(changelog.Partition))
-	limits := Limits{PartBytes: 256 << 10, RewriteAbove: 4 << 20, Trickle: 4 << 10, Decoded: 8}
+	limits := Limits{PartBytes: 128 << 10, RewriteAbove: 4 << 20, Trickle: 4 << 10, Decoded: 8}
 	return &Partition{Changelog: changelog, Limits: limits, store: s, prefix: prefix, table: newTable()}
 }
 

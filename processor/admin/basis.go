@@ -70,5 +70,9 @@ func unpackPrices(packed []byte) (*prices.List, error) {
 	if err != nil {
 		return nil, fmt.Errorf("its price list is damaged: %w", err)
 	}
+	// Most installations have the built-in list, and a second copy would take megabytes.
+	if builtIn := prices.Default(); bytes.Equal(data, builtIn.Encode()) {
+		return builtIn, nil
+	}
 	return prices.Decode(data)
 }
