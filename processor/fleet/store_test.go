@@ -75,9 +75,13 @@ func TestAnAccountThatHoldsNothingIsDeleted(t *testing.T) {
 // FuzzRecords folds whatever decodes as a total or a claim, and opens the state again.
 func FuzzRecords(f *testing.F) {
 	f.Add([]byte(`{"version":1,"kind":"spend","tenant":"acme","key_id":"k","source":0,"counts":{"nano":9223372036854775807},"clock":1794474000000,"next":1}`))
-	f.Add([]byte(`{"version":2,"kind":"model","tenant":"acme","key_id":"k","name":"m","round":1,"counts":{"nano":5,"stops":1},"clock":1794474000000}`))
-	f.Add([]byte(`{"version":2,"kind":"tool","name":"t","counts":{"count":50,"failing":50},"sessions":[{"tenant":"a","session_id":"s","cost_usd":1}]}`))
-	f.Add([]byte(`{"version":2,"kind":"spend","tenant":"acme","counts":{"nano":1},"clock":9000000000000000000}`))
+	for _, total := range []Total{
+		{Subject: Subject{Kind: Model, Tenant: "acme", KeyID: "k", Name: "m"}, Round: 1, Counts: Counts{Nano: 5, Catches: Catches{Stops: 1}}, Clock: 1794474000000},
+		{Subject: Subject{Kind: Tool, Name: "t"}, Counts: Counts{Count: 50, Failing: 50}, Sessions: []events.AlertSession{{Tenant: "a", ID: "s", Cost: 1}}},
+		{Subject: Subject{Kind: Spend, Tenant: "acme"}, Counts: Counts{Nano: 1}, Clock: 9e18},
+	} {
+		f.Add(total.Encode())
+	}
 	f.Add([]byte(`{"version":2,"gateway":"g","tenant":"acme","key_id":"k","seq":1,"in_use_usd":1,"need_usd":2,"want_usd":30}`))
 	p := must(policy.Parse("policy", "budgets: [{key_id: '*', limit_usd: 10, limit_reset: daily, warn_at: [0.5]}, {limit_usd: 15}]"))
 	f.Fuzz(func(t *testing.T, data []byte) {

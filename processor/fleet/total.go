@@ -1,9 +1,7 @@
 package fleet
 
 import (
-	"errors"
 	"strings"
-	"time"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
@@ -99,7 +97,8 @@ func (c Counts) isZero() bool { return c == Counts{} }
 func (c Counts) full() bool { return c.Nano == int64(events.MaxMoney) }
 
 // Total is what one partition of the events topic has counted of a subject so far in one UTC day
-// of its clock. Totals never fall, so the fleet fold can tell a redelivery from news.
+// of its clock. Totals never fall, so the fleet fold can tell a redelivery from news. Version 1
+// wrote them as JSON.
 type Total struct {
 	Version int `json:"version"`
 	Subject
@@ -115,28 +114,6 @@ type Total struct {
 }
 
 func (t *Total) day() int64 { return t.Clock / dayMillis }
-
-// Encode returns the total as JSON.
-func (t *Total) Encode() []byte { return encode(t) }
-
-// DecodeTotal reads a total, of any version up to this release's.
-func DecodeTotal(data []byte) (*Total, error) {
-	var t Total
-	if err := decode("a total", data, &t, &t.Version, formatVersion); err != nil {
-		return nil, err
-	}
-	negatives := t.Counts.with(Counts{}, func(a, b int64) int64 { return min(a, b) })
-	if !negatives.isZero() || t.Source < 0 || t.Clock < 0 {
-		return nil, errors.New("a total has a negative figure")
-	}
-	if time.UnixMilli(t.Clock).Year() > 9000 {
-		return nil, errors.New("a total's clock is past any date")
-	}
-	if t.Kind == dayOfSpend || t.Kind == alertGroup {
-		return nil, errors.New("a total is of a kind that only the fleet fold makes")
-	}
-	return &t, nil
-}
 
 // source is the greatest total that one source has sent, in its latest day and round.
 type source struct {
