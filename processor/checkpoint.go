@@ -2,13 +2,21 @@ package processor
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
+	"github.com/doomstop/doomstop/sinks"
 	"github.com/doomstop/doomstop/state"
 )
 
-// writingWait is the longest fetch while a checkpoint is on its way, so that its failure is seen soon.
-const writingWait = 250 * time.Millisecond
+const (
+	// writingWait is the longest fetch while a checkpoint is on its way, so that its failure is seen soon.
+	writingWait = 250 * time.Millisecond
+	// overtakingWait is the longest while outputs wait for those of a report.
+	overtakingWait = 10 * time.Millisecond
+	// Once a report has held outputs up for so long, the fold waits too, so that they do not pile up.
+	longestHold = time.Second
+)
 
 // An indexer is a fold that publishes what each checkpoint held. Both methods run beside the fold.
 type indexer interface {
@@ -40,11 +48,13 @@ func inGoroutine(work func()) job {
 	}
 }
 
-// writing is a checkpoint on its way to the changelog.
+// writing is a report on its way: its outputs, and then its checkpoint.
 type writing struct {
 	*state.Checkpoint
-	ended job
-	err   error // valid once it has ended
+	beganAt   time.Time
+	published atomic.Bool // its outputs
+	ended     job
+	err       error // valid once it has ended
 }
 
 // keepUp publishes what a batch has caused, and begins a report or a save if one is due.
@@ -57,7 +67,8 @@ func (w *worker) keepUp(ctx context.Context) error {
 	}
 	limit := w.cacheBytes()
 	roomAfterSave := limit * 5 / 8
-	if err := w.collect(w.store.Size().Bytes > limit, roomAfterSave); err != nil || w.writing != nil {
+	heldUp := w.writing != nil && !w.outbox.Empty() && w.now().Sub(w.writing.beganAt) >= longestHold
+	if err := w.collect(heldUp || w.store.Size().Bytes > limit, roomAfterSave); err != nil || w.writing != nil {
 		return err
 	}
 	now := w.now()
@@ -88,7 +99,7 @@ func (w *worker) stored() bool { return w.schedule.settled() && w.store.Size().C
 // crowded leaves the last eighth of a limit for what is folded while the rest is being saved.
 func (w *worker) crowded(limit int) bool { return w.store.Size().Bytes > limit-limit/8 }
 
-// report publishes everything, and then begins to write a checkpoint. Unless that must or should
+// report begins to publish everything, and then to write a checkpoint. Unless that must or should
 // carry the changes, it only adds to the last one how far the outputs have been published.
 func (w *worker) report(ctx context.Context, mustWrite, save bool) error {
 	if err := w.publish(ctx, true); err != nil {
@@ -122,16 +133,23 @@ func (w *worker) report(ctx context.Context, mustWrite, save bool) error {
 	return nil
 }
 
-// write sends a checkpoint while the worker goes on folding, and then commits an offset.
+// write sends the outbox and a checkpoint while the worker goes on folding, and then commits an offset.
 func (w *worker) write(ctx context.Context, checkpoint *state.Checkpoint, commit int64) {
 	index, indexed := w.fold.(indexer)
 	var written func(part int64, key, value []byte)
 	if indexed {
 		written = index.written
 	}
-	current := &writing{Checkpoint: checkpoint}
+	current := &writing{Checkpoint: checkpoint, beganAt: w.now()}
 	w.writing = current
+	outputs := w.outbox
+	w.outbox = sinks.Outbox{Topics: outputs.Topics}
 	current.ended = w.start(func() {
+		current.err = outputs.Send(ctx, w.kafka)
+		if current.err != nil {
+			return
+		}
+		current.published.Store(true)
 		current.err = checkpoint.Write(ctx, written)
 		if current.err != nil {
 			w.metrics.checkpoints.WithLabelValues(w.kind.name, "failed").Inc()

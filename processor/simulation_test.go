@@ -246,7 +246,7 @@ func TestSimulationCatchesBrokenProtocols(t *testing.T) {
 	expectBroken(t, "TestSimulatedFaultsChangeNothing", map[string][]string{
 		"readers take a checkpoint at any offset": {"../state/changelog.go", "p.expected != record.Offset ||", ""},
 		"writers take any acknowledgement":        {"../state/checkpoint.go", "landed != w.part.expected", "false"},
-		"the checkpoint goes before its outputs":  {"checkpoint.go", "w.publish(ctx, true)", "ctx.Err()"},
+		"the checkpoint goes before its outputs":  {"checkpoint.go", "outputs.Send(ctx, w.kafka)", "ctx.Err()"},
 		"a checkpoint's states go on changing":    {"../state/table.go", "|| r.written <= t.lent", ""},
 		"more is called published than is":        {"checkpoint.go", "w.checkpointed.published = w.position.published", "w.checkpointed.published = w.position.published + 6"},
 	})

@@ -57,7 +57,7 @@ type migrator interface {
 }
 
 // A worker owns one partition: it fetches, folds and publishes, one after another. A checkpoint is
-// taken only when all its input's outputs are published, and is written while the folding goes on.
+// written only when all its input's outputs are published, and the folding goes on meanwhile.
 type worker struct {
 	kind      *foldKind
 	partition int
@@ -150,7 +150,9 @@ func (w *worker) patience() time.Duration {
 	if !w.flushAt.IsZero() {
 		wait = min(wait, w.flushAt.Sub(now))
 	}
-	if w.writing != nil {
+	if !w.outbox.Empty() {
+		wait = min(wait, overtakingWait)
+	} else if w.writing != nil {
 		wait = min(wait, writingWait)
 	} else if !w.schedule.settled() {
 		wait = min(wait, w.schedule.reportAt(w.store.Size()).Sub(now))
@@ -243,10 +245,16 @@ func (w *worker) repairMarker() {
 	}
 }
 
+// publish sends what the fold has caused. With all set it is for a report, which sends the rest beside
+// the fold. Only commands may overtake that, since totals and summaries must arrive in order.
 func (w *worker) publish(ctx context.Context, all bool) (err error) {
+	send := w.outbox.Send
+	if all || w.writing != nil && !w.writing.published.Load() {
+		send = w.outbox.SendUrgent
+	}
 	w.flushAt, err = w.fold.flush(w.now(), all)
 	if err == nil {
-		err = w.outbox.Send(ctx, w.kafka)
+		err = send(ctx, w.kafka)
 	}
 	if err != nil {
 		return err

@@ -54,18 +54,43 @@ func (o *Outbox) Control(c events.Control) error {
 	return nil
 }
 
+// Empty reports whether nothing is queued.
+func (o *Outbox) Empty() bool { return len(o.queues) == 0 }
+
 // Send publishes everything. What an error leaves unsent stays queued.
 func (o *Outbox) Send(ctx context.Context, to Publisher) error {
-	// A client that starts reads the stops and then follows the control topic, so it would miss a
-	// stop that came to them in the other order. Nobody waits for the rest.
-	urgency := func(q queue) int { return slices.Index([]string{o.Topics.Control, o.Topics.Stops}, q.topic) }
-	slices.SortStableFunc(o.queues, func(a, b queue) int { return urgency(b) - urgency(a) })
-	for len(o.queues) > 0 {
-		q := &o.queues[0]
-		if err := to.Publish(ctx, q.topic, q.partition, q.records); err != nil {
+	if err := o.SendUrgent(ctx, to); err != nil {
+		return err
+	}
+	for !o.Empty() {
+		if err := o.send(ctx, to, 0); err != nil {
 			return err
 		}
-		o.queues = slices.Delete(o.queues, 0, 1)
 	}
+	return nil
+}
+
+// SendUrgent publishes only the commands, alerts and stops. Nobody waits for the rest.
+func (o *Outbox) SendUrgent(ctx context.Context, to Publisher) error {
+	// A client that starts reads the stops and then follows the control topic, so it would miss a
+	// stop that came to them in the other order.
+	for _, topic := range [...]string{o.Topics.Stops, o.Topics.Control} {
+		i := slices.IndexFunc(o.queues, func(q queue) bool { return q.topic == topic })
+		if i < 0 {
+			continue
+		}
+		if err := o.send(ctx, to, i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *Outbox) send(ctx context.Context, to Publisher, i int) error {
+	q := &o.queues[i]
+	if err := to.Publish(ctx, q.topic, q.partition, q.records); err != nil {
+		return err
+	}
+	o.queues = slices.Delete(o.queues, i, i+1)
 	return nil
 }

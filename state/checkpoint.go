@@ -42,7 +42,7 @@ type Checkpoint struct {
 }
 
 // Begin makes a checkpoint of the changes and the fold's position. Every output of the input below
-// that position must have been acknowledged. It may also delete keys that have expired.
+// that position must be acknowledged before Write. It may also delete keys that have expired.
 func (p *Partition) Begin(position []byte, clock int64, expired func(key, value []byte) bool) (*Checkpoint, error) {
 	defer p.Close() // or an idle partition's reader would keep old files alive
 	if p.held.rewrittenAt == 0 {
