@@ -88,7 +88,7 @@ func (t *table) load(key, value []byte) int32 {
 		t.changedBytes += size - int(r.length)
 	}
 	old := r.place
-	room := (size + size/32 + roomUnit) / roomUnit * roomUnit // with a little to grow into
+	room := (size + size/64 + roomUnit) / roomUnit * roomUnit // with a little to grow into
 	moves := size > int(old.room) || room < int(old.room)/2 || r.written <= t.lent
 	if moves {
 		r.place = t.arena.take(room, i)

@@ -19,7 +19,7 @@ func TestRowsKeepTheirValuesAsTheyMoveAndMemoryStaysBounded(t *testing.T) {
 		key := fmt.Sprint("key", random.IntN(1500))
 		size := len(want[which][key]) + random.IntN(100)
 		if random.IntN(20) == 0 {
-			size = []int{0, 40, 3000, largestShared, chunkBytes - chunkBytes/33 - 20, 2 * chunkBytes}[random.IntN(6)]
+			size = []int{0, 40, 3000, largestShared, chunkBytes - chunkBytes/65 - 20, 2 * chunkBytes}[random.IntN(6)]
 		}
 		want[which][key] = bytes.Repeat([]byte{byte(n), byte(n >> 8)}, size/2)
 		table.put([]byte(key), want[which][key])
