@@ -20,8 +20,9 @@ type arena struct {
 
 	live, holes int // bytes
 	// shared is set while another goroutine may be reading. Chunks that are emptied then wait in freed.
-	shared bool
-	freed  []*chunk
+	shared     bool
+	freed      []*chunk
+	freedBytes int
 }
 
 type chunk struct {
@@ -82,6 +83,7 @@ func (a *arena) free(p place) {
 		a.head = nil
 	}
 	a.freed = append(a.freed, c)
+	a.freedBytes += len(c.data)
 	a.recycle()
 }
 
@@ -98,12 +100,16 @@ func (a *arena) recycle() {
 	}
 	clear(a.freed)
 	a.freed = a.freed[:0]
+	a.freedBytes = 0
 }
+
+// excess is the bytes of holes and of freed chunks beyond what is tolerated.
+func (a *arena) excess() int { return max(0, a.holes+a.freedBytes-a.live/livePerHole-chunkBytes) }
 
 // emptiest returns the chunk whose rows should move next, or nil while the holes are few enough.
 // While the arena is shared, moving would free nothing.
 func (a *arena) emptiest() (found *chunk) {
-	if a.shared || a.holes <= a.live/livePerHole+chunkBytes {
+	if a.shared || a.excess() == 0 {
 		return nil
 	}
 	for _, c := range a.chunks {

@@ -54,7 +54,8 @@ func (e entry) value() []byte { return e.data[e.keyLen:] }
 
 func newTable() table { return table{seed: maphash.MakeSeed(), index: map[uint64]int32{}} }
 
-func (t *table) size() int { return footprint(len(t.rows), t.arena.live) }
+// size counts the old copies too, which stay while the table is lent.
+func (t *table) size() int { return footprint(len(t.rows), t.arena.live) + t.arena.excess() }
 
 func (t *table) entry(r *row) entry {
 	return entry{data: t.arena.bytes(r.place)[:r.length], keyLen: r.keyLen}
@@ -151,6 +152,7 @@ func (t *table) reclaim() {
 	t.lent = 0
 	t.arena.shared = false
 	t.arena.recycle()
+	t.compact()
 }
 
 // oldest returns the count of writes up to which the rows must go for the rest to fit in limit bytes.
@@ -167,7 +169,7 @@ func (t *table) oldest(limit int) int64 {
 		sizes[(t.rows[i].written-first)/length] += footprint(1, int(t.rows[i].room))
 	}
 	upTo := first - 1
-	for i, left := 0, t.size(); left > limit; i++ {
+	for i, left := 0, footprint(len(t.rows), t.arena.live); left > limit; i++ {
 		left -= sizes[i]
 		upTo += length
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 )
 
@@ -35,6 +36,7 @@ func TestRowsKeepTheirValuesAsTheyMoveAndMemoryStaysBounded(t *testing.T) {
 			table.clearChanged()
 			table.lend()
 		case 500:
+			checkTable(t, table, want[which])
 			for i, e := range lent[which] {
 				if !bytes.Equal(e.data, lentWas[which][i].data) {
 					t.Fatalf("%q changed while it was lent", lentWas[which][i].data[:e.keyLen])
@@ -60,7 +62,7 @@ func checkTable(t *testing.T, table *table, want map[string][]byte) {
 		}
 	}
 	taken := 0
-	for _, c := range table.arena.chunks {
+	for _, c := range slices.Concat(table.arena.chunks, table.arena.freed) {
 		if c != nil {
 			taken += len(c.data)
 		}
