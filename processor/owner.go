@@ -164,7 +164,9 @@ func (o *owner) assign(ctx context.Context, member *stream.Member, partitions []
 
 func (o *owner) newWorker(p int) *worker {
 	return &worker{
-		kind: o.kind, partition: p, kafka: o.cluster, admin: o.admin, metrics: o.metrics, now: time.Now, turns: o.turns, lender: o.lender,
+		kind: o.kind, partition: p, kafka: o.cluster, admin: o.admin, metrics: o.metrics, now: time.Now,
+		turns:  o.turns,
+		lender: o.lender,
 		store:  o.store.Partition(o.kind.name[0], state.Changelog{Log: o.cluster, Topic: o.kind.changelog, Partition: p}),
 		log:    o.log.With("fold", o.kind.name, "partition", p),
 		outbox: sinks.Outbox{Topics: o.cluster.Topics},
