@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -152,21 +151,7 @@ func (g *gateways) drain(ctx context.Context, addr, tenant string, stream bool) 
 // ask sends a request whose prompt is the tenant's name. The status is 0 if the connection failed.
 func (g *gateways) ask(ctx context.Context, addr, tenant string, stream bool) (status int, body string) {
 	text := fmt.Sprintf(`{"model":"gpt-4.1","max_tokens":1000,"stream":%t,"messages":[{"role":"user","content":%q}]}`, stream, tenant)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+addr+"/v1/chat/completions", strings.NewReader(text))
-	if err != nil {
-		return 0, err.Error()
-	}
-	request.Header.Set("Authorization", "Bearer secret-"+tenant)
-	response, err := g.client.Do(request)
-	if err != nil {
-		return 0, err.Error()
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if err != nil {
-		return 0, err.Error()
-	}
-	return response.StatusCode, string(answer)
+	return rig.Post(ctx, g.client, "http://"+addr+"/v1/chat/completions", "secret-"+tenant, text)
 }
 
 // compare wants each round's bill between 90% and all of its limit. It must be charged exactly or,

@@ -4,7 +4,6 @@ package limits_test
 import (
 	"crypto/sha256"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -146,21 +145,7 @@ const capped = `"max_tokens":1000,`
 // ask sends a request. The status is 0 if the connection failed.
 func (g *gateway) ask(key, fields string) (status int, body string) {
 	text := `{"model":"gpt-4.1",` + fields + `"messages":[{"role":"user","content":"Hi"}]}`
-	r, err := http.NewRequestWithContext(g.w.t.Context(), http.MethodPost, "http://"+g.addr+"/v1/chat/completions", strings.NewReader(text))
-	if err != nil {
-		return 0, err.Error()
-	}
-	r.Header.Set("Authorization", "Bearer secret-"+key)
-	response, err := g.w.client.Do(r)
-	if err != nil {
-		return 0, err.Error()
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if err != nil {
-		return 0, err.Error()
-	}
-	return response.StatusCode, string(answer)
+	return rig.Post(g.w.t.Context(), g.w.client, "http://"+g.addr+"/v1/chat/completions", "secret-"+key, text)
 }
 
 // judged repeats a request until the gateway has a verdict on it, as SDKs retry 503.

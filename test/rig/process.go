@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/http"
 	"os"
@@ -227,22 +226,4 @@ func (p *Process) URL() string {
 	url := regexp.MustCompile(`url=(http://[\d.:]+)`).FindStringSubmatch(p.Stderr())[1]
 	Eventually(p.t, url+" to be ready", func() bool { status, _ := Get(url+"/readyz", ""); return status == http.StatusOK })
 	return url
-}
-
-// Get fetches a page, with a bearer token unless it is empty. The status is 0 if nobody answers.
-func Get(url, token string) (status int, body string) {
-	request, err := http.NewRequest(http.MethodGet, url, nil)
-	if err != nil {
-		return 0, err.Error()
-	}
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	response, err := (&http.Client{Timeout: Patience}).Do(request)
-	if err != nil {
-		return 0, err.Error()
-	}
-	defer response.Body.Close()
-	text, _ := io.ReadAll(response.Body) // a test sees what is missing
-	return response.StatusCode, string(text)
 }
