@@ -38,14 +38,13 @@ type Outcomes struct {
 }
 
 type maskBuffers struct {
-	text       []byte
-	hints      []int32
-	withoutIDs []byte
-	mask       []byte
+	text  []byte
+	hints []int32
+	mask  []byte
 }
 
 // An output past largeOutput is read in borrowed buffers, so that it does not hold its room for good.
-const largeOutput = 32 << 10
+const largeOutput = 16 << 10
 
 var largeBuffers = sync.Pool{New: func() any { return new(maskBuffers) }}
 
@@ -103,13 +102,12 @@ func (o *Outcomes) Sketch(e *Event) *Sketch {
 func (o *Outcomes) masked(output jsontext.Value) []byte {
 	text := o.plain(output)
 	o.hints = hints.find(o.hints[:0], text)
-	withoutIDs, changed := maskIDs(o.withoutIDs[:0], text, o.hints)
-	if changed {
-		o.withoutIDs = withoutIDs
-		text = withoutIDs
-		o.hints = hints.find(o.hints[:0], text)
+	o.mask = slices.Grow(o.mask[:0], len(text))
+	if withoutIDs, changed := maskIDs(o.mask, text, o.hints); changed {
+		o.text, o.mask = withoutIDs, text[:0]
+		o.hints = hints.find(o.hints[:0], o.text)
 	}
-	o.mask = maskTimes(slices.Grow(o.mask[:0], len(text)), text, o.hints)
+	o.mask = maskTimes(o.mask, o.text, o.hints)
 	return o.mask
 }
 

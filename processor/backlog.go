@@ -13,7 +13,7 @@ const (
 	behind = 2000
 	// largestFetch is for a partition that is behind. The more events of a session that a batch
 	// holds, the less often that session is decoded.
-	largestFetch = 3 << 20
+	largestFetch = 2560 << 10
 	// A partition that has waited turnWait for a large fetch makes a small one.
 	turnWait = 2 * time.Second
 	// A turn that nobody has had for so long gives up its memory.

@@ -24,7 +24,7 @@ import (
 	"github.com/doomstop/doomstop/state"
 )
 
-// DefaultCacheBytes is the memory for state. The folds have three quarters of it, Pebble's cache an
+// DefaultCacheBytes is the memory for state. The folds have four fifths of it, Pebble's cache an
 // eighth, and the rest is for checkpoints on their way.
 const DefaultCacheBytes = 320 << 20
 
@@ -101,7 +101,7 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 		known:    map[string]int{},
 		turns:    newTurns(),
 		lender:   newLender(),
-		memory:   &memory{limit: config.CacheBytes / 4 * 3},
+		memory:   &memory{limit: config.CacheBytes / 5 * 4},
 		tookOver: make(chan struct{}),
 	}
 	if err := topics.Ensure(ctx, c, config.Layout); err != nil {

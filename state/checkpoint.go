@@ -137,6 +137,7 @@ func (p *Partition) Finish(c *Checkpoint, limit int) {
 	if c.saves {
 		p.forget(limit)
 	}
+	p.table.compact()
 }
 
 // writer cuts one checkpoint into parts. After an error it does nothing.

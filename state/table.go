@@ -152,7 +152,6 @@ func (t *table) reclaim() {
 	t.lent = 0
 	t.arena.shared = false
 	t.arena.recycle()
-	t.compact()
 }
 
 // oldest returns the count of writes up to which the rows must go for the rest to fit in limit bytes.
