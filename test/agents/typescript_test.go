@@ -53,6 +53,17 @@ func TestTypeScriptKeepsTheRunsOfOneAgentApart(t *testing.T) {
 	w.awaitCharged()
 }
 
+func TestTypeScriptChargesAStreamWhoseCallerExitsWithItsText(t *testing.T) {
+	answering := func(*model.Request) model.Reply { return model.Reply{Text: "Done."} }
+	for name, script := range map[string]model.Script{"an answer": answering, "a stop": nil} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "", script)
+			sdk{script: "ai", way: "text"}.run(w)
+			w.awaitCharged()
+		})
+	}
+}
+
 func TestTypeScriptThrowsAStopWithNoFinalResponse(t *testing.T) {
 	forEachSDK(t, func(t *testing.T, s sdk) {
 		w := newWorld(t, "allow_final_response: false", nil)

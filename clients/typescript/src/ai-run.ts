@@ -100,7 +100,7 @@ export class AiRun extends Run {
     const reply: Reply = { text: "", providerTools: [] };
     let finished = false;
     return tap(stream, {
-      each: (part) => {
+      each: async (part) => {
         if (part.type === "response-metadata") {
           reply.id = part.id ?? reply.id;
           reply.modelId = part.modelId ?? reply.modelId;
@@ -111,6 +111,10 @@ export class AiRun extends Run {
         } else if (part.type === "finish") {
           finished = true;
           this.#record(request, reply, part);
+          // The SDK gives out a run's text before it calls onFinish, and the caller may exit with it.
+          if (step.final || part.finishReason.unified !== "tool-calls") {
+            await this.drain();
+          }
           return [step.final ? this.#withReason(part) : part];
         }
         return step.final && isToolPart(part) ? [] : [part];

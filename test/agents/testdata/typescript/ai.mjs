@@ -46,6 +46,8 @@ async function stream() {
 if (way === "agent") {
   const agent = guard(new ToolLoopAgent(settings), options);
   await Promise.all([report(() => agent.generate({ prompt })), report(() => agent.stream({ prompt }))]);
+} else if (way === "text") {
+  await report(() => guard(streamText, options)({ ...settings, prompt }));
 } else {
   await report(way === "stream" ? stream : () => guard(generateText, options)({ ...settings, prompt }));
 }
