@@ -1,8 +1,6 @@
 package provider
 
 import (
-	"strconv"
-
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
@@ -54,33 +52,6 @@ type Refusal struct {
 	Kind     string         `json:"type"`
 	Message  string         `json:"message"`
 	Metadata map[string]any `json:"metadata,omitempty"`
-}
-
-// A Failure is a provider's error. Status is 0 if the body names none.
-type Failure struct {
-	Status      int
-	Message     string
-	LimitSource string
-}
-
-// failureIn returns the error that a reply or a stream's event holds, or nil.
-func failureIn(body gjson.Result) *Failure {
-	failure := body.Get("error")
-	if failure.Type == gjson.Null && body.Get("type").Str == "error" {
-		failure = body
-	}
-	switch {
-	case failure.Type == gjson.String:
-		return &Failure{Message: failure.Str}
-	case !failure.IsObject():
-		return nil
-	}
-	status, _ := strconv.Atoi(failure.Get("code").String()) // OpenAI's codes are words
-	return &Failure{
-		Status:      status,
-		Message:     failure.Get("message").String(),
-		LimitSource: failure.Get("metadata.limit_source").String(),
-	}
 }
 
 // lenientJSON accepts what models and SDKs really write: repeated keys and cut-off emoji.

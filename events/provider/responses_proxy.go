@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -21,28 +20,6 @@ func (Responses) Route() Route {
 }
 
 func (Responses) ErrorBody(r Refusal) string { return Chat{}.ErrorBody(r) }
-
-func (Responses) measure(r *Request) {
-	d := &r.Demand
-	if input := r.Field("input"); input.Type == gjson.String {
-		r.History = []gjson.Result{gjson.Parse(`{"role":"user","content":` + input.Raw + `}`)}
-	}
-	r.Continues = cmp.Or(r.Field("previous_response_id").Str, r.Conversation())
-	for _, tool := range r.Field("tools").ForEach {
-		if d.addTool(tool.Get("type").Str) {
-			d.ToolUses = usesAllowed(r.Field("max_tool_calls"))
-		}
-		if strings.HasPrefix(tool.Get("environment.type").Str, "container") {
-			d.Unbounded = "a hosted shell"
-		}
-	}
-	if r.Field("prompt").Exists() {
-		d.Unbounded = "a stored prompt" // it may name its own model and tools
-	}
-	if r.Field("background").Bool() {
-		d.Unmeterable = "a background response"
-	}
-}
 
 // Conversation is the id of a history that the provider adds every ask and reply to, or "".
 func (r *Request) Conversation() string {
@@ -126,10 +103,6 @@ func callOutput(kind, callID, text string) string {
 		item["status"] = "failed"
 	}
 	return item.String()
-}
-
-func (Responses) limitToolUses(a *Ask) {
-	a.set("max_tool_calls", strconv.FormatInt(a.request.Demand.ToolUses, 10))
 }
 
 func (Responses) turnToolsOff(a *Ask) { a.set("tool_choice", `"none"`) }

@@ -1,0 +1,34 @@
+package provider
+
+import (
+	"strconv"
+
+	"github.com/tidwall/gjson"
+)
+
+// A Failure is a provider's error. Status is 0 if the body names none.
+type Failure struct {
+	Status      int
+	Message     string
+	LimitSource string
+}
+
+// failureIn returns the error that a reply or a stream's event holds, or nil.
+func failureIn(body gjson.Result) *Failure {
+	failure := body.Get("error")
+	if failure.Type == gjson.Null && body.Get("type").Str == "error" {
+		failure = body
+	}
+	switch {
+	case failure.Type == gjson.String:
+		return &Failure{Message: failure.Str}
+	case !failure.IsObject():
+		return nil
+	}
+	status, _ := strconv.Atoi(failure.Get("code").String()) // OpenAI's codes are words
+	return &Failure{
+		Status:      status,
+		Message:     failure.Get("message").String(),
+		LimitSource: failure.Get("metadata.limit_source").String(),
+	}
+}
