@@ -124,6 +124,8 @@ func (d *Decoder) setField(e *Event, name []byte, value token) (bool, error) {
 		err = d.readID(&e.TurnID, value)
 	case "await":
 		err = readBool(&e.Await, value)
+	case "via":
+		readVia(&e.Via, value)
 	case "span":
 		e.Span = readSpan(value)
 	case "step":
@@ -162,6 +164,16 @@ func (d *Decoder) setField(e *Event, name []byte, value token) (bool, error) {
 	return true, err
 }
 
+// readVia ignores any value but its own two, since a producer may use the name for something else.
+func readVia(into *Via, value token) {
+	switch string(value.text()) {
+	case string(ViaGateway):
+		*into = ViaGateway
+	case string(ViaHook):
+		*into = ViaHook
+	}
+}
+
 // check tests what no single field can show.
 func (e *Event) check() error {
 	if err := e.checkFieldsOfType(); err != nil {
@@ -198,8 +210,8 @@ func (e *Event) checkFieldsOfType() error {
 			return fmt.Errorf("status: %q is not ok, error or blocked", e.Status)
 		}
 	case Turn:
-		if !e.Source.Fresh() && e.Source != Agent && e.Source != Retry {
-			return fmt.Errorf("source: %q is not human, schedule, agent or retry", e.Source)
+		if !e.Source.Fresh() && e.Source != Agent && e.Source != Retry && e.Source != Unknown {
+			return fmt.Errorf("source: %q is not human, schedule, agent, retry or unknown", e.Source)
 		}
 	case Compaction, ProviderError, SessionEnd, Ping:
 	default:

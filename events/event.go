@@ -58,10 +58,22 @@ const (
 	Schedule Source = "schedule"
 	Agent    Source = "agent"
 	Retry    Source = "retry"
+	// Unknown is a user message that may be a person's prompt, or the result of an action that the
+	// model wrote as text. Such a turn may carry the message as its output.
+	Unknown Source = "unknown"
 )
 
 // Fresh reports whether a turn from this source is new work, which clears streaks.
 func (s Source) Fresh() bool { return s == Human || s == Schedule }
+
+// Via says which of doomstop's own ways in reported an event, so that a run that two of them see
+// counts once. Other producers leave it out.
+type Via string
+
+const (
+	ViaGateway Via = "gateway"
+	ViaHook    Via = "hook"
+)
 
 // Step labels one model response. The labels 7 and "7" are the same.
 type Step string
@@ -97,6 +109,7 @@ type Event struct {
 	AgentID   string    `json:"agent_id,omitzero"`
 	TurnID    string    `json:"turn_id,omitzero"`
 	Await     bool      `json:"await,omitzero"`
+	Via       Via       `json:"via,omitzero"`
 	Span      *Span     `json:"span,omitzero"`
 
 	Step      Step           `json:"step,omitzero"`
