@@ -80,6 +80,21 @@ func (l *Ledger) Release(c *Charge) {
 func (l *Ledger) Settle(c *Charge, usage *events.Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.settle(c, usage)
+}
+
+// SettleInDoubt is Settle for a reply whose usage could not be had. It charges the estimate, and the
+// rest of the reservation stays held until the budget's window resets or an operator releases it.
+func (l *Ledger) SettleInDoubt(c *Charge, usage *events.Event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.budgeted(c.pool) {
+		c.pool.doubt += max(0, c.reserved-l.settings(usage.Tenant).Charge(usage).Cost)
+	}
+	l.settle(c, usage)
+}
+
+func (l *Ledger) settle(c *Charge, usage *events.Event) {
 	p := c.pool
 	p.reserved -= c.reserved
 	p.flying--

@@ -122,29 +122,34 @@ func (c credit) spare(p *pool, now time.Time) events.Money {
 	return min(max(demand, most/5), most)
 }
 
-// A Shortfall is the budget that a request does not fit.
+// A Shortfall is a budget that a request does not fit, whatever the requests in flight come to cost.
 type Shortfall struct {
 	Tenant bool // it is the tenant's, not the key's
-	// Remaining is what is left once Reserved, which requests in flight hold, is taken off.
-	Limit, Remaining, Reserved events.Money
-	Reset                      policy.Reset
-	Resets                     time.Time // zero for never
+	// Remaining is what is left once settled spend and Held are taken off.
+	Limit, Remaining events.Money
+	// Reserved is the part of Remaining that this gateway's requests in flight on the key hold.
+	Reserved events.Money
+	// Held is kept for replies whose usage is not known, or by gateways that have gone silent.
+	// `doomstop budget release` frees it, given one of the gateways' names in HeldBy.
+	Held   events.Money
+	HeldBy []string
+	Reset  policy.Reset
+	Resets time.Time // zero for never
 }
 
 func (*Shortfall) Error() string { return "the request does not fit the budget" }
 
-// shortfall returns the budget with the least left, if cost does not fit it. What other gateways hold
-// is taken off only if withOthers is set.
-func (c credit) shortfall(p *pool, cost events.Money, withOthers bool) (worst *Shortfall) {
+// shortfall returns the budget with the least left, if cost does not fit it.
+func (l *Ledger) shortfall(c credit, p *pool, cost events.Money) (worst *Shortfall) {
 	for _, b := range c.budgets {
-		reserved := p.reserved
-		if withOthers {
-			reserved = events.Sum(reserved, b.othersHold)
-		}
-		left := max(0, b.Remaining()-events.Sum(reserved, p.unseen))
+		left := max(0, b.Remaining()-p.unseen-p.doubt)
 		fits := cost <= left && b.Remaining() > 0
-		if !fits && (worst == nil || left < worst.Remaining) {
-			worst = &Shortfall{Tenant: b.ofTenant, Limit: b.Limit, Remaining: left, Reserved: reserved, Reset: b.Budget.Reset, Resets: b.End}
+		if fits || worst != nil && left >= worst.Remaining {
+			continue
+		}
+		worst = &Shortfall{Tenant: b.ofTenant, Limit: b.Limit, Remaining: left, Reserved: p.reserved, Held: p.doubt, Reset: b.Budget.Reset, Resets: b.End}
+		if p.doubt > 0 {
+			worst.HeldBy = []string{l.Name()}
 		}
 	}
 	return worst

@@ -29,6 +29,7 @@ const MaxBuffer = 50_000
 // Why a budgeted request cannot be judged now. Each passes by itself.
 var (
 	ErrUnknown = errors.New("the credit is not known yet; check that Kafka and a processor of this release are running")
+	ErrBusy    = errors.New("requests in flight hold the credit that this one needs, and return what they do not use")
 	ErrJournal = errors.New("the gateway cannot write its journal")
 )
 

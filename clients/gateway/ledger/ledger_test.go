@@ -152,7 +152,7 @@ func TestAfterAPauseTheAllowanceIsAskedForAgain(t *testing.T) {
 	must(b.Collect(ticket))
 }
 
-func TestARequestWaitsForThoseInFlightAndIsRefusedWithTheFigures(t *testing.T) {
+func TestARequestWaitsForThoseInFlightAndIsThenToldToTryAgain(t *testing.T) {
 	b := newBench(t, t.TempDir(), "budgets: [{key_id: k, limit_usd: 1, limit_reset: daily}]")
 	first := b.admit(80 * cent)
 	if tooDear := b.queue(101*cent, 101*cent); !decided(tooDear) {
@@ -161,8 +161,7 @@ func TestARequestWaitsForThoseInFlightAndIsRefusedWithTheFigures(t *testing.T) {
 	impatient, patient := b.queue(50*cent, 50*cent), b.queue(50*cent, 50*cent)
 	b.exchange()
 	_, err := b.Collect(impatient)
-	want := Shortfall{Limit: 100 * cent, Remaining: 20 * cent, Reserved: 80 * cent, Reset: policy.Daily, Resets: time.Date(2026, 11, 13, 0, 0, 0, 0, time.UTC)}
-	if short, _ := errors.AsType[*Shortfall](err); short == nil || *short != want {
+	if !errors.Is(err, ErrBusy) {
 		t.Errorf("got %+v", err)
 	}
 	b.Release(first)

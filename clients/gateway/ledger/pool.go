@@ -19,6 +19,7 @@ type pool struct {
 
 	reserved events.Money // for requests in flight
 	unseen   events.Money // spent, and not in the key's balance
+	doubt    events.Money // may have been billed beyond what was charged
 	flying   int          // the requests behind reserved
 	charges  int          // behind reserved and unseen
 	landed   []*Charge    // the part of unseen that Kafka has, in order
@@ -32,7 +33,7 @@ func (l *Ledger) pool(usage *events.Event) *pool {
 	return l.pools[id]
 }
 
-func (p *pool) inUse() events.Money { return p.reserved + p.unseen }
+func (p *pool) inUse() events.Money { return p.reserved + p.unseen + p.doubt }
 
 // available is what further requests may reserve. It is negative if more is in use than was lent.
 func (p *pool) available(now time.Time) events.Money { return p.loan.usable(now) - p.inUse() }

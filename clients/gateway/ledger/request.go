@@ -21,8 +21,8 @@ type Request struct {
 }
 
 // Admit reserves credit for a request. It waits until ctx ends for an allowance, or for requests in
-// flight to return what they do not use. One that does not fit gets a *Shortfall. Settle or Release
-// the charge, once.
+// flight to return what they do not use. One that would fit but for those gets ErrBusy, and one that
+// cannot fit gets a *Shortfall. Settle or Release the charge, once.
 func (l *Ledger) Admit(ctx context.Context, r Request) (*Charge, error) {
 	if _, err := l.Settings(ctx, r.Estimate.Tenant); err != nil {
 		return nil, err
@@ -76,12 +76,14 @@ func (l *Ledger) Collect(t *Ticket) (*Charge, error) {
 	if room := credit.room(p, now); room >= t.request.Least {
 		return l.reserve(t, min(room, t.share(credit)))
 	}
-	// Without the fold, nobody knows whether other gateways still need what they held.
-	inTouch := p.loan.asked == nil || now.Sub(p.loan.askedAt) < slowAnswer
-	if short := credit.shortfall(p, t.request.Least, inTouch); short != nil {
+	if short := l.shortfall(credit, p, t.request.Least); short != nil {
 		return nil, short
 	}
-	return nil, ErrUnknown
+	// Without the fold, nobody knows whether other gateways still need what they held.
+	if p.loan.asked != nil && now.Sub(p.loan.askedAt) >= slowAnswer {
+		return nil, ErrUnknown
+	}
+	return nil, ErrBusy
 }
 
 // room is what may be reserved now. Spend that passes no gateway, or a lowered limit, can leave less
@@ -136,7 +138,7 @@ func (l *Ledger) try(t *Ticket, credit credit, now time.Time) bool {
 	p := t.pool
 	_, heard := l.balances[p.id]
 	if remaining := credit.remaining(); heard && (remaining < t.request.Least || remaining == 0) {
-		t.decide(nil, credit.shortfall(p, t.request.Least, false)) // no waiting can mend that
+		t.decide(nil, l.shortfall(credit, p, t.request.Least)) // no waiting can mend that
 		p.refused = true
 		return true
 	}
