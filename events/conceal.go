@@ -10,20 +10,20 @@ import (
 const MaxDigestBytes = 4096
 
 // Conceal replaces an event's output and text with what the rules need of them, so that they need
-// not leave the agent's machine.
+// not leave the agent's machine. Digests that the event already has stay, as the rules read those first.
 func (e *Event) Conceal() {
 	var outcomes Outcomes
-	if len(e.Output) > 0 {
+	if len(e.Output) > 0 && e.OutputHash == "" {
 		masked := outcomes.masked(e.Output)
 		outcomes.sketch.draw(masked)
 		e.OutputHash = hashOfMasked(masked)
 		e.OutputSketch = outcomes.sketch.String()
-		e.Output = nil
 	}
-	if len(e.Text) > 0 {
+	if len(e.Text) > 0 && e.TextDigest == "" {
 		e.TextDigest = digestText(outcomes.masked(e.Text)).String()
-		e.Text = nil
 	}
+	e.Output = nil
+	e.Text = nil
 }
 
 func (d *Decoder) readDigest(into *string, value token) error {

@@ -31,17 +31,20 @@ type Dead struct {
 	Offset    int64     `json:"offset"`
 	Time      time.Time `json:"time"`
 	Bytes     int       `json:"bytes"`
-	// The first 128 KiB of the original: as text, or in base64 if it is not UTF-8.
+	// The first 128 KiB of the original, with its credentials redacted: as text, or in base64 if it is not UTF-8.
 	Value  string `json:"value,omitzero"`
 	Base64 []byte `json:"value_base64,omitzero"`
 }
 
 // DeadLetter wraps a record that could not be read or delivered.
 func DeadLetter(topic string, partition int, record *stream.Record, cause error) stream.Record {
-	dead := Dead{Version: deadVersion, Cause: cause.Error(), Topic: topic, Partition: partition, Offset: record.Offset,
+	dead := Dead{Version: deadVersion, Topic: topic, Partition: partition, Offset: record.Offset,
 		Time: time.UnixMilli(record.Time).UTC(), Bytes: len(record.Value)}
 	dead.Tenant = tenantOf(topic, record.Value)
-	head := record.Value[:min(len(record.Value), maxDeadValue)]
+	sessionID := string(events.SessionOf(record.Value))
+	dead.Cause = events.RedactText(sessionID, cause.Error())
+	redacted := events.RedactText(sessionID, string(record.Value))
+	head := []byte(redacted[:min(len(redacted), maxDeadValue)])
 	if utf8.Valid(head) {
 		dead.Value = string(head)
 	} else {

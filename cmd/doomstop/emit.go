@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/emitter"
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/events/topics"
@@ -76,7 +77,7 @@ func publishFiles(ctx context.Context, env *environment, cluster *stream.Cluster
 	}
 	began := time.Now().UTC().Truncate(time.Millisecond)
 	reader.Event = func(it *transcript.Item) (err error) {
-		record := stream.Record{Key: []byte(it.Event.SessionID), Value: bytes.Clone(it.Data)}
+		record := stream.Record{Key: []byte(it.Event.SessionID), Value: bytes.Clone(events.RedactRecord(it.Data))}
 		if it.Imported && it.Event.Time.IsZero() {
 			// One time for all, or the pace of this upload would pass for the agent's.
 			it.Event.Time = began

@@ -56,9 +56,11 @@ func (d Destination) Write(ctx context.Context, log hclog.Logger, patience time.
 	return written, nil
 }
 
-// Record encodes an event for the events topic.
+// Record encodes an event for the events topic, with its credentials redacted. The event stays as it is.
 func Record(event *events.Event) (stream.Record, error) {
-	value, err := event.Encode()
+	redacted := *event
+	redacted.Redact()
+	value, err := redacted.EncodeWithinLimit()
 	if err != nil {
 		return stream.Record{}, fmt.Errorf("cannot encode the %s event: %w", event.Type, err)
 	}
