@@ -2,19 +2,20 @@ package processor
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
-	"flag"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/processor/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
@@ -22,8 +23,6 @@ import (
 	"github.com/doomstop/doomstop/state"
 	"github.com/doomstop/doomstop/state/codec"
 )
-
-var newFixture = flag.String("new-fixture", "", "write this release's topics and store to a new folder under testdata")
 
 // loop is the nth step of a session that repeats a failing call.
 func (w *world) loop(n int) {
@@ -55,34 +54,85 @@ func (w *world) summaries() string {
 	for _, r := range w.logs[w.topics.Balances][0].Records {
 		b, err := fleet.DecodeBalance(r.Value)
 		w.must(err)
-		spent[b.KeyID] = fmt.Sprintf("account %s/%s: $%s\n", b.Tenant, b.KeyID, b.Windows[policy.Never].Spent)
+		spent[string(r.Key)] = fmt.Sprintf("account %s/%s: $%s\n", b.Tenant, b.KeyID, b.Windows[policy.Never].Spent)
 	}
 	return strings.Join(slices.Sorted(slices.Values(slices.AppendSeq(lines, maps.Values(spent)))), "")
 }
 
-func TestWriteFixture(t *testing.T) {
-	if *newFixture == "" {
-		t.Skip("a release that changes a stored format adds a fixture with -new-fixture testdata/vN, and keeps the old ones")
-	}
-	w := newWorld(t, 1)
-	w.must(os.Mkdir(*newFixture, 0o755))
-	w.fill(1)
-	w.loop(1)
-	w.loop(2)
-	n := w.addNode()
-	w.settle(n)
-	for _, a := range n.actors {
-		w.must(a.store.Save(0))
-	}
-	n.crash()
-	topics, err := json.Marshal(w.logs, json.Deterministic(true), json.FormatNilSliceAsNull(true), json.OmitZeroStructFields(true), jsontext.WithIndent(""))
-	w.must(err)
-	w.must(os.WriteFile(*newFixture+"/topics.json", topics, 0o644))
-	_, err = vfs.Clone(n.disk, vfs.Default, "data/state", *newFixture+"/store")
-	w.must(err)
+// loopOn carries on from the first fixture, which has no sequel.
+func (w *world) loopOn(n *node, _ string) string {
 	w.loop(3)
 	w.settle(n)
-	w.must(os.WriteFile(*newFixture+"/after.txt", []byte(w.summaries()), 0o644))
+	return w.summaries()
+}
+
+// fixtureAge is later than any record of a fixture, from its last event.
+const fixtureAge = time.Minute
+
+// playSequel folds the events that follow a fixture, and then lets two days pass. It describes what
+// came of both.
+func (w *world) playSequel(n *node, dir string) string {
+	sequel, err := os.ReadFile(dir + "/sequel.jsonl")
+	w.must(err)
+	stored := len(w.logs[w.topics.Control][0].Records)
+	w.now = time.UnixMilli(w.inputAt).Add(fixtureAge)
+	w.longestTurn = 10 * time.Millisecond
+	w.inputAt += 1000
+	w.publish(slices.Collect(strings.Lines(string(sequel)))...)
+	w.settle(n)
+	told := w.summaries() + w.credit()
+
+	w.now = w.now.Add(48 * time.Hour)
+	w.must((&client{world: w}).Publish(w.t.Context(), w.topics.Totals, 0, []stream.Record{{}}))
+	w.settle(n)
+	return told + w.controlSince(stored)
+}
+
+func (w *world) publish(lines ...string) {
+	for _, line := range lines {
+		value := []byte(strings.TrimSpace(line))
+		w.must((&client{world: w}).Publish(w.t.Context(), w.topics.Events, stream.Home(events.SessionOf(value), homes), []stream.Record{{Value: value}}))
+	}
+}
+
+// credit describes the grants and the allowances.
+func (w *world) credit() string {
+	lines := map[string]string{}
+	for _, r := range w.logs[w.topics.Balances][0].Records {
+		b, err := fleet.DecodeBalance(r.Value)
+		w.must(err)
+		line := ""
+		if granted := b.Windows[policy.Never].Granted; granted > 0 {
+			line = fmt.Sprintf("grant to %s/%s: $%s\n", b.Tenant, b.KeyID, granted)
+		}
+		for _, gateway := range slices.Sorted(maps.Keys(b.Allowances)) {
+			line += fmt.Sprintf("allowance of %s on %s/%s: $%s\n", gateway, b.Tenant, b.KeyID, b.Allowances[gateway].Held())
+		}
+		lines[string(r.Key)] = line
+	}
+	return strings.Join(slices.Sorted(maps.Values(lines)), "")
+}
+
+// controlSince describes the blocks, stops and resumes after some records of the control topic, and
+// the ends of the alerts that those records left open.
+func (w *world) controlSince(stored int) string {
+	var lines []string
+	open := map[string]bool{}
+	for i, r := range w.logs[w.topics.Control][0].Records {
+		control, err := events.DecodeControl(r.Value)
+		w.must(err)
+		switch c, a := control.Command, control.Alert; {
+		case i < stored && a != nil:
+			open[a.Incident] = a.Status == events.Firing
+		case i < stored:
+		case a != nil && a.Status == events.Resolved && open[a.Incident]:
+			lines = append(lines, fmt.Sprintf("end of alert %s %s/%s\n", a.Name, a.Tenant, a.KeyID+a.Tool+a.Model))
+		case c != nil && slices.Contains([]events.Action{events.Block, events.Stop, events.Resume}, c.Action):
+			lines = append(lines, fmt.Sprintf("%s of %s/%s/%s for %s\n", c.Action, c.Tenant, cmp.Or(c.SessionID, c.KeyID), c.AgentID, c.Reason))
+		}
+	}
+	slices.Sort(lines)
+	return strings.Join(slices.Compact(lines), "")
 }
 
 func openFixture(t *testing.T, dir string) *world {
@@ -100,7 +150,7 @@ func openFixture(t *testing.T, dir string) *world {
 }
 
 func TestEveryReleasedFormatOpens(t *testing.T) {
-	for _, dir := range []string{"testdata/v1"} {
+	for dir, carryOn := range map[string]func(*world, *node, string) string{"testdata/v1": (*world).loopOn, "testdata/v2": (*world).playSequel} {
 		for _, from := range []string{"changelog", "store", "both"} {
 			t.Run(dir+"/"+from, func(t *testing.T) {
 				w := openFixture(t, dir)
@@ -112,11 +162,10 @@ func TestEveryReleasedFormatOpens(t *testing.T) {
 				if from == "store" {
 					w.logs[w.topics.SessionChangelog], w.logs[w.topics.FleetChangelog] = []*partitionLog{{}, {}}, []*partitionLog{{}}
 				}
-				w.loop(3)
-				w.settle(n)
+				got := carryOn(w, n, dir)
 				want, err := os.ReadFile(dir + "/after.txt")
 				w.must(err)
-				if got := w.summaries(); got != string(want) {
+				if got != string(want) {
 					t.Errorf("got\n%s\nwant\n%s", got, want)
 				}
 				if !slices.ContainsFunc(slices.Collect(maps.Keys(w.outcome())), func(key string) bool { return strings.HasPrefix(key, "block doom_loop keptkept 3") }) {
