@@ -191,7 +191,7 @@ func (r *run) catchUp() {
 
 // turnSource says who began a turn with this request, or is empty if nobody did.
 func (r *run) turnSource(stop *events.Command, inToolStep bool) events.Source {
-	source := r.x.tail.Turn
+	source := r.x.tail.Prompt.Source(r.x.tail.Before, true)
 	m := r.memory
 	switch {
 	case inToolStep || len(r.x.tail.Reply.Calls) > 0:

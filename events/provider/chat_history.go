@@ -47,7 +47,7 @@ func chatCalls(message members) []ToolCall {
 	if old := message.get("function_call"); old.IsObject() {
 		calls = append(calls, namedCall("", membersOf(old)))
 	}
-	for _, entry := range message.get("tool_calls", "toolCalls").Array() {
+	for entry := range firstElementsOf(message.get("tool_calls", "toolCalls")) {
 		call := membersOf(entry)
 		id := call.text("id")
 		if inner := call.get("function", "custom"); inner.IsObject() {

@@ -3,7 +3,7 @@ package provider
 // readConverseBlock reads a content block of Bedrock's Converse API, which has no type.
 func (m *Message) readConverseBlock(block members) bool {
 	if use := membersOf(block.get("toolUse")); use != nil {
-		m.Calls = append(m.Calls, namedCall(use.text("toolUseId"), use))
+		m.addCall(namedCall(use.text("toolUseId"), use))
 		return true
 	}
 	answer := membersOf(block.get("toolResult"))
@@ -11,11 +11,11 @@ func (m *Message) readConverseBlock(block members) bool {
 		return false
 	}
 	content := answer.get("content")
-	if blocks := content.Array(); len(blocks) == 1 && blocks[0].Get("json").Exists() {
-		content = blocks[0].Get("json")
+	if only := content.Get("0.json"); only.Exists() && !content.Get("1").Exists() {
+		content = only
 	}
 	result := ReadResult(content, outcomeFlag(answer.get("status")))
 	result.CallID = answer.text("toolUseId")
-	m.Results = append(m.Results, result)
+	m.addResult(result)
 	return true
 }

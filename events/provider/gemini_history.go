@@ -22,9 +22,11 @@ func ReadParts(role Role, parts gjson.Result) Message { return readParts(role, p
 func readParts(role Role, parts gjson.Result) Message {
 	// A chat keeps each chunk of a streamed reply as an entry of its own.
 	m := Message{Role: role, Partial: role == ModelRole}
-	for _, entry := range parts.Array() {
+	for entry := range elementsOf(parts) {
 		m.say(entry.Str)
-		m.readGeminiPart(membersOf(entry))
+		if entry.IsObject() {
+			m.readGeminiPart(membersOf(entry))
+		}
 	}
 	return m
 }
@@ -34,12 +36,13 @@ func (m *Message) readGeminiPart(part members) {
 	answer := membersOf(part.get("functionResponse", "function_response"))
 	switch {
 	case call != nil:
-		m.Calls = append(m.Calls, namedCall(call.text("id"), call))
+		m.addCall(namedCall(call.text("id"), call))
 	case answer != nil:
-		m.Results = append(m.Results, geminiResult(answer))
+		m.addResult(geminiResult(answer))
 	case part.get("thought").Bool():
 	case !m.readTextBlock(part):
 		m.noteUnread(part)
+		m.attach(part)
 	}
 }
 

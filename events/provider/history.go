@@ -26,6 +26,9 @@ type Message struct {
 	Text    string
 	Calls   []ToolCall
 	Results []ToolResult
+	// Attached is a digest of the images and other parts that are not text, or 0. A model's
+	// message has none.
+	Attached uint64
 	// Prompt says who wrote a user message: a person, a harness that sends the model back
 	// (events.Retry) or another agent. It is empty for a message that asks for nothing.
 	Prompt events.Source
@@ -91,7 +94,9 @@ func ReadMessage(entry gjson.Result) (Message, bool) {
 			return m.finished(), true
 		}
 	}
-	return Message{}, false
+	var unknown Message
+	unknown.attach(fields)
+	return unknown, false
 }
 
 // ReadContent reads a message that is known only by its role and its content.
@@ -118,7 +123,7 @@ func roleNamed(name string) Role {
 
 // readContent adds a message's content, which is a string or a list of blocks.
 func (m *Message) readContent(content gjson.Result) {
-	for _, block := range content.Array() {
+	for block := range elementsOf(content) {
 		if block.Type == gjson.String {
 			m.say(block.Str)
 			continue
@@ -126,6 +131,7 @@ func (m *Message) readContent(content gjson.Result) {
 		fields := membersOf(block)
 		if !m.readTextBlock(fields) && !m.readMessagesBlock(fields) && !m.readConverseBlock(fields) {
 			m.noteUnread(fields)
+			m.attach(fields)
 		}
 	}
 }
@@ -163,6 +169,19 @@ func (m *Message) say(text string) {
 	}
 	m.said.WriteString(text)
 	m.Text = m.said.String()
+}
+
+// addCall and addResult keep memory in proportion to a message's bytes. No model writes so many.
+func (m *Message) addCall(call ToolCall) {
+	if len(m.Calls) < maxReplyParts {
+		m.Calls = append(m.Calls, call)
+	}
+}
+
+func (m *Message) addResult(result ToolResult) {
+	if len(m.Results) < maxReplyParts {
+		m.Results = append(m.Results, result)
+	}
 }
 
 // finished returns the message once all of it has been read.

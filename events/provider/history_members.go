@@ -1,6 +1,8 @@
 package provider
 
 import (
+	"iter"
+
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 )
@@ -14,6 +16,10 @@ type member struct {
 	value gjson.Result
 }
 
+// maxMembers is far more fields than any message or block has. A member takes many times the
+// bytes of a short field.
+const maxMembers = 1024
+
 // membersOf leaves out fields that are null, and returns none for anything but an object.
 func membersOf(object gjson.Result) members {
 	if !object.IsObject() {
@@ -21,6 +27,9 @@ func membersOf(object gjson.Result) members {
 	}
 	fields := make(members, 0, 4)
 	for name, value := range object.ForEach {
+		if len(fields) == maxMembers { // the rest count only in digests
+			return append(fields, member{value: object})
+		}
 		if value.Type != gjson.Null {
 			fields = append(fields, member{name.Str, value})
 		}
@@ -56,4 +65,29 @@ func (fields members) json(names ...string) jsontext.Value {
 		return nil
 	}
 	return jsontext.Value(value.Raw)
+}
+
+// elementsOf yields a list's elements one at a time, and any other value but null as itself.
+func elementsOf(list gjson.Result) iter.Seq[gjson.Result] {
+	return func(yield func(gjson.Result) bool) {
+		switch {
+		case list.IsArray():
+			list.ForEach(func(_, element gjson.Result) bool { return yield(element) })
+		case list.Type != gjson.Null:
+			yield(list)
+		}
+	}
+}
+
+// firstElementsOf is elementsOf for a caller that keeps something of each.
+func firstElementsOf(list gjson.Result) iter.Seq[gjson.Result] {
+	return func(yield func(gjson.Result) bool) {
+		count := 0
+		for element := range elementsOf(list) {
+			count++
+			if count > maxReplyParts || !yield(element) {
+				return
+			}
+		}
+	}
 }

@@ -4,33 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/doomstop/doomstop/events"
-)
+	"github.com/tidwall/gjson"
 
-// How the texts begin that harnesses write under the user's name.
-var (
-	summaryOpenings = [...]string{
-		"This session is being continued from a previous conversation", // Claude Code
-		"Another language model started to solve this problem",         // Codex
-		"<state_snapshot>", // Gemini CLI
-		"Here is a summary of the conversation to date", // LangChain
-	}
-	// These tell the model something, and ask for nothing.
-	noticeOpenings = [...]string{
-		"<local-command-", "<command-name>/compact<", "<task-notification>", "[Request interrupted", // Claude Code
-		"<environment_context>", "<user_instructions>", "# AGENTS.md instructions", // Codex
-		"<turn_aborted>", "<subagent_notification>", "<user_shell_command>", "<skill>",
-		"<session_context>", "This is the Gemini CLI.", "<hook_context>", // Gemini CLI
-	}
-	// These send the model back to the same work.
-	retryOpenings = [...]string{
-		"Stop hook feedback:", "SubagentStop hook feedback:", // Claude Code
-		"<hook_prompt",                                       // Codex
-		"System: Please continue.", "System: Potential loop", // Gemini CLI
-		"Continue if you have next steps",     // opencode
-		"Please continue working on the task", // OpenHands
-		"Validation feedback:",                // Pydantic AI
-	}
+	"github.com/doomstop/doomstop/events"
 )
 
 var formatComplaint = lazyPattern(`(?i)^\W*(?:(?:format|parse|parsing|tool call) error:|invalid tool payload)|^[^\n]{0,200}(?:` + strings.Join([]string{
@@ -55,12 +31,14 @@ func (m *Message) judgePrompt() {
 	head = head[:min(len(head), judgedBytes)]
 	switch {
 	case m.Role != UserRole:
-	case opensWithAny(head, summaryOpenings[:]):
+	case habit(summaryOpenings).opens(head):
 		m.Compaction = true
 	case len(m.Results) > 0: // text beside a result is the harness's comment on it
 	case head == "" && m.noticed:
-	case opensWithAny(head, retryOpenings[:]) || formatComplaint().MatchString(head):
+	case habit(retryOpenings).opens(head) || formatComplaint().MatchString(head):
 		m.Prompt = events.Retry
+	case habit(agentOpenings).opens(head):
+		m.Prompt = events.Agent
 	default:
 		m.Prompt = events.Human
 	}
@@ -68,6 +46,28 @@ func (m *Message) judgePrompt() {
 
 func opensWithAny(text string, openings []string) bool {
 	return slices.ContainsFunc(openings, func(opening string) bool { return strings.HasPrefix(text, opening) })
+}
+
+// Source says who wrote a user's message that follows a reply with no calls, given the message
+// before that reply. In a conversation with no call, an agent may be writing its calls as text,
+// and then this is a result. The same words again may be a harness's, or a person's "go on".
+func (m Message) Source(before Message, conversationHasCalls bool) events.Source {
+	if m.Prompt == events.Human && (!conversationHasCalls || m.repeats(before)) {
+		return events.Unknown
+	}
+	return m.Prompt
+}
+
+func (m Message) repeats(earlier Message) bool {
+	return earlier.Prompt != "" && m.Text != "" && m.Text == earlier.Text
+}
+
+// WakeUp returns the prompt that a call asks to be sent later under the user's name, or "".
+func (c ToolCall) WakeUp() string {
+	if !habit(wakeUpTools).any(func(tool string) bool { return tool == c.Tool }) {
+		return ""
+	}
+	return strings.TrimSpace(gjson.Get(gjson.ParseBytes(c.Arguments).String(), "prompt").Str)
 }
 
 // Claude Code and opencode add reminders to prompts and to results. Some change every time.
@@ -83,7 +83,7 @@ func withoutNotices(text string) string {
 		_, after, _ := strings.Cut(rest, reminderClose)
 		rest = strings.TrimSpace(after)
 	}
-	if opensWithAny(rest, noticeOpenings[:]) {
+	if habit(noticeOpenings).opens(rest) {
 		return ""
 	}
 	return withoutTrailingReminders(rest)

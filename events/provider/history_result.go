@@ -59,18 +59,21 @@ func plainText(content gjson.Result) (text string, plain bool) {
 	if !content.IsArray() {
 		return content.Raw, false
 	}
-	var parts []string
+	var joined strings.Builder
+	separator := ""
 	for _, block := range content.ForEach {
 		part, ok := textOfBlock(membersOf(block))
 		if !ok {
 			return content.Raw, false
 		}
-		parts = append(parts, part)
+		joined.WriteString(separator)
+		joined.WriteString(part)
+		separator = "\n"
 	}
-	if parts == nil {
+	if separator == "" {
 		return content.Raw, false
 	}
-	return strings.Join(parts, "\n"), true
+	return joined.String(), true
 }
 
 // judgedBytes is how much of a text's start, or of its end, is looked at.

@@ -2,11 +2,8 @@ package provider
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/doomstop/doomstop/events"
 )
 
 // Tail is the end of a request's history: the model's last reply, and what has happened
@@ -19,10 +16,12 @@ type Tail struct {
 	// After has one message for each entry that follows the reply, leaving out the start of
 	// an answer that the caller wrote for the model. An unknown entry has no Role.
 	After []Message
-	// Turn says who prompted the model since its reply, and is empty if nobody did.
-	// Frameworks also put user messages between the steps of a run, so a prompt that follows
-	// a reply with calls is less sure to be a person's.
-	Turn events.Source
+	// Prompt is the last message of After that asks for something, if there is one. Frameworks
+	// also put user messages between the steps of a run, so a prompt that follows a reply with
+	// calls is less sure to be a person's.
+	Prompt Message
+	// Before is the message that came before the reply.
+	Before Message
 	// Compaction is true if After holds a summary of earlier messages.
 	Compaction bool
 }
@@ -43,7 +42,7 @@ func ReadTail(entries []gjson.Result) Tail {
 		next--
 		m = read()
 	}
-	for next >= 0 && m.Role != ModelRole {
+	for next >= 0 && m.Role != ModelRole && len(tail.After) < maxReplyParts {
 		tail.After = append(tail.After, m)
 		next--
 		m = read()
@@ -51,7 +50,7 @@ func ReadTail(entries []gjson.Result) Tail {
 	slices.Reverse(tail.After)
 	tail.Start = next + 1
 	var reply []Message
-	for m.Role == ModelRole && (reply == nil || m.Partial || reply[len(reply)-1].Partial) {
+	for m.Role == ModelRole && len(reply) < maxReplyParts && (reply == nil || m.Partial || reply[len(reply)-1].Partial) {
 		reply = append(reply, m)
 		next--
 		m = read()
@@ -59,24 +58,21 @@ func ReadTail(entries []gjson.Result) Tail {
 	slices.Reverse(reply)
 	tail.Reply = joinReply(reply)
 	tail.ReplyStart = next + 1
-	tail.judge(m)
+	tail.Before = m
+	tail.judge()
 	return tail
 }
 
-// judge sets Turn and Compaction, given the message that came before the reply.
-func (t *Tail) judge(before Message) {
+// judge sets Prompt and Compaction.
+func (t *Tail) judge() {
 	for _, m := range t.After {
 		t.Compaction = t.Compaction || m.Compaction
-		switch {
-		case m.Prompt == "":
-		case len(t.Reply.Calls) == 0 && m.repeats(before):
-			t.Turn = events.Retry
-		default:
-			t.Turn = m.Prompt
+		if m.Prompt != "" {
+			t.Prompt = m
 		}
 	}
 	if t.Compaction && t.After[len(t.After)-1].Prompt == "" {
-		t.Turn = "" // the prompts ahead of a summary are old ones, kept beside it
+		t.Prompt = Message{} // the prompts ahead of a summary are old ones, kept beside it
 	}
 }
 
@@ -86,15 +82,13 @@ func joinReply(entries []Message) Message {
 	for _, m := range entries {
 		reply.Role = ModelRole
 		reply.say(m.Text)
-		reply.Calls = append(reply.Calls, m.Calls...)
-		reply.Results = append(reply.Results, m.Results...)
+		for _, call := range m.Calls {
+			reply.addCall(call)
+		}
+		for _, result := range m.Results {
+			reply.addResult(result)
+		}
 		reply.Compaction = reply.Compaction || m.Compaction
 	}
 	return reply.finished()
-}
-
-// repeats reports whether a prompt says just what an earlier one did. If the model called no
-// tool in between, that is a harness sending it back, and not new work.
-func (m *Message) repeats(earlier Message) bool {
-	return earlier.Prompt != "" && strings.TrimSpace(m.Text) != "" && m.Text == earlier.Text
 }

@@ -54,13 +54,15 @@ func TestFailureIsReadAsEachProgramWritesIt(t *testing.T) {
 
 func TestWhoWroteAPrompt(t *testing.T) {
 	for text, want := range map[string]events.Source{
-		"Fix the parse error in main.go.":                              events.Human,
-		"<system-reminder>It is late.</system-reminder>\nGo on.":       events.Human,
-		"<system-reminder>It is late.</system-reminder>":               "",
-		"<environment_context>here</environment_context>":              "",
-		"This session is being continued from a previous conversation": "",
-		"Stop hook feedback:\nNot yet.":                                events.Retry,
-		"Please always provide EXACTLY ONE action.":                    events.Retry,
+		"Fix the parse error in main.go.":                                   events.Human,
+		"<system-reminder>It is late.</system-reminder>\nGo on.":            events.Human,
+		"<system-reminder>It is late.</system-reminder>":                    "",
+		"<environment_context>here</environment_context>":                   "",
+		"This session is being continued from a previous conversation":      "",
+		"Stop hook feedback:\nNot yet.":                                     events.Retry,
+		"Another Claude session sent a message:\nDone.":                     events.Agent,
+		"[SCHEDULED TASK - AUTOMATED FIRING OF A CONFIGURED PROMPT]\nLook.": events.Agent,
+		"Please always provide EXACTLY ONE action.":                         events.Retry,
 	} {
 		if got := UserMessage(text).Prompt; got != want {
 			t.Errorf("%q is from %q, want %q", text, got, want)
@@ -78,16 +80,16 @@ const (
 func TestTail(t *testing.T) {
 	const summary = `{"role":"user","content":"Another language model started to solve this problem."}`
 	for want, entries := range map[string][]string{
-		`reply 0-0 "" 0, after 0, "" false`:         {},
-		`reply 0-0 "" 0, after 1, "human" false`:    {tailPrompt, tailAnswer}, // the start of an answer
-		`reply 1-4 "No." 2, after 2, "" false`:      {tailPrompt, tailAnswer, tailCall, tailCall, tailResult, tailResult},
-		`reply 1-2 "No." 0, after 1, "retry" false`: {tailPrompt, tailAnswer, tailPrompt},
-		`reply 3-4 "No." 0, after 1, "human" false`: {tailPrompt, tailCall, tailResult, tailAnswer, tailPrompt},
-		`reply 0-0 "" 0, after 2, "" true`:          {tailPrompt, summary},
+		`reply 0-0 "" 0, after 0, "" false`:           {},
+		`reply 0-0 "" 0, after 1, "human" false`:      {tailPrompt, tailAnswer}, // the start of an answer
+		`reply 1-4 "No." 2, after 2, "" false`:        {tailPrompt, tailAnswer, tailCall, tailCall, tailResult, tailResult},
+		`reply 1-2 "No." 0, after 1, "unknown" false`: {tailPrompt, tailAnswer, tailPrompt},
+		`reply 3-4 "No." 0, after 1, "human" false`:   {tailPrompt, tailCall, tailResult, tailAnswer, tailPrompt},
+		`reply 0-0 "" 0, after 2, "" true`:            {tailPrompt, summary},
 	} {
 		tail := ReadTail(gjson.Parse("[" + strings.Join(entries, ",") + "]").Array())
 		got := fmt.Sprintf("reply %d-%d %q %d, after %d, %q %v",
-			tail.ReplyStart, tail.Start, tail.Reply.Text, len(tail.Reply.Calls), len(tail.After), tail.Turn, tail.Compaction)
+			tail.ReplyStart, tail.Start, tail.Reply.Text, len(tail.Reply.Calls), len(tail.After), tail.Prompt.Source(tail.Before, true), tail.Compaction)
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}

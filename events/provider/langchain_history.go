@@ -19,7 +19,9 @@ func LangChainFields(message gjson.Result) gjson.Result {
 func readLangChainMessage(fields members) (Message, bool) {
 	kind := fields.text("type")
 	if class := fields.get("id"); kind == "constructor" && class.IsArray() {
-		kind = class.Get("@reverse.0").Str
+		for name := range elementsOf(class) { // the class is the last of its path
+			kind = name.Str
+		}
 	}
 	if inner := fields.get("kwargs", "data"); inner.IsObject() {
 		fields = membersOf(inner)
@@ -38,7 +40,7 @@ func readLangChainMessage(fields members) (Message, bool) {
 	}
 	m.readContent(fields.get("content"))
 	calls := chatCalls(fields)
-	for _, entry := range fields.get("invalid_tool_calls").Array() {
+	for entry := range firstElementsOf(fields.get("invalid_tool_calls")) {
 		call := membersOf(entry)
 		invalid := namedCall(call.text("id"), call)
 		invalid.Tool = cmp.Or(invalid.Tool, "unnamed")

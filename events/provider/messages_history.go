@@ -8,7 +8,7 @@ func (m *Message) readMessagesBlock(block members) bool {
 	case strings.HasSuffix(kind, "tool_use"):
 		call := namedCall(block.text("id"), block)
 		call.Upstream = kind != "tool_use"
-		m.Calls = append(m.Calls, call)
+		m.addCall(call)
 	case strings.HasSuffix(kind, "tool_result"):
 		content := block.get("content")
 		result := ReadResult(content, outcomeFlag(block.get("is_error")))
@@ -16,7 +16,7 @@ func (m *Message) readMessagesBlock(block members) bool {
 		if content.IsObject() && strings.HasSuffix(content.Get("type").Str, "_error") {
 			result.Failed = true // as the provider's own tools report it
 		}
-		m.Results = append(m.Results, result)
+		m.addResult(result)
 	case kind == "compaction":
 		m.Compaction = true
 	default:

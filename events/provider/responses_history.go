@@ -61,7 +61,7 @@ func responsesResult(item members) ToolResult {
 }
 
 func shellFailed(commands gjson.Result) bool {
-	for _, command := range commands.Array() {
+	for command := range elementsOf(commands) {
 		outcome := command.Get("outcome")
 		if outcome.Get("type").Str == "timeout" || outcome.Get("exit_code").Int() != 0 {
 			return true
