@@ -12,6 +12,10 @@ const (
 	AlertProviderLimit   = "provider_limit"
 	AlertUnpricedModel   = "unpriced_model"
 	AlertEstimatedUsage  = "estimated_usage"
+	AlertUnreadUsage     = "unread_usage"
+	AlertUnjudgedRuns    = "unjudged_runs"
+	AlertCreditHeld      = "credit_held"
+	AlertClockJump       = "clock_jump"
 )
 
 // An alert's severity and status.

@@ -73,7 +73,7 @@ func (r *Router) Home() int { return stream.Home(r.Event.SessionID, r.Homes) }
 // Forwarded returns the copy of a record that goes to its home.
 func (r *Router) Forwarded(record *stream.Record) stream.Record {
 	return stream.Record{
-		Key: []byte(r.Event.SessionID), Value: bytes.Clone(record.Value),
+		Key: []byte(r.Event.SessionID), Value: bytes.Clone(events.RedactRecord(record.Value)),
 		Headers: []stream.Header{{Key: sourceHeader, Value: fmt.Appendf(nil, sourceFormat, r.Partition, record.Offset, record.Time)}},
 	}
 }

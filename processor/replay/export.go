@@ -141,7 +141,7 @@ func (w *exportWriter) write(e *Entry) error {
 	} else {
 		line.Kind = "event"
 		line.Time = e.Event.Time.UTC()
-		line.Event = bytes.TrimSpace(bytes.TrimPrefix(e.Data, []byte("\ufeff")))
+		line.Event = events.RedactRecord(bytes.TrimSpace(bytes.TrimPrefix(e.Data, []byte("\ufeff"))))
 		w.count.Events++
 	}
 	if e.LeadIn {

@@ -74,13 +74,15 @@ func (r *Result) moment(entry *Entry, out *session.Output) *report.Moment {
 		m.Step = e.Step
 	}
 	if r.options.Content {
-		m.Arguments = excerpt(e.Arguments)
-		m.Output = cmp.Or(excerpt(e.Output), excerpt(e.Text))
+		m.Arguments = excerpt(e.SessionID, e.Arguments)
+		m.Output = cmp.Or(excerpt(e.SessionID, e.Output), excerpt(e.SessionID, e.Text))
 	}
 	return m
 }
 
-func excerpt(value jsontext.Value) string {
+// excerpt redacts before it cuts, since half a credential may not look like one.
+func excerpt(sessionID string, value jsontext.Value) string {
+	value = events.RedactJSON(sessionID, value)
 	text := []byte(value)
 	if value.Kind() == '"' {
 		text, _ = jsontext.AppendUnquote(nil, value) // invalid UTF-8 becomes U+FFFD

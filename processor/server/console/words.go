@@ -161,7 +161,7 @@ func alertLink(a *events.Alert) template.URL {
 		return link("sessions", "state", "stopped,agent_stopped", "tenant", a.Tenant)
 	case events.AlertToolFailing:
 		return link("sessions", "tool", a.Tool)
-	case events.AlertBudgetWarning, events.AlertBudgetExhausted:
+	case events.AlertBudgetWarning, events.AlertBudgetExhausted, events.AlertCreditHeld:
 		return link("budgets", "tenant", a.Tenant, "key_id", a.KeyID)
 	case events.AlertUnpricedModel:
 		return link("spend", "tenant", a.Tenant, "by", "model")
