@@ -13,7 +13,7 @@ import (
 
 // RulesVersion grows with each release whose folds could give other commands for the same events
 // and policy.
-const RulesVersion = 2
+const RulesVersion = 3
 
 // loopKeys are the keys of a policy that readLoops reads.
 var loopKeys = []string{"rules", "tools", "escalation"}
