@@ -52,9 +52,10 @@ func (Chat) answer(a *Ask, reply *Reply, errors []string) {
 		message = withoutField(message, replyOnly)
 	}
 	a.append(message)
+	legacy := gjson.Get(message, "function_call").IsObject()
 	for i, call := range reply.Calls {
 		result := jsonObject{"role": "tool", "tool_call_id": call.ID, "content": errors[i]}
-		if gjson.Get(message, "function_call").IsObject() {
+		if legacy {
 			result = jsonObject{"role": "function", "name": call.Tool, "content": errors[i]}
 		}
 		a.append(result.String())

@@ -1,15 +1,12 @@
 package provider
 
 import (
-	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 )
-
-// maxReplyParts bounds the calls and the other parts that are kept of one reply.
-const maxReplyParts = 4096
 
 // A chatMessage adds up the deltas, or the parts, of an assistant's message. It keeps fields
 // that it does not know, since providers want their own kinds of reasoning sent back.
@@ -17,7 +14,9 @@ type chatMessage struct {
 	texts  map[string]*strings.Builder // fields that arrive in pieces
 	lists  map[string][]*pieced        // and lists whose elements do
 	others map[string]string
-	calls  []*pieced
+	calls  []*streamedCall
+	// elements counts those of all lists.
+	elements int
 }
 
 // pieced is an object whose text fields may go on in later fragments.
@@ -67,6 +66,7 @@ func (m *chatMessage) add(fields gjson.Result, fragment bool) {
 			}
 		case name.Str == "function_call":
 			m.addCall(gjson.Parse(`{"legacy":true,"function":`+value.Raw+`}`), fragment)
+		case len(m.texts)+len(m.others) >= maxMembers && m.texts[name.Str] == nil:
 		case value.Type == gjson.String:
 			m.texts = addText(m.texts, name.Str, value.Str)
 		case value.IsArray():
@@ -82,32 +82,27 @@ func (m *chatMessage) add(fields gjson.Result, fragment bool) {
 	}
 }
 
-// addCall continues a call or starts one. Some servers send no index, or the same one for
-// every call, so a new id also starts one.
+// addCall continues a call or starts one.
 func (m *chatMessage) addCall(piece gjson.Result, fragment bool) {
-	index := piece.Get("index").Raw
-	id := piece.Get("id").String()
-	var call *pieced
-	for i := len(m.calls) - 1; fragment && call == nil && i >= 0; i-- {
-		if known := m.calls[i]; known.index == index && (id == "" || known.id == "" || known.id == id) {
-			call = known
-		}
+	if !piece.IsObject() {
+		return
+	}
+	var call *streamedCall
+	if fragment {
+		call = continuedBy(piece, m.calls)
 	}
 	if call == nil {
-		if len(m.calls) == maxReplyParts || !piece.IsObject() {
+		if len(m.calls) == maxReplyParts {
 			return
 		}
-		call = &pieced{first: withoutField(piece.Raw, "index"), index: index}
+		call = newStreamedCall(piece)
 		m.calls = append(m.calls, call)
 	}
-	call.id = cmp.Or(call.id, id)
-	for _, path := range [...]string{"id", "type", "function.name", "custom.name", "extra_content"} {
-		if late := piece.Get(path); late.String() != "" && gjson.Get(call.first, path).String() == "" {
-			call.first = withRaw(call.first, path, late.Raw)
-		}
-	}
-	call.extend(piece, "function.arguments", "custom.input")
+	call.add(piece)
 }
+
+// maxListElements allows for servers that send each token of reasoning as an element.
+const maxListElements = 1 << 16
 
 // addElement continues the list's last element if it has the same index and type.
 func (m *chatMessage) addElement(list string, piece gjson.Result) {
@@ -119,6 +114,10 @@ func (m *chatMessage) addElement(list string, piece gjson.Result) {
 	kind := piece.Get("type").Str
 	last := len(elements) - 1
 	if last < 0 || index == "" || elements[last].index != index || elements[last].id != kind || piece.Get("data").Exists() {
+		if m.elements == maxListElements {
+			return
+		}
+		m.elements++
 		elements = append(elements, &pieced{first: piece.Raw, index: index, id: kind})
 		m.lists[list] = elements
 	}
@@ -169,7 +168,9 @@ func (m *chatMessage) callParts() []replyPart {
 		if gjson.Get(raw, "legacy").Bool() {
 			parts = append(parts, chatPart(`{"function_call":`+gjson.Get(raw, "function").Raw+`}`))
 		} else {
-			parts = append(parts, chatPart(`{"tool_calls":[`+raw+`]}`))
+			part := chatPart(`{"tool_calls":[` + raw + `]}`)
+			part.unknown = !slices.Contains([]string{"", "function", "custom"}, gjson.Get(raw, "type").Str)
+			parts = append(parts, part)
 		}
 	}
 	return parts

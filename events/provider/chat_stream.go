@@ -12,24 +12,30 @@ import (
 type chatAssembler struct {
 	before, after chatMessage
 	calling       bool
-	envelope      string // the latest chunk that has usage, or else the first
+	envelope      fieldSet // of the latest chunk that has usage, or else of the first
 	usage         string
 	reason        string
+	// unfinished has the indexes of the choices that have begun and not finished.
+	unfinished  map[int64]bool
+	anyFinished bool
+	tally
 }
 
 // The parts of a streamed message begin with the two of what came before its calls.
 const chatLastEarlyPart = 1
 
-func (Chat) newAssembler() assembler { return &chatAssembler{} }
+func (Chat) newAssembler() assembler {
+	return &chatAssembler{envelope: fieldSet{}, unfinished: map[int64]bool{}}
+}
 
 func (c *chatAssembler) add(chunk gjson.Result) Frame {
 	frame := Frame{part: noPart}
-	choices := chunk.Get("choices").Array()
+	choices := chunk.Get("choices")
 	usage := chunk.Get("usage")
-	if usage.IsObject() && len(choices) == 0 {
+	if usage.IsObject() && !choices.Get("0").Exists() {
 		frame.Kind = UsageFrame
 	}
-	for _, choice := range choices {
+	for choice := range elementsOf(choices) {
 		if inner := choice.Get("usage"); inner.IsObject() && !usage.IsObject() { // Moonshot
 			usage = inner
 		}
@@ -42,23 +48,24 @@ func (c *chatAssembler) add(chunk gjson.Result) Frame {
 		usage = groq
 	}
 	// Some servers put a usage of zeros in every chunk.
-	if usage.IsObject() && (c.usage == "" || usage.Get("prompt_tokens").Int()+usage.Get("completion_tokens").Int() > 0) {
+	counted := usage.Get("prompt_tokens").Int()+usage.Get("completion_tokens").Int() > 0
+	if usage.IsObject() && (c.usage == "" || counted) {
 		c.usage = usage.Raw
 		c.keep(chunk)
-	} else if gjson.Get(c.envelope, "id").Str == "" {
+	} else if c.envelope.get("id").Str == "" {
 		c.keep(chunk)
+	}
+	if counted || frame.Kind == ContentFrame || frame.Kind == CallFrame {
+		c.usageIsFinal = counted && c.anyFinished && len(c.unfinished) == 0
 	}
 	return frame
 }
 
 // keep adds a chunk's own fields to the envelope, such as the model and the tier served.
 func (c *chatAssembler) keep(chunk gjson.Result) {
-	if c.envelope == "" {
-		c.envelope = "{}"
-	}
 	for name, value := range chunk.ForEach {
 		if name.Str != "choices" && name.Str != "usage" && value.String() != "" {
-			c.envelope = withRaw(c.envelope, gjson.Escape(name.Str), value.Raw)
+			c.envelope.set(name.Str, value.Raw)
 		}
 	}
 }
@@ -71,11 +78,23 @@ func (c *chatAssembler) addChoice(choice gjson.Result) FrameKind {
 		case name.Str == "role" || value.String() == "" || value.Raw == "[]":
 		case name.Str == "tool_calls" || name.Str == "function_call":
 			kind = CallFrame
+			for call := range elementsOf(value) {
+				c.count(call, "function.name", "function.arguments", "custom.input", "arguments")
+			}
 		default:
+			c.written += int64(len(value.Str))
 			kind = max(kind, ContentFrame)
 		}
 	}
-	if choice.Get("index").Int() != 0 {
+	index := choice.Get("index").Int()
+	reason := choice.Get("finish_reason").Str
+	if reason != "" {
+		c.anyFinished = true
+		delete(c.unfinished, index)
+	} else if kind != LeadFrame && len(c.unfinished) < maxReplyParts {
+		c.unfinished[index] = true
+	}
+	if index != 0 {
 		return kind
 	}
 	c.calling = c.calling || kind == CallFrame
@@ -84,7 +103,7 @@ func (c *chatAssembler) addChoice(choice gjson.Result) FrameKind {
 	} else {
 		c.before.add(delta, true)
 	}
-	if reason := choice.Get("finish_reason").Str; reason != "" {
+	if reason != "" {
 		c.reason = reason
 	}
 	return kind
@@ -93,7 +112,7 @@ func (c *chatAssembler) addChoice(choice gjson.Result) FrameKind {
 func (c *chatAssembler) reply() (string, []replyPart) {
 	parts := append(c.before.wordParts(), c.after.wordParts()...)
 	parts = append(parts, c.after.callParts()...)
-	body := withString(c.envelope, "object", "chat.completion")
+	body := withString(c.envelope.String(), "object", "chat.completion")
 	body = withRaw(body, "choices", jsonList([]string{jsonObject{"index": 0, "finish_reason": c.reason}.String()}))
 	if c.usage != "" {
 		body = withRaw(body, "usage", c.usage)
@@ -102,6 +121,9 @@ func (c *chatAssembler) reply() (string, []replyPart) {
 }
 
 func (c *chatAssembler) finished() bool { return c.reason != "" }
+
+// heartbeat is a comment, as providers of this API send, since it has no event for the purpose.
+func (*chatAssembler) heartbeat(string) string { return heartbeatComment }
 
 func (*chatAssembler) open(out *frameWriter, body string) {
 	writeChatChunk(out, body, `{"role":"assistant"}`, nil)

@@ -3,6 +3,8 @@ package provider
 import (
 	"cmp"
 	"net/http"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -45,22 +47,69 @@ func (Messages) turnToolsOff(a *Ask) {
 	}
 }
 
-// tell adds a block to the user's last message, where it follows any results.
+// tell adds a block to the user's last message, where it follows any results. While the provider
+// has a call of its own to finish, it refuses text there, so the note goes into the last result.
+// A turn that the provider paused must come back as it was, and gets no note.
 func (Messages) tell(a *Ask, note string) {
 	entries := a.entries()
 	at := len(entries) - 1
-	for at > 0 && gjson.Get(entries[at], "role").Str != "user" {
-		at--
+	for ; at >= 0 && gjson.Get(entries[at], "role").Str != "user"; at-- {
+		if m, _ := ReadMessage(gjson.Parse(entries[at])); len(m.Calls)+len(m.Results) > 0 {
+			return
+		}
 	}
-	if at < 0 {
+	switch {
+	case at < 0:
 		a.append(`{"role":"user","content":[` + textBlock(note) + `]}`)
-		return
+	case providerHasMoreToRun(entries[:at]):
+		path := "content." + strconv.FormatInt(gjson.Get(entries[at], "content.#").Int()-1, 10)
+		result := gjson.Get(entries[at], path)
+		if _, plain := plainText(result.Get("content")); plain && result.Get("type").Str == "tool_result" {
+			a.replace(at, withRaw(entries[at], path, withTextBlock(result.Raw, note)))
+		}
+	default:
+		a.replace(at, withTextBlock(entries[at], note))
 	}
-	message := entries[at]
-	if content := gjson.Get(message, "content"); content.Type == gjson.String {
-		message = withRaw(message, "content", jsonList([]string{textBlock(content.Str)}))
+}
+
+// withTextBlock adds a block to the content of a message or a result.
+func withTextBlock(holder, text string) string {
+	if content := gjson.Get(holder, "content"); content.Type == gjson.String {
+		holder = withRaw(holder, "content", "[]")
+		if content.Str != "" { // an empty text is refused
+			holder = withRaw(holder, "content.-1", textBlock(content.Str))
+		}
 	}
-	a.replace(at, withRaw(message, "content.-1", textBlock(note)))
+	return withRaw(holder, "content.-1", textBlock(text))
+}
+
+// providerHasMoreToRun reports whether the last reply of a history left a server tool unfinished.
+func providerHasMoreToRun(entries []string) bool {
+	for _, entry := range slices.Backward(entries) {
+		if gjson.Get(entry, "role").Str != "assistant" {
+			continue
+		}
+		open := map[string]bool{}
+		for block := range firstElementsOf(gjson.Get(entry, "content")) {
+			kind := block.Get("type").Str
+			if calledByProvider(block) {
+				return true
+			}
+			if strings.HasSuffix(kind, "_tool_use") {
+				open[block.Get("id").Str] = true
+			}
+			delete(open, block.Get("tool_use_id").Str)
+		}
+		return len(open) > 0
+	}
+	return false
+}
+
+// calledByProvider reports whether a call comes from code that the provider runs, and which waits
+// for its result.
+func calledByProvider(call gjson.Result) bool {
+	caller := call.Get("caller.type").Str
+	return caller != "" && caller != "direct" && call.Get("type").Str == "tool_use"
 }
 
 func (Messages) answer(a *Ask, reply *Reply, errors []string) {
@@ -82,7 +131,7 @@ func (Messages) answer(a *Ask, reply *Reply, errors []string) {
 
 func (Messages) split(body gjson.Result) []replyPart {
 	var parts []replyPart
-	for _, block := range body.Get("content").ForEach {
+	for block := range firstElementsOf(body.Get("content")) {
 		parts = append(parts, blockPart(block.Raw))
 	}
 	return parts
@@ -90,8 +139,22 @@ func (Messages) split(body gjson.Result) []replyPart {
 
 func blockPart(block string) replyPart {
 	part := newPart(block, `{"role":"assistant","content":[`+block+`]}`)
-	if strings.HasSuffix(gjson.Get(block, "type").Str, "thinking") {
+	switch gjson.Get(block, "type").Str {
+	case "text":
+	case "tool_use":
+		part.unknown = calledByProvider(gjson.Parse(block))
+	case "thinking", "redacted_thinking":
 		part.role = boundPart
+	case "server_tool_use", "mcp_tool_use", "compaction":
+		part.role = servedPart
+	default:
+		// Whatever its type, a block that names a call is that call's result.
+		part.role = servedPart
+		answers := gjson.Get(block, "tool_use_id").Str
+		part.unknown = answers == ""
+		if !part.unknown && len(part.said.Results) == 0 {
+			part.said.Results = []ToolResult{{CallID: answers}}
+		}
 	}
 	return part
 }

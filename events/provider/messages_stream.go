@@ -9,34 +9,43 @@ import (
 )
 
 type messagesAssembler struct {
-	message string // without its content
+	message fieldSet // without its content and usage
+	usage   fieldSet
 	blocks  []*streamedBlock
 	stopped bool
+	tally
 }
 
 type streamedBlock struct {
 	pieced
-	kind  FrameKind
-	input strings.Builder
+	kind      FrameKind
+	input     strings.Builder
+	citations []string
+	unknown   bool // it had a delta that we cannot add up
 }
 
-func (Messages) newAssembler() assembler { return &messagesAssembler{message: "{}"} }
+func (Messages) newAssembler() assembler {
+	return &messagesAssembler{message: fieldSet{}, usage: fieldSet{}}
+}
 
 func (m *messagesAssembler) add(event gjson.Result) Frame {
 	switch event.Get("type").Str {
 	case "message_start":
 		if message := event.Get("message"); message.IsObject() {
-			m.message = message.Raw
+			m.message = fieldSetOf(message)
+			m.usage = fieldSetOf(message.Get("usage"))
 		}
-		return Frame{Kind: LeadFrame, part: noPart}
+		return Frame{Kind: LeadFrame, Opens: true, part: noPart}
 	case "content_block_start":
 		m.startBlock(event)
 		return m.addToBlock(event)
 	case "content_block_delta", "content_block_stop":
 		return m.addToBlock(event)
-	case "message_delta": // its counts are totals, which replace the earlier ones
-		m.overlay("", event.Get("delta"))
-		m.overlay("usage.", event.Get("usage"))
+	case "message_delta":
+		for _, field := range membersOf(event.Get("delta")) {
+			m.message.set(field.name, field.value.Raw)
+		}
+		m.replaceCounts(event.Get("usage"))
 		m.stopped = true
 	case "message_stop", "error":
 		return Frame{Last: true, part: noPart}
@@ -44,14 +53,20 @@ func (m *messagesAssembler) add(event gjson.Result) Frame {
 	return Frame{part: noPart}
 }
 
-func (m *messagesAssembler) overlay(prefix string, fields gjson.Result) {
-	for name, value := range fields.ForEach {
-		path := prefix + gjson.Escape(name.Str)
-		// Servers that imitate this API repeat, as zero, a count that they gave at the start.
-		if value.Type != gjson.Null && (value.Raw != "0" || !gjson.Get(m.message, path).Exists()) {
-			m.message = withRaw(m.message, path, value.Raw)
+// replaceCounts takes in totals. Servers that imitate this API repeat, as zero, a count that they
+// gave at the start. Others give the whole prompt at the start and its split at the end, so an
+// input of zero is real if the cache's counts make up for it.
+func (m *messagesAssembler) replaceCounts(usage gjson.Result) {
+	cached := func(counts fieldSet) int64 {
+		return counts.get("cache_read_input_tokens").Int() + counts.get("cache_creation_input_tokens").Int()
+	}
+	allCached := cached(fieldSetOf(usage)) > cached(m.usage)
+	for _, count := range membersOf(usage) {
+		if count.value.Raw != "0" || m.usage[count.name] == "" || count.name == "input_tokens" && allCached {
+			m.usage.set(count.name, count.value.Raw)
 		}
 	}
+	m.usageIsFinal = m.usageIsFinal || usage.Get("output_tokens").Type == gjson.Number
 }
 
 func (m *messagesAssembler) startBlock(event gjson.Result) {
@@ -59,15 +74,15 @@ func (m *messagesAssembler) startBlock(event gjson.Result) {
 	if len(m.blocks) == maxReplyParts || !start.IsObject() {
 		return
 	}
-	block := &streamedBlock{pieced: pieced{first: start.Raw, index: event.Get("index").Raw}, kind: ContentFrame}
-	if start.Get("type").Str == "tool_use" {
-		block.kind = CallFrame
-	}
+	block := &streamedBlock{pieced: pieced{first: start.Raw, index: event.Get("index").Raw}, kind: blockPart(start.Raw).frameKind()}
 	block.extend(start, "text", "thinking", "signature")
+	m.count(start, "text", "thinking")
 	m.blocks = append(m.blocks, block)
 }
 
 func (m *messagesAssembler) addToBlock(event gjson.Result) Frame {
+	delta := event.Get("delta")
+	m.count(delta, "text", "thinking", "content", "partial_json")
 	index := event.Get("index").Raw
 	at := len(m.blocks) - 1
 	for at >= 0 && m.blocks[at].index != index {
@@ -77,11 +92,15 @@ func (m *messagesAssembler) addToBlock(event gjson.Result) Frame {
 		return Frame{part: noPart}
 	}
 	block := m.blocks[at]
-	delta := event.Get("delta")
 	block.extend(delta, "text", "thinking", "signature", "content")
 	block.input.WriteString(delta.Get("partial_json").Str)
 	if citation := delta.Get("citation"); citation.IsObject() {
-		block.first = withRaw(block.first, "citations.-1", citation.Raw)
+		block.citations = append(block.citations, citation.Raw)
+	}
+	switch delta.Get("type").Str {
+	case "", "text_delta", "thinking_delta", "signature_delta", "input_json_delta", "citations_delta", "compaction_delta":
+	default:
+		block.unknown = true
 	}
 	return Frame{Kind: block.kind, part: at}
 }
@@ -93,9 +112,22 @@ func (m *messagesAssembler) reply() (string, []replyPart) {
 		if input := block.input.String(); validJSON(input) { // the cap may have cut it off
 			raw = withRaw(raw, "input", input)
 		}
-		parts = append(parts, blockPart(raw))
+		if block.citations != nil {
+			raw = withRaw(raw, "citations", jsonList(block.citations))
+		}
+		part := blockPart(raw)
+		part.unknown = part.unknown || block.unknown
+		parts = append(parts, part)
 	}
-	return withRaw(m.message, "content", jsonList(rawParts(parts))), parts
+	if len(m.usage) > 0 {
+		m.message["usage"] = m.usage.String()
+	}
+	m.message["content"] = jsonList(rawParts(parts))
+	return m.message.String(), parts
+}
+
+func (*messagesAssembler) heartbeat(string) string {
+	return "event: ping\ndata: {\"type\":\"ping\"}\n\n"
 }
 
 func (m *messagesAssembler) finished() bool { return m.stopped }
@@ -110,8 +142,14 @@ func (*messagesAssembler) end(out *frameWriter, body string, parts []replyPart, 
 		writeBlock(out, i, parts[i].raw)
 	}
 	message := gjson.Parse(body)
+	delta := jsonObject{"stop_reason": cmp.Or(message.Get("stop_reason").Str, "end_turn"), "stop_sequence": nil}
+	for _, name := range [...]string{"stop_sequence", "stop_details", "container"} {
+		if value := message.Get(name); value.Exists() {
+			delta[name] = jsontext.Value(value.Raw)
+		}
+	}
 	out.event("message_delta", jsonObject{
-		"delta": jsonObject{"stop_reason": cmp.Or(message.Get("stop_reason").Str, "end_turn"), "stop_sequence": message.Get("stop_sequence").Value()},
+		"delta": delta,
 		"usage": jsontext.Value(cmp.Or(message.Get("usage").Raw, `{"output_tokens":0}`)),
 	})
 	out.event("message_stop", jsonObject{})

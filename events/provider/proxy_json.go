@@ -1,8 +1,11 @@
 package provider
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 )
 
@@ -28,3 +31,33 @@ func withoutField(object, path string) string {
 }
 
 func jsonList(values []string) string { return "[" + strings.Join(values, ",") + "]" }
+
+// A fieldSet is an object that is edited many times, each in a time that does not grow with it.
+// It holds at most maxMembers fields.
+type fieldSet map[string]string
+
+func fieldSetOf(object gjson.Result) fieldSet {
+	fields := fieldSet{}
+	if object.IsObject() {
+		for name, value := range object.ForEach {
+			fields.set(name.Str, value.Raw)
+		}
+	}
+	return fields
+}
+
+func (f fieldSet) set(name, raw string) {
+	if _, known := f[name]; known || len(f) < maxMembers {
+		f[name] = raw
+	}
+}
+
+func (f fieldSet) get(name string) gjson.Result { return gjson.Parse(f[name]) }
+
+func (f fieldSet) String() string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		pairs = append(pairs, jsonString(name)+":"+f[name])
+	}
+	return "{" + strings.Join(pairs, ",") + "}"
+}

@@ -3,7 +3,6 @@ package provider
 import (
 	"cmp"
 	"crypto/rand"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -63,46 +62,53 @@ func (e Ending) ID() string {
 	if e.Reply.api != (Responses{}) || gjson.Get(e.Reply.body, "store").Type == gjson.False {
 		return id
 	}
+	marks := []string{id}
 	for i, item := range e.Reply.callItems() {
 		if e.Withheld[i] {
-			id += withheldMark + item.Get("type").Str + ":" + e.Reply.Calls[i].ID
+			marks = append(marks, item.Get("type").Str+":"+e.Reply.Calls[i].ID)
 		}
 	}
-	return id
+	return strings.Join(marks, withheldMark)
 }
 
 // ContinueFrom makes a Responses ask follow the ending with that ID.
 func (a *Ask) ContinueFrom(id string) {
-	marks := strings.Split(id, withheldMark)
+	marks := strings.SplitN(id, withheldMark, maxReplyParts+1)
 	if a.request.Field("previous_response_id").Exists() {
 		a.set("previous_response_id", jsonString(marks[0]))
 	}
-	for _, mark := range slices.Backward(marks[1:min(len(marks), maxReplyParts)]) {
+	var outputs []string
+	for _, mark := range marks[1:min(len(marks), maxReplyParts)] {
 		kind, callID, _ := strings.Cut(mark, ":")
-		a.insert(0, callOutput(kind, callID, withheldResult))
+		output, _ := callOutput(kind, callID, withheldResult)
+		outputs = append(outputs, output)
+	}
+	if outputs != nil {
+		a.insert(0, outputs...)
 	}
 }
 
-func (r *Reply) callItems() []gjson.Result {
-	var items []gjson.Result
-	for _, part := range r.parts {
-		if part.role == callPart {
-			items = append(items, gjson.Parse(part.raw))
-		}
-	}
-	return items
-}
+// blankScreen is a PNG of one pixel.
+const blankScreen = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4//8/AAX+Av4N70a4AAAAAElFTkSuQmCC"
 
-// callOutput is the item that gives a call of some kind an error.
-func callOutput(kind, callID, text string) string {
-	item := jsonObject{"type": kind + "_output", "call_id": callID, "output": text}
+// callOutput is the item that answers a call of some kind which was not run. Some kinds have no
+// place for the text that says why.
+func callOutput(kind, callID, text string) (item string, holdsText bool) {
+	output := jsonObject{"type": kind + "_output", "call_id": callID, "output": text}
+	holdsText = true
 	switch kind {
 	case "shell_call":
-		item["output"] = []jsonObject{{"stdout": "", "stderr": text, "outcome": jsonObject{"type": "exit", "exit_code": 1}}}
+		output["output"] = []jsonObject{{"stdout": "", "stderr": text, "outcome": jsonObject{"type": "exit", "exit_code": 1}}}
 	case "apply_patch_call":
-		item["status"] = "failed"
+		output["status"] = "failed"
+	case "computer_call":
+		output["output"] = jsonObject{"type": "computer_screenshot", "image_url": blankScreen}
+		holdsText = false
+	case "tool_search_call":
+		output = jsonObject{"type": "tool_search_output", "call_id": callID, "execution": "client", "status": "completed", "tools": []string{}}
+		holdsText = false
 	}
-	return item.String()
+	return output.String(), holdsText
 }
 
 func (Responses) turnToolsOff(a *Ask) { a.set("tool_choice", `"none"`) }
@@ -112,15 +118,23 @@ func (Responses) tell(a *Ask, note string) {
 	a.append(jsonObject{"type": "message", "role": "user", "content": content}.String())
 }
 
-func (Responses) answer(a *Ask, reply *Reply, errors []string) {
+func (r Responses) answer(a *Ask, reply *Reply, errors []string) {
 	if a.request.Conversation() != "" { // it holds the last ask and its reply already
 		a.history = []string{}
 		a.added += reply.Size()
 	} else {
 		a.append(itemsToResend(a.request, reply)...)
 	}
+	var untold []string
 	for i, item := range reply.callItems() {
-		a.append(callOutput(item.Get("type").Str, reply.Calls[i].ID, errors[i]))
+		output, holdsText := callOutput(item.Get("type").Str, reply.Calls[i].ID, errors[i])
+		a.append(output)
+		if !holdsText {
+			untold = append(untold, errors[i])
+		}
+	}
+	if untold != nil {
+		r.tell(a, strings.Join(untold, "\n")+" The empty result above stands in for a real one.")
 	}
 }
 
@@ -144,7 +158,7 @@ func itemsToResend(r *Request, reply *Reply) []string {
 
 func (Responses) split(body gjson.Result) []replyPart {
 	var parts []replyPart
-	for _, item := range body.Get("output").ForEach {
+	for item := range firstElementsOf(body.Get("output")) {
 		parts = append(parts, itemPart(item.Raw))
 	}
 	return parts
@@ -152,8 +166,20 @@ func (Responses) split(body gjson.Result) []replyPart {
 
 func itemPart(item string) replyPart {
 	part := newPart(item, item)
-	if gjson.Get(item, "type").Str == "reasoning" {
+	switch gjson.Get(item, "type").Str {
+	case "message":
+	case "reasoning":
 		part.role = leadPart
+	case "function_call", "custom_tool_call", "shell_call", "local_shell_call", "apply_patch_call", "computer_call", "tool_search_call":
+		if part.role != callPart {
+			part.role = servedPart
+		}
+		part.unknown = gjson.Get(item, "pending_safety_checks.0").Exists() // only the agent may acknowledge them
+	case "web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call",
+		"mcp_list_tools", "shell_call_output", "tool_search_output", "compaction":
+		part.role = servedPart
+	default:
+		part.unknown = true
 	}
 	return part
 }

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -11,12 +12,14 @@ type responsesAssembler struct {
 	response string
 	ended    bool
 	items    []*streamedItem
+	tally
 }
 
 type streamedItem struct {
 	raw   string // as it was added, until it is done
 	index string
 	kind  FrameKind
+	done  bool
 }
 
 func (Responses) newAssembler() assembler { return &responsesAssembler{response: "{}"} }
@@ -29,24 +32,29 @@ func (r *responsesAssembler) add(event gjson.Result) Frame {
 	if name == "response.output_item.added" || name == "response.output_item.done" {
 		r.addItem(event)
 	}
+	if strings.HasSuffix(name, ".delta") {
+		r.count(event, "delta")
+	}
 	at := r.find(event)
-	if at < 0 {
-		return Frame{Last: name == "error", part: noPart}
+	if at < 0 { // even an error is not the last event: response.failed follows it
+		return Frame{part: noPart}
 	}
 	return Frame{Kind: r.items[at].kind, part: at}
 }
 
 func (r *responsesAssembler) addResponse(name string, response gjson.Result) Frame {
 	r.response = response.Raw
+	frame := Frame{Last: true, part: noPart}
 	switch name {
 	case "response.failed":
-		r.ended = true
-		return Frame{Kind: FailureFrame, Last: true, part: noPart}
+		frame.Kind = FailureFrame
 	case "response.completed", "response.incomplete", "response.done":
-		r.ended = true
-		return Frame{Last: true, part: noPart}
+	default:
+		return Frame{Kind: LeadFrame, Opens: name == "response.created", part: noPart}
 	}
-	return Frame{Kind: LeadFrame, part: noPart}
+	r.ended = true
+	r.usageIsFinal = response.Get("usage").IsObject()
+	return frame
 }
 
 // find returns the index of the item that an event belongs to, or -1. Some servers number no
@@ -68,12 +76,11 @@ func (r *responsesAssembler) addItem(event gjson.Result) {
 	if !raw.IsObject() {
 		return
 	}
-	item := &streamedItem{raw: raw.Raw, index: event.Get("output_index").Raw, kind: ContentFrame}
-	switch itemPart(raw.Raw).role {
-	case callPart:
-		item.kind = CallFrame
-	case leadPart:
-		item.kind = LeadFrame
+	item := &streamedItem{
+		raw:   raw.Raw,
+		index: event.Get("output_index").Raw,
+		kind:  itemPart(raw.Raw).frameKind(),
+		done:  event.Get("type").Str == "response.output_item.done",
 	}
 	at := r.find(event)
 	switch {
@@ -96,7 +103,7 @@ func sameItem(known string, item gjson.Result) bool {
 // reply prefers the last event's output, which some servers leave empty.
 func (r *responsesAssembler) reply() (string, []replyPart) {
 	parts := Responses{}.split(gjson.Parse(r.response))
-	if len(parts) >= len(r.items) {
+	if len(parts) >= len(r.items) && !r.renames(parts) {
 		return r.response, parts
 	}
 	parts = nil
@@ -104,6 +111,34 @@ func (r *responsesAssembler) reply() (string, []replyPart) {
 		parts = append(parts, itemPart(item.raw))
 	}
 	return Responses{}.join(r.response, parts), parts
+}
+
+// renames reports whether the last event gives calls other ids than they had as items, as vLLM's
+// does. The items' ids count, unless the provider keeps the response under the others.
+func (r *responsesAssembler) renames(output []replyPart) bool {
+	if len(output) != len(r.items) || gjson.Get(r.response, "store").Bool() {
+		return false
+	}
+	renamed := false
+	for i, item := range r.items {
+		if !item.done {
+			return false
+		}
+		renamed = renamed || gjson.Get(item.raw, "call_id").Str != gjson.Get(output[i].raw, "call_id").Str
+	}
+	return renamed
+}
+
+// heartbeat says again that the response is in progress, since Codex does not count comments.
+// SDKs refuse any event before the one that opens the stream.
+func (*responsesAssembler) heartbeat(opening string) string {
+	if opening == "" {
+		return heartbeatComment
+	}
+	var out frameWriter
+	out.WriteString("event: response.in_progress\n")
+	out.data(withString(opening, "type", "response.in_progress"))
+	return out.String()
 }
 
 func (r *responsesAssembler) finished() bool { return r.ended }
@@ -173,7 +208,7 @@ func writeItem(out *frameWriter, index int, item gjson.Result) {
 }
 
 func writeTexts(write itemWriter, parts gjson.Result, partEvent, indexField, textEvent string) {
-	for i, part := range parts.Array() {
+	for i, part := range slices.Collect(firstElementsOf(parts)) {
 		text := part.Get("text")
 		if text.Exists() {
 			write(partEvent+".added", jsonObject{indexField: i, "part": jsontext.Value(withString(part.Raw, "text", ""))})

@@ -14,8 +14,9 @@ type Frame struct {
 	// Raw is the event as it came, with the blank line that ends it.
 	Raw  string
 	Kind FrameKind
-	// Last is set on the frame that ends the stream.
-	Last bool
+	// Opens is set on the event that an API wants before any other, and Last on the frame that
+	// ends the stream.
+	Opens, Last bool
 
 	part int // the index of the part that it adds to, or noPart
 }
@@ -32,7 +33,8 @@ const (
 	LeadFrame
 	// ContentFrame is text or thinking.
 	ContentFrame
-	// CallFrame is a piece of a call that the agent is to run.
+	// CallFrame is a piece of a call, of a provider's result, or of an unknown part. Once the
+	// agent has one, no other ending is sure to fit.
 	CallFrame
 	// UsageFrame holds usage and nothing else.
 	UsageFrame
@@ -47,10 +49,28 @@ type assembler interface {
 	// reply returns the whole reply so far.
 	reply() (body string, parts []replyPart)
 	finished() bool
+	counts() *tally
+	// heartbeat is an event that says nothing, given the opening event if the agent has had it.
+	heartbeat(opening string) string
 	// open writes the events that begin a stream.
 	open(out *frameWriter, body string)
 	// end writes the events of the parts from one on, and those that end the stream.
 	end(out *frameWriter, body string, parts []replyPart, from int)
+}
+
+// A tally is what a stream has shown of its cost.
+type tally struct {
+	written      int64
+	usageIsFinal bool
+}
+
+func (t *tally) counts() *tally { return t }
+
+// count adds the texts at some paths to what the model has written.
+func (t *tally) count(fragment gjson.Result, paths ...string) {
+	for _, path := range paths {
+		t.written += int64(len(fragment.Get(path).Str))
+	}
 }
 
 // A Stream reads a streamed reply, and keeps track of how much of it the agent has.
@@ -61,9 +81,10 @@ type Stream struct {
 	failure   *Failure
 	pieces    int64
 
-	opened bool // the agent has the stream's first events
-	passed int  // and the start of this many parts
-	frames int  // in this many frames
+	opened  bool   // the agent has the stream's first events
+	passed  int    // and the start of this many parts
+	frames  int    // in this many frames
+	opening string // the data of the event that opened it
 }
 
 // NewStream reads events of at most limit bytes each.
@@ -133,14 +154,24 @@ func (s *Stream) read(data string) Frame {
 }
 
 func eventData(event string) string {
-	var data []string
+	var data strings.Builder
 	for line := range strings.Lines(strings.TrimPrefix(event, "\ufeff")) {
 		if value, ok := strings.CutPrefix(line, "data:"); ok {
-			data = append(data, strings.TrimSpace(value))
+			if data.Len() > 0 {
+				data.WriteByte('\n')
+			}
+			data.WriteString(strings.TrimSpace(value))
 		}
 	}
-	return strings.Join(data, "\n")
+	return data.String()
 }
+
+// Written is how many bytes of text, thinking and arguments the model has written, in all choices.
+func (s *Stream) Written() int64 { return s.assembler.counts().written }
+
+// UsageIsFinal reports whether the stream has given its usage for the whole reply. Some give a
+// running count, which falls short if the stream is cut.
+func (s *Stream) UsageIsFinal() bool { return s.assembler.counts().usageIsFinal }
 
 // Pieces counts the frames in which the model wrote something. Each is about a token or more.
 func (s *Stream) Pieces() int64 { return s.pieces }
@@ -165,7 +196,16 @@ func (s *Stream) Passed(frame Frame) {
 		s.passed = max(s.passed, frame.part+1)
 		s.frames++
 	}
+	if frame.Opens {
+		s.opening = eventData(frame.Raw)
+	}
 }
+
+const heartbeatComment = ": doomstop\n\n"
+
+// Heartbeat returns an event that changes nothing, and that this API's callers count as a sign of
+// life. It and Passed may be called while another goroutine waits in Next.
+func (s *Stream) Heartbeat() string { return s.assembler.heartbeat(s.opening) }
 
 // Opened reports whether the agent has any event of the reply.
 func (s *Stream) Opened() bool { return s.opened }
