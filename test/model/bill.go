@@ -22,6 +22,7 @@ func ListPrices() map[string]Price {
 		"gpt-5":                  {Input: 1250, Output: 10000, CacheRead: 125},
 		"gpt-5-mini":             {Input: 250, Output: 2000, CacheRead: 25},
 		"gpt-5.4":                {Input: 2500, Output: 15000, CacheRead: 250},
+		"gpt-6.3-astra":          {Input: 8000, Output: 40000, CacheRead: 400},
 		"claude-haiku-4-5":       {Input: 1000, Output: 5000, CacheRead: 100},
 		"claude-sonnet-4-5":      {Input: 3000, Output: 15000, CacheRead: 300},
 		"claude-opus-4-5":        {Input: 5000, Output: 25000, CacheRead: 500},

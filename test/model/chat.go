@@ -42,6 +42,8 @@ func (chat) read(r *Request, body gjson.Result) error {
 		return errors.New("stream_options is only allowed when stream is true")
 	case body.Get("tool_choice").Type != gjson.Null && len(r.Tools) == 0:
 		return errors.New("tool_choice is only allowed when tools are specified")
+	case signsCalls(r.Model):
+		return checkSignatures(body.Get("messages").Array())
 	}
 	return nil
 }
@@ -60,9 +62,8 @@ func (c chat) whole(r *Request) object {
 		message["content"] = r.Reply.Text
 	}
 	var calls []object
-	for _, call := range r.Reply.Calls {
-		function := object{"name": call.Tool, "arguments": call.Args}
-		calls = append(calls, object{"id": call.ID, "type": "function", "function": function})
+	for i, call := range r.Reply.Calls {
+		calls = append(calls, c.call(r, i, call.Args))
 	}
 	if calls != nil {
 		message["tool_calls"] = calls
@@ -75,6 +76,15 @@ func (c chat) whole(r *Request) object {
 		"choices": []object{{"index": 0, "message": message, "finish_reason": c.finishReason(r)}},
 		"usage":   c.usage(r.Usage),
 	}
+}
+
+func (chat) call(r *Request, i int, arguments string) object {
+	call := r.Reply.Calls[i]
+	written := object{"id": call.ID, "type": "function", "function": object{"name": call.Tool, "arguments": arguments}}
+	if i == 0 && signsCalls(r.Model) {
+		written["extra_content"] = signature()
+	}
+	return written
 }
 
 func (c chat) stream(r *Request, out *stream) {
@@ -94,8 +104,7 @@ func (c chat) stream(r *Request, out *stream) {
 		}
 	}
 	for i, call := range r.Reply.Calls {
-		function := object{"name": call.Tool, "arguments": ""}
-		send(object{"tool_calls": []object{{"index": i, "id": call.ID, "type": "function", "function": function}}})
+		send(object{"tool_calls": []object{with(c.call(r, i, ""), object{"index": i})}})
 		for _, piece := range halves(call.Args) {
 			send(object{"tool_calls": []object{{"index": i, "function": object{"arguments": piece}}}})
 		}

@@ -30,13 +30,20 @@ func (messages) read(r *Request, body gjson.Result) error {
 		if len(blocks) == 0 {
 			return errors.New("all messages must have non-empty content")
 		}
+		if err := checkNovel(blocks); err != nil {
+			return err
+		}
 		for _, block := range blocks {
 			if err := readBlock(r, role, block); err != nil {
 				return err
 			}
 		}
 	}
+	var err error
+	r.pendingSearches, err = checkSearches(body.Get("messages").Array())
 	switch {
+	case err != nil:
+		return err
 	case r.Header.Get("Anthropic-Version") == "":
 		return errors.New("anthropic-version: header is required")
 	case r.MaxOutput <= 0:
@@ -82,8 +89,14 @@ func (messages) whole(r *Request) object {
 	if r.Thinking {
 		content = append(content, object{"type": "thinking", "thinking": thought, "signature": sign(thought, r.binding)})
 	}
+	finished, searches := searchBlocks(r)
+	content = append(content, finished...)
 	if r.Reply.Text != "" {
 		content = append(content, object{"type": "text", "text": r.Reply.Text})
+	}
+	content = append(content, searches...)
+	if r.Reply.Novel {
+		content = append(content, novelPart(r))
 	}
 	for _, call := range r.Reply.Calls {
 		content = append(content, object{"type": "tool_use", "id": call.ID, "name": call.Tool, "input": jsontext.Value(call.Args)})
@@ -142,9 +155,11 @@ func (m messages) stream(r *Request, out *stream) {
 		case "text":
 			start(object{"text": ""})
 			deltas("text_delta", "text", halves(r.Reply.Text)...)
-		case "tool_use":
+		case "tool_use", "server_tool_use":
 			start(object{"input": object{}})
 			deltas("input_json_delta", "partial_json", halves(encode(block["input"]))...)
+		default:
+			start(nil)
 		}
 		out.event("content_block_stop", object{"index": i})
 	}

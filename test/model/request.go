@@ -52,9 +52,10 @@ type Request struct {
 	Usage  Usage
 	Cost   events.Money
 
-	storedTokens int64    // input that the provider holds, and the body does not
-	binding      string   // Messages: what a new thinking block is bound to
-	dropped      []string // Messages: the paths of stale thinking blocks
+	storedTokens    int64    // input that the provider holds, and the body does not
+	binding         string   // Messages: what a new thinking block is bound to
+	pendingSearches []string // Messages: the ids of those that the history leaves to be run
+	dropped         []string // Messages: the paths of stale thinking blocks
 }
 
 // Item is one thing in a history: a text, a call or a result.
@@ -69,7 +70,8 @@ type Item struct {
 type Call struct {
 	ID   string // a script may leave it empty
 	Tool string
-	Args string // JSON
+	Args string // JSON, or the text of a CustomCall
+	Kind string // in Responses; a function's call if empty
 }
 
 // Result is what a tool call gave.

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 )
 
@@ -31,6 +33,9 @@ func (s *responses) read(r *Request, body gjson.Result) error {
 	r.MaxOutput = body.Get("max_output_tokens").Int()
 	r.Thinking = body.Get("reasoning").IsObject()
 	for _, tool := range body.Get("tools").Array() {
+		r.Tools = append(r.Tools, tool.Get("name").String())
+	}
+	for _, tool := range body.Get(`input.#(type=="additional_tools")#.tools|@flatten`).Array() {
 		r.Tools = append(r.Tools, tool.Get("name").String())
 	}
 	r.ToolsOff = len(r.Tools) == 0 || body.Get("tool_choice").String() == "none"
@@ -60,9 +65,12 @@ func (s *responses) read(r *Request, body gjson.Result) error {
 			}
 			r.storedTokens += tokensIn(item.Raw)
 		}
+		if err := checkOutput(item); err != nil {
+			return err
+		}
 		readItem(r, item)
 	}
-	return nil
+	return checkNovel(input.Array())
 }
 
 // inherit adds an earlier request's history and its answer, but not its instructions.
@@ -86,9 +94,9 @@ func readItem(r *Request, item gjson.Result) {
 		r.addText(openAIRole(item), textOf(item.Get("content")))
 	case "function_call":
 		r.addCall(Call{ID: callID, Tool: item.Get("name").String(), Args: item.Get("arguments").String()})
-	case "custom_tool_call":
-		r.addCall(Call{ID: callID, Tool: item.Get("name").String(), Args: item.Get("input").String()})
-	case "function_call_output", "custom_tool_call_output":
+	case CustomCall, ComputerCall, ToolSearchCall, NovelCall:
+		r.addCall(Call{ID: callID, Tool: item.Get("name").String(), Args: item.Get("input").String(), Kind: item.Get("type").String()})
+	case "function_call_output", CustomCall + "_output", ComputerCall + "_output", "tool_search_output", NovelCall + "_output":
 		r.addResult(Result{CallID: callID, Text: textOf(item.Get("output"))})
 	}
 }
@@ -106,13 +114,32 @@ func outputItems(r *Request) []object {
 			"role": "assistant", "content": []object{outputText(r.Reply.Text)},
 		})
 	}
+	for _, search := range r.Reply.Searches {
+		action := object{"type": "search", "query": search.Query}
+		items = append(items, object{"type": "web_search_call", "id": newID("ws_"), "status": "completed", "action": action})
+	}
+	if r.Reply.Novel {
+		items = append(items, novelPart(r))
+	}
 	for _, call := range r.Reply.Calls {
-		items = append(items, object{
-			"type": "function_call", "id": newID("fc_"), "status": "completed",
-			"call_id": call.ID, "name": call.Tool, "arguments": call.Args,
-		})
+		items = append(items, callItem(call))
 	}
 	return items
+}
+
+func callItem(call Call) object {
+	item := object{"type": cmp.Or(call.Kind, "function_call"), "id": newID("fc_"), "status": "completed", "call_id": call.ID}
+	switch call.Kind {
+	case CustomCall:
+		return with(item, object{"name": call.Tool, "input": call.Args})
+	case ComputerCall:
+		return with(item, object{"action": jsontext.Value(call.Args), "pending_safety_checks": []object{}})
+	case ToolSearchCall:
+		return with(item, object{"arguments": jsontext.Value(call.Args), "execution": "client"})
+	case NovelCall:
+		return with(item, object{"action": jsontext.Value(call.Args)})
+	}
+	return with(item, object{"name": call.Tool, "arguments": call.Args})
 }
 
 func outputText(text string) object {
@@ -178,8 +205,6 @@ func (s *responses) stream(r *Request, out *stream) {
 
 func streamItem(r *Request, item object, send func(name string, fields object)) {
 	switch item["type"] {
-	case "reasoning":
-		send("output_item.added", object{"item": item})
 	case "message":
 		part := object{"item_id": item["id"], "content_index": 0}
 		send("output_item.added", object{"item": with(item, object{"status": "in_progress", "content": []object{}})})
@@ -196,6 +221,8 @@ func streamItem(r *Request, item object, send func(name string, fields object)) 
 			send("function_call_arguments.delta", object{"item_id": item["id"], "delta": piece})
 		}
 		send("function_call_arguments.done", object{"item_id": item["id"], "name": item["name"], "arguments": arguments})
+	default:
+		send("output_item.added", object{"item": item})
 	}
 	send("output_item.done", object{"item": item})
 }

@@ -9,8 +9,10 @@ type Script func(r *Request) Reply
 type Reply struct {
 	Text         string
 	Calls        []Call // dropped when tools are off, or the output cap is reached
-	OutputTokens int64  // 400 if zero; a quarter are reasoning
-	Status       int    // answer with this HTTP error instead, and Text as its message
+	Searches     []Search
+	Novel        bool  // put a part of a new type before the calls, in Messages and Responses
+	OutputTokens int64 // 400 if zero; a quarter are reasoning
+	Status       int   // answer with this HTTP error instead, and Text as its message
 }
 
 func (r Reply) outputTokens() int64 { return cmp.Or(r.OutputTokens, 400) }
