@@ -65,12 +65,18 @@ type notice struct {
 	// inherits is true for a session that starts with history which it did not pay for.
 	inherits bool
 	prompt   string
-	call     provider.ToolCall
-	result   provider.ToolResult
+	// automatic is true for a prompt that the agent says no person gave.
+	automatic bool
+	call      provider.ToolCall
+	result    provider.ToolResult
 	// resultInLog is true if only the log will tell whether the call failed.
 	resultInLog bool
+	// runsScripts is true if the model may write a script that makes the calls.
+	runsScripts bool
 	// compactionsInLog is true if no hook says that a compaction really happens.
 	compactionsInLog bool
+	// marksSteps is true if the agent has a hook for the end of a step.
+	marksSteps bool
 }
 
 // verdict is what doomstop has to say. The zero value is no objection.
@@ -89,6 +95,8 @@ type answer struct {
 	Continue   *bool     `json:"continue,omitzero"`
 	StopReason string    `json:"stopReason,omitzero"`
 	Specific   *specific `json:"hookSpecificOutput,omitzero"`
+	// Warning is shown to the user, and not to the model.
+	Warning string `json:"systemMessage,omitzero"`
 }
 
 type specific struct {

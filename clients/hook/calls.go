@@ -37,6 +37,14 @@ type call struct {
 	Arguments jsontext.Value `json:"arguments"`
 	// Nameless is true if the hook had no id for it.
 	Nameless bool `json:"nameless"`
+	// Result is what a hook was given for a call that a script made, until the log says whether it failed.
+	Result *heldResult `json:"result"`
+}
+
+type heldResult struct {
+	Status events.Status `json:"status"`
+	Hash   string        `json:"hash"`
+	Sketch string        `json:"sketch"`
 }
 
 func contentOf(tool string, arguments jsontext.Value) uint64 {
@@ -74,7 +82,7 @@ func shortName(name string) string {
 }
 
 func (s *session) addCall(c *call) {
-	s.Calls = append(s.Calls[max(0, len(s.Calls)+1-keptCalls):], c)
+	s.Calls = appendRecent(s.Calls, c, keptCalls)
 }
 
 // firstCall returns the oldest call that matches, or nil.
@@ -106,7 +114,7 @@ func (s *session) beginCall(n notice) *call {
 		c = &call{
 			ID:       shortName(cmp.Or(n.call.ID, rand.Text())),
 			AgentID:  n.agentID,
-			Step:     s.agent(n.agentID).ofUnloggedCall(s.MarksSteps),
+			Step:     s.agent(n.agentID).ofUnloggedCall(s.stepContinues(n)),
 			Tool:     n.call.Tool,
 			Content:  contentOf(n.call.Tool, n.call.Arguments),
 			Nameless: n.call.ID == "",
@@ -123,16 +131,42 @@ func (s *session) beginCall(n notice) *call {
 	return c
 }
 
+// stepContinues reports whether a call that follows a result is of the same reply.
+func (s *session) stepContinues(n notice) bool {
+	if s.MarksSteps {
+		return true
+	}
+	a := s.agent(n.agentID)
+	// A hook may not be installed, and a log may not be written. Neither may hide a loop in one endless step.
+	content := contentOf(n.call.Tool, n.call.Arguments)
+	repeats := s.firstCall(func(c *call) bool { return c.isOf(n.agentID, a.Current) && c.Answered && c.Content == content }) != nil
+	openInLog := a.Waiting == a.Current
+	return (n.marksSteps || openInLog) && !repeats
+}
+
+func (c *call) isOf(agentID string, step int) bool { return c.AgentID == agentID && c.Step == step }
+
+// A script is a call that passes no hook, and makes calls that do. The log has the script and
+// the hooks have its calls, which are reported in its place.
+func (c *call) mayBeScript() bool   { return !c.Hooked && !c.LogAnswered }
+func (c *call) mayBeInScript() bool { return c.Hooked && c.LogID == "" && !c.Nameless }
+
 // endCall reports a call's result, unless the log has or will. It returns who made the call.
 func (s *session) endCall(n notice) (agentID string) {
 	c := s.openCall(n, true)
 	if c == nil {
 		return n.agentID
 	}
-	if n.resultInLog && c.LogID != "" {
+	result := n.result.Event()
+	switch {
+	case n.resultInLog && c.LogID != "":
 		s.agent(c.AgentID).Answered = true
-	} else {
-		s.answer(c, n.result.Event())
+	case n.resultInLog && s.firstCall(func(script *call) bool { return script.isOf(c.AgentID, c.Step) && script.mayBeScript() }) != nil:
+		result.Conceal()
+		c.Result = &heldResult{Status: result.Status, Hash: result.OutputHash, Sketch: result.OutputSketch}
+		s.agent(c.AgentID).Answered = true
+	default:
+		s.answer(c, result)
 	}
 	return c.AgentID
 }
@@ -146,6 +180,7 @@ func (s *session) answer(c *call, result events.Event) {
 
 func (s *session) settle(c *call) {
 	c.Answered = true
+	c.Result = nil
 	if a := s.agent(c.AgentID); a.Current == c.Step {
 		a.Answered = true
 	}

@@ -2,6 +2,7 @@ package hook
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,7 +46,11 @@ func (c claudeCode) read(input gjson.Result) notice {
 		n.otherLogs = append(n.otherLogs, logsIn(folder)...)
 		n.otherLogs = append(n.otherLogs, filepath.Join(folder, "model-calls", "calls.jsonl.record"))
 	}
+	n.marksSteps = input.Get("prompt_id").Exists() // a later addition than PostToolBatch
 	switch n.event {
+	case "UserPromptSubmit":
+		// The others are its own wake-ups, and messages from other agents.
+		n.automatic = !slices.Contains([]string{"", "user", "sdk"}, input.Get("source").Str)
 	case "PostToolUse":
 		n.result = provider.ReadResult(claudeOutput(input.Get("tool_response")), provider.FlaggedOK)
 	case "PostToolUseFailure":

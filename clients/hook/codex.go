@@ -38,6 +38,7 @@ func (c codex) read(input gjson.Result) notice {
 	n := commonNotice(input, c.settings().moments)
 	n.result = provider.ReadResult(input.Get("tool_response"), provider.Unflagged)
 	n.resultInLog = true // the hook is given a command's output, but not its exit code
+	n.runsScripts = true
 	return n
 }
 

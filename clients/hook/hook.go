@@ -47,30 +47,77 @@ func Run(ctx context.Context, config Config, agent Agent, in io.Reader, out io.W
 	if err != nil {
 		return err
 	}
-	files := newStore(config, agent)
-	var v verdict
-	var sendErr error
-	err = files.update(ctx, n.session, func(s *session) {
-		s.Tenant = config.Tenant
-		s.KeyID = config.KeyID
-		v, sendErr = s.handle(ctx, n, server)
-	})
-	if v != (verdict{}) {
+	h := handler{config: config, notice: n, server: server, files: newStore(config, agent)}
+	h.handle(ctx)
+	if h.verdict != (verdict{}) {
 		// An agent reads the answer only of a hook that succeeds.
-		if err != nil {
-			config.Log.Warn("the session's file was not saved", "error", err)
+		answer := agent.answer(n, h.verdict)
+		if h.fault != nil {
+			answer.Warning = "doomstop: " + h.fault.Error()
 		}
-		return json.MarshalWrite(out, agent.answer(n, v), lenient())
+		return json.MarshalWrite(out, answer, lenient())
 	}
 	switch {
-	case errors.Is(sendErr, errRefused) && n.moment == promptGiven: // the agent shows this, once a turn
-		return sendErr
-	case sendErr != nil:
-		config.Log.Debug("doomstop did not take the events; they are kept", "error", sendErr)
-	case n.moment == sessionStart || n.moment == turnEnd || n.moment == sessionEnd:
-		files.tidy(ctx, server)
+	case errors.Is(h.unsent, errRefused) && n.moment == promptGiven: // the agent shows this, once a turn
+		return errors.Join(h.unsent, h.fault)
+	case h.unsent != nil:
+		config.Log.Debug("doomstop did not take the events; they are kept", "error", h.unsent)
+	case h.fault == nil && (n.moment == sessionStart || n.moment == turnEnd || n.moment == sessionEnd):
+		h.files.tidy(ctx, server)
 	}
-	return err
+	return h.fault
+}
+
+// handler is one run of a hook.
+type handler struct {
+	config Config
+	notice notice
+	server *server
+	files  store
+
+	verdict verdict
+	// unsent is why events wait. fault is trouble with a file, which the user must hear of.
+	unsent, fault error
+}
+
+// handle sends nothing that it has not saved first. A later hook would not know that it had been
+// sent, and would read it from the log and send it again.
+func (h *handler) handle(ctx context.Context) {
+	file, err := h.files.open(ctx, h.notice.session, h.notice.inherits)
+	if err != nil {
+		h.handleWithoutFiles(ctx, err)
+		return
+	}
+	defer file.close()
+	s := h.named(file.session)
+	if s.forgot {
+		h.fault = fmt.Errorf("%s was damaged, and what it had not sent is lost", file.stem+stateEnding)
+	}
+	if err := s.readLogs(ctx, h.notice); err != nil {
+		h.fault = errors.Join(h.fault, fmt.Errorf("the agent's log cannot be read, so its cost is not counted for now: %w", err))
+	}
+	inquiry := s.record(h.notice)
+	if err := file.save(); err != nil {
+		h.handleWithoutFiles(ctx, err)
+		return
+	}
+	err = file.sending(func() { h.verdict, h.unsent = s.ask(ctx, inquiry, h.server) })
+	if err != nil {
+		h.fault = errors.Join(h.fault, fmt.Errorf("the session's file was not saved: %w", err))
+	}
+}
+
+func (h *handler) handleWithoutFiles(ctx context.Context, cause error) {
+	h.fault = fmt.Errorf("%s, so this agent is not guarded for now; mend that, or set DOOMSTOP_HOOK_DIR: %w", unguarded, cause)
+	s := h.named(&session{})
+	h.verdict, h.unsent = s.ask(ctx, s.recordWithoutFiles(h.notice), h.server)
+}
+
+func (h *handler) named(s *session) *session {
+	s.ID = shortName(h.notice.session)
+	s.Tenant = h.config.Tenant
+	s.KeyID = h.config.KeyID
+	return s
 }
 
 func readNotice(agent Agent, in io.Reader) (notice, error) {

@@ -111,6 +111,38 @@ func TestHooksAndLogAreJoined(t *testing.T) {
 		rig.Equal(t, c.story(), "tool_call 1; tool_result error; session_end")
 	})
 
+	t.Run("the calls of a script of Codex", func(t *testing.T) {
+		c := w.chat(t, codex{})
+		line := func(kind, payload string, args ...any) {
+			c.write(fmt.Sprintf(`{"type":"`+kind+`","payload":`+payload+"}\n", args...))
+		}
+		script := func(id, output string, commands func()) {
+			line("response_item", `{"type":"custom_tool_call","name":"exec","call_id":%q,"input":"run()"}`, id)
+			commands()
+			line("response_item", `{"type":"custom_tool_call_output","call_id":%q,"output":%q}`, id, output)
+		}
+		command := func(id string, whileItRuns func()) {
+			call := strings.Replace(makeCall(id), "make", "make "+id, 1)
+			c.hook("PreToolUse", call)
+			whileItRuns()
+			c.hook("PostToolUse", call+`,"tool_response":"quiet"`)
+		}
+		exit := func(id string, code int) {
+			line("event_msg", `{"type":"item_completed","item":{"type":"CommandExecution","id":%q,"aggregated_output":"quiet","exit_code":%d}}`, id, code)
+		}
+		line("session_meta", `{"id":"SESSION"}`)
+		script("a", "quiet", func() {
+			command("in time", func() { exit("in time", 1) })
+			command("late", func() {})
+			exit("late", 0)
+		})
+		script("b", "Exit code 1", func() { command("never logged", func() {}) })
+		script("c", "Error: it made no call", func() {})
+		c.hook("SessionEnd", "")
+		rig.Equal(t, c.story(), "tool_call 1; tool_result error; tool_call 1; tool_result ok; tool_call 2; tool_result error; "+
+			"tool_call 3; tool_result error; session_end")
+	})
+
 	t.Run("parallel calls", func(t *testing.T) {
 		c := w.chat(t, claudeCode{})
 		c.write(claudeReply(1, ""))
@@ -194,6 +226,16 @@ func TestACostCapOutlastsAPrompt(t *testing.T) {
 	c.write(claudeReply(1, "") + claudeReply(2, ""))
 	rig.Contains(t, c.hook("PreToolUse", makeCall("a")), `"continue":false`, "max_cost")
 	rig.Contains(t, c.hook("UserPromptSubmit", `"prompt":"Go on."`), `"decision":"block"`)
+}
+
+func TestOnlyAPersonsPromptLiftsAStop(t *testing.T) {
+	c := newWorld(t, "max_steps: 1").chat(t, claudeCode{})
+	c.write(claudeReply(1, "") + claudeReply(2, ""))
+	rig.Contains(t, c.hook("PreToolUse", makeCall("a")), "max_steps")
+	for _, source := range []string{"system", "loop_wakeup", "schedule_wakeup", "a_later_invention"} {
+		rig.Contains(t, c.hook("UserPromptSubmit", fmt.Sprintf(`"prompt":"Check %s.","source":%[1]q`, source)), `"decision":"block"`)
+	}
+	rig.Equal(t, c.hook("UserPromptSubmit", `"prompt":"Go on.","source":"user"`), "")
 }
 
 func TestFaultsAreErrorsAndNeverRefusals(t *testing.T) {

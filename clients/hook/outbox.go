@@ -31,6 +31,8 @@ var errResting = errors.New("doomstop took no events a moment ago")
 type outbox struct {
 	Events    []queued  `json:"events"`
 	RestUntil time.Time `json:"rest_until"`
+
+	delivered bool // this process has had events taken
 }
 
 type queued struct {
@@ -39,6 +41,7 @@ type queued struct {
 }
 
 func (o *outbox) add(e *events.Event) {
+	e.Redact()
 	// Encoding fails only on invalid JSON, and an event's was read as valid.
 	if data, err := e.Encode(); err == nil {
 		o.Events = append(o.Events, queued{Type: e.Type, JSON: data})
@@ -60,6 +63,7 @@ func (o *outbox) send(ctx context.Context, server *server, question *events.Even
 		case err == nil:
 			o.Events = o.Events[size:]
 			o.RestUntil = time.Time{}
+			o.delivered = true
 		case isThrottled && insist && refusal.retryAfter <= longestRetryAfter:
 			insist = false
 			err = sleep(ctx, refusal.retryAfter)

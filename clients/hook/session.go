@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
@@ -36,7 +37,8 @@ type session struct {
 	Outbox outbox   `json:"outbox"`
 	Heeded []string `json:"heeded"` // ids of the commands whose advice was taken
 
-	isNew bool
+	// forgot is true if the session's file was damaged. What its logs hold so far was most likely reported.
+	forgot bool
 }
 
 // agentState is the root agent's, under the id "", or a sub-agent's.
@@ -59,13 +61,17 @@ func (s *session) agent(id string) *agentState {
 	return s.Agents[id]
 }
 
-// handle reports a notice, and returns the verdict on it. An error means that events stay unsent.
-func (s *session) handle(ctx context.Context, n notice, server *server) (verdict, error) {
-	if s.isNew && n.inherits {
-		s.Since = time.Now()
-	}
-	s.readLogs(ctx, n)
+// inquiry is what a hook has to ask of doomstop.
+type inquiry struct {
+	notice
+	// question is the event whose answer is waited for, or nil.
+	question *events.Event
+	// pending is the call that is about to run, or nil.
+	pending *call
+}
 
+// record queues what a notice tells.
+func (s *session) record(n notice) inquiry {
 	var question *events.Event
 	var pending *call
 	switch n.moment {
@@ -95,15 +101,39 @@ func (s *session) handle(ctx context.Context, n notice, server *server) (verdict
 		s.queue(events.Event{Type: events.SessionEnd})
 	}
 
+	return s.inquire(n, question, pending)
+}
+
+// unguarded is the message by which doomstop learns that a session's hooks report nothing.
+const unguarded = "the hook cannot keep its files"
+
+// recordWithoutFiles is for a hook that will not be remembered. A later one may find the same
+// work in the log, so this reports none. It only begins turns, and asks about stops that stand.
+func (s *session) recordWithoutFiles(n notice) inquiry {
+	switch n.moment {
+	case promptGiven:
+		return s.inquire(n, s.beginTurn(n), nil)
+	case beforeCall:
+		return s.inquire(n, &events.Event{Type: events.Ping, AgentID: n.agentID, Message: unguarded}, nil)
+	}
+	return inquiry{notice: n}
+}
+
+func (s *session) inquire(n notice, question *events.Event, pending *call) inquiry {
 	if question != nil {
 		s.complete(question)
 		s.Outbox.add(question)
 	}
+	return inquiry{notice: n, question: question, pending: pending}
+}
+
+// ask sends what is queued, and returns the verdict. An error means that events stay unsent.
+func (s *session) ask(ctx context.Context, in inquiry, server *server) (verdict, error) {
 	// At the end of a turn no later hook may come, so it is worth a wait to try.
-	insist := n.moment == turnEnd || n.moment == sessionEnd
-	commands, err := s.Outbox.send(ctx, server, question, insist)
+	insist := in.moment == turnEnd || in.moment == sessionEnd
+	commands, err := s.Outbox.send(ctx, server, in.question, insist)
 	s.takeAdvice(commands)
-	return s.judge(n, refusalOf(question, commands), pending), err
+	return s.judge(in.notice, refusalOf(in.question, commands), in.pending), err
 }
 
 // judge turns a refusal, which may be nil, and any advice that is due into a verdict.
@@ -168,7 +198,7 @@ func (s *session) takeAdvice(commands []events.Command) {
 		if c.Advice == "" || c.Model != "" || c.Shadow || slices.Contains(s.Heeded, c.ID) {
 			continue
 		}
-		s.Heeded = append(s.Heeded[max(0, len(s.Heeded)+1-keptAdvice):], c.ID)
+		s.Heeded = appendRecent(s.Heeded, c.ID, keptAdvice)
 		s.agent(c.AgentID).Advice = c.Advice
 	}
 }
@@ -185,18 +215,22 @@ func (s *session) beginTurn(n notice) *events.Event {
 	case n.agentID != "" && a.Started: // the turn that its start has reported
 		a.Started = false
 		return nil
-	case n.agentID != "":
+	case n.agentID != "" || n.automatic && source == events.Human:
 		source = events.Agent
-	case prompt == a.Prompt && n.prompt != "":
-		source = events.Retry
+	case source == events.Human && prompt == a.Prompt && n.prompt != "": // a harness, or a person's "go on"
+		source = events.Unknown
 	}
 	a.Prompt = prompt
-	a.Retried = source == events.Retry
+	a.Retried = source == events.Retry || source == events.Unknown
 	a.Advice = ""
 	a.endStep()
 	// A call that was interrupted before any hook must not be taken for a later one like it.
 	s.Calls = slices.DeleteFunc(s.Calls, func(c *call) bool { return c.AgentID == n.agentID && !c.Hooked })
-	return &events.Event{Type: events.Turn, Source: source, AgentID: n.agentID}
+	turn := &events.Event{Type: events.Turn, Source: source, AgentID: n.agentID}
+	if source == events.Unknown {
+		turn.Output, _ = jsontext.AppendQuote(nil, n.prompt) // invalid UTF-8 becomes U+FFFD
+	}
+	return turn
 }
 
 // compact reports a compaction once, although two hooks and a log may tell of it.
@@ -218,6 +252,7 @@ func (s *session) complete(e *events.Event) {
 	e.SessionID = s.ID
 	e.Tenant = s.Tenant
 	e.KeyID = s.KeyID
+	e.Via = events.ViaHook
 	if e.ID == "" {
 		e.ID = rand.Text()
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	fileVersion = 1
+	fileVersion = 2
 	// keptFor is how long an idle session's file stays.
 	keptFor = 30 * 24 * time.Hour
 	// lockPatience is how long a hook waits for the others of its session.
@@ -26,12 +26,16 @@ const (
 	tidyPatience = time.Second
 )
 
-// A session has three files, which differ in these endings. The last is there only while it
-// has events to send.
+// A session's files differ in these endings. All but the state are empty, so a full disk has room for them.
 const (
-	stateEnding  = ".json"
-	lockEnding   = ".lock"
+	stateEnding = ".json"
+	lockEnding  = ".lock"
+	// This is there while the state has events to send. It is renamed to the next if they were
+	// sent, and the state could not be saved without them.
 	unsentEnding = ".unsent"
+	sentEnding   = ".sent"
+	// The time of this is when the session took over another's history, until the state has it.
+	sinceEnding = ".since"
 )
 
 // store keeps the sessions of one agent that report to one doomstop.
@@ -53,70 +57,121 @@ func newStore(config Config, agent Agent) store {
 	return store{dir: filepath.Join(config.Dir, agent.Name()+"-"+events.DeriveID(config.URL)[:12])}
 }
 
-// update changes a session under its lock. Agents run the hooks of parallel calls at once.
-func (st store) update(ctx context.Context, id string, change func(*session)) error {
+// sessionFile is a session under its lock. Agents run the hooks of parallel calls at once.
+type sessionFile struct {
+	session *session
+	stem    string
+	lock    *flock.Flock
+}
+
+// open locks and reads a session. inherits says that, if it is new, its history so far is paid for.
+func (st store) open(ctx context.Context, id string, inherits bool) (*sessionFile, error) {
 	if err := os.MkdirAll(st.dir, 0o700); err != nil {
-		return err
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, lockPatience)
 	defer cancel()
-	stem := filepath.Join(st.dir, events.DeriveID(id))
-	lock := flock.New(stem + lockEnding)
-	if _, err := lock.TryLockContext(ctx, time.Millisecond); err != nil {
-		return fmt.Errorf("locking the session's file: %w", err)
+	f := fileAt(filepath.Join(st.dir, events.DeriveID(id)))
+	if _, err := f.lock.TryLockContext(ctx, time.Millisecond); err != nil {
+		return nil, fmt.Errorf("locking the session's file: %w", err)
 	}
-	defer lock.Close()
-
-	s, err := load(stem)
+	err := f.load()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		s = &session{isNew: true}
-	case errors.Is(err, errDamaged): // what its log holds so far was most likely reported
-		s = &session{Since: time.Now()}
-	case err != nil:
-		return err
+		err = f.begin(inherits)
+	case errors.Is(err, errDamaged):
+		f.session = &session{Since: time.Now(), forgot: true}
+		err = nil
 	}
-	s.ID = shortName(id)
-	change(s)
-	return save(stem, s)
+	if err != nil {
+		f.close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func fileAt(stem string) *sessionFile {
+	return &sessionFile{stem: stem, lock: flock.New(stem + lockEnding)}
+}
+
+func (f *sessionFile) close() { _ = f.lock.Close() } // the lock ends with the process in any case
+
+func (f *sessionFile) begin(inherits bool) error {
+	f.session = &session{}
+	if inherits {
+		f.session.Since = time.Now()
+		return os.WriteFile(f.stem+sinceEnding, nil, 0o600)
+	}
+	if info, err := os.Stat(f.stem + sinceEnding); err == nil {
+		f.session.Since = info.ModTime()
+	}
+	return nil
 }
 
 var errDamaged = errors.New("the session's file is damaged")
 
-func load(stem string) (*session, error) {
-	data, err := os.ReadFile(stem + stateEnding)
+func (f *sessionFile) load() error {
+	data, err := os.ReadFile(f.stem + stateEnding)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var s session
 	err = json.Unmarshal(data, &s, lenient())
 	switch {
 	case s.Version > fileVersion:
-		return nil, fmt.Errorf("%s was written by a newer doomstop; upgrade this one", stem+stateEnding)
+		return fmt.Errorf("%s was written by a newer doomstop; upgrade this one", f.stem+stateEnding)
 	case err != nil || slices.Contains(s.Calls, nil):
-		return nil, errDamaged
+		return errDamaged
 	}
-	return &s, nil
+	if _, err := os.Stat(f.stem + sentEnding); err == nil {
+		s.Outbox.Events = nil
+	}
+	f.session = &s
+	return nil
 }
 
 // save replaces the file whole, but does not wait for the disk: that would cost more than all
 // the rest of a hook.
-func save(stem string, s *session) error {
-	s.Version = fileVersion
-	data, err := json.Marshal(s, json.OmitZeroStructFields(true), lenient())
+func (f *sessionFile) save() error {
+	f.session.Version = fileVersion
+	data, err := json.Marshal(f.session, json.OmitZeroStructFields(true), lenient())
 	if err != nil {
 		return err
 	}
-	if len(s.Outbox.Events) > 0 {
-		err = os.WriteFile(stem+unsentEnding, nil, 0o600)
-	} else {
-		_ = os.Remove(stem + unsentEnding) // most often it is not there
+	hasUnsent := len(f.session.Outbox.Events) > 0
+	draft := f.stem + ".draft"
+	err = os.WriteFile(draft, data, 0o600)
+	if err == nil && hasUnsent {
+		err = os.WriteFile(f.stem+unsentEnding, nil, 0o600)
 	}
-	draft := stem + ".draft"
-	if err := errors.Join(err, os.WriteFile(draft, data, 0o600)); err != nil {
+	if err == nil {
+		err = os.Rename(draft, f.stem+stateEnding)
+	}
+	if err != nil {
 		return err
 	}
-	return os.Rename(draft, stem+stateEnding)
+	if !hasUnsent {
+		f.remove(unsentEnding)
+	}
+	f.remove(sentEnding, sinceEnding)
+	return nil
+}
+
+func (f *sessionFile) remove(endings ...string) {
+	for _, ending := range endings {
+		_ = os.Remove(f.stem + ending) // most often it is not there
+	}
+}
+
+// sending runs send on a session that has been saved, and saves what came of it. If the disk has
+// filled meanwhile, a rename still keeps what was sent from being sent again.
+func (f *sessionFile) sending(send func()) error {
+	send()
+	err := f.save()
+	if err != nil && f.session.Outbox.delivered {
+		err = errors.Join(err, os.Rename(f.stem+unsentEnding, f.stem+sentEnding))
+	}
+	return err
 }
 
 // tidy sends what other sessions left behind in an outage, and deletes the files of old ones.
@@ -137,14 +192,13 @@ func (st store) tidy(ctx context.Context, server *server) {
 }
 
 func sendLeftovers(ctx context.Context, stem string, server *server) {
-	lock := flock.New(stem + lockEnding)
-	if locked, _ := lock.TryLock(); !locked {
+	f := fileAt(stem)
+	if locked, _ := f.lock.TryLock(); !locked {
 		return
 	}
-	defer lock.Close()
-	if s, err := load(stem); err == nil {
-		_, _ = s.Outbox.send(ctx, server, nil, true)
-		_ = save(stem, s)
+	defer f.close()
+	if f.load() == nil {
+		_ = f.sending(func() { _, _ = f.session.Outbox.send(ctx, server, nil, true) })
 	}
 }
 
@@ -154,7 +208,6 @@ func removeIfOld(stem string, state fs.DirEntry) {
 		return
 	}
 	if _, err := os.Stat(stem + unsentEnding); errors.Is(err, fs.ErrNotExist) {
-		_ = os.Remove(stem + stateEnding)
-		_ = os.Remove(stem + lockEnding)
+		fileAt(stem).remove(stateEnding, sentEnding, lockEnding)
 	}
 }

@@ -35,6 +35,7 @@ type world struct {
 	status     int // answered in the processor's place, unless 0
 	retryAfter string
 	sent       []string
+	next       func() // runs during the next request
 }
 
 func newWorld(t testing.TB, policy string) *world {
@@ -47,6 +48,10 @@ func newWorld(t testing.TB, policy string) *world {
 		body, _ := io.ReadAll(r.Body)
 		w.mu.Lock()
 		defer w.mu.Unlock()
+		if w.next != nil {
+			w.next()
+			w.next = nil
+		}
 		if w.status != 0 {
 			out.Header().Set("Retry-After", w.retryAfter)
 			out.WriteHeader(w.status)
@@ -68,6 +73,12 @@ func (w *world) fail(status int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.status = status
+}
+
+func (w *world) meanwhile(do func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.next = do
 }
 
 // throttle answers the next request with 429.
@@ -120,6 +131,10 @@ func claudeReply(n int, callID string) string {
 	}
 	return fmt.Sprintf(`{"type":"assistant","sessionId":"SESSION","uuid":"a%d%s","timestamp":"NOW","message":{"id":"m%d",`+
 		`"model":"claude-sonnet-4-5","content":[%s],"usage":{"input_tokens":500,"output_tokens":100}}}`+"\n", n, callID, n, content)
+}
+
+func claudePrompt(n int) string {
+	return fmt.Sprintf(`{"type":"user","sessionId":"SESSION","uuid":"p%d","timestamp":"NOW","message":{"content":"Task %d."}}`+"\n", n, n)
 }
 
 func claudeFailure(callID string) string {

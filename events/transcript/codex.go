@@ -31,6 +31,8 @@ type codex struct {
 	Sums [len(codexCounts)]int64
 	// Recorded is true once the file has had a token_usage_record, which token_count repeats.
 	Recorded bool
+	// ScriptFailed is true if a command has failed in the script that is running.
+	ScriptFailed bool
 }
 
 // codexCounts names the figures of a usage.
@@ -161,6 +163,10 @@ func (c *codex) readItem(r *Reader, t *track, item document) error {
 	if item.word("type") == "web_search_call" && cmp.Or(item.get("action").Get("type").Str, "search") == "search" {
 		c.Searches++
 	}
+	if item.word("type") == "custom_tool_call_output" && len(m.Results) == 1 {
+		m.Results[0].Failed = m.Results[0].Failed || c.ScriptFailed
+	}
+	c.ScriptFailed = c.ScriptFailed && len(m.Results) == 0
 	return t.add(r, m)
 }
 
@@ -171,10 +177,27 @@ func (c *codex) readEvent(r *Reader, t *track, event document) error {
 		c.readSettings(documentOf(event.get("thread_settings")))
 	case "task_started":
 		t.Replying = false
+	case "item_completed":
+		return c.readCommand(r, t, documentOf(event.get("item")))
 	case "token_count":
 		return c.readCount(r, t, event.get("info"))
 	}
 	return nil
+}
+
+// readCommand reads how a command ended that a script ran. The script may print no exit code.
+func (c *codex) readCommand(r *Reader, t *track, item document) error {
+	inScript := !t.awaits(item.word("id")) && slices.ContainsFunc(t.Calls, func(call openCall) bool { return !call.Answered })
+	if item.word("type") != "CommandExecution" || !item.has("exit_code") || !inScript {
+		return nil
+	}
+	result := provider.ReadResult(item.get("aggregated_output"), exitFlag(item.get("exit_code")))
+	result.CallID = fitID(item.word("id"))
+	c.ScriptFailed = c.ScriptFailed || result.Failed
+	if !r.followed { // only a hook is told of the command's call
+		return nil
+	}
+	return t.deliver(r, result.Event(), hash(t.Session, result.CallID))
 }
 
 // readCount takes the last usage, and only when the total has moved: Codex repeats the line, and

@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/provider"
 )
 
 // document is one JSON object of a file.
@@ -112,6 +113,17 @@ func moneyOf(name string, value gjson.Result) (*events.Money, error) {
 		return nil, Refuse(fmt.Errorf("%s: %w", name, err))
 	}
 	return amount, nil
+}
+
+// exitFlag reads a command's exit code, which may be absent.
+func exitFlag(code gjson.Result) provider.ResultFlag {
+	switch {
+	case code.Type == gjson.Null:
+		return provider.Unflagged
+	case code.Int() == 0:
+		return provider.FlaggedOK
+	}
+	return provider.FlaggedFailed
 }
 
 // rawOf returns a copy of a value as it is written, or nil if it is absent.

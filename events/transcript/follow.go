@@ -53,7 +53,7 @@ func (f *Follower) Read(path string, each func(events.Event)) error {
 		return err
 	}
 
-	r := &Reader{memory: f.Memory, formats: newFormats(), file: fileState{source: source{name: path}}}
+	r := &Reader{memory: f.Memory, formats: newFormats(), file: fileState{source: source{name: path}}, followed: true}
 	r.Problem = func(*Problem) {}
 	r.Event = func(it *Item) error {
 		each(it.Event)

@@ -4,6 +4,7 @@
 package transcript
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -74,6 +75,7 @@ type Reader struct {
 	traces     otlp.File
 	tracesFile string // the last that held any
 	held       heldText
+	followed   bool // for a Follower
 }
 
 // Refusal marks an error as the fault of one document.
@@ -187,6 +189,9 @@ func (r *Reader) document(line int, data []byte) error {
 	r.item = Item{Data: data, File: r.file.name, Line: line}
 	notEvent := r.decoder.Decode(data, &r.item.Event)
 	if notEvent == nil {
+		if redacted := events.RedactRecord(data); !bytes.Equal(redacted, data) {
+			return r.document(line, redacted)
+		}
 		return r.Event(&r.item)
 	}
 	d, err := parseDocument(data)
@@ -223,6 +228,9 @@ func (r *Reader) document(line int, data []byte) error {
 func (r *Reader) deliver(e *events.Event) error {
 	// Room is left for the time that emit adds.
 	const limit = events.MaxEventBytes - 64
+	if !r.followed { // a hook must first match a call with what it was told
+		e.Redact()
+	}
 	err := r.encode(e)
 	if err != nil || len(r.item.Data) > limit {
 		e.Conceal()

@@ -99,13 +99,8 @@ func TestHooksLeaveHealthyWorkAloneAndCountIt(t *testing.T) {
 				}
 			}
 			w.awaitCharged()
-			session := w.replayed()
-			rig.Equal(t, int(session.Get("tool_calls").Int()), calls)
-			// The first reply has a text and two calls. While the log lags, each may pass for a step.
-			replies := len(w.model.Requests())
-			if steps := int(session.Get("steps").Int()); steps < replies || steps > replies+2 {
-				t.Errorf("%d steps were counted for %d replies", steps, replies)
-			}
+			want := fmt.Sprintf("[%d,%d]", len(w.model.Requests()), calls)
+			rig.Equal(t, w.replayed().Get("[steps,tool_calls]").Raw, want)
 		})
 	}
 }
