@@ -1,17 +1,61 @@
 package events
 
-import "time"
-
-// Prices change on the half hour, and with the length of a prompt at multiples of this many tokens.
-const (
-	pricePeriod     = 30 * time.Minute
-	promptSizeClass = 4000
+import (
+	"cmp"
+	"time"
 )
 
+// A Grain says how far calls may differ in time and in the length of their prompts, and still be
+// summed. A sum is priced at the time of its first call and the mean length of its prompts.
+type Grain int
+
+const (
+	// ExactGrain sums calls of one minute whose prompts are equally long, which is right for any price list.
+	ExactGrain Grain = iota
+	// RoundGrain makes far fewer sums. They are right for a list whose prices change only on the half
+	// hour, and at or just below multiples of 1,000 or 1,024 tokens, as the built-in list's do.
+	RoundGrain
+)
+
+// UsageSums adds up usage in as few parts as its Grain allows.
+type UsageSums struct {
+	Grain Grain
+	Parts []Event
+	open  map[billingClass]int // the latest part of each class
+}
+
+// Add takes in a usage event with all its parts.
+func (s *UsageSums) Add(e *Event) {
+	own := e.AsPart()
+	own.Parts = nil
+	// With nothing of its own it would be charged an estimate, which its parts now spare it.
+	if own.HasUsage() || len(e.Parts) == 0 {
+		s.addPart(&own)
+	}
+	for _, part := range e.Parts {
+		part.Provider = cmp.Or(part.Provider, e.Provider)
+		part.Model = cmp.Or(part.Model, e.Model)
+		part.Time = cmp.Or(part.Time, e.Time)
+		s.Add(&part)
+	}
+}
+
+func (s *UsageSums) addPart(part *Event) {
+	class := part.billingClass(s.Grain)
+	if i, ok := s.open[class]; ok && s.Parts[i].AddUsage(part) {
+		return
+	}
+	if s.open == nil {
+		s.open = map[billingClass]int{}
+	}
+	s.open[class] = len(s.Parts)
+	s.Parts = append(s.Parts, *part)
+}
+
 // AddUsage adds the counts of other to those of e, and reports whether it did. It does so only if
-// the sum costs what the two cost apart, and is within the limits of one event.
+// RoundGrain allows it, and the sum is within the limits of one event.
 func (e *Event) AddUsage(other *Event) bool {
-	if len(e.Parts) > 0 || len(other.Parts) > 0 || e.billingClass() != other.billingClass() {
+	if len(e.Parts) > 0 || len(other.Parts) > 0 || e.billingClass(RoundGrain) != other.billingClass(RoundGrain) {
 		return false
 	}
 	sum := e.AsPart()
@@ -33,7 +77,8 @@ type billingClass struct {
 	provider, model, tier, speed, region string
 
 	period      int64
-	promptSize  int64
+	promptSize  [4]int64
+	cachedAudio bool // more audio came in than the uncached input can hold
 	byok        bool
 	estimated   bool
 	hasUsage    bool
@@ -42,16 +87,25 @@ type billingClass struct {
 	hasUpstream bool
 }
 
-func (e *Event) billingClass() billingClass {
+func (e *Event) billingClass(grain Grain) billingClass {
+	period, tokens := time.Minute, int64(1)
+	if grain == RoundGrain {
+		period, tokens = 30*time.Minute, 1000
+	}
 	input, _ := e.Tokens()
+	uncached := input - e.CacheReadTokens - max(e.CacheWriteTokens, e.CacheWriteLongTokens)
+	// Rounding both ways gives a multiple a class of its own: some rates begin at it, and some after it.
+	decimal := max(1, e.Requests) * tokens
+	binary := max(1, e.Requests) * 1024
 	return billingClass{
 		provider:    e.Provider,
 		model:       e.Model,
 		tier:        e.ServiceTier,
 		speed:       e.Speed,
 		region:      e.Region,
-		period:      e.Time.Truncate(pricePeriod).Unix(),
-		promptSize:  (input - 1) / max(1, e.Requests) / promptSizeClass,
+		period:      e.Time.Truncate(period).Unix(),
+		promptSize:  [...]int64{input / decimal, (input + decimal - 1) / decimal, input / binary, (input + binary - 1) / binary},
+		cachedAudio: e.InputAudioTokens-e.CacheReadAudioTokens > uncached,
 		byok:        e.BYOK,
 		estimated:   e.Estimated,
 		hasUsage:    e.HasUsage(),

@@ -53,6 +53,8 @@ type Config struct {
 	SendText bool
 	// Buffer is how many events may wait to be sent before all but usage is dropped. The default is 10,000.
 	Buffer int
+	// BufferBytes is how much may wait before other events give way to usage, and usage is summed. The default is 32 MiB.
+	BufferBytes int
 	// Log defaults to warnings on standard error.
 	Log hclog.Logger
 }
@@ -115,7 +117,7 @@ func New(config Config) (*Client, error) {
 		disconnect = link.http.CloseIdleConnections
 	}
 
-	c.emitter = emitter.New(to, emitter.Config{MaxEvents: config.Buffer, Log: config.Log, Failed: c.view.Wake})
+	c.emitter = emitter.New(to, emitter.Config{MaxEvents: config.Buffer, MaxBytes: config.BufferBytes, Log: config.Log, Failed: c.view.Wake})
 	ctx, cancel := context.WithCancel(context.Background())
 	var following sync.WaitGroup
 	following.Go(func() {

@@ -67,6 +67,40 @@ spend outlasts an outage that fills the buffer:
     - {do: recovery}
     - {do: spent, until: {usd: 0.5}}
 
+summed replies cost what they cost apart:
+  script:
+    - {do: outage}
+    - {do: open, buffer: 10, buffer_bytes: 40000, await_timeout_ms: 20}
+    - {do: replies, count: 600, near: [200000, 272000], within: 900, sessions: 3}
+    - {do: recovery}
+    - {do: sent, has: ['"requests":2', 'doomstop:unattached']}
+    - {do: spent, until: {as_apart: true}}
+
+and so do those right at a threshold:
+  script:
+    - {do: outage}
+    - {do: open, buffer: 10, buffer_bytes: 60000, await_timeout_ms: 20}
+    - {do: replies, count: 600, near: [200000], within: 1, sessions: 1}
+    - {do: recovery}
+    - {do: sent, has: ['"requests":']}
+    - {do: spent, until: {as_apart: true}}
+
+credentials do not reach Kafka, and their calls are still blocked:
+  client: {send_outputs: true, send_text: true, always_await: true}
+  script:
+    - {do: session}
+    - {do: step}
+    - {do: text, text: "I will try postgres://app:swordfish@db."}
+    - {do: call, tool: sh, arguments: {run: "psql postgres://app:swordfish@db"}, error: "no postgres://app:swordfish@db", want: {ran: true}}
+    - {do: step}
+    - {do: call, tool: sh, arguments: {run: "psql postgres://app:swordfish@db"}, error: "no postgres://app:swordfish@db", want: {ran: true}}
+    - {do: step}
+    - {do: call, tool: sh, arguments: {run: "psql postgres://app:swordfish@db"}, output: rows, want: {refused: blocked}}
+    - {do: step}
+    - {do: call, tool: sh, arguments: {run: "psql postgres://app:marlin@db"}, output: rows, want: {ran: true}}
+    - {do: call, tool: http, arguments: {}, loop_key: {X-Api-Key: swordfish-1}, output: "", want: {ran: true}}
+    - {do: sent, has: ["psql postgres://app:[redacted-"], lacks: [swordfish, marlin]}
+
 a client that is told to slow down loses nothing:
   script:
     - {do: throttle}

@@ -8,17 +8,20 @@ import (
 	"github.com/doomstop/doomstop/events"
 )
 
-const (
-	mergedPrefix = "merged-"
-	// maxParts keeps a merged event far below the limit of size.
-	maxParts = 256
-)
+// maxParts keeps a merged event far below the limit of size.
+const maxParts = 256
 
 // makeRoom shrinks a buffer that is out of bytes to half, losing no spend. Each way costs more
-// than the one before: the rules miss calls, then steps, and at last sessions miss their cost,
-// which only their key and tenant are charged.
+// than the one before: the rules miss calls, then steps, then sessions miss their cost, which only
+// their key and tenant are charged, and at last the price list must have round thresholds.
 func (e *Emitter) makeRoom() {
-	for _, shrink := range []func([]entry) []entry{e.dropOthers, mergeBySession, mergeByKey} {
+	ways := []func([]entry) []entry{
+		e.dropOthers,
+		func(entries []entry) []entry { return merge(entries, bySession, events.ExactGrain) },
+		func(entries []entry) []entry { return merge(entries, byKey, events.ExactGrain) },
+		func(entries []entry) []entry { return merge(entries, byKey, events.RoundGrain) },
+	}
+	for _, shrink := range ways {
 		if e.bytes <= e.config.MaxBytes/2 {
 			break
 		}
@@ -62,18 +65,14 @@ func (e *Emitter) dropOthers(entries []entry) []entry {
 
 type payer struct{ tenant, key, session, agent string }
 
-func mergeBySession(entries []entry) []entry {
-	return merge(entries, func(u *events.Event) payer {
-		return payer{tenant: u.Tenant, key: u.KeyID, session: u.SessionID, agent: u.AgentID}
-	})
+func bySession(u *events.Event) payer {
+	return payer{tenant: u.Tenant, key: u.KeyID, session: u.SessionID, agent: u.AgentID}
 }
 
-func mergeByKey(entries []entry) []entry {
-	return merge(entries, func(u *events.Event) payer {
-		session := events.Unattached + u.KeyID
-		session = strings.ToValidUTF8(session[:min(len(session), events.MaxIdentifier)], "")
-		return payer{tenant: u.Tenant, key: u.KeyID, session: session}
-	})
+func byKey(u *events.Event) payer {
+	session := events.Unattached + u.KeyID
+	session = strings.ToValidUTF8(session[:min(len(session), events.MaxIdentifier)], "")
+	return payer{tenant: u.Tenant, key: u.KeyID, session: session}
 }
 
 // A usage is an entry, decoded.
@@ -84,7 +83,7 @@ type usage struct {
 
 // merge sums the usage of each payer. Its first and last records stay as they are, because the
 // processor may have to match them with another record of the same response.
-func merge(entries []entry, payerOf func(*events.Event) payer) (merged []entry) {
+func merge(entries []entry, payerOf func(*events.Event) payer, grain events.Grain) (merged []entry) {
 	groups := map[payer][]usage{}
 	for _, u := range distinct(entries) {
 		p := payerOf(u.event)
@@ -93,7 +92,7 @@ func merge(entries []entry, payerOf func(*events.Event) payer) (merged []entry) 
 	for p, group := range groups {
 		merged = append(merged, group[0].entry)
 		if last := len(group) - 1; last > 0 {
-			merged = append(merged, sum(p, group[1:last])...)
+			merged = append(merged, sum(p, group[1:last], grain)...)
 			merged = append(merged, group[last].entry)
 		}
 	}
@@ -121,35 +120,19 @@ func distinct(entries []entry) (all []usage) {
 }
 
 // sum returns events whose parts cost what the group does.
-func sum(p payer, group []usage) (sums []entry) {
-	var parts []events.Event
+func sum(p payer, group []usage, grain events.Grain) (sums []entry) {
+	total := events.UsageSums{Grain: grain}
 	for _, u := range group {
-		own := []events.Event{u.event.AsPart()}
-		if strings.HasPrefix(u.event.ID, mergedPrefix) {
-			own = u.event.Parts
-		}
-		for i := range own {
-			parts = addPart(parts, &own[i])
-		}
+		total.Add(u.event)
 	}
-	for some := range slices.Chunk(parts, maxParts) {
+	for some := range slices.Chunk(total.Parts, maxParts) {
 		first := group[0]
 		// The event cannot fail to encode: it is small, and all of it has just been decoded.
 		record, _ := Record(&events.Event{
-			Type: events.Usage, ID: mergedPrefix + rand.Text(), Time: first.event.Time, Step: first.event.Step,
+			Type: events.Usage, ID: "merged-" + rand.Text(), Time: first.event.Time, Step: first.event.Step,
 			Tenant: p.tenant, KeyID: p.key, SessionID: p.session, AgentID: p.agent, Parts: some,
 		})
 		sums = append(sums, entry{record: record, serial: first.serial, spend: true})
 	}
 	return sums
-}
-
-// addPart looks only at the latest parts, which keeps a merge linear.
-func addPart(parts []events.Event, part *events.Event) []events.Event {
-	for i := max(0, len(parts)-maxParts); i < len(parts); i++ {
-		if parts[i].AddUsage(part) {
-			return parts
-		}
-	}
-	return append(parts, *part)
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -94,8 +95,9 @@ type play struct {
 	options   fields // of open
 	network   *httptest.Server
 	down      atomic.Bool
-	throttled atomic.Bool // the next post gets 429
-	pages     int         // fetched by healthy agents, so that no two calls are alike
+	throttled atomic.Bool  // the next post gets 429
+	apart     events.Money // what the replies that the runner made up cost, each by itself
+	pages     int          // fetched by healthy agents, so that no two calls are alike
 }
 
 func newPlay(t *testing.T, r *rig.Rig, drive driver, address, tenant string, options fields) *play {
@@ -187,6 +189,9 @@ func (p *play) do(line fields) fields {
 	case "sent":
 		p.checkSent(line)
 		return nil
+	case "replies":
+		p.sendReplies(line)
+		return nil
 	case "spent":
 		return p.spent()
 	case "open":
@@ -235,7 +240,7 @@ func (p *play) spent() fields {
 			dollars = gjson.Get(line, "spent_usd").Float()
 		}
 	}
-	return fields{"usd": dollars, "free": dollars == 0}
+	return fields{"usd": dollars, "free": dollars == 0, "as_apart": math.Abs(dollars*float64(events.Dollar)-float64(p.apart)) < 1000}
 }
 
 // compareReplies sends a reply of every kind, and expects all that its price depends on to arrive.

@@ -122,6 +122,7 @@ func (d *goDriver) open(line fields) (err error) {
 		SendOutputs:  line["send_outputs"] == true,
 		SendText:     line["send_text"] == true,
 		Buffer:       line.number("buffer"),
+		BufferBytes:  line.number("buffer_bytes"),
 		Log:          hclog.NewNullLogger(),
 	}
 	if len(d.kafka.Brokers) == 0 {

@@ -16,6 +16,7 @@ from openai.types.chat import ChatCompletion
 import doomstop
 from doomstop import _usage
 from doomstop._commands import Command
+from doomstop._merge import Entry, merge_by_key, merge_by_session
 from doomstop._outbox import Outbox
 from doomstop._view import View
 
@@ -42,8 +43,7 @@ def test_workers_count_every_dollar(server, method, way):
 def test_merged_spend_costs_what_it_would_have(binary, tmp_path):
     server = Server(binary, tmp_path)
     server.kill()
-    with doomstop.Client(server.url, buffer=20, tenant="t") as client:
-        client._connect().outbox._max_bytes = 20_000
+    with doomstop.Client(server.url, buffer=20, buffer_bytes=20_000, tenant="t") as client:
         sessions = [client.session() for _ in range(100)]
         for n in range(2000):
             session = sessions[n % 100 if n > 1000 else 0]
@@ -79,6 +79,33 @@ def test_a_full_outbox_keeps_each_dollar_once(sessions, steps, sending):
     assert arrived[: len(first)] == first
     events = [json.loads(entry.line) for entry in arrived if entry.spend]
     assert sum(part["usage"]["cost"] for event in events for part in event.get("parts", [event])) == steps / 2
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=40)
+@given(st.integers(2000, 900_000), st.randoms(use_true_random=True), st.sampled_from([merge_by_session, merge_by_key]))
+def test_sums_cost_the_same_at_any_threshold(threshold, random, merge):
+    def bill(entries):
+        total = 0
+        for event in (json.loads(entry.line) for entry in entries):
+            for part in event.get("parts", [event]):
+                usage = part["usage"]
+                prompt = usage["input_tokens"] + usage["cache_read_input_tokens"]
+                rate = 2 if prompt > threshold * part.get("requests", usage["requests"]) else 1
+                total += rate * (prompt + 5 * usage["output_tokens"])
+        return total
+
+    random.seed(threshold)
+    entries = []
+    for n in range(200):
+        requests = random.randint(1, 2)
+        fresh = random.randint(1, 3) * requests
+        usage = {"input_tokens": fresh, "output_tokens": random.randint(1, 900), "requests": requests}
+        usage["cache_read_input_tokens"] = (threshold + random.randint(-2, 2)) * requests - fresh
+        event = {"type": "usage", "id": str(n), "time": n, "step": n, "usage": usage}
+        entries.append(Entry(n, 0, "s", "", json.dumps(event).encode(), spend=True))
+    merged = merge(merge(entries[:100]) + entries[100:])
+    assert bill(merged) == bill(entries)
+    assert sum(len(json.loads(entry.line).get("parts", [0])) for entry in merged) < 25
 
 
 def test_usage_is_passed_on_as_it_came():

@@ -2,10 +2,8 @@
 
 import type { Command } from "./commands.js";
 import { type Event, encode, isPoll } from "./event.js";
-import { byKey, bySession, mergeUsage, type Payer } from "./merge.js";
+import { MERGES, type Merge, mergeUsage } from "./merge.js";
 
-// Usage has as much room again, so that nothing else can crowd it out. Sizes count UTF-16 units.
-const MAX_SIZE = 32 << 20;
 const BATCH_SIZE = 512 << 10;
 const BATCH_EVENTS = 1000;
 // A batch may land twice, and the processor remembers only a session's last 64 ids.
@@ -38,14 +36,18 @@ export class Backlog {
   serial = 0;
 
   readonly #capacity: number;
+  // Usage has as much room again, so that nothing else can crowd it out. Sizes count UTF-16 units.
+  readonly #maxSize: number;
   readonly #queues = new Map<string, Entry[]>();
   // A session is in one request at most, which keeps its events in order.
   readonly #inFlight = new Set<string>();
   readonly #sizes = { usage: 0, other: 0 };
-  #mergeAt = MAX_SIZE;
+  #mergeAt: number;
 
-  constructor(capacity: number) {
+  constructor(capacity: number, maxSize: number) {
     this.#capacity = capacity;
+    this.#maxSize = maxSize;
+    this.#mergeAt = maxSize;
   }
 
   /** Whether some session has events and is in no request. */
@@ -66,16 +68,17 @@ export class Backlog {
 
   /** Queues an event, and returns whether there was room. There always is for usage. */
   add(event: Event, listener: Listener): boolean {
-    const full = this.pending >= this.#capacity || this.#sizes.other > MAX_SIZE;
+    const full = this.pending >= this.#capacity || this.#sizes.other > this.#maxSize;
     if (full && event.type !== "usage" && !isPoll(event)) {
       return false;
     }
     if (this.#sizes.usage > this.#mergeAt) {
-      this.#merge(bySession);
-      if (this.#sizes.usage > MAX_SIZE / 2) {
-        this.#merge(byKey);
+      for (const merge of MERGES) {
+        if (this.#sizes.usage > this.#maxSize / 2) {
+          this.#merge(merge);
+        }
       }
-      this.#mergeAt = Math.max(MAX_SIZE, 2 * this.#sizes.usage);
+      this.#mergeAt = Math.max(this.#maxSize, 2 * this.#sizes.usage);
     }
     this.#push({ serial: ++this.serial, event, line: encode(event), listener, tried: false });
     return true;
@@ -135,13 +138,13 @@ export class Backlog {
   }
 
   /** Makes room by summing the usage that cannot have landed yet. */
-  #merge(payer: Payer): void {
+  #merge(merge: Merge): void {
     const isFree = (entry: Entry): boolean => entry.event.type === "usage" && !entry.tried;
     const entries = [...this.#queues.values()].flat().sort((a, b) => a.serial - b.serial);
     const free = entries.filter(isFree);
     const merged = mergeUsage(
       free.map((entry) => entry.event),
-      payer,
+      merge,
     );
     const replacements = new Map(free.map((entry, i) => [entry, merged[i]]));
 

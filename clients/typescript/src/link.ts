@@ -53,7 +53,7 @@ export class Link {
 
   constructor(settings: Settings) {
     this.settings = settings;
-    this.#backlog = new Backlog(settings.buffer);
+    this.#backlog = new Backlog(settings.buffer, settings.bufferBytes);
   }
 
   get stats(): Stats {
@@ -133,7 +133,7 @@ export class Link {
       this.settings.warn(`${left} events were dropped at close: ${this.failure || "no time was left"}`);
     }
     this.counts.dropped += left;
-    this.#backlog = new Backlog(0);
+    this.#backlog = new Backlog(0, this.settings.bufferBytes);
     for (const request of this.#requests) {
       request.abort();
     }

@@ -24,6 +24,8 @@ export interface ClientOptions {
   sendText?: boolean | undefined;
   /** How many events may wait to be sent. Usage is kept beyond it. Default: 10,000. */
   buffer?: number | undefined;
+  /** How much usage may wait before it is summed. Other events have as much room again. Default: 32 MiB. */
+  bufferBytes?: number | undefined;
   /** Default: the global fetch. */
   fetch?: typeof fetch | undefined;
   /** Receives each warning. Default: console.warn. */
@@ -55,6 +57,7 @@ export function resolveSettings(options: ClientOptions): Settings {
     sendOutputs: options.sendOutputs ?? false,
     sendText: options.sendText ?? false,
     buffer: amount("buffer", options.buffer ?? 10_000),
+    bufferBytes: amount("bufferBytes", options.bufferBytes ?? 32 << 20),
     // Some runtimes refuse a fetch that is called as a method of another object.
     fetch: (input, init) => (send ?? fetch)(input, init),
     warn: (message) => warn(`doomstop: ${message}`),

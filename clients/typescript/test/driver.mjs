@@ -21,6 +21,7 @@ const actions = {
       sendOutputs: line.send_outputs,
       sendText: line.send_text,
       buffer: line.buffer,
+      bufferBytes: line.buffer_bytes,
     });
   },
   session(line) {

@@ -35,6 +35,7 @@ class Client:
         send_outputs: Send tool outputs whole, in place of their hashes.
         send_text: Send the model's words whole, in place of their digests.
         buffer: How many events may wait to be sent before all but usage is dropped.
+        buffer_bytes: How much may wait before other events give way to usage, and usage is summed.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Client:
         send_outputs: bool = False,
         send_text: bool = False,
         buffer: int = 10_000,
+        buffer_bytes: int = 32 << 20,
     ) -> None:
         url = (url or os.environ.get("DOOMSTOP_URL") or "http://127.0.0.1:8787").strip().rstrip("/")
         parts = urlsplit(url)
@@ -70,6 +72,7 @@ class Client:
             send_outputs=send_outputs,
             send_text=send_text,
             buffer=buffer,
+            buffer_bytes=buffer_bytes,
         )
         self._key_id = key_id
         self._pid = os.getpid()

@@ -48,6 +48,7 @@ class Settings:
     send_outputs: bool
     send_text: bool
     buffer: int
+    buffer_bytes: int
 
 
 class Link:
@@ -55,7 +56,7 @@ class Link:
         self.settings = settings
         self.forked = forked  # its client was made in another process
         self.view = View()
-        self.outbox = Outbox(settings.buffer)
+        self.outbox = Outbox(settings.buffer, settings.buffer_bytes)
         self.failure = ""  # why events are not getting through
         self.prefix = secrets.token_hex(10) + "-"  # of every id, so that the stream can pick our answers
         self._own_id = re.compile(self.prefix + "([0-9a-f]+)")

@@ -1,11 +1,14 @@
 """Summing usage events, for an outage that outlasts the buffer.
 
-Nothing here knows a provider's names: usages of one shape are added number by number.
+Usages of one shape are added number by number. The processor prices a sum at the time of its first
+call and the mean length of its prompts, so only calls that are alike in both are summed.
 """
 
 from __future__ import annotations
 
 import json
+import math
+import re
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -21,9 +24,9 @@ _NOT_BILLED = ("type", "id", "tenant", "key_id", "session_id", "agent_id", "turn
 _MAX_PARTS = 256
 _MAX_REQUESTS = 500
 _MAX_DOLLARS = 50_000
-# Prices change on the half hour, and with a request's size at multiples of this many tokens.
-_PERIOD_MS = 1_800_000
-_SIZE_STEP = 4000
+# The names, in lower case and without underscores, of what may make up a prompt.
+_PROMPT = re.compile(r"(total|tooluse)?(input|prompt|request)(tokens?(count|total)?|evalcount)?")
+_CACHE_APART = re.compile(r"cache(read|write|creation)(inputtokens?(count)?)?")
 
 _Event = dict[str, Any]
 _Payer = tuple[str, str, str]  # key, session, agent
@@ -38,15 +41,37 @@ class Entry(NamedTuple):
     spend: bool
 
 
+class _Grain(NamedTuple):
+    """How far calls may differ, and still be summed."""
+
+    period_ms: int
+    tokens: int
+
+
+# This is right for any price list.
+_EXACT = _Grain(period_ms=60_000, tokens=1)
+# This makes far fewer sums. They are right for a list whose prices change only on the half hour, and
+# at or just below multiples of 1,000 or 1,024 tokens, as the built-in list's do.
+_ROUND = _Grain(period_ms=1_800_000, tokens=1000)
+
+
 def merge_by_session(entries: list[Entry]) -> list[Entry]:
-    return _merge(entries, lambda entry, key: (key, entry.session_id, entry.agent_id))
+    return _merge(entries, lambda entry, key: (key, entry.session_id, entry.agent_id), _EXACT)
 
 
 def merge_by_key(entries: list[Entry]) -> list[Entry]:
-    return _merge(entries, lambda _, key: (key, fit(_UNATTACHED + key), ""))
+    return _merge(entries, _key_alone, _EXACT)
 
 
-def _merge(entries: list[Entry], payer_of: Callable[[Entry, str], _Payer]) -> list[Entry]:
+def merge_round_sizes(entries: list[Entry]) -> list[Entry]:
+    return _merge(entries, _key_alone, _ROUND)
+
+
+def _key_alone(_: Entry, key: str) -> _Payer:
+    return key, fit(_UNATTACHED + key), ""
+
+
+def _merge(entries: list[Entry], payer_of: Callable[[Entry, str], _Payer], grain: _Grain) -> list[Entry]:
     """Sum each payer's usage.
 
     Its first and last records stay as they are, because the processor may have to match them
@@ -64,18 +89,19 @@ def _merge(entries: list[Entry], payer_of: Callable[[Entry, str], _Payer]) -> li
     for payer, group in groups.items():
         merged.append(group[0][0])
         if len(group) > 1:
-            merged.extend(_sum(payer, group[1:-1]))
+            merged.extend(_sum(payer, group[1:-1], grain))
             merged.append(group[-1][0])
     return merged
 
 
-def _sum(payer: _Payer, group: list[tuple[Entry, _Event]]) -> Iterator[Entry]:
+def _sum(payer: _Payer, group: list[tuple[Entry, _Event]], grain: _Grain) -> Iterator[Entry]:
     """Yield events whose parts cost what the group does."""
     alike: dict[object, list[_Event]] = defaultdict(list)
     for _, event in group:
         own = {name: value for name, value in event.items() if name not in _NOT_BILLED}
-        for part in event["parts"] if event["id"].startswith(_MERGED) else [own | {"requests": 1}]:
-            sums = alike[_kind(part)]
+        own["requests"] = max([1, *(count for name, count in _figures(own) if name.endswith("usagerequests"))])
+        for part in event["parts"] if event["id"].startswith(_MERGED) else [own]:
+            sums = alike[_kind(part, grain)]
             if sums and _within_limits(total := _add(sums[-1], part)):
                 sums[-1] = total | {"time": part["time"]}
             else:
@@ -90,10 +116,36 @@ def _sum(payer: _Payer, group: list[tuple[Entry, _Event]]) -> Iterator[Entry]:
         yield first._replace(session_id=session_id, agent_id=agent_id, line=json.dumps(event).encode())
 
 
-def _kind(part: _Event) -> object:
+def _kind(part: _Event, grain: _Grain) -> object:
     """Return what two parts must share to cost, when summed, what they cost apart."""
-    largest = max(_numbers(part | {"time": 0})) / part["requests"]
-    return part["time"] // _PERIOD_MS, -(-largest // _SIZE_STEP), _shape(part)
+    billed = part | {"time": 0, "requests": 0}
+    sizes = list(_prompt_sizes(billed)) or [max(_numbers(billed))]
+    steps = [size / part["requests"] / step for size in sizes for step in (grain.tokens, 1024)]
+    # Rounding both ways gives a multiple a class of its own: some rates begin at it, and some after it.
+    classes = tuple((math.floor(step), math.ceil(step)) for step in steps)
+    return part["time"] // grain.period_ms, classes, _shape(billed)
+
+
+def _prompt_sizes(value: object) -> Iterator[float]:
+    """Yield each length that the processor may take a prompt to have, for every object in a value."""
+    if isinstance(value, dict):
+        figures = sorted(_figures(value))
+        stated = [count for name, count in figures if _PROMPT.fullmatch(name)]
+        if stated:
+            yield max(stated)
+            yield sum(stated)
+            yield sum(stated) + sum(count for name, count in figures if _CACHE_APART.fullmatch(name))
+        value = [value[name] for name in sorted(value)]
+    for item in value if isinstance(value, list) else []:
+        yield from _prompt_sizes(item)
+
+
+def _figures(value: _Event) -> Iterator[tuple[str, float]]:
+    """Yield an object's numbers, and those of the objects right in it, under plain names."""
+    for name, item in value.items():
+        for inner, number in item.items() if isinstance(item, dict) else [("", item)]:
+            if _is_number(number):
+                yield (name + inner).lower().replace("_", ""), number
 
 
 def _within_limits(part: _Event) -> bool:
@@ -118,7 +170,8 @@ def _shape(value: Any) -> object:
         return frozenset((name, _shape(item)) for name, item in value.items())
     if isinstance(value, list):
         return tuple(_shape(item) for item in value)
-    return float if _is_number(value) else value
+    # A count of 0 may change how the others are read.
+    return (float, value > 0) if _is_number(value) else value
 
 
 def _add(a: Any, b: Any) -> Any:

@@ -7,15 +7,13 @@ import logging
 import queue
 import time
 from collections import Counter, deque
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ._merge import Entry, merge_by_key, merge_by_session
+from ._merge import Entry, merge_by_key, merge_by_session, merge_round_sizes
 from ._waiting import BriefLock
 
 log = logging.getLogger("doomstop")
 
-_BUFFER_BYTES = 32 << 20
 _BATCH_BYTES = 512 << 10
 _BATCH_EVENTS = 1000
 # A batch may land twice, and the processor remembers only a session's last 64 ids.
@@ -40,7 +38,7 @@ class Stats:
 class Outbox:
     """Takes events from any thread, and hands them in order to the one that sends."""
 
-    def __init__(self, max_events: int, max_bytes: int = _BUFFER_BYTES) -> None:
+    def __init__(self, max_events: int, max_bytes: int) -> None:
         self.serial = 0  # of the latest event
         self.through = 0  # every event up to this serial has left
         self._max_events = max_events
@@ -97,15 +95,15 @@ class Outbox:
     def _make_room(self) -> None:
         """Shrink the queue to half its limit.
 
-        Each way costs more than the one before: the rules miss calls, then steps, and at last
-        sessions miss their cost, which only their key and tenant are charged. An entry that is
-        being sent may have landed, and only its id keeps it from counting twice, so it stays.
+        Each way costs more than the one before: the rules miss calls, then steps, then sessions
+        miss their cost, which only their key and tenant are charged, and at last the price list
+        must have round thresholds. An entry that is being sent may have landed, and only its id
+        keeps it from counting twice, so it stays.
         """
         entries = list(self._queue)
         sending = entries[: self._sending]
         free = entries[self._sending :]
-        ways: list[Callable[[list[Entry]], list[Entry]]] = [self._drop_others, merge_by_session, merge_by_key]
-        for shrink in ways:
+        for shrink in (self._drop_others, merge_by_session, merge_by_key, merge_round_sizes):
             free = shrink(free)
             self._bytes = sum(len(entry.line) for entry in sending + free)
             if self._bytes <= self._max_bytes // 2:
