@@ -8,7 +8,7 @@ import (
 
 const (
 	// formatVersion covers totals, claims, days of spend and the fold's stored subjects.
-	formatVersion = 2
+	formatVersion = 3
 	// balanceVersion is apart, because gateways are upgraded after processors and halt at a version
 	// that they do not know. They pass over members that they do not know, so those can be added.
 	balanceVersion = 1

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/doomstop/doomstop/processor/coverage"
 )
 
 // dayOfSpend is the kind of the subjects that hold a DaySpend.
@@ -38,6 +40,7 @@ type Amounts struct {
 	Estimated int64 `json:"estimated,omitzero"` // part of Spent
 	Adjusted  int64 `json:"adjusted,omitzero"`  // part of Spent
 	Catches
+	Coverage coverage.Counts `json:"coverage,omitzero"`
 }
 
 // Key is the record's key in the spend topic.
@@ -66,7 +69,8 @@ func DecodeDaySpend(data []byte) (*DaySpend, error) {
 // model's total that covers events which version 1 had already counted adds nothing to the key.
 func (f *Fold) attribute(t *Total, added Counts) {
 	f.book(t.Subject, "", t.Clock, Amounts{Spent: -added.Nano})
-	f.book(t.Subject, t.Name, t.Clock, Amounts{Spent: added.Nano, Estimated: added.Estimated, Catches: added.Catches})
+	f.book(t.Subject, t.Name, t.Clock, Amounts{Spent: added.Nano, Estimated: added.Estimated, Catches: added.Catches, Coverage: added.Coverage})
+	f.cover(t, added)
 }
 
 // book adds to what an account spent on a model in the hour that holds at.
@@ -86,6 +90,7 @@ func (f *Fold) book(account Subject, model string, at int64, more Amounts) {
 	amounts.Estimated += more.Estimated
 	amounts.Adjusted += more.Adjusted
 	amounts.Catches = amounts.Plus(more.Catches)
+	amounts.Coverage = amounts.Coverage.Plus(more.Coverage)
 	if *amounts == (Amounts{}) {
 		day.Hours = slices.Delete(day.Hours, i, i+1)
 	}

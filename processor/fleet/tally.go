@@ -89,6 +89,7 @@ func (t *Tally) Count(e *events.Event, out *session.Output, clock, next int64) {
 		t.add(Subject{Kind: Stops, Tenant: e.Tenant}, Counts{Count: 1}).name(who)
 	}
 	t.countUsage(e, out, who)
+	t.countCoverage(e, out, who)
 	if out.Caught != "" {
 		catches := Catches{Observes: oneIf(out.Caught == events.Observe), Blocks: oneIf(out.Caught == events.Block), Stops: oneIf(out.Caught == events.Stop)}
 		t.add(Subject{Kind: Model, Tenant: e.Tenant, KeyID: e.KeyID, Name: out.Model}, Counts{Catches: catches})
@@ -118,6 +119,20 @@ func (t *Tally) countUsage(e *events.Event, out *session.Output, who events.Aler
 	}
 	if out.Unreported {
 		t.add(Subject{Kind: Unreported, Tenant: e.Tenant, Name: e.Model}, Counts{Count: 1, Nano: spend}).name(who)
+	}
+}
+
+// countCoverage adds to the model's total, which most steps touch anyway, so a key needs no more totals.
+func (t *Tally) countCoverage(e *events.Event, out *session.Output, who events.AlertSession) {
+	if out.Coverage.IsZero() {
+		return
+	}
+	total := t.add(Subject{Kind: Model, Tenant: e.Tenant, KeyID: out.KeyID, Name: out.Model}, Counts{Coverage: out.Coverage})
+	if out.Coverage.Unguarded > 0 {
+		total.name(who)
+	}
+	if out.Coverage.Unread > 0 {
+		t.add(Subject{Kind: Unread, Tenant: e.Tenant, KeyID: out.KeyID, Name: e.Span.Unread}, Counts{Count: 1}).name(who)
 	}
 }
 

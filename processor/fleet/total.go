@@ -5,6 +5,7 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/processor/coverage"
 )
 
 // Kind says what a total counts.
@@ -12,12 +13,13 @@ type Kind string
 
 const (
 	Spend      Kind = "spend"      // of a tenant's key
-	Model      Kind = "model"      // the part of a key's spend and catches that is one model's
+	Model      Kind = "model"      // the part of a key's spend, catches and coverage that is one model's
 	Stops      Kind = "stops"      // of a tenant's sessions
 	Tool       Kind = "tool"       // results and loops, over all tenants
 	Provider   Kind = "provider"   // limit errors on a key, by limit_source
 	Unpriced   Kind = "unpriced"   // a tenant's uses of a model that has no price
 	Unreported Kind = "unreported" // a tenant's uses of a model whose usage had to be guessed
+	Unread     Kind = "unread"     // a key's spans with usage that was not read, by attribute
 )
 
 // Subject is what a total is about.
@@ -54,6 +56,7 @@ type Counts struct {
 	Failing   int64 `json:"failing,omitzero"`   // sessions, each once per alert window
 	Looping   int64 `json:"looping,omitzero"`
 	Catches
+	Coverage coverage.Counts `json:"coverage,omitzero"`
 }
 
 // with combines each figure with the other's.
@@ -67,6 +70,7 @@ func (c Counts) with(other Counts, op func(a, b int64) int64) Counts {
 		Failing:   op(c.Failing, other.Failing),
 		Looping:   op(c.Looping, other.Looping),
 		Catches:   c.Catches.with(other.Catches, op),
+		Coverage:  c.Coverage.With(other.Coverage, op),
 	}
 }
 

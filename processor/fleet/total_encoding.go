@@ -12,6 +12,9 @@ import (
 // binaryMark begins a total since version 2. No text begins with it.
 const binaryMark = 0xff
 
+// coverageSince is the first version whose totals count coverage.
+const coverageSince = 3
+
 // Encode returns the total's stored form. A report has hundreds, and commands wait behind it, so
 // they are not JSON like the rest.
 func (t *Total) Encode() []byte {
@@ -21,11 +24,14 @@ func (t *Total) Encode() []byte {
 }
 
 func (t *Total) walk(c *codec.Codec) *codec.Codec {
-	c.Version("a total", formatVersion)
+	version := c.Version("a total", formatVersion)
 	walkText(c, (*string)(&t.Kind), &t.Tenant, &t.KeyID, &t.Name)
 	codec.Int(c, &t.Source)
 	n := &t.Counts
 	c.Ints(&t.Round, &t.Clock, &t.Next, &n.Count, &n.Nano, &n.BYOK, &n.Estimated, &n.OK, &n.Failing, &n.Looping, &n.Observes, &n.Blocks, &n.Stops)
+	if version >= coverageSince {
+		n.Coverage.Walk(c)
+	}
 	for i := range codec.List(c, &t.Sessions) {
 		s := &t.Sessions[i]
 		walkText(c, &s.Tenant, &s.ID, &s.Tool)
@@ -69,7 +75,7 @@ func (t *Total) check() error {
 		return errors.New("a total has a negative figure")
 	case time.UnixMilli(t.Clock).Year() > 9000:
 		return errors.New("a total's clock is past any date")
-	case t.Kind == dayOfSpend || t.Kind == alertGroup:
+	case t.Kind == dayOfSpend || t.Kind == alertGroup || t.Kind == unguardedKey:
 		return errors.New("a total is of a kind that only the fleet fold makes")
 	}
 	return nil

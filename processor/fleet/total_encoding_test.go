@@ -43,8 +43,8 @@ func TestATotalIsReadAsItWasWritten(t *testing.T) {
 func TestOnlyATotalOfALaterReleaseIsCalledNewer(t *testing.T) {
 	notText := Total{Subject: Subject{Kind: Spend, Tenant: "\xc3"}}
 	for data, want := range map[string]error{
-		"\xff\x03":               codec.ErrNewer,
-		`{"version":3}`:          codec.ErrNewer,
+		"\xff\x09":               codec.ErrNewer,
+		`{"version":9}`:          codec.ErrNewer,
 		"\nstray text":           codec.ErrDamaged,
 		string(notText.Encode()): codec.ErrDamaged,
 	} {

@@ -53,16 +53,21 @@ func (f *Fold) note(s *subject, latest reading, due bool, quiet time.Duration) {
 	}
 }
 
+// countRecent counts what a total adds, and returns all that has been added within the window.
+func (f *Fold) countRecent(s *subject, t *Total, added Counts, window time.Duration) Counts {
+	const buckets = 10
+	s.count(added, f.clock, window.Milliseconds()/buckets, buckets)
+	s.noteExamples(t.Sessions, f.clock, window)
+	return sum(s.Buckets)
+}
+
 // watch holds what a subject has added lately against its alert's threshold.
 func (f *Fold) watch(s *subject, t *Total, added Counts) {
-	const buckets = 10
 	threshold, word := alertOn(s.Kind, &f.policy.For(s.Tenant).Alerts)
 	if threshold.Window == 0 {
 		return
 	}
-	s.count(added, f.clock, threshold.Window.Milliseconds()/buckets, buckets)
-	s.noteExamples(t.Sessions, f.clock, threshold.Window)
-	recent := sum(s.Buckets)
+	recent := f.countRecent(s, t, added, threshold.Window)
 	need := threshold.Count
 	if len(s.Open) > 0 {
 		need = (need + 1) / 2 // or a count that hovers at the threshold would page again and again
@@ -93,6 +98,8 @@ func alertOn(kind Kind, alerts *policy.Alerts) (policy.Threshold, wording) {
 		return alerts.UnpricedModel, unpricedModel
 	case Unreported:
 		return alerts.EstimatedUsage, estimatedUsage
+	case Unread:
+		return alerts.UnreadUsage, unreadUsage
 	}
 	return policy.Threshold{}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/coverage"
 )
 
 // alertDefaults is the part of the built-in defaults that is about alerts.
@@ -14,23 +15,29 @@ const alertDefaults = `alerts:
   provider_limit: {errors: 1, window: 5m}
   unpriced_model: {window: 24h}
   estimated_usage: {window: 24h}
+  unread_usage: {window: 1h}
+  unjudged_runs: {steps: 20, share: 0.2, window: 15m}
 `
 
 // Alerts holds the thresholds of the alerts that budgets do not set.
 type Alerts struct {
-	SessionStopped, SpendSpike, ToolFailing, ProviderLimit, UnpricedModel, EstimatedUsage Threshold
+	SessionStopped, SpendSpike, ToolFailing, ProviderLimit   Threshold
+	UnpricedModel, EstimatedUsage, UnreadUsage, UnjudgedRuns Threshold
 }
 
 // Threshold says when one alert fires. A Window of 0 is off.
 type Threshold struct {
 	Window time.Duration
-	Count  int64        // sessions or errors in the window
-	Ratio  float64      // a spike's factor, or a tool's error rate
+	Count  int64        // sessions, errors or steps in the window
+	Ratio  float64      // a spike's factor, a tool's error rate, or the share of steps that are unjudged
 	Spend  events.Money // the least spend that can be a spike
 }
 
+// Alarm reads the threshold of unjudged_runs.
+func (t Threshold) Alarm() coverage.Alarm { return coverage.Alarm{Steps: t.Count, Share: t.Ratio} }
+
 func readAlerts(n node, a *Alerts) {
-	n.only("session_stopped", "spend_spike", "tool_failing", "provider_limit", "unpriced_model", "estimated_usage")
+	n.only("session_stopped", "spend_spike", "tool_failing", "provider_limit", "unpriced_model", "estimated_usage", "unread_usage", "unjudged_runs")
 	read := func(name string, t *Threshold, longest time.Duration, keys ...string) {
 		entry := n.child(name)
 		if entry.off() {
@@ -41,10 +48,12 @@ func readAlerts(n node, a *Alerts) {
 		entry.child("window").duration(&t.Window, time.Second, longest)
 		entry.child("sessions").count(&t.Count)
 		entry.child("errors").count(&t.Count)
+		entry.child("steps").count(&t.Count)
+		entry.child("share").ratio(&t.Ratio, 1)
 		entry.child("factor").ratio(&t.Ratio, 1000)
 		entry.child("error_rate").ratio(&t.Ratio, 1)
 		entry.child("min_usd").money(&t.Spend)
-		if entry.child("sessions").off() || entry.child("errors").off() {
+		if entry.child("sessions").off() || entry.child("errors").off() || entry.child("steps").off() {
 			*t = Threshold{}
 		}
 	}
@@ -56,4 +65,7 @@ func readAlerts(n node, a *Alerts) {
 	read("unpriced_model", &a.UnpricedModel, 30*day)
 	a.EstimatedUsage.Count = 1
 	read("estimated_usage", &a.EstimatedUsage, 30*day)
+	a.UnreadUsage.Count = 1
+	read("unread_usage", &a.UnreadUsage, 30*day)
+	read("unjudged_runs", &a.UnjudgedRuns, day, "steps", "share")
 }

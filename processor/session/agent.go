@@ -4,6 +4,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/coverage"
 	"github.com/doomstop/doomstop/processor/rules"
 	"github.com/doomstop/doomstop/processor/rules/table"
 )
@@ -27,6 +28,8 @@ type agent struct {
 	pending  []pending
 	// interrupted says that a turn that is not fresh, or a compaction, has come since the last step.
 	interrupted bool
+
+	coverage coverage.Memory
 }
 
 // step says what has been done about one model response.

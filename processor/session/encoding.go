@@ -1,13 +1,14 @@
 package session
 
 import (
+	"github.com/doomstop/doomstop/processor/coverage"
 	"github.com/doomstop/doomstop/processor/rules"
 	"github.com/doomstop/doomstop/state/codec"
 )
 
 // formatVersion covers the walks here and in package rules, the hash functions whose values they
 // store, and Key.
-const formatVersion = 2
+const formatVersion = 3
 
 const formatName = "a session's state"
 
@@ -157,7 +158,13 @@ func (a *agent) Walk(c *codec.Codec) {
 		codec.String(c, &p.tool)
 		p.Walk(c)
 	}
-	c.Bools(&a.interrupted)
+	hasCoverage := true // version 2 left this bit clear
+	c.Bools(&a.interrupted, &hasCoverage)
+	if hasCoverage {
+		a.coverage.Walk(c)
+	} else {
+		a.coverage = coverage.Memory{}
+	}
 }
 
 func (a *agent) walkSteps(c *codec.Codec) {

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/coverage"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/rules"
 	"github.com/doomstop/doomstop/processor/spans"
@@ -34,6 +35,10 @@ type Output struct {
 	Unreported    bool
 	// OtherModels are the shares of Spend at other models than the event's.
 	OtherModels []policy.Share
+
+	// Coverage is what the event shows and lacks, of the traffic of the key KeyID.
+	Coverage coverage.Counts
+	KeyID    string
 
 	// The session after this event: its whole cost, and its latest model and tool.
 	Cost        events.Money
@@ -86,6 +91,7 @@ type atHand struct {
 func (f *Folder) Fold(p *policy.Policy, s *State, e *events.Event, clock int64) *Output {
 	f.begin(p, s, e, clock)
 	if e.Type == events.Ping {
+		f.cover()
 		f.answerPing()
 		return &f.out
 	}
@@ -107,9 +113,11 @@ func (f *Folder) Fold(p *policy.Policy, s *State, e *events.Event, clock int64) 
 	}
 	if strings.HasPrefix(e.SessionID, events.Unattached) {
 		f.foldUnattached(id)
+		f.cover()
 		return f.finish()
 	}
 	f.fold()
+	f.cover()
 	if e.ID != "" {
 		f.remember(id)
 	}
