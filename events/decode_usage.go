@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // setUsageField reads a field that a call is billed by. It reports whether it took the field.
@@ -77,18 +78,29 @@ func (d *Decoder) readParts(e *Event, list token, depth int) error {
 	if depth == maxPartDepth {
 		return fmt.Errorf("are nested more than %d deep", maxPartDepth)
 	}
+	// A part takes far more memory than its text, so they are counted as they come.
+	count := e.countParts()
+	var part Event
 	for item := range list.items() {
 		if !item.isObject() {
 			return errors.New("must be a list of objects")
 		}
-		part := Event{Type: Usage}
+		part = Event{Type: Usage}
 		if err := d.readObject(item.raw, &part, depth+1); err != nil {
 			return err
 		}
 		// A part that says nothing costs nothing, and keeping it would only take memory.
-		if part.HasUsage() || part.Model != "" || part.Estimated {
-			e.Parts = append(e.Parts, part.AsPart())
+		if !part.HasUsage() && part.Model == "" && !part.Estimated {
+			continue
 		}
+		count += 1 + part.countParts()
+		if count > MaxParts {
+			return fmt.Errorf("an event may have %d", MaxParts)
+		}
+		if len(e.Parts) == cap(e.Parts) {
+			e.Parts = slices.Grow(e.Parts, min(len(e.Parts), MaxParts-count))
+		}
+		e.Parts = append(e.Parts, part.AsPart())
 	}
 	return nil
 }
@@ -99,10 +111,13 @@ func readOtherSpellings(e *Event, object token) error {
 	top := report{besideText: true}
 	var nested []member
 	var stranger []byte
-	buffer := make([]byte, 0, 96)
+	buffer := make([]byte, 0, maxPathBytes)
 	for name, value := range object.members() {
 		path := appendPlain(buffer, name.text())
 		if holdsUsage(path) && value.isObject() {
+			if len(nested) == maxUsageObjects {
+				return fmt.Errorf("%.64s: an event may have %d objects of usage; put the rest in parts", name.text(), maxUsageObjects)
+			}
 			nested = append(nested, member{name, value})
 			continue
 		}

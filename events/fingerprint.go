@@ -28,8 +28,12 @@ func Canonical(buf []byte, value jsontext.Value) jsontext.Value {
 }
 
 func canonicalize(value jsontext.Value) jsontext.Value {
+	// Sorting takes about 50 bytes for each member. More members than any event can hold stay in
+	// their order, which can only keep two such values from being equal.
+	sortable := len(value) <= MaxEventBytes || bytes.Count(value, []byte(":")) <= MaxEventBytes/len(`"":0,`)
 	// It fails only on invalid JSON, which it leaves as it is.
-	_ = value.Canonicalize(jsontext.CanonicalizeRawInts(false), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	_ = value.Canonicalize(jsontext.ReorderRawObjects(sortable), jsontext.CanonicalizeRawInts(false),
+		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	return value
 }
 

@@ -107,14 +107,16 @@ func replaceCredentials(sessionID string, data []byte, found []credential) []byt
 		return data
 	}
 	digest := hmac.New(sha256.New, []byte(sessionID))
-	out := make([]byte, 0, len(data))
+	out := make([]byte, 0, len(data)+len(found)*(len(redactedPrefix)+2*redactedBytes))
 	copied := 0
-	for _, c := range found {
+	var sum []byte
+	for i, c := range found {
 		digest.Reset()
-		digest.Write(c.sum[:])
+		digest.Write(found[i].sum[:])
+		sum = digest.Sum(sum[:0])
 		out = append(out, data[copied:c.from]...)
 		out = append(out, redactedPrefix...)
-		out = hex.AppendEncode(out, digest.Sum(nil)[:redactedBytes])
+		out = hex.AppendEncode(out, sum[:redactedBytes])
 		out = append(out, ']')
 		copied = c.to
 	}

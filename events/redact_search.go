@@ -12,7 +12,7 @@ import (
 // A credential is a place in some bytes. Its sum is that of the text there, however JSON spelled it.
 type credential struct {
 	from, to int
-	sum      [sha256.Size]byte
+	sum      [8]byte
 }
 
 // A credentialSearch finds credentials behind escapes, and says where they are in the bytes as
@@ -99,7 +99,8 @@ func (s *credentialSearch) inText(text []byte) []credential {
 		})
 	}
 	for i, c := range found {
-		found[i].sum = sha256.Sum256(text[c.from:c.to])
+		sum := sha256.Sum256(text[c.from:c.to])
+		copy(found[i].sum[:], sum[:])
 	}
 	return found
 }

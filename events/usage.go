@@ -13,6 +13,9 @@ const (
 	MaxParts = 10_000
 	// maxPartDepth is how deep parts may hold parts.
 	maxPartDepth = 4
+	// maxUsageObjects bounds a provider's objects in one event, and maxIterations the billed model calls in one of those.
+	maxUsageObjects = 16
+	maxIterations   = 1000
 )
 
 // SetUsage replaces what e is billed by with what from is billed by. It leaves the ids, the step

@@ -6,8 +6,11 @@ import (
 	"fmt"
 )
 
-// maxReportDepth is how deep the names of measureAt go.
-const maxReportDepth = 3
+// The names of measureAt go no deeper, and are no longer, than these.
+const (
+	maxReportDepth = 3
+	maxPathBytes   = 96
+)
 
 // A report is what one usage object says, in the provider's own terms.
 type report struct {
@@ -47,7 +50,7 @@ func (e *Event) readUsage(object token) error {
 }
 
 func (r *report) read(object token) {
-	path := make([]byte, 0, 96)
+	path := make([]byte, 0, maxPathBytes)
 	for name, value := range object.members() {
 		r.readMember(path, name, value, 1)
 	}
@@ -57,7 +60,7 @@ func (r *report) readMember(parent []byte, name, value token, depth int) {
 	path := appendPlain(parent, name.text())
 	m := measureAt(path)
 	switch {
-	case value.isNull():
+	case value.isNull() || len(path) > maxPathBytes:
 	case m == iterationList:
 		r.iterations = value
 	case value.isObject():

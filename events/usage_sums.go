@@ -149,6 +149,9 @@ func (r *report) readIterations() []iteration {
 	var calls []iteration
 	fellBack := false
 	for item := range r.iterations.items() {
+		if !item.isObject() {
+			continue
+		}
 		var call iteration
 		for name, value := range item.members() {
 			text, err := identifier(value)
@@ -167,10 +170,17 @@ func (r *report) readIterations() []iteration {
 		own.setTokens(&call.usage)
 		r.fault = cmp.Or(r.fault, own.fault)
 		fellBack = fellBack || call.kind == "fallback_message"
+		if !call.usage.hasTokens() {
+			continue
+		}
+		if len(calls) == maxIterations {
+			r.fault = cmp.Or(r.fault, fmt.Errorf("iterations: a reply may have %d", maxIterations))
+			break
+		}
 		calls = append(calls, call)
 	}
 	return slices.DeleteFunc(calls, func(call iteration) bool {
 		declined := fellBack && call.kind == "message" && call.usage.OutputTokens == 0
-		return declined || !call.usage.hasTokens()
+		return declined
 	})
 }

@@ -154,6 +154,8 @@ func (it *item) read(decoder *events.Decoder, text []byte, grant access.Grant) (
 	}
 	it.awaited = it.event.Await
 	it.record, err = emitter.Record(&it.event)
+	// Parts take fifty times the memory of their text. Only usage has any, and it is never encoded again.
+	it.event.Parts = nil
 	return err
 }
 
