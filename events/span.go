@@ -24,18 +24,11 @@ type Span struct {
 	MaybeSum bool `json:"maybe_sum,omitzero"`
 	// Run names the agent's run, where the trace does not.
 	Run string `json:"run,omitzero"`
-	// Export and Place are set in a large export. They name it, and number its events from 1.
+	// Export and Place are set in a large export. They name it, and give its events rising numbers.
 	Export string `json:"export,omitzero"`
 	Place  int64  `json:"place,omitzero"`
-
-	// The rest are of usage events, and say what could not be had from the span.
-
 	// Unread names an attribute that holds usage which was not read, and so is not charged.
 	Unread string `json:"unread,omitzero"`
-	// NoReply is set if the model's reply was not recorded. Only tool spans can then tell its calls.
-	NoReply bool `json:"no_reply,omitzero"`
-	// AskedForTools is set if the reason why the model stopped shows that it made calls.
-	AskedForTools bool `json:"asked_for_tools,omitzero"`
 }
 
 // readSpan ignores a value of another shape, which is some producer's own field.

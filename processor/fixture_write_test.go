@@ -57,7 +57,7 @@ func attempt(session, agent string, step int, result string) []string {
 func (w *world) spanEvents(spans []otlptest.Span) (lines []string) {
 	var export otlp.Export
 	w.must(export.AddProtobuf(otlptest.Protobuf(spans...)))
-	for _, e := range export.Events(export.Placements()) {
+	for e := range export.Events(export.Placements()) {
 		e.Tenant = "acme"
 		e.KeyID = "traced"
 		e.SessionID = "traced"

@@ -2,103 +2,181 @@ package otlp
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/doomstop/doomstop/events"
 )
 
+// largeExport is the number of spans from which an export's events are numbered. A session's fold
+// remembers too few ids to know all the events of a large export when it is sent again.
+const largeExport = 64
+
 // Events returns the events of the export in the order in which they happened, placed by what is
 // known of its traces. Their ids come from the spans, so an export that is sent again repeats them.
 // Call it once.
-func (x *Export) Events(known Placements) []events.Event {
-	var all []timed
-	type turnKey struct{ trace, tenant, session string }
-	begun := map[turnKey]bool{}
-	for _, s := range x.calls() {
-		o := x.ownerOf(s, known[s.Trace])
-		list := s.events()
-		key := turnKey{trace: s.Trace, tenant: o.Tenant, session: o.Session}
-		if o.Agent == "" && s.kind != embeddingSpan && !begun[key] {
-			begun[key] = true
-			if s.beginsTurn() {
-				list = slices.Insert(list, 0, s.event(events.Event{Type: events.Turn, Source: events.Human}, s.Start))
-				list[0].ID = s.Trace + ".turn"
+func (x *Export) Events(known Placements) iter.Seq[events.Event] {
+	calls := x.calls()
+	name := nameOf(calls)
+	type runKey struct{ run, tenant, session string }
+	begun := map[runKey]bool{}
+	return func(yield func(events.Event) bool) {
+		for i, part := range inOrder(calls) {
+			s := part.span
+			o := x.ownerOf(s, known[s.tie.Trace])
+			key := runKey{run: cmp.Or(s.tie.Run, s.tie.Trace), tenant: o.Tenant, session: o.Session}
+			isFirstOfRun := o.Agent == "" && (s.kind == modelSpan || s.kind == toolSpan) && !begun[key]
+			begun[key] = begun[key] || isFirstOfRun
+			for n, e := range part.events(isFirstOfRun) {
+				e.Tenant = cmp.Or(o.Tenant, events.Default)
+				e.KeyID = cmp.Or(o.KeyID, events.Default)
+				e.SessionID = o.Session
+				e.AgentID = o.Agent
+				if name != "" {
+					e.Span.Export = name
+					e.Span.Place = int64(i)<<placeBits + int64(n) + 1
+				}
+				if !yield(e) {
+					return
+				}
 			}
 		}
-		for _, e := range list {
-			e.Tenant = cmp.Or(o.Tenant, events.Default)
-			e.KeyID = cmp.Or(o.KeyID, events.Default)
-			e.SessionID = o.Session
-			e.AgentID = o.Agent
-			all = append(all, e)
-		}
 	}
-	slices.SortStableFunc(all, func(a, b timed) int { return a.at.Compare(b.at) })
-	list := make([]events.Event, len(all))
-	for i := range all {
-		list[i] = all[i].Event
-	}
-	return list
 }
 
-// timed is an event and its place in time, which it has even if its span has no times.
-type timed struct {
-	events.Event
-	at time.Time
+// placeBits has room for the events of one span, so that the places of the next do not depend on them.
+const placeBits = 16
+
+// nameOf returns "" for an export that is not large.
+func nameOf(calls []*span) string {
+	if len(calls) < largeExport {
+		return ""
+	}
+	digest := xxhash.New()
+	for _, s := range calls {
+		_, _ = digest.Write(s.trace[:]) // a hash takes all that it is given
+		_, _ = digest.Write(s.id[:])
+	}
+	return strconv.FormatUint(digest.Sum64(), 36)
+}
+
+// A stage is the start of a span, or the end of a tool's.
+type stage struct {
+	span  *span
+	isEnd bool
+}
+
+func (p stage) at() time.Time {
+	if p.isEnd {
+		return p.span.tie.End
+	}
+	return p.span.tie.Start
+}
+
+// inOrder puts all that a model's span says at its start, since an agent may run a call while the
+// reply that asks for it is still streaming.
+func inOrder(calls []*span) []stage {
+	var stages []stage
+	for _, s := range calls {
+		stages = append(stages, stage{span: s})
+		if s.kind == toolSpan {
+			stages = append(stages, stage{span: s, isEnd: true})
+		}
+	}
+	slices.SortStableFunc(stages, func(a, b stage) int { return a.at().Compare(b.at()) })
+	return stages
+}
+
+// events yields the events of a stage. The turn has the number 0, whether there is one or not.
+func (p stage) events(isFirstOfRun bool) iter.Seq2[int, events.Event] {
+	s := p.span
+	return func(yield func(int, events.Event) bool) {
+		if isFirstOfRun && s.beginsTurn() && !yield(0, s.turnEvent()) {
+			return
+		}
+		switch {
+		case p.isEnd, s.kind == outcomeSpan:
+			yield(1, s.resultEvent(0, s.tie.End))
+		case s.kind == toolSpan:
+			yield(1, s.callEvent(0, s.tie.Start))
+		case !s.isCall(): // it only tells that there is usage which is not read
+			yield(1, s.event(events.Event{Type: events.Usage, Cost: new(events.Money)}, s.tie.End))
+		default:
+			n := 0
+			for e := range s.modelEvents {
+				n++
+				if !yield(n, e) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // beginsTurn reports whether the first call of a trace shows that the trace is a run of its own.
 // With no span above them, every call of a run has its own trace.
 func (s *span) beginsTurn() bool {
-	return s.prompt == userPrompt || s.prompt == unknownPrompt && s.Parent != ""
+	switch {
+	case s.prompt != unknownPrompt:
+		return s.prompt == userPrompt
+	case s.tracePerCall && s.kind == toolSpan:
+		return false
+	}
+	return s.tie.Parent != "" || s.tie.Run != ""
 }
 
-func (s *span) events() []timed {
-	if s.kind == toolSpan {
-		return []timed{s.callEvent(0, s.Start), s.resultEvent(0, s.End)}
-	}
-	var list []timed
+func (s *span) turnEvent() events.Event {
+	e := s.event(events.Event{Type: events.Turn, Source: events.Human}, s.tie.Start)
+	e.ID = s.tie.Trace + ".turn"
+	return e
+}
+
+func (s *span) modelEvents(yield func(events.Event) bool) {
 	for i := range s.results {
-		list = append(list, s.resultEvent(i, s.Start))
+		if !yield(s.resultEvent(i, s.tie.Start)) {
+			return
+		}
 	}
-	if s.usage != nil {
-		list = append(list, s.event(*s.usage, s.End))
+	if s.usage != nil && !yield(s.event(*s.usage, s.tie.End)) {
+		return
 	}
 	// Ten graders that each answer "yes" are not a model that repeats itself.
-	if strings.TrimSpace(s.text) != "" && !s.standsAlone {
-		text, _ := jsontext.AppendQuote(nil, s.text)
-		list = append(list, s.event(events.Event{Type: events.Text, Text: text}, s.End))
+	isJudged := strings.TrimSpace(s.text) != "" && !s.standsAlone
+	if isJudged && !yield(s.event(events.Event{Type: events.Text, Text: appendQuoted(nil, s.text)}, s.tie.End)) {
+		return
 	}
 	for i := range s.calls {
-		list = append(list, s.callEvent(i, s.End))
+		if !yield(s.callEvent(i, s.tie.End)) {
+			return
+		}
 	}
 	if s.failure != nil {
-		list = append(list, s.event(*s.failure, s.End))
+		yield(s.event(*s.failure, s.tie.End))
 	}
-	return list
 }
 
-func (s *span) callEvent(i int, at time.Time) timed {
+func (s *span) callEvent(i int, at time.Time) events.Event {
 	e := s.event(s.calls[i].Event(), at)
 	e.ID += strconv.Itoa(i)
 	// An id that begins with that of the span shows that the call has none of its own.
-	e.CallID = cmp.Or(e.CallID, s.ID+"."+strconv.Itoa(i))
+	e.CallID = cmp.Or(e.CallID, s.tie.ID+"."+strconv.Itoa(i))
 	if tooLarge(e.Arguments) {
-		e.LoopKey, _ = jsontext.AppendQuote(nil, events.DeriveID(string(e.Arguments)))
+		e.LoopKey = appendQuoted(nil, events.DeriveID(stringOf(e.Arguments)))
 		e.Arguments = nil
 	}
 	return e
 }
 
-func (s *span) resultEvent(i int, at time.Time) timed {
+func (s *span) resultEvent(i int, at time.Time) events.Event {
 	e := s.event(s.results[i].Event(), at)
 	e.ID += strconv.Itoa(i)
-	e.CallID = cmp.Or(e.CallID, s.ID)
+	e.CallID = cmp.Or(e.CallID, s.tie.ID)
 	e.Tool = s.results[i].Tool
 	return e
 }
@@ -106,24 +184,27 @@ func (s *span) resultEvent(i int, at time.Time) timed {
 const stepDigits = 12
 
 // event ties an event to the span.
-func (s *span) event(e events.Event, at time.Time) timed {
-	from := s.Span
-	from.Quoted = s.kind != toolSpan && (e.Type == events.ToolCall || e.Type == events.ToolResult)
-	e.Span = &from
-	e.ID = s.Trace + "." + s.ID + "." + string(e.Type)
+func (s *span) event(e events.Event, at time.Time) events.Event {
+	tie := s.tie
+	tie.Quoted = s.kind == modelSpan && (e.Type == events.ToolCall || e.Type == events.ToolResult)
+	if e.Type != events.Usage {
+		tie.Unread = ""
+	}
+	e.Span = &tie
+	e.ID = tie.Trace + "." + tie.ID + "." + string(e.Type)
 	if at.Unix() > 0 {
 		e.Time = at
 	}
 	switch {
-	case s.kind == embeddingSpan: // these are no steps of the agent, so they share one
-		e.Step = events.Step(s.Trace)
+	case s.kind != modelSpan && e.Type == events.Usage: // these are no steps of the agent, so they share one
+		e.Step = events.Step(tie.Trace)
 	case e.Type == events.Usage || e.Type == events.Text || e.Type == events.ToolCall:
-		e.Step = events.Step(events.DeriveID(s.Trace, s.ID)[:stepDigits])
+		e.Step = events.Step(events.DeriveID(tie.Trace, tie.ID)[:stepDigits])
 	}
 	if tooLarge(e.Output) || tooLarge(e.Text) {
 		e.Conceal()
 	}
-	return timed{Event: e, at: at}
+	return e
 }
 
 // tooLarge reports whether content might take an event past its limits.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"iter"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -81,8 +82,8 @@ func (f *File) rejections(err error) error {
 }
 
 // Events returns the events of all that has been added, and empties the file.
-func (f *File) Events() []events.Event {
-	list := f.export.Events(f.export.Placements())
+func (f *File) Events() iter.Seq[events.Event] {
+	export := f.export
 	f.export = Export{}
-	return list
+	return export.Events(export.Placements())
 }

@@ -2,144 +2,306 @@ package otlp
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events/provider"
 )
 
-// A message is one entry of what a model was sent or answered, in either convention.
+// A message is what one or more entries of a model's input or output say. Instrumentations mix the
+// forms of their conventions with those of the model APIs, so each part is read by its own shape.
 type message struct {
-	role    string
-	text    string
-	calls   []provider.ToolCall
-	results []provider.ToolResult
+	text []byte
+	// textLost is set if some of the text was replaced or cut.
+	textLost bool
+	calls    []provider.ToolCall
+	results  []provider.ToolResult
+	fromUser bool
+	hasMedia bool
 }
 
-func (m message) isAnswer() bool { return m.role == "assistant" || m.role == "model" }
+type partType string
 
-// readInput reads what the model was sent since its last answer.
-func (s *span) readInput(a attributes) {
-	messages := messagesIn(a, "input")
-	start := len(messages)
-	for start > 0 && !messages[start-1].isAnswer() {
+const (
+	textPart    partType = "text"
+	callPart    partType = "call"
+	resultPart  partType = "result"
+	mediaPart   partType = "media"
+	ignoredPart partType = "ignored"
+)
+
+// maxEntries bounds the entries that are read of one input or output, and their calls and results.
+const maxEntries = 512
+
+// inputIn returns what a model was sent since its last answer, and whether there was such an answer.
+func inputIn(a *attributes) (sent message, hasHistory bool) {
+	entries := entriesIn(a, inputFact)
+	if len(entries) == 0 {
+		entries = eventEntries(a, a.MessageEvents)
+	}
+	start := len(entries)
+	for start > 0 && !isAnswer(entries[start-1]()) {
 		start--
 	}
-	for _, m := range messages[start:] {
-		s.results = append(s.results, m.results...)
-		if m.role == "user" {
-			s.prompt = userPrompt
-		}
+	for _, entry := range entries[start:] {
+		sent.add(entry(), provider.UserRole)
 	}
-	if len(s.results) > 0 {
-		s.prompt = resultsPrompt
-	}
-	s.standsAlone = start == 0 && s.prompt == userPrompt
+	return sent.finished(), start > 0
 }
 
-// readOutput leaves out a call whose arguments are not recorded, since the tool's span may have them.
-func (s *span) readOutput(a attributes) {
-	for _, m := range messagesIn(a, "output") {
-		s.text += m.text
-		for _, call := range m.calls {
-			if call.Tool != "" && call.Arguments != nil {
-				s.calls = append(s.calls, call)
+// outputIn returns what a model answered.
+func outputIn(a *attributes) (reply message) {
+	entries := entriesIn(a, outputFact)
+	if len(entries) == 0 {
+		entries = eventEntries(a, map[string]string{a.ReplyEvent: "assistant"})
+	}
+	for _, entry := range entries {
+		reply.add(entry(), provider.ModelRole)
+	}
+	if text := a.first(outputTextFact); len(reply.text) == 0 {
+		reply.addText(text)
+	}
+	return reply.finished()
+}
+
+// An entry gives one message as JSON. Only the last few of a history are ever asked for.
+type entry func() gjson.Result
+
+// entriesIn returns the last entries of a list, from an attribute that holds JSON or from numbered ones.
+func entriesIn(a *attributes, f fact) []entry {
+	for text := range a.all(f) {
+		if text = structureIn(text); text != "" {
+			return listedEntries(gjson.Parse(text))
+		}
+	}
+	return numberedEntries(a, f)
+}
+
+func listedEntries(list gjson.Result) []entry {
+	var last []string
+	if list.IsObject() {
+		last = append(last, list.Raw)
+	} else {
+		list.ForEach(func(_, item gjson.Result) bool {
+			if len(last) == 2*maxEntries {
+				last = slices.Delete(last, 0, maxEntries)
+			}
+			if item.IsObject() {
+				last = append(last, item.Raw)
+			}
+			return true
+		})
+	}
+	entries := make([]entry, len(last))
+	for i := range last {
+		entries[i] = func() gjson.Result { return gjson.Parse(last[i]) }
+	}
+	return entries
+}
+
+func roleOf(entry gjson.Result) provider.Role {
+	switch strings.ToLower(entry.Get("role").Str) {
+	case "assistant", "model", "ai":
+		return provider.ModelRole
+	case "user", "human":
+		return provider.UserRole
+	case "tool", "function":
+		return provider.ToolRole
+	case "system", "developer":
+		return provider.SystemRole
+	}
+	return ""
+}
+
+func isAnswer(entry gjson.Result) bool {
+	if role := roleOf(entry); role != "" || isCrowded(entry.Raw) {
+		return role == provider.ModelRole
+	}
+	m, _ := provider.ReadMessage(entry)
+	return m.Role == provider.ModelRole
+}
+
+// add reads one entry. The usual role is for one that names none.
+func (m *message) add(entry gjson.Result, usual provider.Role) {
+	if isCrowded(entry.Raw) || len(m.calls)+len(m.results) > maxEntries {
+		m.textLost = true
+		return
+	}
+	role := roleOf(entry)
+	if role == "" {
+		if m.addWithoutRole(entry, usual) {
+			return
+		}
+		role = usual
+	}
+	content := firstOf(entry, "parts", "content", "contents", "message")
+	id := firstOf(entry, "tool_call_id", "id")
+	switch {
+	case role == provider.SystemRole:
+	case role == provider.ToolRole || entry.Get("tool_call_id").Exists():
+		m.addToolMessage(id.String(), entry.Get("name").Str, content)
+	default:
+		m.fromUser = m.fromUser || role == provider.UserRole
+		earlier := len(m.calls)
+		m.addParts(role, partsOf(content))
+		if listed := firstOf(entry, "tool_calls", "function_call"); listed.Get("@values.0").Exists() {
+			m.calls = m.calls[:earlier] // the content may repeat them
+			for _, asked := range listed.Array() {
+				m.addCall(asked)
 			}
 		}
 	}
 }
 
-func messagesIn(a attributes, direction string) []message {
-	if list := a.content("gen_ai." + direction + ".messages"); list.Kind() == '[' {
-		return genAIMessages(gjson.ParseBytes(list).Array())
+// addWithoutRole reports whether an entry is a choice, an API's own item, or a part by itself.
+func (m *message) addWithoutRole(entry gjson.Result, usual provider.Role) bool {
+	if inner := entry.Get("message"); roleOf(inner) != "" {
+		m.add(inner, usual)
+		return true
 	}
-	return flatMessages(a, "llm."+direction+"_messages.")
+	read, isItem := provider.ReadMessage(entry)
+	switch {
+	case entry.Get("parts").Exists():
+		return false
+	case entry.Get("toolName").Exists():
+		m.addCall(entry)
+	case isItem:
+		m.addRead(read)
+	case entry.Get("type").Exists():
+		m.addPart(usual, entry)
+	default:
+		return false
+	}
+	return true
 }
 
-// genAIMessages reads the last answer and what follows it.
-func genAIMessages(list []gjson.Result) []message {
-	var messages []message
-	for _, entry := range slices.Backward(list) {
-		m := message{role: entry.Get("role").Str}
-		for _, part := range entry.Get("parts").Array() {
-			m.addPart(part)
-		}
-		messages = append(messages, m)
-		if m.isAnswer() {
-			break
-		}
+// partsOf unpacks content that is a string which holds a list of parts.
+func partsOf(content gjson.Result) gjson.Result {
+	if !strings.HasPrefix(content.Str, "[{") || !isJSON(content.Str) || isCrowded(content.Str) {
+		return content
 	}
-	slices.Reverse(messages)
-	return messages
+	list := gjson.Parse(content.Str)
+	if first := list.Get("0"); first.Get("type").Exists() || first.Get("@keys.#").Int() == 1 {
+		return list
+	}
+	return content
 }
 
-func (m *message) addPart(part gjson.Result) {
-	id := fit(part.Get("id").Str)
-	tool := fit(part.Get("name").Str)
-	switch part.Get("type").Str {
-	case "text":
-		m.addText(part.Get("content").Str)
-	case "tool_call":
-		m.calls = append(m.calls, provider.ToolCall{ID: id, Tool: tool, Arguments: recorded(contentIn(part.Get("arguments")))})
-	case "tool_call_response":
-		output := part.Get("response")
-		if !output.Exists() {
-			output = part.Get("result")
+// addToolMessage reads an entry whose content is a result, or else has results among its parts.
+func (m *message) addToolMessage(id, tool string, content gjson.Result) {
+	var inner message
+	if parts := partsOf(content); parts.IsArray() {
+		inner.addParts(provider.UserRole, parts)
+	}
+	if len(inner.results) > 0 {
+		m.results = append(m.results, inner.finished().results...)
+		return
+	}
+	if content.Get("#").Int() == 1 && content.Get("0.type").Str == "text" {
+		content = firstOf(content.Get("0"), "content", "text")
+	}
+	m.addResult(id, tool, content)
+}
+
+func (m *message) addParts(role provider.Role, parts gjson.Result) {
+	for _, part := range parts.Array() {
+		m.addPart(role, part)
+	}
+}
+
+func (m *message) addPart(role provider.Role, part gjson.Result) {
+	if !part.IsObject() {
+		m.addText(part.Str)
+		return
+	}
+	kind := part.Get("type").Str
+	switch names().PartTypes[cmp.Or(kind, part.Get("@keys.0").Str)] {
+	case textPart:
+		if !part.Get("thought").Bool() {
+			m.addText(firstOf(part, "content", "text").Str)
 		}
-		m.addResult(id, tool, contentIn(output))
+	case callPart:
+		m.addCall(part)
+	case resultPart:
+		m.addResultPart(part)
+	case mediaPart:
+		m.hasMedia = true
+	case ignoredPart:
+	default:
+		read := provider.ReadContent(role, part)
+		if kind == "" && len(read.Calls)+len(read.Results) == 0 {
+			read = provider.ReadParts(role, part)
+		}
+		m.addRead(read)
+	}
+}
+
+// addRead takes what the reader of a model API has found.
+func (m *message) addRead(read provider.Message) {
+	m.fromUser = m.fromUser || read.Role == provider.UserRole
+	m.addText(read.Text)
+	for _, asked := range read.Calls {
+		arguments := contentIn(gjson.ParseBytes(asked.Arguments))
+		m.calls = append(m.calls, provider.ToolCall{ID: knownID(asked.ID), Tool: fit(asked.Tool), Arguments: arguments})
+	}
+	for _, result := range read.Results {
+		output := contentIn(gjson.ParseBytes(result.Output))
+		m.results = append(m.results, provider.ToolResult{CallID: knownID(result.CallID), Tool: fit(result.Tool), Output: output, Failed: result.Failed})
 	}
 }
 
 func (m *message) addText(text string) {
-	if !isRedacted(text) {
-		m.text += strings.Clone(text)
+	m.textLost = m.textLost || isPlaceholder(text) || isCut(text)
+	m.text = append(m.text, text...)
+}
+
+func (m *message) addCall(asked gjson.Result) {
+	m.calls = append(m.calls, provider.ToolCall{
+		ID:        knownID(firstOf(asked, "id", "toolCallId").String()),
+		Tool:      fit(firstOf(asked, "name", "toolName", "function.name").Str),
+		Arguments: contentIn(firstOf(asked, "arguments", "function.arguments", "input", "args")),
+	})
+}
+
+func (m *message) addResultPart(part gjson.Result) {
+	output := firstOf(part, "response", "result", "output.value", "output")
+	m.addResult(firstOf(part, "id", "toolCallId").String(), firstOf(part, "name", "toolName").Str, output)
+	if strings.HasPrefix(part.Get("output.type").Str, "error") || part.Get("isError").Bool() {
+		m.results[len(m.results)-1].Failed = true
 	}
 }
 
-func (m *message) addResult(id, tool string, output jsontext.Value) {
-	result := readResult(output, provider.Unflagged)
-	result.CallID = cmp.Or(id, result.CallID)
-	result.Tool = tool
+func (m *message) addResult(id, tool string, output gjson.Result) {
+	result := readResult(contentIn(output), false)
+	result.CallID = cmp.Or(knownID(id), result.CallID)
+	result.Tool = fit(tool)
 	m.results = append(m.results, result)
 }
 
-// flatMessages reads OpenInference's lists, in which each value is an attribute of its own.
-// A limit on the number of attributes may have dropped any of them.
-func flatMessages(a attributes, prefix string) []message {
-	var indexes []int
-	for key := range a {
-		rest, found := strings.CutPrefix(key, prefix)
-		number, _, _ := strings.Cut(rest, ".")
-		if index, err := strconv.Atoi(number); found && err == nil {
-			indexes = append(indexes, index)
-		}
+// finished returns the message once all of it has been read. A picture beside results is a part of
+// what they showed, and an instrumentation seldom records it whole, so their outputs are not known.
+func (m *message) finished() message {
+	for i := 0; m.hasMedia && i < len(m.results); i++ {
+		m.results[i].Output = nil
 	}
-	slices.Sort(indexes)
-	var messages []message
-	for _, index := range slices.Compact(indexes) {
-		messages = append(messages, flatMessage(a, fmt.Sprintf("%s%d.message.", prefix, index)))
-	}
-	return messages
+	return *m
 }
 
-func flatMessage(a attributes, at string) message {
-	m := message{role: a.text(at + "role")}
-	if id := a.label(at + "tool_call_id"); id != "" || m.role == "tool" {
-		m.addResult(id, a.label(at+"name"), a.content(at+"content", at+"contents.0.message_content.text"))
-		return m
+func knownID(id string) string {
+	if isPlaceholder(id) {
+		return ""
 	}
-	m.addText(a.text(at+"content", at+"contents.0.message_content.text"))
-	for i := 0; ; i++ {
-		call := fmt.Sprintf("%stool_calls.%d.tool_call.", at, i)
-		tool := a.label(call + "function.name")
-		if tool == "" {
-			return m
+	return fit(id)
+}
+
+// firstOf returns the first of some members that is neither absent nor null.
+func firstOf(object gjson.Result, paths ...string) gjson.Result {
+	for _, path := range paths {
+		if value := object.Get(path); value.Type != gjson.Null {
+			return value
 		}
-		m.calls = append(m.calls, provider.ToolCall{ID: a.label(call + "id"), Tool: tool, Arguments: recorded(a.content(call + "function.arguments"))})
 	}
+	return gjson.Result{}
 }

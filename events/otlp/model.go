@@ -1,121 +1,102 @@
 package otlp
 
 import (
-	"cmp"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
-	"github.com/tidwall/gjson"
-	tracepb "go.opentelemetry.io/proto/slim/otlp/trace/v1"
-
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/provider"
 )
-
-// usageAttributes lists, for each name that the reader of usage knows, the attributes that hold it.
-// Input includes the cache in every convention but Claude Code's, whose names are bare.
-var usageAttributes = [...]struct {
-	name string
-	keys []string
-}{
-	{"prompt_tokens", []string{"gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt", "ai.usage.inputTokens", "ai.usage.promptTokens"}},
-	{"output_tokens", []string{"gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion", "ai.usage.outputTokens", "ai.usage.completionTokens", "output_tokens"}},
-	{"total_tokens", []string{"gen_ai.usage.total_tokens", "llm.token_count.total", "llm.usage.total_tokens"}},
-	{"cache_read_tokens", []string{"gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens", "gen_ai.usage.input_tokens.cached",
-		"gen_ai.usage.details.cache_read_tokens", "llm.token_count.prompt_details.cache_read", "ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"}},
-	{"cache_write_tokens", []string{"gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens", "gen_ai.usage.cache_creation_input_tokens",
-		"gen_ai.usage.details.cache_write_tokens", "llm.token_count.prompt_details.cache_write", "ai.usage.inputTokenDetails.cacheWriteTokens"}},
-	{"reasoning_tokens", []string{"gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.details.reasoning_tokens", "llm.token_count.completion_details.reasoning"}},
-	{"input_audio_tokens", []string{"gen_ai.usage.details.input_audio_tokens", "llm.token_count.prompt_details.audio"}},
-	{"output_audio_tokens", []string{"gen_ai.usage.details.output_audio_tokens", "llm.token_count.completion_details.audio"}},
-	{"web_searches", []string{"gen_ai.usage.details.web_search_requests", "gen_ai.usage.web_searches"}},
-	{"cost", []string{"llm.cost.total", "gen_ai.usage.cost"}},
-	{"service_tier", []string{"openai.response.service_tier", "gen_ai.openai.response.service_tier"}},
-	{"input_tokens", []string{"input_tokens"}},
-	{"cache_read_input_tokens", []string{"cache_read_tokens"}},
-	{"cache_creation_input_tokens", []string{"cache_creation_tokens"}},
-}
 
 // bytesPerToken is for guessing the usage of a span that has only content.
 const bytesPerToken = 4
 
-func (s *span) readModelCall(raw *tracepb.Span, a attributes) error {
-	usage, err := usageIn(a)
-	if err != nil {
-		return err
-	}
-	if s.kind == modelSpan {
-		s.readInput(a)
-		s.readOutput(a)
-	}
-	if failed(raw, a) {
-		s.failure = &events.Event{Type: events.ProviderError}
-		if status := a.text("http.response.status_code", "error.type"); isHTTPStatus(status) {
-			s.failure.Status = events.Status(status)
-		}
-	}
-	if !usage.HasUsage() {
-		if s.failure != nil {
-			return nil
-		}
-		usage.Estimated = true
-		sent := a.text("gen_ai.input.messages", "input.value", "ai.prompt.messages")
-		if sent != "" && !isRedacted(sent) {
-			usage.InputTokens = int64(1 + len(sent)/bytesPerToken)
-			usage.OutputTokens = int64(1 + s.answerBytes()/bytesPerToken)
-		}
-	}
-	s.usage = usage
-	return nil
-}
-
-func isHTTPStatus(text string) bool {
-	status, err := strconv.Atoi(text)
-	return err == nil && status >= 400 && status <= 599
-}
-
-func (s *span) answerBytes() int {
-	n := len(s.text)
-	for _, call := range s.calls {
-		n += len(call.Tool) + len(call.Arguments)
-	}
-	return n
-}
-
-func usageIn(a attributes) (*events.Event, error) {
-	counts := map[string]string{}
-	for _, field := range usageAttributes {
-		if text := a.text(field.keys...); text != "" && !isRedacted(text) {
-			counts[field.name] = text
-		}
-	}
-	object, err := json.Marshal(counts, json.Deterministic(true))
+func readModelCall(a *attributes, k kind) (*call, error) {
+	usage, unread, err := usageIn(a)
 	if err != nil {
 		return nil, err
 	}
-	// OpenInference keeps the provider's whole reply, which says more than the attributes do.
-	usage, _ := provider.Read(replyIn(a))
-	if err := usage.ReadUsage(object); err != nil {
-		return nil, err
+	c := &call{usage: usage}
+	c.tie.Unread = unread
+	if k == modelSpan {
+		c.readInput(a)
+		c.readOutput(a)
 	}
-	usage.Model = cmp.Or(a.label("gen_ai.response.model", "ai.response.model"), usage.Model,
-		a.label("llm.model_name", "gen_ai.request.model", "ai.model.id", "embedding.model_name", "model"))
-	usage.ResponseID = cmp.Or(a.label("gen_ai.response.id", "ai.response.id"), usage.ResponseID)
-	usage.Provider = a.label("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system", "ai.model.provider")
-	// OpenAI's SDK is used with many providers, and only the address tells which.
-	if host := a.label("server.address"); host != "" && usage.Provider == "openai" {
-		usage.Provider = fit("https://" + host)
+	if a.failed() {
+		c.failure = &events.Event{Type: events.ProviderError, Status: httpStatusIn(a)}
 	}
-	return &usage, nil
+	switch {
+	case usage.HasUsage():
+	case c.failure != nil && unread == "":
+		c.usage = nil
+	default:
+		c.guessUsage(a)
+	}
+	return c, nil
 }
 
-func replyIn(a attributes) []byte {
-	reply := a.content("output.value")
-	if reply.Kind() != '{' {
-		return nil
+// readOtherSpan looks for usage on a span that no instrumentation calls a call. Such usage may
+// only add up the model calls below the span, which the tree and then the session's fold can tell.
+// If it does not, it is charged where the span could be a model call, and else reported as unread.
+func readOtherSpan(a *attributes, k kind) (kind, *call, error) {
+	counted := firstCount(a)
+	if counted == "" {
+		return k, nil, nil
 	}
-	if message := gjson.GetBytes(reply, "generations.0.0.message"); message.Exists() {
-		return []byte(provider.LangChainFields(message).Raw)
+	namesModel := a.first(servedModelFact) != "" || a.first(askedModelFact) != ""
+	if k == unknownSpan && namesModel {
+		c, err := readModelCall(a, modelSpan)
+		if err == nil {
+			c.tie.MaybeSum = true
+		}
+		return modelSpan, c, err
 	}
-	return reply
+	return k, &call{tie: events.Span{MaybeSum: true, Unread: fit(counted)}}, nil
+}
+
+func httpStatusIn(a *attributes) events.Status {
+	for text := range a.all(statusFact) {
+		if status, err := strconv.Atoi(text); err == nil && status >= 400 && status <= 599 {
+			return events.Status(strconv.Itoa(status))
+		}
+	}
+	return ""
+}
+
+func (c *call) guessUsage(a *attributes) {
+	c.usage.Estimated = true
+	sent := max(len(a.first(inputFact)), len(a.first(promptFact)))
+	if sent == 0 {
+		return
+	}
+	answered := len(c.text)
+	for _, asked := range c.calls {
+		answered += len(asked.Tool) + len(asked.Arguments)
+	}
+	c.usage.InputTokens = int64(1 + sent/bytesPerToken)
+	c.usage.OutputTokens = int64(1 + answered/bytesPerToken)
+}
+
+// readInput reads what the model was sent since its last answer.
+func (c *call) readInput(a *attributes) {
+	sent, hasHistory := inputIn(a)
+	c.results = sent.results
+	switch {
+	case len(sent.results) > 0:
+		c.prompt = resultsPrompt
+	case sent.fromUser:
+		c.prompt = userPrompt
+	}
+	c.standsAlone = !hasHistory && c.prompt == userPrompt
+}
+
+// readOutput leaves out a call whose arguments are not recorded, since the tool's span may have them.
+func (c *call) readOutput(a *attributes) {
+	reply := outputIn(a)
+	if !reply.textLost {
+		c.text = string(reply.text)
+	}
+	for _, asked := range reply.calls {
+		if asked.Tool != "" && asked.Arguments != nil {
+			c.calls = append(c.calls, asked)
+		}
+	}
 }

@@ -27,7 +27,7 @@ func eventsOf(t *testing.T, spans ...Span) []events.Event {
 	if err := file.AddProtobuf(otlptest.Protobuf(spans...)); err != nil {
 		t.Fatal(err)
 	}
-	return file.Events()
+	return slices.Collect(file.Events())
 }
 
 // describe writes events without what ties them to their spans.
@@ -95,9 +95,9 @@ func TestWhatEachSpanSays(t *testing.T) {
 			Span{Failed: true, Attributes: Attributes{"gen_ai.operation.name": "chat", "error.type": "402"}},
 			"provider_error,status:402",
 		},
-		"an agent's sum": {
+		"an agent's usage, which is reported but not charged": {
 			Span{Attributes: Attributes{"gen_ai.operation.name": "invoke_agent", "gen_ai.request.model": "m", "gen_ai.usage.input_tokens": 5}},
-			"",
+			"usage,cost_usd:0",
 		},
 		"structured arguments": {
 			Span{Attributes: genAITool(Attributes{"id": 7}, "paid")},
@@ -165,7 +165,7 @@ func TestEveryEncodingGivesTheSameValidEvents(t *testing.T) {
 	if err := framed.AddProtobuf(withLengths); err != nil {
 		t.Fatal(err)
 	}
-	if !reflect.DeepEqual(lines.Events(), want) || !reflect.DeepEqual(framed.Events(), want) {
+	if !reflect.DeepEqual(slices.Collect(lines.Events()), want) || !reflect.DeepEqual(slices.Collect(framed.Events()), want) {
 		t.Error("the encodings differ")
 	}
 	if !IsProtobuf(withLengths[:32]) || !IsProtobuf(otlptest.Protobuf(spans...)[:32]) {
@@ -239,7 +239,7 @@ func checkEventsAreValid(t rapid.TB, encoding Encoding, data []byte) {
 	if x.Add(encoding, data) != nil {
 		return
 	}
-	for _, e := range x.Events(x.Placements()) {
+	for e := range x.Events(x.Placements()) {
 		text, err := e.Encode()
 		if err == nil {
 			_, err = events.Decode(text)

@@ -41,11 +41,13 @@ func (p period) with(other period) period {
 }
 
 func (p period) overlaps(s *span) bool {
-	return !p.isEmpty() && (s.Start.Before(p.End) && p.Start.Before(s.End) || s.Start.Equal(p.Start) || s.End.Equal(p.End))
+	crosses := s.tie.Start.Before(p.End) && p.Start.Before(s.tie.End)
+	sharesAnEnd := s.tie.Start.Equal(p.Start) || s.tie.End.Equal(p.End)
+	return !p.isEmpty() && (crosses || sharesAnEnd)
 }
 
 func (p *Placement) strays(s *span) *period {
-	if s.kind == toolSpan {
+	if s.kind == toolSpan || s.kind == outcomeSpan {
 		return &p.StrayTools
 	}
 	return &p.StrayModels
@@ -57,21 +59,32 @@ func (p Placement) hasStrays() bool { return !p.StrayModels.isEmpty() || !p.Stra
 func (x *Export) Placements() Placements {
 	found := Placements{}
 	for _, s := range x.spans {
-		if !s.isCall() && s.kind != agentSpan && s.named == (owner{}) {
-			continue
+		if s.call != nil {
+			found[s.tie.Trace] = Placement{}
 		}
-		p := found[s.Trace]
-		named := s.named
-		named.Agent = ""
-		p.Owner = p.Owner.or(named)
-		p.OnCalls = p.OnCalls || s.isCall() && named.Session != ""
-		found[s.Trace] = p
 	}
 	for _, s := range x.spans {
-		p := found[s.Trace]
-		if s.isCall() && p.Owner.Session == "" && s.resource.Session == "" {
-			*p.strays(s) = p.strays(s).with(period{Start: s.Start, End: s.End})
-			found[s.Trace] = p
+		if s.named == nil {
+			continue
+		}
+		trace := s.trace.String()
+		p, known := found[trace]
+		// Other traces are noted only for calls that may still come, so they may not crowd out these.
+		if !known && x.MaxCalls > 0 && len(found) >= x.MaxCalls {
+			continue
+		}
+		p.Owner = p.Owner.or(s.named)
+		p.Owner.Agent = ""
+		p.OnCalls = p.OnCalls || s.isCall() && s.named.Session != ""
+		found[trace] = p
+	}
+	for _, s := range x.spans {
+		if !s.isCall() {
+			continue
+		}
+		if p := found[s.tie.Trace]; p.Owner.or(s.resource).Session == "" {
+			*p.strays(s) = p.strays(s).with(period{Start: s.tie.Start, End: s.tie.End})
+			found[s.tie.Trace] = p
 		}
 	}
 	return found
@@ -83,7 +96,7 @@ func (p Placement) Then(later Placement) Placement {
 	if p.hasStrays() && !later.OnCalls {
 		later.Owner.Session = ""
 	}
-	p.Owner = p.Owner.or(later.Owner)
+	p.Owner = p.Owner.or(&later.Owner)
 	p.OnCalls = p.OnCalls || later.OnCalls
 	if p.Owner.Session == "" {
 		p.StrayModels = p.StrayModels.with(later.StrayModels)
@@ -93,9 +106,9 @@ func (p Placement) Then(later Placement) Placement {
 }
 
 func (x *Export) ownerOf(s *span, p Placement) owner {
-	o := x.inherited(s).or(p.Owner).or(s.resource)
+	o := x.inherited(s).or(&p.Owner).or(s.resource)
 	if o.Session == "" || p.hasStrays() && p.Owner.Session == "" || p.strays(s).overlaps(s) {
-		o.Session = s.Trace
+		o.Session = s.tie.Trace
 	}
 	return o
 }

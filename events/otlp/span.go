@@ -2,15 +2,14 @@ package otlp
 
 import (
 	"cmp"
-	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"math"
-	"strings"
+	"slices"
 	"time"
 
-	tracepb "go.opentelemetry.io/proto/slim/otlp/trace/v1"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
@@ -19,22 +18,64 @@ import (
 type kind uint8
 
 const (
+	// unknownSpan is one that no instrumentation claims. With a model and usage, it is a model call.
+	unknownSpan kind = iota
 	// otherSpan only links the spans below it to those above.
-	otherSpan kind = iota
-	// agentSpan repeats the usage of the model spans below it, so its own is never read.
+	otherSpan
+	// agentSpan repeats the usage of the model spans below it, so its own is never charged.
 	agentSpan
+	// outcomeSpan says whether the call of the span above it has failed.
+	outcomeSpan
 	modelSpan
 	embeddingSpan
 	toolSpan
 )
 
-// A span is what doomstop needs of one.
+func (k *kind) UnmarshalText(text []byte) error {
+	number := slices.Index([]string{"unknown", "other", "agent", "outcome", "model", "embedding", "tool"}, string(text))
+	if number < 0 {
+		return fmt.Errorf("no span is of the kind %q", text)
+	}
+	*k = kind(number)
+	return nil
+}
+
+type (
+	traceID [16]byte
+	spanID  [8]byte
+)
+
+func (id traceID) String() string { return hex.EncodeToString(id[:]) }
+
+// String is "" for a span that has no parent.
+func (id spanID) String() string {
+	if id == (spanID{}) {
+		return ""
+	}
+	return hex.EncodeToString(id[:])
+}
+
+type spanKey struct {
+	trace traceID
+	id    spanID
+}
+
+// A span is what doomstop needs of one. Most spans only link others, so this is kept small.
 type span struct {
-	events.Span
-	kind kind
-	// named is whom the span itself names, and resource whom its process does.
-	named    owner
-	resource owner
+	spanKey
+	parent spanID
+	kind   kind
+	// named is whom the span itself names, and resource whom its process does. Either may be nil.
+	named    *owner
+	resource *owner
+	// call is nil for a span that makes no events.
+	*call
+}
+
+// A call is what a span says has happened.
+type call struct {
+	// tie is what its events say of their span.
+	tie events.Span
 
 	// usage is nil for a model call that failed before it was billed.
 	usage   *events.Event
@@ -46,6 +87,8 @@ type span struct {
 	results []provider.ToolResult
 	// standsAlone is set for a model call that has no history, such as a grader's or a router's.
 	standsAlone bool
+	// tracePerCall is set if a new trace does not mean a new run.
+	tracePerCall bool
 }
 
 // prompt is what a model was sent last.
@@ -67,19 +110,20 @@ type owner struct {
 	Agent   string `json:"-"`
 }
 
-func ownerIn(a attributes) owner {
-	return owner{
-		Tenant: a.label("doomstop.tenant"),
-		KeyID:  a.label("doomstop.key_id"),
-		Agent:  a.label("doomstop.agent_id"),
-		Session: a.label("doomstop.session_id", "gen_ai.conversation.id", "session.id",
-			"traceloop.association.properties.session_id", "traceloop.association.properties.thread_id",
-			"ai.telemetry.metadata.sessionId"),
+// ownerIn returns nil if the attributes name nobody.
+func ownerIn(a *attributes) *owner {
+	o := owner{Tenant: a.label(tenantFact), KeyID: a.label(keyFact), Session: a.label(sessionFact), Agent: a.label(agentFact)}
+	if o == (owner{}) {
+		return nil
 	}
+	return new(o)
 }
 
-// or fills the fields that are empty.
-func (o owner) or(other owner) owner {
+// or fills the fields that are empty from another owner, which may be nil.
+func (o owner) or(other *owner) owner {
+	if other == nil {
+		return o
+	}
 	return owner{
 		Tenant:  cmp.Or(o.Tenant, other.Tenant),
 		KeyID:   cmp.Or(o.KeyID, other.KeyID),
@@ -88,112 +132,104 @@ func (o owner) or(other owner) owner {
 	}
 }
 
+// The fields of a span, and of its status.
 const (
-	traceIDBytes = 16
-	spanIDBytes  = 8
+	traceIDField    protowire.Number = 1
+	spanIDField     protowire.Number = 2
+	parentField     protowire.Number = 4
+	nameField       protowire.Number = 5
+	startField      protowire.Number = 7
+	endField        protowire.Number = 8
+	attributesField protowire.Number = 9
+	eventsField     protowire.Number = 11
+	statusField     protowire.Number = 15
+
+	statusMessageField protowire.Number = 2
+	statusCodeField    protowire.Number = 3
+	statusError                         = 2
 )
 
-func readSpan(from origin, raw *tracepb.Span) (*span, error) {
-	a := attributesOf(raw.Attributes)
-	s := &span{named: ownerIn(a), resource: from.owner}
-	s.Trace = readID(raw.TraceId, traceIDBytes)
-	s.ID = readID(raw.SpanId, spanIDBytes)
-	s.Parent = readID(raw.ParentSpanId, spanIDBytes)
-	if s.Trace == "" || s.ID == "" {
-		return nil, errors.New("a span needs a traceId of 32 hex digits and a spanId of 16")
-	}
-	s.Start = readTime(cmp.Or(raw.StartTimeUnixNano, raw.EndTimeUnixNano))
-	s.End = readTime(max(raw.StartTimeUnixNano, raw.EndTimeUnixNano))
+var (
+	spanSchema = schema{traceIDField: "traceid", spanIDField: "spanid", parentField: "parentspanid", nameField: "name",
+		startField: "starttimeunixnano", endField: "endtimeunixnano", attributesField: "attributes", eventsField: "events", statusField: "status"}
+	statusSchema = schema{statusMessageField: "message", statusCodeField: "code"}
+)
 
+var errNoID = errors.New("a span needs a traceId of 32 hex digits and a spanId of 16")
+
+// A header is the fields of a span that place it.
+type header struct {
+	spanKey
+	parent     spanID
+	start, end uint64
+}
+
+// readFields returns a span's header, and leaves the rest of it in the attributes.
+func readFields(a *attributes, encoded field) (h header) {
+	a.reset()
+	a.each(encoded, spanSchema, func(number protowire.Number, f field) {
+		switch number {
+		case traceIDField:
+			a.id(h.trace[:], f)
+		case spanIDField:
+			a.id(h.id[:], f)
+		case parentField:
+			a.id(h.parent[:], f)
+		case nameField:
+			a.name = f.data
+		case startField:
+			h.start = a.unsigned(f)
+		case endField:
+			h.end = a.unsigned(f)
+		case attributesField:
+			a.add(f)
+		case eventsField:
+			a.addEvent(f)
+		case statusField:
+			code := a.last(f, statusSchema, statusCodeField)
+			a.isError = code.number == statusError || code.data == "2" || code.data == "STATUS_CODE_ERROR"
+			a.status = a.last(f, statusSchema, statusMessageField).data
+		}
+	})
+	return h
+}
+
+func readSpan(a *attributes, from origin, encoded field) (*span, error) {
+	h := readFields(a, encoded)
+	if h.trace == (traceID{}) || h.id == (spanID{}) {
+		return nil, errNoID
+	}
+	a.finish()
+	s := &span{spanKey: h.spanKey, parent: h.parent, named: ownerIn(a), resource: from.owner}
 	var convention string
-	s.kind, convention = kindOf(raw.Name, a)
-	s.Source = fit(from.scope + " " + convention)
+	s.kind, convention = a.kind()
 	var err error
 	switch s.kind {
 	case modelSpan, embeddingSpan:
-		err = s.readModelCall(raw, a)
+		s.call, err = readModelCall(a, s.kind)
 	case toolSpan:
-		s.readToolCall(raw, a)
+		s.call = readToolCall(a)
+	case outcomeSpan:
+		s.call = readOutcome(a)
+	default:
+		s.kind, s.call, err = readOtherSpan(a, s.kind)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("span %s: %w", s.ID, err)
+		return nil, fmt.Errorf("span %s: %w", s.id, err)
+	}
+	if s.call != nil {
+		s.tie.Trace = h.trace.String()
+		s.tie.ID = h.id.String()
+		s.tie.Parent = h.parent.String()
+		s.tie.Start = readTime(cmp.Or(h.start, h.end))
+		s.tie.End = readTime(max(h.start, h.end))
+		s.tie.Source = fit(from.scope + " " + convention)
+		s.tie.Run = a.label(runFact)
+		s.tracePerCall = a.is(tracePerCallFlag)
 	}
 	return s, nil
 }
 
-// readID returns an id in hex, or "" if it is not valid.
-func readID(id []byte, size int) string {
-	// OTLP's JSON has ids in hex, and the library has read those digits as base64.
-	if len(id) == size*3/2 {
-		id, _ = hex.DecodeString(base64.StdEncoding.EncodeToString(id))
-	}
-	text := hex.EncodeToString(id)
-	if len(id) != size || strings.Trim(text, "0") == "" {
-		return ""
-	}
-	return text
-}
-
 func readTime(nanoseconds uint64) time.Time {
 	return time.Unix(0, int64(min(nanoseconds, math.MaxInt64))).UTC()
-}
-
-// kindOf also names the convention by which it could tell.
-func kindOf(name string, a attributes) (kind, string) {
-	switch strings.ToUpper(a.text("openinference.span.kind")) {
-	case "":
-	case "LLM":
-		return modelSpan, "openinference"
-	case "EMBEDDING":
-		return embeddingSpan, "openinference"
-	case "TOOL":
-		return toolSpan, "openinference"
-	case "AGENT":
-		return agentSpan, "openinference"
-	default:
-		return otherSpan, "openinference"
-	}
-
-	// Version 6 and earlier of the Vercel AI SDK.
-	switch operation := a.text("ai.operationId"); {
-	case strings.HasSuffix(operation, ".doGenerate"), strings.HasSuffix(operation, ".doStream"):
-		return modelSpan, "ai"
-	case operation == "ai.toolCall":
-		return toolSpan, "ai"
-	case operation != "":
-		return agentSpan, "ai"
-	}
-
-	switch name {
-	case "claude_code.llm_request":
-		return modelSpan, "claude_code"
-	case "claude_code.tool":
-		return toolSpan, "claude_code"
-	}
-	return genAIKind(a), "gen_ai"
-}
-
-func genAIKind(a attributes) kind {
-	switch a.text("gen_ai.operation.name", "llm.request.type", "traceloop.span.kind") {
-	case "chat", "generate_content", "text_completion", "completion":
-		return modelSpan
-	case "embeddings", "embedding":
-		return embeddingSpan
-	case "execute_tool", "tool":
-		return toolSpan
-	case "invoke_agent", "invoke_workflow", "agent", "workflow":
-		return agentSpan
-	case "": // the conventions had no operation at first
-		if a.text("gen_ai.tool.name") != "" {
-			return toolSpan
-		}
-		if a.text("gen_ai.request.model", "gen_ai.response.model") != "" && a.text("gen_ai.agent.name") == "" {
-			return modelSpan
-		}
-	}
-	return otherSpan
-}
-
-func failed(raw *tracepb.Span, a attributes) bool {
-	return raw.GetStatus().GetCode() == tracepb.Status_STATUS_CODE_ERROR || a.text("error.type") != ""
 }

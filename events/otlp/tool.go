@@ -6,57 +6,69 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
-	tracepb "go.opentelemetry.io/proto/slim/otlp/trace/v1"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
 )
 
-func (s *span) readToolCall(raw *tracepb.Span, a attributes) {
-	arguments := a.content("gen_ai.tool.call.arguments", "input.value", "ai.toolCall.args", "traceloop.entity.input", "tool_arguments")
-	// OpenLLMetry puts LangChain's arguments among details that differ from call to call.
-	if inner := gjson.GetBytes(arguments, "inputs"); inner.IsObject() && gjson.GetBytes(arguments, "input_str").Exists() {
-		arguments = jsontext.Value(inner.Raw)
+func readToolCall(a *attributes) *call {
+	failed := a.failed()
+	asked := provider.ToolCall{Tool: cmp.Or(a.label(toolFact), fit(strings.TrimPrefix(a.name, "execute_tool ")), "unnamed")}
+	result := provider.ToolResult{Failed: failed}
+	if !a.is(contentOffFlag) {
+		asked.Arguments = argumentsIn(a)
+		result = resultIn(a, failed)
 	}
-	arguments = recorded(arguments)
-
-	output := a.content("gen_ai.tool.call.result", "output.value", "ai.toolCall.result", "traceloop.entity.output", "tool_response")
-	flag := provider.Unflagged
-	if failed(raw, a) {
-		flag = provider.FlaggedFailed
-		// Where content is hidden, an error's words are often a stock phrase that hides it too.
-		if output == nil && arguments != nil {
-			output = errorText(raw)
-		}
+	// Where content is hidden, an error's words are often a stock phrase that hides it too.
+	if failed && result.Output == nil && asked.Arguments != nil {
+		result.Output = a.content(errorFact)
 	}
-	result := readResult(output, flag)
-	result.CallID = cmp.Or(a.label("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id"), result.CallID, s.ID)
-
-	tool := a.label("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name", "tool_name")
-	tool = cmp.Or(tool, fit(strings.TrimPrefix(raw.Name, "execute_tool ")), "unnamed")
-	s.calls = []provider.ToolCall{{ID: result.CallID, Tool: tool, Arguments: arguments}}
-	s.results = []provider.ToolResult{result}
+	result.CallID = cmp.Or(a.label(callIDFact), result.CallID)
+	asked.ID = result.CallID
+	return &call{calls: []provider.ToolCall{asked}, results: []provider.ToolResult{result}}
 }
 
-func errorText(raw *tracepb.Span) jsontext.Value {
-	text := raw.GetStatus().GetMessage()
-	for _, event := range raw.Events {
-		if event.GetName() == "exception" {
-			text = cmp.Or(attributesOf(event.Attributes).text("exception.message"), text)
-		}
-	}
-	if text == "" {
+// readOutcome returns nil unless the span says that its parent's call has failed.
+func readOutcome(a *attributes) *call {
+	if !a.failed() {
 		return nil
 	}
-	return contentOf(text)
+	return &call{tie: events.Span{ForParent: true}, results: []provider.ToolResult{{Failed: true}}}
 }
 
-// readResult takes a result out of the LangChain message in which some instrumentations leave it.
-func readResult(output jsontext.Value, flag provider.ResultFlag) provider.ToolResult {
-	if output == nil {
-		return provider.ToolResult{Failed: flag == provider.FlaggedFailed}
+func argumentsIn(a *attributes) jsontext.Value {
+	arguments := a.content(argumentsFact)
+	// OpenLLMetry puts LangChain's arguments among details that differ from call to call.
+	text := stringOf(arguments)
+	if inner := gjson.Get(text, "inputs"); inner.IsObject() && gjson.Get(text, "input_str").Exists() {
+		return jsontext.Value(inner.Raw)
 	}
-	value := gjson.ParseBytes(output)
-	result := provider.ReadResult(value, flag)
+	return arguments
+}
+
+func resultIn(a *attributes, failed bool) provider.ToolResult {
+	var told message
+	if parts := a.first(resultPartsFact); parts != "" && !isCrowded(parts) {
+		told.addParts(provider.UserRole, gjson.Parse(parts))
+	}
+	if results := told.finished().results; len(results) == 1 {
+		results[0].Failed = results[0].Failed || failed
+		return results[0]
+	}
+	return readResult(a.content(resultFact), failed)
+}
+
+// readResult reads a tool's output, which may be nil, and takes it out of what a framework has put
+// around it.
+func readResult(output jsontext.Value, failed bool) provider.ToolResult {
+	if output == nil || isCrowded(stringOf(output)) {
+		return provider.ToolResult{Output: output, Failed: failed}
+	}
+	value := gjson.Parse(stringOf(output))
+	if sole := value.Get("result"); value.IsObject() && sole.Exists() && value.Get("@keys.#").Int() == 1 {
+		value = sole
+	}
+	result := provider.ReadResult(value, provider.Unflagged)
 	for _, wrapper := range [...]gjson.Result{value, value.Get("output")} {
 		if !wrapper.IsObject() || !provider.LangChainFields(wrapper).Get("tool_call_id").Exists() {
 			continue
@@ -64,9 +76,9 @@ func readResult(output jsontext.Value, flag provider.ResultFlag) provider.ToolRe
 		if m, ok := provider.ReadMessage(wrapper); ok && len(m.Results) == 1 {
 			result = m.Results[0]
 			result.CallID = fit(result.CallID)
-			result.Failed = result.Failed || flag == provider.FlaggedFailed
+			result.Tool = ""
 		}
 	}
-	result.Output = recorded(result.Output)
+	result.Failed = result.Failed || failed
 	return result
 }

@@ -44,7 +44,7 @@ func (r *Reader) addTraces(add func(*otlp.File, []byte) error, data []byte) erro
 func (r *Reader) deliverTraces() error {
 	r.item = Item{Imported: true, File: r.tracesFile}
 	r.file.name = r.tracesFile
-	for _, e := range r.traces.Events() {
+	for e := range r.traces.Events() {
 		if err := r.reportRefusal(r.deliver(&e)); err != nil {
 			return err
 		}

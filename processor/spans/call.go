@@ -76,6 +76,12 @@ func (c *call) coincides(other *call) bool { return c.overlaps(other) || c.start
 
 func (c *call) distance(other *call) int64 { return max(c.start-other.start, other.start-c.start) }
 
+// size is no less than what is stored of the call.
+func (c *call) size() int { return 30 + len(c.step) + 25*len(c.sightings) }
+
+// holds reports whether another call lies within this one in time.
+func (c *call) holds(other *call) bool { return c.start <= other.start && other.end <= c.end }
+
 func (c *call) walk(coder *codec.Codec) {
 	coder.Hashes(&c.agent)
 	coder.Ints(&c.start, &c.end)

@@ -10,58 +10,56 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/state/codec"
 )
 
-// How much a session remembers.
+// MaxBytes bounds the stored form of a Memory.
+const MaxBytes = 56 << 10
+
+// How much a session remembers, beside ids, exports and runs.
 const (
-	// keepIDs is more than the largest request holds for one session.
-	keepIDs       = 32768
-	keepCalls     = 512
+	// callBytes is the room for model calls and tool calls together.
+	callBytes     = 28 << 10
 	keepSightings = 8
+	keepFailures  = 64
 )
 
 // Memory is what one session has seen of its traces. The zero value is empty.
 type Memory struct {
-	ids    []uint64
-	models []modelCall
-	tools  []toolCall
-	// newest is when the latest span began. Like all times here, it is in Unix microseconds.
-	newest int64
-	// turnTrace and turnStart are of the turn in progress.
-	turnTrace uint64
-	turnStart int64
+	ids     idSet
+	exports exports
+	runs    runs
+	models  []modelCall
+	tools   []toolCall
+	// failures are the tool spans that a span within has called failed, until their results come.
+	failures []uint64
 }
 
 // Admit reports whether an event that has a Span tells something new. If it does, its step and ids
 // are changed to those of the call that it belongs to.
 func (m *Memory) Admit(e *events.Event) bool {
+	if !m.exports.admit(e.Span) {
+		return false
+	}
 	if e.Type == events.ToolResult { // its call remembers that it has one
 		return m.admitResult(e)
 	}
-	if e.ID != "" {
-		id := xxhash.Sum64String(e.ID)
-		if slices.Contains(m.ids, id) {
-			return false
-		}
-		m.ids = push(m.ids, id, keepIDs)
+	if e.ID != "" && !m.ids.add(xxhash.Sum64String(e.ID)) {
+		return false
 	}
-	start := e.Span.Start.UnixMicro()
-	trace := xxhash.Sum64String(e.Span.Trace)
 	if e.Type == events.Turn {
-		return m.admitTurn(trace, start)
+		return m.runs.admitTurn(e.Span)
 	}
-	m.newest = max(m.newest, start)
+	defer m.forgetOldCalls()
 	// What an earlier turn did is paid for, but it is no part of this turn's streaks.
-	earlier := trace != m.turnTrace && start < m.turnStart
+	earlier := m.runs.isOfEarlierTurn(e.Span)
 	switch e.Type {
 	case events.Usage:
 		return m.admitUsage(e)
 	case events.Text:
-		return m.admitText(e) && !earlier
+		return m.admitText(e) && !(earlier && m.runs.excuse(e))
 	case events.ToolCall:
 		admitted := m.admitCall(e)
-		if earlier {
+		if admitted && earlier && m.runs.excuse(e) {
 			e.LoopKey = jsontext.Value("false")
 		}
 		return admitted
@@ -69,20 +67,29 @@ func (m *Memory) Admit(e *events.Event) bool {
 	return true
 }
 
-// admitTurn refuses a turn that comes after its own calls or later ones, whose streaks and stops it
-// would clear.
-func (m *Memory) admitTurn(trace uint64, start int64) bool {
-	if start < m.newest {
-		return false
+// forgetOldCalls keeps the calls within their room. The longer list gives way.
+func (m *Memory) forgetOldCalls() {
+	var ofModels, ofTools int
+	for i := range m.models {
+		ofModels += m.models[i].size()
 	}
-	m.turnTrace = trace
-	m.turnStart = start
-	return true
+	for i := range m.tools {
+		ofTools += m.tools[i].size()
+	}
+	for ofModels+ofTools > callBytes {
+		if len(m.models) > len(m.tools) {
+			ofModels -= m.models[0].size()
+			m.models = m.models[1:]
+		} else {
+			ofTools -= m.tools[0].size()
+			m.tools = m.tools[1:]
+		}
+	}
 }
 
 // push adds an item to a list that keeps its last few.
 func push[T any](list []T, item T, keep int) []T {
-	return append(list[max(0, len(list)+1-keep):], item)
+	return append(slices.Delete(list, 0, max(0, len(list)+1-keep)), item)
 }
 
 // hashOf is 0 for what is not known.
@@ -91,19 +98,4 @@ func hashOf(text string) uint64 {
 		return 0
 	}
 	return xxhash.Sum64String(text)
-}
-
-// Walk codes the memory. The session's format version covers it.
-func (m *Memory) Walk(c *codec.Codec) {
-	c.Ints(&m.newest, &m.turnStart)
-	c.Hashes(&m.turnTrace)
-	for i := range codec.List(c, &m.ids) {
-		c.Hashes(&m.ids[i])
-	}
-	for i := range codec.List(c, &m.models) {
-		m.models[i].walk(c)
-	}
-	for i := range codec.List(c, &m.tools) {
-		m.tools[i].walk(c)
-	}
 }

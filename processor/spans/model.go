@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/rules/table"
 	"github.com/doomstop/doomstop/state/codec"
 )
 
@@ -24,6 +25,11 @@ func (m *Memory) admitUsage(e *events.Event) bool {
 	c := modelCall{call: callOf(e), response: hashOf(e.ResponseID), estimated: e.Estimated}
 	c.isStep = string(e.Step) != e.Span.Trace
 	c.input, c.output = e.Tokens()
+	if e.Span.MaybeSum && m.addsUp(&c) {
+		return false
+	}
+	// The set of ids remembers a response for longer than its call is kept.
+	isNewResponse := c.response == 0 || c.estimated || m.ids.add(c.responseID())
 	if known := m.sameModelCall(&c); known != nil {
 		known.add(c.sightings[0])
 		if !known.estimated || c.estimated {
@@ -35,6 +41,9 @@ func (m *Memory) admitUsage(e *events.Event) bool {
 		e.ResponseID = known.label()
 		return true
 	}
+	if !isNewResponse {
+		return false
+	}
 	// Some relays give every reply the same id.
 	reused := c.response != 0 && slices.ContainsFunc(m.models, func(other modelCall) bool { return other.response == c.response })
 	if reused || c.estimated {
@@ -44,8 +53,23 @@ func (m *Memory) admitUsage(e *events.Event) bool {
 		m.adoptStep(&c)
 	}
 	e.Step = c.step
-	m.models = push(m.models, c, keepCalls)
+	m.models = append(m.models, c)
 	return true
+}
+
+// addsUp reports whether a span's usage is that of known calls within it. A span beside it from
+// the same instrumentation is a parallel call, even if it began later and ended sooner.
+func (m *Memory) addsUp(sum *modelCall) bool {
+	seen := sum.sightings[0]
+	isBeside := func(other sighting) bool { return other.parent == seen.parent && other.source == seen.source }
+	return slices.ContainsFunc(m.models, func(known modelCall) bool {
+		return known.input+known.output > 0 && sum.holds(&known.call) && !known.has(seen, isBeside)
+	})
+}
+
+// responseID is equal for two reports of one response that have the same counts.
+func (c *modelCall) responseID() uint64 {
+	return table.Mix(table.Mix(c.response, uint64(c.input)), uint64(c.output))
 }
 
 func (c *modelCall) label() string { return strconv.FormatUint(c.sightings[0].span, 16) }
@@ -83,7 +107,7 @@ func (m *Memory) adoptStep(c *modelCall) {
 	var next *toolCall
 	for i := range m.tools {
 		tool := &m.tools[i]
-		if tool.agent == c.agent && tool.start >= c.end && (next == nil || tool.start < next.start) {
+		if tool.agent == c.agent && tool.start > c.start && (next == nil || tool.start < next.start) {
 			next = tool
 		}
 	}
@@ -130,6 +154,8 @@ func (m *Memory) admitText(e *events.Event) bool {
 	e.Step = model.step
 	return first
 }
+
+func (c *modelCall) size() int { return c.call.size() + 20 }
 
 func (c *modelCall) walk(coder *codec.Codec) {
 	c.call.walk(coder)

@@ -46,7 +46,7 @@ func fold(t rapid.TB, exports ...[]Span) outcome {
 			known[trace] = known[trace].Then(told)
 		}
 		states := map[string]*session.State{}
-		for _, e := range export.Events(known) {
+		for e := range export.Events(known) {
 			state := states[e.SessionID]
 			if state == nil {
 				state = new(session.State)

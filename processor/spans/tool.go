@@ -1,7 +1,9 @@
 package spans
 
 import (
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -16,6 +18,8 @@ type toolCall struct {
 	// arguments and id are 0 if no span has told them.
 	arguments uint64
 	id        uint64
+	// idStyle is equal for the ids of one maker.
+	idStyle byte
 	// awaited is the id under which the fold waits for the result. It is empty once that has come.
 	awaited string
 	// leadsStep is set if the call began a step that no model call has claimed.
@@ -23,7 +27,7 @@ type toolCall struct {
 }
 
 func toolCallOf(e *events.Event) toolCall {
-	c := toolCall{call: callOf(e), tool: hashOf(e.Tool), id: callIDOf(e), awaited: e.CallID}
+	c := toolCall{call: callOf(e), tool: hashOf(e.Tool), id: callIDOf(e), idStyle: styleOf(e.CallID), awaited: e.CallID}
 	switch {
 	case len(e.LoopKey) > 0:
 		c.arguments = xxhash.Sum64(e.LoopKey)
@@ -44,6 +48,12 @@ func callIDOf(e *events.Event) uint64 {
 	return hashOf(e.CallID)
 }
 
+// styleOf hashes the letters with which an id begins, such as call or toolu.
+func styleOf(id string) byte {
+	rest := strings.TrimLeftFunc(id, unicode.IsLetter)
+	return byte(hashOf(id[:len(id)-len(rest)]))
+}
+
 func (m *Memory) admitCall(e *events.Event) bool {
 	c := toolCallOf(e)
 	seen := c.sightings[0]
@@ -57,6 +67,7 @@ func (m *Memory) admitCall(e *events.Event) bool {
 		}
 		if known.id == 0 {
 			known.id = c.id
+			known.idStyle = c.idStyle
 		}
 		known.add(seen)
 		return false
@@ -65,7 +76,7 @@ func (m *Memory) admitCall(e *events.Event) bool {
 		m.placeInStep(&c)
 	}
 	e.Step = c.step
-	m.tools = push(m.tools, c, keepCalls)
+	m.tools = append(m.tools, c)
 	return true
 }
 
@@ -100,19 +111,21 @@ func (m *Memory) likeness(known, c *toolCall) likeness {
 	if known.tool != c.tool || known.hasSpan(seen) {
 		return unlike
 	}
+	bothHaveIDs := known.id != 0 && c.id != 0
+	otherArguments := known.arguments != 0 && c.arguments != 0 && known.arguments != c.arguments
 	like := likeByPlace
 	switch {
-	case known.id != 0 && c.id != 0 && known.id != c.id:
-		return unlike
-	case known.id != 0 && c.id != 0:
+	case bothHaveIDs && known.id == c.id:
 		like = likeByID
 	case known.arguments != 0 && known.arguments == c.arguments:
 		like = likeByArguments
 	}
 	var same bool
 	switch {
+	case bothHaveIDs && known.id != c.id:
+		same = !known.hasSort(seen) && !otherArguments && m.hasTwoIDs(known, c)
 	case !known.hasSort(seen): // one quotes it and the other ran it, perhaps with respelled arguments
-		same = like > likeByPlace || m.follows(known, c)
+		same = like > likeByPlace || m.askedBy(known, c) != nil
 	case seen.quoted: // by two instrumentations of one model call
 		same = like > likeByPlace && m.quotedBy(known, c.step)
 	default:
@@ -125,14 +138,25 @@ func (m *Memory) likeness(known, c *toolCall) likeness {
 	return like
 }
 
-// follows reports whether one of two calls ran just after the model call that quotes the other.
-func (m *Memory) follows(a, b *toolCall) bool {
+// askedBy takes a call that is quoted and one that ran, in either order. It returns the model call
+// that quotes the one, if the other ran just after it, and else nil.
+func (m *Memory) askedBy(a, b *toolCall) *modelCall {
 	quoted, ran := a, b
 	if b.sightings[0].quoted {
 		quoted, ran = b, a
 	}
-	model := m.modelBefore(&ran.call)
-	return model != nil && model.step == quoted.step
+	if model := m.modelBefore(&ran.call); model != nil && model.step == quoted.step {
+		return model
+	}
+	return nil
+}
+
+// hasTwoIDs reports whether a framework has made up one id for the model's span and another for the
+// tool's. Ids of one maker may as well be of two equal calls, between which spans are still missing,
+// unless there was no time for another model call.
+func (m *Memory) hasTwoIDs(a, b *toolCall) bool {
+	model := m.askedBy(a, b)
+	return model != nil && (a.idStyle != b.idStyle || a.distance(&b.call) < model.end-model.start)
 }
 
 // quotedBy reports whether the model call of a step has quoted a call.
@@ -184,9 +208,18 @@ func (m *Memory) ranIn(step events.Step, c *toolCall) bool {
 }
 
 func (m *Memory) admitResult(e *events.Event) bool {
+	seen := sightingOf(e.Span)
+	if e.Span.ForParent { // a span ends before its parent, so the parent's result is still to come
+		m.failures = push(m.failures, seen.parent, keepFailures)
+		return false
+	}
 	c := m.callAnsweredBy(e)
 	if c == nil || c.awaited == "" {
 		return false
+	}
+	if i := slices.Index(m.failures, seen.span); i >= 0 {
+		m.failures = slices.Delete(m.failures, i, i+1)
+		e.Status = events.Failed
 	}
 	e.CallID = c.awaited
 	c.awaited = ""
@@ -213,7 +246,14 @@ func (m *Memory) callAnsweredBy(e *events.Event) *toolCall {
 	return found
 }
 
+func (c *toolCall) size() int { return c.call.size() + 28 + len(c.awaited) }
+
 func (c *toolCall) walk(coder *codec.Codec) {
+	c.walkVersion2(coder)
+	coder.Byte(&c.idStyle)
+}
+
+func (c *toolCall) walkVersion2(coder *codec.Codec) {
 	c.call.walk(coder)
 	coder.Hashes(&c.tool, &c.arguments, &c.id)
 	codec.String(coder, &c.awaited)

@@ -123,7 +123,7 @@ func TestTracesThroughTwoProcessors(t *testing.T) {
 			"the wrong type": {"token-beta", otlp.JSON, good, 400},
 			"cut off":        {"token-beta", otlp.Protobuf, good[:len(good)-9], 400},
 			"too many spans": {"token-beta", otlp.Protobuf, many, 413},
-			"too large":      {"token-beta", otlp.Protobuf, make([]byte, 9<<20), 413},
+			"too large":      {"token-beta", otlp.Protobuf, make([]byte, 64<<20+1), 413},
 		} {
 			if status, answer := post(t, urls[0], c.token, c.encoding, zipped(c.body), "Content-Encoding", "gzip"); status != c.want {
 				t.Errorf("%s: %d %q", name, status, answer)

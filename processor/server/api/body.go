@@ -17,8 +17,9 @@ import (
 
 // Limits on one request.
 const (
-	maxBodyBytes = 8 << 20
-	maxEvents    = 10_000
+	maxBodyBytes   = 8 << 20
+	maxExportBytes = 64 << 20 // what OpenTelemetry's exporters send at most
+	maxEvents      = 10_000
 )
 
 const (
@@ -26,10 +27,35 @@ const (
 	tooLarge    = "nothing was accepted: a request may hold 8 MiB and 10,000 events; split it"
 )
 
-// readBody returns a request's body, unzipped, or else refuses the request.
+// A bodyKind says how the bodies of one way in are read.
+type bodyKind struct {
+	maxBytes int64
+	tooLarge string
+	// freeBytes is the size up to which a body needs no room.
+	freeBytes int64
+	// growth is how many times its size a body is counted as, within the largest of its class.
+	growth int64
+}
+
+var (
+	// A small body of events takes little more than its connection does, and an agent may be waiting.
+	eventsBody = bodyKind{maxBytes: maxBodyBytes, tooLarge: tooLarge, freeBytes: smallBodyBytes, growth: 1}
+	// A short span makes events many times as long.
+	exportBody = bodyKind{
+		maxBytes: maxExportBytes,
+		tooLarge: "nothing was accepted: a request may hold 64 MiB, and 10,000 spans of model calls and tool calls; split it",
+		growth:   16,
+	}
+)
+
+// readBody returns a request's events, unzipped, or else refuses the request.
 func (s *Server) readBody(w http.ResponseWriter, r *http.Request) (body []byte, ok bool) {
-	if r.ContentLength > maxBodyBytes {
-		access.Refuse(w, http.StatusRequestEntityTooLarge, tooLarge)
+	return s.readBodyOf(eventsBody, w, r)
+}
+
+func (s *Server) readBodyOf(kind bodyKind, w http.ResponseWriter, r *http.Request) (body []byte, ok bool) {
+	if r.ContentLength > kind.maxBytes {
+		access.Refuse(w, http.StatusRequestEntityTooLarge, kind.tooLarge)
 		return nil, false
 	}
 	encoding := strings.ToLower(r.Header.Get("Content-Encoding"))
@@ -40,13 +66,13 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request) (body []byte, 
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-	body, err := readWithinRoom(w, r, zipped)
+	body, err := kind.read(w, r, zipped)
 	_, oversized := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case err == nil:
 		_ = control.SetReadDeadline(time.Time{})
 	case oversized:
-		access.Refuse(w, http.StatusRequestEntityTooLarge, tooLarge)
+		access.Refuse(w, http.StatusRequestEntityTooLarge, kind.tooLarge)
 	case errors.Is(err, errNoRoom):
 		s.refusals.WithLabelValues("memory").Inc()
 		tooMany(w, r, time.Second, err.Error())
@@ -58,32 +84,49 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request) (body []byte, 
 	return body, err == nil
 }
 
-// readWithinRoom reserves memory only once the body has proved large, since the size of one that
-// is zipped or chunked is not known before.
-func readWithinRoom(w http.ResponseWriter, r *http.Request, zipped bool) ([]byte, error) {
-	source := http.MaxBytesReader(w, r.Body, maxBodyBytes)
+// read takes room only as the body proves to need it, since the size of one that is zipped or
+// chunked is not known before. Until it ends, such a body counts as the largest of its class.
+func (k bodyKind) read(w http.ResponseWriter, r *http.Request, zipped bool) ([]byte, error) {
+	source := http.MaxBytesReader(w, r.Body, k.maxBytes)
 	size := r.ContentLength
 	if zipped {
 		unzipped, err := gzip.NewReader(source)
 		if err != nil {
 			return nil, err
 		}
-		source = http.MaxBytesReader(w, unzipped, maxBodyBytes)
+		source = http.MaxBytesReader(w, unzipped, k.maxBytes)
 		size = -1
 	}
-	start, err := io.ReadAll(io.LimitReader(source, smallBodyBytes+1))
-	if err != nil || len(start) <= smallBodyBytes {
-		return start, err
-	}
-	if size < 0 {
-		size = maxBodyBytes
-	}
 	ticket := ticketOf(r)
-	if err := ticket.take(r.Context(), size); err != nil {
-		return nil, err
+	body, err := io.ReadAll(io.LimitReader(source, smallBodyBytes+1))
+	limit := int64(smallBodyBytes)
+	for err == nil && int64(len(body)) > limit {
+		class := classOf(max(size, limit+1))
+		limit = class.maxBytes
+		if size >= 0 {
+			limit = size
+		}
+		if err := ticket.take(r.Context(), class, k.growth*limit); err != nil {
+			return nil, err
+		}
+		body, err = readMore(body, io.LimitReader(source, limit+1-int64(len(body))), size)
 	}
-	body, err := io.ReadAll(io.MultiReader(bytes.NewReader(start), source))
-	ticket.shrink(int64(len(body)))
+	read := int64(len(body))
+	if err == nil && read > k.freeBytes && read <= smallBodyBytes {
+		err = ticket.take(r.Context(), classOf(read), k.growth*read)
+	}
+	ticket.shrink(k.growth * read)
+	return body, err
+}
+
+// readMore returns a body whose start has been read. Its size is negative if it is not known.
+func readMore(start []byte, rest io.Reader, size int64) ([]byte, error) {
+	whole := io.MultiReader(bytes.NewReader(start), rest)
+	if size < 0 {
+		return io.ReadAll(whole)
+	}
+	body := make([]byte, size)
+	_, err := io.ReadFull(whole, body)
 	return body, err
 }
 

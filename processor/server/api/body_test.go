@@ -67,14 +67,17 @@ func TestLargeBodiesTakeTurnsAndSmallOnesPass(t *testing.T) {
 		return status
 	}
 	held := reservation{room: server.room}
-	rig.Must(t, held.take(t.Context(), tokenBytesInFlight))
+	rig.Must(t, held.take(t.Context(), largeBodies, maxBodyBytes))
+	other := reservation{room: server.room}
+	rig.Must(t, other.take(t.Context(), largeBodies, maxBodyBytes))
 	server.room.patience = time.Millisecond
 	rig.Equal(t, status(smallBodyBytes+1), http.StatusTooManyRequests)
 	rig.Equal(t, status(smallBodyBytes), http.StatusOK)
 	held.shrink(0)
+	other.shrink(0)
 	server.room.patience = rig.Patience
 	rig.Equal(t, status(smallBodyBytes+1), http.StatusOK)
-	rig.Equal(t, server.room.server.TryAcquire(serverBytesInFlight), true)
+	rig.Equal(t, server.room.pool(poolKey{class: largeBodies}, 0).TryAcquire(largeBodies.serverBytes), true)
 }
 
 func TestSplitNeverPassesOverText(t *testing.T) {

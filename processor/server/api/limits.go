@@ -103,7 +103,7 @@ func pause(ctx context.Context, wait time.Duration) {
 func tooMany(w http.ResponseWriter, r *http.Request, retryAfter time.Duration, why string) {
 	ticketOf(r).shrink(0)
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
-	_, _ = io.CopyN(io.Discard, r.Body, maxBodyBytes)
+	_, _ = io.CopyN(io.Discard, r.Body, maxExportBytes)
 	pause(r.Context(), refusalPause)
 	w.Header().Set("Retry-After", strconv.Itoa(int((retryAfter+time.Second-1)/time.Second)))
 	access.Refuse(w, http.StatusTooManyRequests, "nothing was accepted: "+why+"; send it again after Retry-After")

@@ -11,25 +11,63 @@ import (
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 
-// Limits on the bodies that are being worked on at once. Each takes a few times its size in memory.
-const (
-	serverBytesInFlight = 6 * maxBodyBytes
-	tokenBytesInFlight  = 2 * maxBodyBytes
-	// A small body takes little more than its connection does, and never queues behind large ones.
-	smallBodyBytes = 64 << 10
+const smallBodyBytes = 64 << 10
+
+// A sizeClass limits the bodies up to some size that are being worked on at once. Each takes a few
+// times its room in memory. The classes have separate rooms, so no body queues behind larger ones.
+type sizeClass struct {
+	maxBytes int64
+	// mostCounted is the most room that one body takes.
+	mostCounted int64
+	tenantBytes int64
+	serverBytes int64
+}
+
+var (
+	smallBodies = sizeClass{maxBytes: smallBodyBytes, mostCounted: 1 << 20, tenantBytes: 8 << 20, serverBytes: 24 << 20}
+	largeBodies = sizeClass{maxBytes: maxBodyBytes, mostCounted: maxBodyBytes, tenantBytes: 2 * maxBodyBytes, serverBytes: 6 * maxBodyBytes}
+	hugeBodies  = sizeClass{maxBytes: maxExportBytes, mostCounted: maxExportBytes, tenantBytes: maxExportBytes, serverBytes: 2 * maxExportBytes}
 )
+
+func classOf(size int64) sizeClass {
+	switch {
+	case size <= smallBodies.maxBytes:
+		return smallBodies
+	case size <= largeBodies.maxBytes:
+		return largeBodies
+	}
+	return hugeBodies
+}
 
 var errNoRoom = errors.New("too many large requests are in progress")
 
-// room is the memory for large bodies: the server's, and each token's share of it.
+// room is the memory for bodies: the server's, and each tenant's share of it. A request waits for
+// its tenant's share first, and then for the server's in order of arrival. So a tenant has at most
+// its share in that queue, however many requests it sends.
 type room struct {
-	server   *semaphore.Weighted
-	tokens   sync.Map // of a token's id to *semaphore.Weighted
+	pools    sync.Map // of poolKey to *semaphore.Weighted
 	patience time.Duration
 }
 
-func newRoom(patience time.Duration) *room {
-	return &room{server: semaphore.NewWeighted(serverBytesInFlight), patience: patience}
+type poolKey struct {
+	class sizeClass
+	// shareOf is "" for the server's pool.
+	shareOf string
+}
+
+func newRoom(patience time.Duration) *room { return &room{patience: patience} }
+
+func (r *room) pool(key poolKey, bytes int64) *semaphore.Weighted {
+	pool, _ := r.pools.LoadOrStore(key, semaphore.NewWeighted(bytes))
+	return pool.(*semaphore.Weighted)
+}
+
+// shareOf names whose share a token uses. An operator's may send for any tenant, and has its own.
+func shareOf(grant access.Grant) string {
+	if grant.Operator {
+		return "token " + grant.ID
+	}
+	return "tenant " + grant.Tenant
 }
 
 // A reservation is one request's part of the room.
@@ -39,19 +77,23 @@ type reservation struct {
 	bytes int64 // held in each pool
 }
 
-// take waits for room in the share of the context's token. A request calls it at most once.
-func (r *reservation) take(ctx context.Context, bytes int64) error {
+// take waits for room in a class, and then gives back what it held in a smaller one. No request
+// waits for a smaller class than it holds, so they cannot wait for each other.
+func (r *reservation) take(ctx context.Context, class sizeClass, bytes int64) error {
 	ctx, cancel := context.WithTimeout(ctx, r.room.patience)
 	defer cancel()
-	share, _ := r.room.tokens.LoadOrStore(access.From(ctx).ID, semaphore.NewWeighted(tokenBytesInFlight))
-	r.bytes = bytes
-	for _, pool := range []*semaphore.Weighted{share.(*semaphore.Weighted), r.room.server} {
-		if pool.Acquire(ctx, bytes) != nil {
-			r.shrink(0)
+	taken := reservation{room: r.room, bytes: min(bytes, class.mostCounted)}
+	share := r.room.pool(poolKey{class: class, shareOf: shareOf(access.From(ctx))}, class.tenantBytes)
+	server := r.room.pool(poolKey{class: class}, class.serverBytes)
+	for _, pool := range []*semaphore.Weighted{share, server} {
+		if pool.Acquire(ctx, taken.bytes) != nil {
+			taken.shrink(0)
 			return errNoRoom
 		}
-		r.pools = append(r.pools, pool)
+		taken.pools = append(taken.pools, pool)
 	}
+	r.shrink(0)
+	*r = taken
 	return nil
 }
 

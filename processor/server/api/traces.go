@@ -30,17 +30,17 @@ func (s *traceReceiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		access.Refuse(w, http.StatusUnsupportedMediaType, "send traces as application/x-protobuf or application/json")
 		return
 	}
-	body, ok := s.readBody(w, r)
+	body, ok := s.readBodyOf(exportBody, w, r)
 	if !ok {
 		return
 	}
-	var export otlp.Export
-	if err := export.Add(encoding, body); err != nil {
-		encoding.Refuse(w, http.StatusBadRequest, err.Error())
+	export := otlp.Export{MaxCalls: maxEvents}
+	switch err := export.Add(encoding, body); {
+	case errors.Is(err, otlp.ErrTooMany):
+		encoding.Refuse(w, http.StatusRequestEntityTooLarge, exportBody.tooLarge)
 		return
-	}
-	if export.Calls > maxEvents {
-		encoding.Refuse(w, http.StatusRequestEntityTooLarge, "nothing was accepted: a request may hold 10,000 spans of model calls and tool calls; split it")
+	case err != nil:
+		encoding.Refuse(w, http.StatusBadRequest, err.Error())
 		return
 	}
 	if !s.ready(w, r) {
@@ -59,6 +59,9 @@ func (s *traceReceiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		encoding.Refuse(w, http.StatusForbidden, errForeign.Error())
 		return
 	}
+	rejected, cause := export.Rejected, export.Cause
+	export = otlp.Export{} // the room that is given back must be free
+	ticketOf(r).shrink(sizeOf(texts))
 	// One span makes several events.
 	for chunk := range slices.Chunk(texts, maxEvents) {
 		out, ok := s.ingest(w, r, submission{texts: chunk})
@@ -70,11 +73,18 @@ func (s *traceReceiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		for _, refused := range out.Rejected {
-			export.Rejected++
-			export.Cause = cmp.Or(export.Cause, errors.New(refused.Error))
+			rejected++
+			cause = cmp.Or(cause, errors.New(refused.Error))
 		}
 	}
-	encoding.Accept(w, export.Rejected, export.Cause)
+	encoding.Accept(w, rejected, cause)
+}
+
+func sizeOf(texts [][]byte) (bytes int64) {
+	for _, text := range texts {
+		bytes += int64(len(text))
+	}
+	return bytes
 }
 
 // eventsOf returns the events of an export as JSON, with their content left out.
@@ -86,7 +96,7 @@ func (s *traceReceiver) eventsOf(ctx context.Context, tenant string, export *otl
 		return nil, fmt.Errorf("finding the sessions of traces: %w", err)
 	}
 	var texts [][]byte
-	for _, e := range export.Events(placements) {
+	for e := range export.Events(placements) {
 		e.Conceal()
 		text, err := e.Encode()
 		if err != nil {

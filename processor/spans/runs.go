@@ -1,0 +1,106 @@
+package spans
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/state/codec"
+)
+
+// runs tells the run in progress from those whose spans come late. Only the senders' clocks can say
+// that a span is late, and any of them may be wrong. So they are trusted within two bounds: no span
+// is later than mostLate, and a run that goes on for more than lateSteps is the one in progress.
+type runs struct {
+	// current is the run in progress, and turnStart when it began. Times are in Unix microseconds.
+	current   uint64
+	turnStart int64
+	// newest is when the latest span began.
+	newest int64
+	// known are the latest runs whose turns have come.
+	known []run
+}
+
+type run struct {
+	name uint64
+	// excused counts its steps that were not judged, and lastExcused is the last of them.
+	excused     int64
+	lastExcused uint64
+}
+
+const (
+	// mostLate is well over the five minutes for which a collector retries.
+	mostLate  = int64(15 * time.Minute / time.Microsecond)
+	lateSteps = 2
+	keepRuns  = 32
+)
+
+func runOf(s *events.Span) uint64 { return hashOf(cmp.Or(s.Run, s.Trace)) }
+
+// seemsLate reports whether a time is before another, and by no more than a delay can explain.
+func seemsLate(start, other int64) bool { return start < other && other-start <= mostLate }
+
+func (r *runs) find(name uint64) *run {
+	i := slices.IndexFunc(r.known, func(known run) bool { return known.name == name })
+	if i < 0 {
+		return nil
+	}
+	return &r.known[i]
+}
+
+// admitTurn refuses a second turn of one run, and a turn that comes after its own calls or later
+// ones, whose streaks and stops it would clear.
+func (r *runs) admitTurn(s *events.Span) bool {
+	name := runOf(s)
+	if r.find(name) != nil || name == r.current {
+		return false
+	}
+	r.known = push(r.known, run{name: name}, keepRuns)
+	if seemsLate(s.Start.UnixMicro(), r.newest) {
+		return false
+	}
+	r.begin(s)
+	return true
+}
+
+func (r *runs) begin(s *events.Span) {
+	r.current = runOf(s)
+	r.turnStart = s.Start.UnixMicro()
+	r.newest = r.turnStart
+}
+
+// isOfEarlierTurn notes a span's time, and reports whether it seems to be from before the turn in progress.
+func (r *runs) isOfEarlierTurn(s *events.Span) bool {
+	start := s.Start.UnixMicro()
+	name := runOf(s)
+	earlier := name != r.current && seemsLate(start, r.turnStart) && r.find(name) != nil
+	if !earlier && !seemsLate(start, r.newest) {
+		r.newest = start
+	}
+	return earlier
+}
+
+// excuse reports whether an event of an earlier turn may still go unjudged.
+func (r *runs) excuse(e *events.Event) bool {
+	late := r.find(runOf(e.Span))
+	if step := hashOf(string(e.Step)); step != late.lastExcused {
+		late.lastExcused = step
+		late.excused++
+	}
+	if late.excused > lateSteps {
+		r.begin(e.Span)
+		return false
+	}
+	return true
+}
+
+func (r *runs) walk(c *codec.Codec) {
+	c.Hashes(&r.current)
+	c.Ints(&r.turnStart, &r.newest)
+	for i := range codec.List(c, &r.known) {
+		known := &r.known[i]
+		c.Hashes(&known.name, &known.lastExcused)
+		c.Ints(&known.excused)
+	}
+}
