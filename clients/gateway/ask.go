@@ -1,7 +1,9 @@
 package gateway
 
 import (
+	"bufio"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptrace"
@@ -14,12 +16,11 @@ import (
 	"github.com/doomstop/doomstop/events/provider"
 )
 
-const (
-	// linger is how long the gateway waits for the real usage of a reply whose caller has gone.
-	linger = 10 * time.Second
-	// maxAdaptations is how often an ask is sent again without a field that the upstream refused.
-	maxAdaptations = 3
-)
+// maxAdaptations is how often an ask is sent again after the upstream refused a field that the
+// gateway set. Those answers cost nothing.
+const maxAdaptations = 12
+
+const eventStream = "text/event-stream"
 
 // An ask is one request to the model: reserved, sent, metered, and reported as a step.
 // Only the handler's goroutine touches it, but for the atomic fields.
@@ -35,6 +36,8 @@ type ask struct {
 	provider string
 	quirks   quirks
 	worst    worstCase
+	limits   limits
+	cap      int64 // what the upstream is told of limits.output, or 0
 	charge   *ledger.Charge
 
 	// send sets these.
@@ -50,9 +53,9 @@ type ask struct {
 	reply      *provider.Reply
 	verdict    verdict
 
-	// sent: the upstream may have the request. abandoned: the gateway stopped listening.
+	// sent: the upstream may have the request. hungUp: the gateway left it, as the caller had.
 	// finished: the model has stopped writing, and its usage is about to follow.
-	sent, abandoned, finished atomic.Bool
+	sent, hungUp, finished atomic.Bool
 }
 
 func (x *exchange) newAsk(escalation *events.Command) *ask {
@@ -81,17 +84,27 @@ func (a *ask) send() *refusal {
 	defer stop()
 	defer a.settle() // before the agent has the end of the reply, and can send its next request
 
-	learned := a.quirks
+	known := a.quirks
 	for adaptations := 0; ; adaptations++ {
 		if err := a.try(ctx, heard); err != nil {
 			return x.upstreamFailed(ctx, a.upstream, err)
 		}
-		if adaptations == maxAdaptations || !a.adapt() {
+		adapted := a.adapted()
+		if adapted == a.quirks || adaptations == maxAdaptations || !a.free() {
 			break
 		}
+		// A refusal that does not come again was about something else, and teaches nothing.
+		if adaptations == 0 {
+			continue
+		}
+		a.quirks = adapted
+		a.release()
+		if refusal := a.reserve(); refusal != nil {
+			return refusal
+		}
 	}
-	if a.succeeded() && a.quirks != learned {
-		x.g.quirks.Add(a.quirksKey(), a.quirks)
+	if a.succeeded() && a.quirks.lasting() != known {
+		x.g.quirks.add(x.key, a.topic(), a.quirks.lasting())
 	}
 	return nil
 }
@@ -100,7 +113,8 @@ func (a *ask) try(ctx context.Context, heard func()) error {
 	x := a.x
 	a.sent.Store(false)
 	a.response = nil
-	a.dress()
+	a.reply = &provider.Reply{}
+	a.writeBody()
 	trace := &httptrace.ClientTrace{WroteHeaders: func() { a.sent.Store(true) }}
 	response, err := x.roundTrip(httptrace.WithClientTrace(ctx, trace), a.upstream, x.api.Route().Path, a.wire.Body())
 	if err != nil {
@@ -109,14 +123,19 @@ func (a *ask) try(ctx context.Context, heard func()) error {
 	defer response.Body.Close()
 	a.sent.Store(true)
 	a.response = response
-	response.Body = &watchedBody{response.Body, heard}
+	body := bufio.NewReader(&watchedBody{response.Body, heard})
+	response.Body = struct {
+		io.Reader
+		io.Closer
+	}{body, response.Body}
 	if x.first == nil && response.StatusCode < 300 {
 		x.first = a
 	}
 
-	kind := response.Header.Get("Content-Type")
-	streamed := strings.HasPrefix(kind, "text/event-stream") || x.request.Stream && !strings.Contains(kind, "json")
-	if streamed && response.StatusCode < 300 {
+	if response.StatusCode < 300 && isStream(body) {
+		if !strings.HasPrefix(response.Header.Get("Content-Type"), eventStream) {
+			response.Header.Set("Content-Type", eventStream)
+		}
 		return a.relay()
 	}
 	a.body, err = x.readWhole(a.upstream, response)
@@ -125,46 +144,21 @@ func (a *ask) try(ctx context.Context, heard func()) error {
 	return err
 }
 
-// watch returns the context of the upstream call, which outlives the caller's where the reply
-// is billed anyway. heard puts off the timeout for silence.
-func (a *ask) watch() (ctx context.Context, heard, stop func()) {
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(a.x.r.Context()))
-	abandon := func(cause error) {
-		a.abandoned.Store(true)
-		cancel(cause)
-	}
-	silence := time.AfterFunc(a.upstream.Timeout, func() { abandon(errSilent) })
-	stopAtHangUp := context.AfterFunc(a.x.r.Context(), func() {
-		// A caller whose key is revoked is still listening, and must hear no more.
-		if !a.finished.Load() && (!a.billsToTheEnd() || a.x.revoked()) {
-			abandon(nil)
-			return
+// isStream tells a stream from a whole reply by its first bytes, since relays mislabel both.
+func isStream(body *bufio.Reader) bool {
+	for size := 1; ; size++ {
+		start, err := body.Peek(size)
+		if errors.Is(err, bufio.ErrBufferFull) { // white space, which keeps a connection alive
+			_, _ = body.Discard(len(start)) // it is all in the buffer
+			size = 0
+			continue
 		}
-		lingering := time.AfterFunc(linger, func() { abandon(nil) })
-		context.AfterFunc(ctx, func() { lingering.Stop() })
-	})
-	stopAtCutOff := context.AfterFunc(a.x.g.cutOff, func() { abandon(nil) })
-	heard = func() { silence.Reset(a.upstream.Timeout) }
-	stop = func() {
-		silence.Stop()
-		stopAtHangUp()
-		stopAtCutOff()
-		cancel(nil)
+		if err != nil {
+			return false
+		}
+		// An event begins with a field's name or a comment.
+		if first := start[size-1]; !strings.Contains(" \t\r\n\xef\xbb\xbf", string([]byte{first})) {
+			return first == ':' || 'a' <= first && first <= 'z'
+		}
 	}
-	return ctx, heard, stop
-}
-
-// billsToTheEnd reports whether the provider finishes, and bills, a reply that nobody waits for.
-func (a *ask) billsToTheEnd() bool { return !a.x.request.Stream || *a.upstream.BillsAfterHangup }
-
-// watchedBody reports each read.
-type watchedBody struct {
-	io.ReadCloser
-	heard func()
-}
-
-func (w *watchedBody) Read(p []byte) (int, error) {
-	n, err := w.ReadCloser.Read(p)
-	w.heard()
-	return n, err
 }

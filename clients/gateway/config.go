@@ -10,6 +10,7 @@ import (
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
 	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/events/provider/profile"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
 )
@@ -32,9 +33,13 @@ type Config struct {
 	// MaxUnconfirmed is read only to say that it is gone.
 	MaxUnconfirmed any `yaml:"max_unconfirmed_usd,omitempty"`
 
+	// Profiles go before the built-in ones.
+	Profiles *profile.Lists `yaml:"profiles,omitempty"`
+
 	Keys []Key `yaml:"keys"`
 
 	path      string
+	known     *profile.Set
 	upstreams []*upstream
 	keys      access.Holders[owner] // by digest
 }
@@ -71,7 +76,6 @@ func (c *Config) resolve() error {
 	if c.MaxUnconfirmed != nil {
 		return errors.New("max_unconfirmed_usd is gone, because gateways now share each limit exactly; delete the line")
 	}
-	c.ImageTokens = cmp.Or(c.ImageTokens, 50_000)
 	c.ContextTokens = cmp.Or(c.ContextTokens, 1_050_000)
 	c.MaxBuffered = cmp.Or(c.MaxBuffered, 10_000)
 	c.MaxInFlightMiB = cmp.Or(c.MaxInFlightMiB, 256)
@@ -79,9 +83,13 @@ func (c *Config) resolve() error {
 	if c.AwaitTimeout < 0 {
 		return errors.New("await_timeout must be positive, such as 500ms")
 	}
+	var err error
+	if c.known, err = profile.With(*cmp.Or(c.Profiles, &profile.Lists{})); err != nil {
+		return err
+	}
 	return cmp.Or(
 		inRange("default_max_tokens", cmp.Or(c.DefaultMaxTokens, 1), provider.MaxOutputTokens),
-		inRange("image_tokens", c.ImageTokens, provider.MaxOutputTokens),
+		inRange("image_tokens", cmp.Or(c.ImageTokens, 1), provider.MaxOutputTokens),
 		inRange("context_tokens", c.ContextTokens, provider.MaxOutputTokens),
 		inRange("max_buffered_requests", int64(c.MaxBuffered), ledger.MaxBuffer),
 		inRange("max_in_flight_mib", c.MaxInFlightMiB, 1<<20),
@@ -103,7 +111,7 @@ func inRange(name string, value, limit int64) error {
 
 func (c *Config) resolveUpstreams() error {
 	add := func(name string, written Upstream) error {
-		u, err := newUpstream(name, written)
+		u, err := newUpstream(name, written, c.known)
 		c.upstreams = append(c.upstreams, u)
 		return err
 	}

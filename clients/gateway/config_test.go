@@ -3,6 +3,7 @@ package gateway
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -48,18 +49,18 @@ func TestConfigMistakesAreNamed(t *testing.T) {
 func TestDefaultsFollowTheProvider(t *testing.T) {
 	for url, want := range map[string]struct {
 		path, field string
-		bills       bool
+		bills       *bool
 	}{
-		"https://api.openai.com/v1/":                  {"/v1", "max_completion_tokens", false},
-		"https://openrouter.ai/api/v1":                {"/api/v1", "", true},
-		"http://models.test:8000/v1/chat/completions": {"/v1", "", false},
+		"https://api.openai.com/v1/":                  {"/v1", "max_completion_tokens", new(false)},
+		"https://openrouter.ai/api/v1":                {"/api/v1", "", new(true)},
+		"http://models.test:8000/v1/chat/completions": {"/v1", "", nil},
 	} {
 		c, err := LoadConfig(configFile(t, "upstream:\n  url: "+url+"\n"+someKeys))
 		if err != nil {
 			t.Fatal(err)
 		}
 		u := c.upstreams[0]
-		if u.base.Path != want.path || u.MaxTokensField != want.field || *u.BillsAfterHangup != want.bills {
+		if u.base.Path != want.path || u.MaxTokensField != want.field || !reflect.DeepEqual(u.BillsAfterHangup, want.bills) {
 			t.Errorf("%s: path %s, %+v", url, u.base.Path, u.Upstream)
 		}
 	}

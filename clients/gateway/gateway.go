@@ -60,8 +60,11 @@ type Gateway struct {
 	links     *lru.Cache[linkKey, link]
 	counts    *lru.Cache[uint64, promptCount]
 	providers *lru.Cache[providerKey, string]
-	quirks    *lru.Cache[quirksKey, quirks]
-	surprises *lru.Cache[surpriseKey, surprise]
+	// plainHistories are stored upstream, and known to declare no hosted tool.
+	plainHistories *lru.Cache[storedKey, struct{}]
+
+	quirks   lessons[quirks]
+	overruns lessons[overrun]
 
 	mu      sync.Mutex // guards alerted
 	alerted map[alertKey]time.Time
@@ -70,18 +73,17 @@ type Gateway struct {
 // New opens the journal in dataDir. It does not need Kafka to be up. Call Serve, once.
 func New(config *Config, cluster *stream.Cluster, dataDir string, log hclog.Logger) (*Gateway, error) {
 	g := &Gateway{
-		log:       log,
-		transport: newTransport(),
-		inFlight:  newByteBudget(config.MaxInFlightMiB << 20),
-		view:      view.New(0),
-		registry:  httpd.NewRegistry(),
-		agents:    newCache[view.Subject, *agentMemory](20_000),
-		links:     newCache[linkKey, link](50_000),
-		counts:    newCache[uint64, promptCount](50_000),
-		providers: newCache[providerKey, string](1024),
-		quirks:    newCache[quirksKey, quirks](4096),
-		surprises: newCache[surpriseKey, surprise](4096),
-		alerted:   map[alertKey]time.Time{},
+		log:            log,
+		transport:      newTransport(),
+		inFlight:       newByteBudget(config.MaxInFlightMiB << 20),
+		view:           view.New(0),
+		registry:       httpd.NewRegistry(),
+		agents:         newCache[view.Subject, *agentMemory](20_000),
+		links:          newCache[linkKey, link](50_000),
+		counts:         newCache[uint64, promptCount](50_000),
+		providers:      newCache[providerKey, string](1024),
+		plainHistories: newCache[storedKey, struct{}](50_000),
+		alerted:        map[alertKey]time.Time{},
 	}
 	err := g.use(config)
 	if err != nil {

@@ -5,83 +5,26 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"sync"
 	"time"
 )
 
 const (
 	// maxBody bounds a request, a whole reply, and one event of a stream.
 	maxBody     = 32 << 20
-	largeBody   = 1 << 20
 	bodyTimeout = 2 * time.Minute
 	// overhead stands for the buffers of a request's two connections.
 	overhead = 64 << 10
-	// patience is how long a request waits for memory, or for credit, before it is refused.
+	// patience is how long a request waits for memory, or for the policy, before it is refused.
 	patience = 3 * time.Second
 )
-
-// A byteBudget bounds the bytes of requests and replies that are in memory at once.
-type byteBudget struct {
-	limit int64
-
-	mu       sync.Mutex
-	used     int64
-	released chan struct{} // closed when bytes come free; nil while nobody waits
-}
-
-func newByteBudget(limit int64) *byteBudget { return &byteBudget{limit: limit} }
-
-// acquire waits until n more bytes fit, for a request that has some already. Large requests
-// leave an eighth of the room to small ones, and a request that is alone always fits.
-func (b *byteBudget) acquire(ctx context.Context, n, has int64) bool {
-	limit := b.limit
-	if has+n > largeBody {
-		limit -= limit / 8
-	}
-	for {
-		b.mu.Lock()
-		if b.used+n <= limit || b.used == has {
-			b.used += n
-			b.mu.Unlock()
-			return true
-		}
-		if b.released == nil {
-			b.released = make(chan struct{})
-		}
-		released := b.released
-		b.mu.Unlock()
-		select {
-		case <-released:
-		case <-ctx.Done():
-			return false
-		}
-	}
-}
-
-// add counts bytes that cannot be refused, or with a negative n gives some back.
-func (b *byteBudget) add(n int64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.used += n
-	if n < 0 && b.released != nil {
-		close(b.released)
-		b.released = nil
-	}
-}
-
-func (b *byteBudget) inUse() int64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.used
-}
 
 // count adds a reply's bytes. It has been paid for, so it delays new requests and never waits itself.
 func (c *caller) count(n int) {
 	c.memory += int64(n)
-	c.g.inFlight.add(int64(n))
+	c.g.inFlight.add(c.key.Tenant, int64(n))
 }
 
-func (c *caller) releaseMemory() { c.g.inFlight.add(-c.memory) }
+func (c *caller) releaseMemory() { c.g.inFlight.add(c.key.Tenant, -c.memory) }
 
 var errNoRoom = errors.New("no room for the body")
 
@@ -103,7 +46,7 @@ func (c *caller) readBody() ([]byte, *refusal) {
 		c.memory = 0
 		_, _ = io.Copy(io.Discard, source) // a caller that is cut off while sending never reads the answer
 		return nil, refuse(http.StatusServiceUnavailable, "overloaded",
-			"the requests in flight fill max_in_flight_mib (%d MiB)", c.config.MaxInFlightMiB).temporary()
+			"the requests in flight fill this tenant's share of max_in_flight_mib (%d MiB)", c.config.MaxInFlightMiB).temporary()
 	case errors.As(err, new(*http.MaxBytesError)):
 		return nil, tooLarge
 	case err != nil:
@@ -142,7 +85,7 @@ func (c *caller) readWithinBudget(source io.Reader) ([]byte, error) {
 func (c *caller) makeRoom(total int64) bool {
 	ctx, cancel := context.WithTimeout(c.r.Context(), patience)
 	defer cancel()
-	if !c.g.inFlight.acquire(ctx, total-c.memory, c.memory) {
+	if !c.g.inFlight.acquire(ctx, c.key.Tenant, total-c.memory, c.memory) {
 		return false
 	}
 	c.memory = total

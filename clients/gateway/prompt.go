@@ -6,6 +6,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/events/provider/profile"
 )
 
 const (
@@ -28,13 +29,12 @@ const (
 
 // A prompt is what is known of the size of a request's input before the provider counts it.
 type prompt struct {
-	// most is an upper bound on the tokens, unless the prompt is openEnded.
-	most      int64
-	likely    int64
-	openEnded bool
-	// own is most, without what a model has counted before. Another model counts differently.
-	own          int64
-	ownOpenEnded bool
+	// whole is all that the request holds.
+	whole provider.Weight
+	// counted is what a provider has counted for the start of the prompt, or 0. rest is what follows.
+	counted int64
+	rest    provider.Weight
+	likely  int64
 
 	digests  []uint64 // of the history without its last 0, 1, 2… entries
 	preamble []uint64 // of each other field
@@ -46,27 +46,25 @@ type promptCount struct {
 	preamble      []uint64
 }
 
-// measurePrompt counts a token for each byte, but for the part that an earlier ask had counted.
+// measurePrompt weighs a request, and finds the part of it that an earlier ask had counted.
 func (x *exchange) measurePrompt() prompt {
 	request := x.request
-	p := prompt{digests: x.historyDigests()}
+	x.count(request.Overhead())
+	p := prompt{digests: x.historyDigests(), whole: request.Demand.Weight}
 	fields := request.Preamble()
-	whole := request.Weigh(0)
 	for _, field := range fields {
 		p.preamble = append(p.preamble, xxhash.Sum64String(field))
-		whole.Bytes += int64(len(field))
+		p.whole.Bytes += int64(len(field))
 	}
-	p.own = x.mostTokens(whole)
-	p.ownOpenEnded = whole.Unknown || whole.References > 0 || request.Continues != ""
-	p.likely = whole.Bytes/bytesPerToken + whole.Images*likelyImageTokens + whole.Pages*likelyPageTokens + templateTokens
-	p.most = p.own
-	p.openEnded = p.ownOpenEnded
+	p.likely = templateTokens + p.whole.Bytes/bytesPerToken + p.whole.Pages*likelyPageTokens
+	p.likely += (p.whole.Images + p.whole.SmallImages) * likelyImageTokens
 
 	if request.Continues != "" {
 		earlier, _ := x.linked(replyLink, request.Continues)
-		p.most += earlier.tokens
+		p.counted = earlier.tokens
 		p.likely += earlier.tokens
-		p.openEnded = earlier.tokens == 0 || whole.Unknown || whole.References > 0
+		p.rest = p.whole
+		p.whole.OpenEnded = true
 		return p
 	}
 	for fresh, digest := range p.digests {
@@ -74,29 +72,40 @@ func (x *exchange) measurePrompt() prompt {
 		if !found {
 			continue
 		}
-		added := request.Weigh(len(request.History) - fresh)
+		// The last reply's hidden reasoning may come back as input, and references can only be to that.
+		p.counted = counted.input + counted.output
+		p.rest = request.Weigh(len(request.History) - fresh)
+		p.rest.References = 0
 		for i, field := range fields {
 			if !slices.Contains(counted.preamble, p.preamble[i]) {
-				added.Bytes += int64(len(field))
+				p.rest.Bytes += int64(len(field))
 			}
-		}
-		// The last reply's hidden reasoning may come back as input.
-		most := counted.input + counted.output + x.mostTokens(added)
-		if !added.Unknown && (p.openEnded || most < p.most) {
-			p.most = most
-			p.openEnded = false
 		}
 		break
 	}
 	return p
 }
 
-func (x *exchange) mostTokens(w provider.Weight) int64 {
-	tokens := w.Bytes + w.Images*x.config.ImageTokens + w.Pages*pageTokens + templateTokens
-	if x.request.HasTools() {
-		tokens += toolTemplateTokens
+// mostTokens is an upper bound on the prompt, which may be above any context window. Another
+// model than the request's counts differently, so earlier counts say nothing about it.
+func (x *exchange) mostTokens(sizes profile.Sizes, anotherModel bool) int64 {
+	demand := &x.request.Demand
+	bound := func(w provider.Weight) int64 {
+		if w.OpenEnded || w.References > 0 {
+			return provider.MaxOutputTokens
+		}
+		tokens := templateTokens + demand.ToolTokens + w.Bytes + w.Tokens + w.Pages*pageTokens
+		tokens += w.Images*sizes.ImageTokens + w.SmallImages*sizes.SmallImageTokens
+		if demand.AgentTools || demand.Hosted.Any() {
+			tokens += toolTemplateTokens
+		}
+		return tokens
 	}
-	return tokens
+	p := &x.prompt
+	if p.counted == 0 || anotherModel {
+		return bound(p.whole)
+	}
+	return min(bound(p.whole), p.counted+bound(p.rest))
 }
 
 func (x *exchange) historyDigests() []uint64 {
@@ -119,7 +128,7 @@ func (x *exchange) historyDigests() []uint64 {
 func (a *ask) notePromptCount() {
 	p := a.x.prompt
 	used := a.reply.Usage
-	if used == nil || used.InputTokens == 0 || a.escalated() || a.x.request.Continues != "" {
+	if !a.metered() || used.InputTokens == 0 || a.escalated() || a.x.request.Continues != "" {
 		return
 	}
 	counted := promptCount{input: used.InputTokens, output: used.OutputTokens, preamble: p.preamble}

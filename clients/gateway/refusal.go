@@ -1,10 +1,12 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
@@ -32,6 +34,10 @@ func (r *refusal) temporary() *refusal {
 	return r
 }
 
+func abandoned() *refusal {
+	return refuse(http.StatusBadGateway, "abandoned", "the request was abandoned").temporary()
+}
+
 func (c *caller) refuse(r *refusal) {
 	c.g.metrics.requests.WithLabelValues(r.Kind).Inc()
 	header := c.w.Header()
@@ -42,26 +48,25 @@ func (c *caller) refuse(r *refusal) {
 		header.Set("Retry-After", "1")
 	} else {
 		header.Set("X-Should-Retry", "false")
-		switch program := programOf(c.r.Header); {
-		case program == codex && c.r.Method == http.MethodPost:
-			status = http.StatusBadRequest // the only one at which it both gives up and shows the body
-		case program == opencode:
-			r.hideRetriedDigits()
+		if program := c.config.known.Program(c.r.Header); program != nil && c.r.Method == http.MethodPost {
+			status = cmp.Or(program.RefusalStatus, status)
+			if program.RetriesText != "" {
+				r.hide(c.config.known.Regexp(program.RetriesText))
+			}
 		}
 	}
 	c.w.WriteHeader(status)
 	c.write(c.api.ErrorBody(r.Refusal))
 }
 
-// hideRetriedDigits is for opencode, which retries any error whose text holds the digits of a
-// status that is worth retrying, as an amount such as $0.325008 does. An invisible word joiner
-// breaks them up in the message, and the fields that hold them are left out.
-func (r *refusal) hideRetriedDigits() {
+// hide is for a program that retries any error whose text holds something, such as the digits 500
+// in $0.325008. An invisible word joiner breaks that up in the message, and the fields that hold it
+// are left out.
+func (r *refusal) hide(retried *regexp.Regexp) {
 	breakUp := func(text string) string {
-		for _, digits := range [...]string{"429", "500", "502", "503", "504", "524"} {
-			text = strings.ReplaceAll(text, digits, digits[:1]+"\u2060"+digits[1:])
-		}
-		return text
+		return retried.ReplaceAllStringFunc(text, func(found string) string {
+			return strings.Join(strings.Split(found, ""), "\u2060")
+		})
 	}
 	r.Message = breakUp(r.Message)
 	maps.DeleteFunc(r.Metadata, func(_ string, value any) bool {
@@ -77,6 +82,8 @@ func (x *exchange) unreserved(err error, worst events.Money) *refusal {
 	case errors.Is(err, ledger.ErrJournal):
 		x.g.log.Error("a request was refused", "error", err)
 		return refuse(http.StatusServiceUnavailable, "unavailable", "%v", ledger.ErrJournal).temporary()
+	case errors.Is(err, ledger.ErrBusy):
+		return refuse(http.StatusServiceUnavailable, "budget_busy", "this request could cost %s; %v", worst.USD(), err).temporary()
 	case !errors.As(err, &short):
 		return refuse(http.StatusServiceUnavailable, "unavailable", "%v", err).temporary()
 	}
@@ -95,8 +102,9 @@ func (x *exchange) unreserved(err error, worst events.Money) *refusal {
 		resets = short.Resets.UTC().Format(time.RFC3339)
 		remedy += fmt.Sprintf(" The limit resets at %s.", resets)
 	}
-	if short.Reserved > 0 {
-		remedy += fmt.Sprintf(" Requests in flight hold %s, and return what they do not use.", short.Reserved.USD())
+	if short.Held > 0 {
+		remedy += fmt.Sprintf(" Another %s is held for replies whose cost is not known, as after a crash or a cut stream. "+
+			"An operator can free it with `doomstop budget release %s`.", short.Held.USD(), strings.Join(short.HeldBy, "` and `doomstop budget release "))
 	}
 	r := refuse(http.StatusPaymentRequired, "budget_exhausted", "this request could cost %s, and %s has %s left of %s. %s",
 		worst.USD(), who, short.Remaining.USD(), short.Limit.USD(), remedy)
@@ -105,6 +113,7 @@ func (x *exchange) unreserved(err error, worst events.Money) *refusal {
 		"limit_usd":     short.Limit,
 		"remaining_usd": short.Remaining,
 		"reserved_usd":  short.Reserved,
+		"held_usd":      short.Held,
 		"required_usd":  worst,
 		"limit_reset":   short.Reset,
 		"resets_at":     resets,

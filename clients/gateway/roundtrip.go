@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,7 +20,7 @@ var (
 func (c *caller) roundTrip(ctx context.Context, u *upstream, path string, body []string) (*http.Response, error) {
 	out := &http.Request{
 		Method: c.r.Method,
-		URL:    u.address(c.api, path, c.r.URL.RawQuery),
+		URL:    u.address(c.api, path, c.forwardedQuery()),
 		Header: c.forwardedHeader(),
 	}
 	u.authorize(c.api, out.Header)
@@ -36,7 +37,7 @@ func (c *caller) roundTrip(ctx context.Context, u *upstream, path string, body [
 		return nil, err
 	}
 	dropConnectionHeaders(response.Header)
-	response.Header.Del("Set-Cookie") // the provider's cookies belong to the gateway's account
+	c.dropPrivateHeaders(response.Header)
 	for _, values := range response.Header {
 		for i := range values {
 			values[i] = u.scrub(values[i])
@@ -48,18 +49,31 @@ func (c *caller) roundTrip(ctx context.Context, u *upstream, path string, body [
 func (c *caller) forwardedHeader() http.Header {
 	header := c.r.Header.Clone()
 	dropConnectionHeaders(header)
+	c.dropPrivateHeaders(header)
 	for _, name := range [...]string{
 		"Accept-Encoding", "Expect", "Range", // so that the transport handles compression, and replies come whole
-		"Authorization", "Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto",
+		"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto",
 	} {
 		header.Del(name)
 	}
-	for name, values := range header {
-		if slices.Contains(values, c.secret) {
-			delete(header, name)
-		}
-	}
 	return header
+}
+
+// dropPrivateHeaders keeps the caller's credentials and account apart from the gateway's.
+func (c *caller) dropPrivateHeaders(header http.Header) {
+	maps.DeleteFunc(header, func(name string, values []string) bool {
+		return c.config.known.Header(name, values).Private || slices.ContainsFunc(values, c.holdsSecret)
+	})
+}
+
+func (c *caller) holdsSecret(text string) bool {
+	return text == c.secret || len(c.secret) >= minSecret && strings.Contains(text, c.secret)
+}
+
+// forwardedQuery leaves out the parameters in which an SDK repeats its key.
+func (c *caller) forwardedQuery() string {
+	parameters := strings.Split(c.r.URL.RawQuery, "&")
+	return strings.Join(slices.DeleteFunc(parameters, c.holdsSecret), "&")
 }
 
 // dropConnectionHeaders removes what describes one connection. Without Upgrade, no reply can
@@ -120,7 +134,7 @@ func (c *caller) upstreamFailed(ctx context.Context, u *upstream, err error) *re
 		err = cause
 		refusal = refuse(http.StatusGatewayTimeout, "upstream_error", "%v", err).temporary()
 	case cause != nil:
-		return refuse(http.StatusBadGateway, "abandoned", "the request was abandoned").temporary()
+		return abandoned()
 	case errors.Is(err, errUpstreamKey), errors.Is(err, errTooLarge):
 		refusal = refuse(http.StatusBadGateway, "upstream_error", "%v", err)
 	}

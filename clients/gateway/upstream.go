@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/events/provider/profile"
 )
 
 // Upstream is a provider behind the gateway, as the config file describes it.
@@ -27,16 +28,17 @@ type Upstream struct {
 }
 
 // An upstream is an Upstream with its defaults filled in. MaxTokensField stays empty for a
-// server that may honour either field.
+// server that may honour either field, and BillsAfterHangup nil where that is not known.
 type upstream struct {
 	Upstream
 	name   string // its place in the file
 	base   *url.URL
+	host   profile.Host
 	models *regexp.Regexp // nil for all
 	secret string
 }
 
-func newUpstream(name string, written Upstream) (*upstream, error) {
+func newUpstream(name string, written Upstream, known *profile.Set) (*upstream, error) {
 	u := &upstream{Upstream: written, name: name}
 	u.Timeout = cmp.Or(u.Timeout, 10*time.Minute)
 	var err error
@@ -67,13 +69,9 @@ func newUpstream(name string, written Upstream) (*upstream, error) {
 	if len(u.Models) > 0 {
 		u.models = modelPattern(u.Models)
 	}
-	if u.MaxTokensField == "" && (u.isAt("openai.com") || u.isAt("openai.azure.com")) {
-		u.MaxTokensField = "max_completion_tokens" // OpenAI's reasoning models refuse the other
-	}
-	if u.BillsAfterHangup == nil {
-		// Many of OpenRouter's providers finish, and bill, a stream that nobody reads.
-		u.BillsAfterHangup = new(u.isAt("openrouter.ai"))
-	}
+	u.host = known.Host(u.base.Hostname())
+	u.MaxTokensField = cmp.Or(u.MaxTokensField, u.host.CapField)
+	u.BillsAfterHangup = cmp.Or(u.BillsAfterHangup, u.host.BillsAfterHangup)
 	return u, nil
 }
 
@@ -83,10 +81,6 @@ func modelPattern(models []string) *regexp.Regexp {
 		choices = append(choices, strings.ReplaceAll(regexp.QuoteMeta(model), `\*`, ".*"))
 	}
 	return regexp.MustCompile("^(?:" + strings.Join(choices, "|") + ")$")
-}
-
-func (u *upstream) isAt(domain string) bool {
-	return strings.HasSuffix("."+strings.ToLower(u.base.Hostname()), "."+domain)
 }
 
 // readSecret leaves the secret empty for an upstream that needs none.
@@ -131,13 +125,13 @@ func (u *upstream) authorize(api provider.Proxy, header http.Header) {
 	if u.secret == "" {
 		return
 	}
-	anthropic := api == provider.Messages{}
-	if anthropic {
-		header.Set("X-Api-Key", u.secret)
+	if api == (provider.Messages{}) {
+		header.Set(cmp.Or(u.host.KeyHeader, "X-Api-Key"), u.secret)
+		if u.host.KeyHeader != "" {
+			return
+		}
 	}
-	if !anthropic || !u.isAt("anthropic.com") {
-		header.Set("Authorization", "Bearer "+u.secret)
-	}
+	header.Set("Authorization", "Bearer "+u.secret)
 }
 
 // minSecret is the shortest key that is removed from replies. A shorter one is a placeholder,

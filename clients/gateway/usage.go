@@ -8,15 +8,16 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
-	"github.com/doomstop/doomstop/processor/prices"
+	"github.com/doomstop/doomstop/events/provider/profile"
 )
 
 const (
-	// hiddenTokensPerSecond is the pace assumed for output that the gateway cannot see:
-	// reasoning, or a reply that never arrived.
-	hiddenTokensPerSecond = 200
-	// surpriseMemory is how long a reply that was dearer than foreseen raises later worst cases.
-	surpriseMemory = time.Hour
+	// The likely and the highest pace, in tokens a second, of output that the gateway cannot
+	// see: reasoning, or a reply that never arrived.
+	likelyPace  = 200
+	fastestPace = 1000
+	// stoppingTime is how long an upstream that stops at a hang-up may take to notice one.
+	stoppingTime = 2 * time.Second
 )
 
 func (a *ask) usageEvent() *events.Event {
@@ -31,21 +32,61 @@ func (a *ask) settle() {
 	x := a.x
 	a.reportProviderLimit()
 	a.verdict.withheld = make([]bool, len(a.reply.Calls))
-	if !a.billed() {
-		x.g.ledger.Release(a.charge)
+	if a.charge == nil || a.free() {
+		a.release()
 		return
 	}
 	a.notePromptCount()
+	a.noteStoredHistory()
 	if x.run == nil && a.succeeded() && len(a.reply.Calls) > 0 {
 		x.beginRun(a.reply.Calls[0])
 	}
 	used := a.usage()
-	a.noteSurprise(used)
+	a.noteOverrun(used)
 	if x.run == nil {
-		x.g.ledger.Settle(a.charge, used)
+		a.pay(used)
 		return
 	}
 	x.run.reportStep(a, used)
+}
+
+// pay charges an ask its usage. A reservation shrinks only on evidence, so whatever else the
+// provider may have billed stays held.
+func (a *ask) pay(used *events.Event) {
+	ledger := a.x.g.ledger
+	if a.metered() {
+		ledger.Settle(a.charge, used)
+		return
+	}
+	if a.stoppedByHangUp() && !a.worst.hosted.Any() {
+		written := a.limits
+		hidden := int64((time.Since(a.began) + stoppingTime).Seconds() * fastestPace)
+		written.output = min(written.output, a.seenBytes()+hidden)
+		ledger.Shrink(a.charge, a.cost(written))
+	}
+	ledger.SettleInDoubt(a.charge, used)
+}
+
+// metered reports whether the provider has said what the whole reply cost. A running count in a
+// stream that was cut does not say so, and nor does usage that leaves out the input or the output.
+func (a *ask) metered() bool {
+	reported := a.reply.Usage
+	if reported == nil || reported.Estimated || a.stream != nil && !a.stream.UsageIsFinal() {
+		return false
+	}
+	if reported.Cost != nil || len(reported.Parts) > 0 {
+		return true
+	}
+	input, output := reported.Tokens()
+	wrote := a.reply.Text != "" || len(a.reply.Calls) > 0
+	return input > 0 && (output > 0 || !wrote)
+}
+
+// free reports whether there is evidence that an ask cost nothing: it never left, or the upstream
+// answered with an error before any output.
+func (a *ask) free() bool {
+	failedAtOnce := a.reply.Failure != nil && a.seenBytes() == 0
+	return !a.metered() && (!a.sent.Load() || a.status() >= 300 || failedAtOnce)
 }
 
 func (a *ask) status() int {
@@ -61,158 +102,77 @@ func (a *ask) reportProviderLimit() {
 	if a.status() >= 300 || failure.Status == 0 {
 		failure.Status = a.status()
 	}
+	if a.reply.Failure != nil && failure.LimitSource == "" {
+		words := failure.Codes + "\n" + failure.Message
+		if known := a.x.config.known.Complaint(profile.OutOfCredit, words[:min(len(words), maxComplaint)]); known != nil {
+			failure.LimitSource = cmp.Or(known.LimitSource, string(known.Means))
+		}
+	}
 	if failure.Status == http.StatusPaymentRequired || failure.LimitSource != "" {
 		failure.Message = a.upstream.scrub(failure.Message)
 		a.x.reportLimit(failure)
 	}
 }
 
-func (a *ask) billed() bool {
-	failedAtOnce := a.reply.Failure != nil && a.seenOutput() == 0
-	return a.reply.Usage != nil || a.sent.Load() && a.status() < 300 && !failedAtOnce
+// seenBytes is how much of what the model wrote has arrived.
+func (a *ask) seenBytes() int64 {
+	if a.stream != nil {
+		return a.stream.Written()
+	}
+	return a.reply.Size()
 }
 
 // seenOutput is the likely count of the tokens that have arrived.
 func (a *ask) seenOutput() int64 {
-	tokens := a.reply.Size() / bytesPerToken
+	tokens := a.seenBytes() / bytesPerToken
 	if a.stream != nil {
 		tokens = max(tokens, a.stream.Pieces())
 	}
 	return tokens
 }
 
+// billedOutput is the most that the model may have written.
 func (a *ask) billedOutput() int64 {
-	if a.reply.Usage != nil {
+	if a.metered() {
 		return a.reply.Usage.OutputTokens
 	}
-	return a.seenOutput()
+	return a.limits.output
 }
 
 // usage is what the ask used, as reported or else estimated.
 func (a *ask) usage() *events.Event {
 	used := a.usageEvent()
-	reported := a.reply.Usage
-	demand := a.x.request.Demand
-	if reported != nil {
+	if reported := a.reply.Usage; reported != nil {
 		used.SetUsage(reported)
 		used.Provider = cmp.Or(a.provider, used.Provider)
 	}
 	used.Model = strings.Clone(a.billedModel(cmp.Or(used.Model, a.reply.Model)))
-	// A reply that does not say how it was served is taken to be served as asked.
-	if tier := a.x.request.Field("service_tier").Str; used.ServiceTier == "" && (tier == "priority" || strings.HasSuffix(tier, "fast")) {
-		used.ServiceTier = strings.Clone(identifier(tier))
+	if !a.metered() {
+		a.estimate(used)
 	}
-	if used.Speed == "" && a.x.request.Field("speed").Str == "fast" {
-		used.Speed = "fast"
-	}
-	ended := a.finished.Load() || a.complete && (a.reply.Failure == nil || a.stream == nil)
-	if reported != nil && ended {
-		return used
-	}
+	a.assumeServedAsAsked(used)
+	return used
+}
 
+func (a *ask) estimate(used *events.Event) {
 	a.x.g.metrics.estimated.Inc()
 	used.Estimated = true
 	used.Cost = nil
 	used.InputTokens = cmp.Or(used.InputTokens, a.likelyInput())
-	hidden := int64(time.Since(a.began).Seconds()*hiddenTokensPerSecond) * demand.Choices
-	output := max(used.OutputTokens, a.seenOutput(), hidden)
-	most := a.worst.output
-	if !ended && a.abandoned.Load() && a.billsToTheEnd() {
-		output = max(output, min(most, cmp.Or(a.worst.cap, likelyOutput))*demand.Choices)
-	}
-	used.OutputTokens = min(output, most*demand.Choices)
-	return used
+	hidden := int64(time.Since(a.began).Seconds()*likelyPace) * a.x.request.Demand.Choices
+	output := min(max(a.seenOutput(), hidden), a.most(a.limits).output)
+	used.OutputTokens = max(used.OutputTokens, output)
 }
 
-// billedModel chooses between the name asked for and the one that the reply gives. The reply
-// knows of fallbacks and snapshots. The request knows of regions, and of deployments that the
-// policy prices.
-func (a *ask) billedModel(replied string) string {
-	settings := a.x.settings
-	source := func(model string) prices.Source { return settings.PriceSource(a.provider, model) }
-	if replied == "" {
-		return a.worst.dearest
+// assumeServedAsAsked gives a reply that does not say how it was served the tier and the speed
+// that were asked for, if they cost more.
+func (a *ask) assumeServedAsAsked(used *events.Event) {
+	request := a.x.request
+	asked := *used
+	asked.ServiceTier = cmp.Or(used.ServiceTier, strings.Clone(identifier(request.Field("service_tier").Str)))
+	asked.Speed = cmp.Or(used.Speed, strings.Clone(identifier(request.Field("speed").Str)))
+	differs := asked.ServiceTier != used.ServiceTier || asked.Speed != used.Speed
+	if differs && a.x.settings.Charge(&asked).Cost > a.x.settings.Charge(used).Cost {
+		*used = asked
 	}
-	replied = identifier(replied)
-	asked := a.models[0]
-	if len(a.models) > 1 || asked == a.x.request.Demand.Router {
-		if source(replied) == prices.FromFallback {
-			return a.worst.dearest
-		}
-		return replied
-	}
-	free := settings.Ceiling(prices.Request{Provider: a.provider, Model: asked, Time: time.Now()}).Output == 0
-	switch {
-	case source(asked) == prices.FromFallback:
-		return replied
-	case source(replied) == prices.FromFallback, narrows(asked, replied):
-		return asked
-	case source(asked) == prices.FromPolicy && source(replied) != prices.FromPolicy && (!free || narrows(replied, asked)):
-		return asked
-	}
-	return replied
-}
-
-// narrows reports whether a name is a model's with a vendor or a region before it, or with a
-// date, a version or a variant after it. gpt-5-mini is another model than gpt-5.
-func narrows(name, model string) bool {
-	before, after, found := strings.Cut(name, model)
-	version := strings.TrimPrefix(strings.TrimPrefix(after, "-"), "v")
-	dated := len(version) > 2 && strings.HasPrefix(after, "-") && strings.Trim(version, "0123456789-v:") == ""
-	prefixed := before == "" || strings.HasSuffix(before, ".") || strings.HasSuffix(before, "/")
-	return found && prefixed && (after == "" || after[0] == ':' || after[0] == '@' || dated)
-}
-
-// A surprise is a way in which a provider has lately billed a key that its request did not show.
-type surprise struct {
-	model, tier, speed, region string
-	surcharge                  events.Money
-	at                         time.Time
-}
-
-type surpriseKey struct {
-	key   owner
-	model string
-}
-
-func (s surprise) served(way prices.Request) prices.Request {
-	way.Model = s.model
-	way.ServiceTier = s.tier
-	way.Speed = s.speed
-	way.Region = s.region
-	return way
-}
-
-func (a *ask) lastSurprise() (surprise, bool) {
-	past, found := a.x.g.surprises.Get(surpriseKey{a.x.key, a.models[0]})
-	return past, found && time.Since(past.at) < surpriseMemory
-}
-
-// noteSurprise makes later worst cases cover a dearer model or tier than was asked for, and a
-// bill above the policy's prices.
-func (a *ask) noteSurprise(used *events.Event) {
-	x := a.x
-	now := surprise{
-		model:  used.Model,
-		tier:   strings.Clone(used.ServiceTier),
-		speed:  strings.Clone(used.Speed),
-		region: strings.Clone(used.Region),
-		at:     time.Now(),
-	}
-	way := prices.Request{Provider: a.provider, Time: now.at, InputTokens: a.worst.prompt}
-	rates := x.settings.Ceiling(now.served(way))
-	dearerWay := rates.Input > a.worst.rates.Input || rates.Output > a.worst.rates.Output
-	cost := x.settings.Charge(used).Cost
-	worst := a.cost(a.worst.output)
-	if !dearerWay && cost <= worst {
-		return
-	}
-	now.surcharge = a.worst.surcharge
-	if cost > worst {
-		x.g.metrics.overruns.Inc()
-		x.g.log.Warn("a reply cost more than its worst case; set the model's real price under prices in the policy",
-			"model", events.Printable(a.models[0]), "key_id", x.key.KeyID, "worst_case_usd", worst, "cost_usd", cost)
-		now.surcharge += cost - worst
-	}
-	x.g.surprises.Add(surpriseKey{x.key, strings.Clone(a.models[0])}, now)
 }

@@ -63,13 +63,6 @@ func (a *Ask) AskForUsage() bool {
 	return true
 }
 
-// LimitToolUses holds the provider's own tools to the uses in the request's Demand.
-func (a *Ask) LimitToolUses() {
-	if limiter, ok := a.request.API.(interface{ limitToolUses(*Ask) }); ok && a.request.Demand.ToolUses > 0 {
-		limiter.limitToolUses(a)
-	}
-}
-
 // TurnToolsOff forbids tool calls. The tools stay, since the prompt cache and the model's
 // earlier thinking are bound to them.
 func (a *Ask) TurnToolsOff() { a.request.API.turnToolsOff(a) }

@@ -8,7 +8,9 @@ import (
 
 // A Failure is a provider's error. Status is 0 if the body names none.
 type Failure struct {
-	Status      int
+	Status int
+	// Codes are the words that name it, each on a line.
+	Codes       string
 	Message     string
 	LimitSource string
 }
@@ -28,6 +30,7 @@ func failureIn(body gjson.Result) *Failure {
 	status, _ := strconv.Atoi(failure.Get("code").String()) // OpenAI's codes are words
 	return &Failure{
 		Status:      status,
+		Codes:       failure.Get("type").Str + "\n" + failure.Get("code").Str + "\n" + failure.Get("details.error_code").Str,
 		Message:     failure.Get("message").String(),
 		LimitSource: failure.Get("metadata.limit_source").String(),
 	}

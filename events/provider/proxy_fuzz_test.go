@@ -30,7 +30,7 @@ func FuzzRequest(f *testing.F) {
 		}
 		a := NewAsk(r)
 		a.AskForUsage()
-		a.LimitToolUses()
+		a.LimitTools(r.Demand.Hosted, ToolLimits{Uses: 3, ResultTokens: 8000})
 		a.TurnToolsOff()
 		a.SetCap(api.Route().CapFields[0], 7)
 		a.Tell("A note.")

@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
+
+	"github.com/doomstop/doomstop/events/provider/profile"
 )
 
 // Limits on a request's shape, far above what any provider takes.
@@ -28,14 +30,20 @@ type Request struct {
 	Continues string
 	Demand    Demand
 
+	known  *profile.Set
 	body   string
 	fields []member // in the body's order
 }
 
-// ParseRequest reads a body, which must not change afterwards. An error never quotes a message.
+// ParseRequest is ParseRequestWith the built-in profiles.
 func ParseRequest(api Proxy, body []byte) (*Request, error) {
+	return ParseRequestWith(profile.BuiltIn(), api, body)
+}
+
+// ParseRequestWith reads a body, which must not change afterwards. An error never quotes a message.
+func ParseRequestWith(known *profile.Set, api Proxy, body []byte) (*Request, error) {
 	body = bytes.TrimPrefix(body, []byte("\ufeff"))
-	r := &Request{API: api, body: unsafe.String(unsafe.SliceData(body), len(body))}
+	r := &Request{API: api, known: known, body: unsafe.String(unsafe.SliceData(body), len(body))}
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(body), lenientJSON())
 	if decoder.PeekKind() != '{' {
 		return nil, errors.New("the body must be a JSON object")
@@ -70,7 +78,10 @@ func (r *Request) Field(name string) gjson.Result {
 // Size is the length of the body in bytes.
 func (r *Request) Size() int { return len(r.body) }
 
-// HasTools reports whether the model is offered any tool.
+// Overhead is about the memory that the request takes beyond its body.
+func (r *Request) Overhead() int { return cap(r.History) * int(unsafe.Sizeof(gjson.Result{})) }
+
+// HasTools reports whether the request's own fields offer the model any tool.
 func (r *Request) HasTools() bool {
 	return r.Field("tools").Get("0").Exists() || r.Field("functions").Get("0").Exists()
 }
@@ -135,7 +146,7 @@ func (r *Request) readHistory(decoder *jsontext.Decoder) (gjson.Result, error) {
 type fieldShape struct{ name, kinds, wanted string }
 
 // meteredFields decide what a request costs or may do, in any of the APIs.
-func meteredFields() []fieldShape {
+func meteredFields(known *profile.Set) []fieldShape {
 	const anything = `"0tf[{`
 	shapes := []fieldShape{
 		{"model", `"`, "a string"},
@@ -154,9 +165,11 @@ func meteredFields() []fieldShape {
 	}
 	for _, name := range [...]string{
 		"n", "max_tokens", "max_completion_tokens", "max_output_tokens", "max_tool_calls", "tool_choice",
-		"functions", "function_call", "prediction", "web_search_options", "provider", "preset", "prompt",
-		"speed", "inference_geo", "fallbacks", "conversation", "thread", "mcp_servers", "context_management",
+		"functions", "function_call", "prediction", "speed", "inference_geo", "conversation", "thread", "system",
 	} {
+		shapes = append(shapes, fieldShape{name: name, kinds: anything})
+	}
+	for name := range known.FieldNames() {
 		shapes = append(shapes, fieldShape{name: name, kinds: anything})
 	}
 	return shapes
@@ -165,7 +178,7 @@ func meteredFields() []fieldShape {
 // checkFields refuses repeated and differently cased names. Parsers disagree on them, so the
 // upstream could obey a value other than the one that was priced.
 func (r *Request) checkFields() error {
-	for _, shape := range meteredFields() {
+	for _, shape := range meteredFields(r.known) {
 		seen := false
 		for _, field := range r.fields {
 			if !strings.EqualFold(field.name, shape.name) {

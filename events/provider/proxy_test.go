@@ -59,8 +59,8 @@ func TestMediaIsWeighedApartFromText(t *testing.T) {
 		`{"type":"image_url","image_url":{"url":"` + data + `"}}`:                              {Images: 1},
 		`{"type":"tool_result","content":[{"type":"image","source":{"data":"` + data + `"}}]}`: {Images: 1},
 		`{"type":"input_file","file_data":"data:application/pdf;base64,JVBERi0vUGFnZS9QYWdl"}`: {Pages: 2},
-		`{"type":"input_file","file_url":"https://files.test/a.pdf"}`:                          {Unknown: true},
-		`{"type":"input_audio","input_audio":{"data":"` + data + `"}}`:                         {Unknown: true},
+		`{"type":"input_file","file_url":"https://files.test/a.pdf"}`:                          {OpenEnded: true},
+		`{"type":"input_audio","input_audio":{"data":"` + data + `"}}`:                         {OpenEnded: true},
 		`{"type":"document","source":{"type":"text","data":"` + data + `"}}`:                   {Bytes: 5000},
 	} {
 		got := parseRequest(t, Chat{}, `{"messages":[{"role":"user","content":[`+block+`]}]}`).Weigh(0)
