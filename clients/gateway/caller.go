@@ -14,14 +14,11 @@ import (
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 
-const (
-	// writeTimeout keeps a caller that stops reading from holding credit and memory for ever.
-	writeTimeout = 2 * time.Minute
-	// heartbeat is how long a caller hears nothing while its stream is held back.
-	heartbeat = 10 * time.Second
-)
+// writeTimeout keeps a caller that stops reading from holding credit and memory for ever.
+const writeTimeout = 2 * time.Minute
 
-// A caller is the agent's end of one HTTP request. Only the handler's goroutine touches it.
+// A caller is the agent's end of one HTTP request. Only the handler's goroutine touches it, but
+// for an exchange's heartbeat.
 type caller struct {
 	g      *Gateway
 	config *Config
@@ -57,6 +54,11 @@ func (c *caller) authenticate() (done func(), _ *refusal) {
 	c.w.Header().Set("WWW-Authenticate", "Bearer")
 	return nil, refuse(http.StatusUnauthorized, "invalid_api_key",
 		"send a key of this gateway as `Authorization: Bearer KEY` or `x-api-key: KEY`; the provider's own key does not work here")
+}
+
+// unattended reports whether the key says that no person ever writes a prompt with it.
+func (c *caller) unattended() bool {
+	return len(c.config.unattended) > 0 && c.config.unattended[access.Digest(c.secret)]
 }
 
 func (c *caller) revoked() bool { return errors.Is(context.Cause(c.r.Context()), access.ErrRevoked) }
@@ -95,14 +97,4 @@ func (c *caller) write(text string) {
 	c.lastHeard = time.Now()
 	_ = http.NewResponseController(c.w).SetWriteDeadline(c.lastHeard.Add(writeTimeout)) // fails only without a connection
 	_, _ = io.WriteString(c.w, text)                                                    // the caller may be gone
-}
-
-// keepAlive sends a comment if the caller's stream has been held back for long.
-func (c *caller) keepAlive(response *http.Response) {
-	switch {
-	case c.lastHeard.IsZero():
-		c.lastHeard = time.Now()
-	case time.Since(c.lastHeard) >= heartbeat:
-		c.sendEvents(response, ": doomstop\n\n")
-	}
 }

@@ -38,10 +38,11 @@ type Config struct {
 
 	Keys []Key `yaml:"keys"`
 
-	path      string
-	known     *profile.Set
-	upstreams []*upstream
-	keys      access.Holders[owner] // by digest
+	path       string
+	known      *profile.Set
+	upstreams  []*upstream
+	keys       access.Holders[owner] // by digest
+	unattended map[string]bool       // likewise
 }
 
 // LoadConfig reads a config file.

@@ -11,6 +11,7 @@ import (
 // endEarly gives a refusal as an HTTP error or, where the agent has the start of a stream, as
 // the text that ends it.
 func (x *exchange) endEarly(r *refusal) *refusal {
+	x.stopKeepAlive()
 	switch {
 	case !x.begun:
 		return r
@@ -24,6 +25,7 @@ func (x *exchange) endEarly(r *refusal) *refusal {
 // passFailure passes on an upstream's error, unless it answers what the gateway added: the
 // agent could not mend that, and is told of its blocked call instead.
 func (x *exchange) passFailure(a *ask) *refusal {
+	x.stopKeepAlive()
 	status := a.response.StatusCode
 	passing := status == http.StatusPaymentRequired || status == http.StatusTooManyRequests || status >= 500
 	switch {
@@ -40,11 +42,14 @@ func (x *exchange) passFailure(a *ask) *refusal {
 
 // deliver ends the exchange with an ask's reply, less its withheld calls.
 func (x *exchange) deliver(a *ask, note string) {
+	x.stopKeepAlive()
 	ending := provider.Ending{Reply: a.reply, Withheld: a.verdict.withheld, Note: note, Edited: a.wire.Edited}
 	if !x.first.wire.Edited {
 		ending.Unedited = x.first.reply
 	}
+	ending.Answered = slices.DeleteFunc(x.answered, func(reply *provider.Reply) bool { return reply == a.reply })
 	x.linkReply(a, ending)
+	x.noteAnswer(ending)
 	untouched := a == x.first && note == "" && !ending.Edited && !slices.Contains(ending.Withheld, true)
 	switch first := x.first; {
 	case untouched && a.stream != nil:
@@ -56,6 +61,21 @@ func (x *exchange) deliver(a *ask, note string) {
 		x.sendEvents(first.response, a.upstream.scrub(events))
 	default:
 		x.sendWhole(first.response, ending.Body())
+	}
+}
+
+// noteAnswer remembers what the agent gets, before it can send the request that goes on from it.
+func (x *exchange) noteAnswer(ending provider.Ending) {
+	x.chain.update(func(c *chain) {
+		c.place.answer(ending, x.probe())
+		c.open = false
+		c.stopped = x.stop != nil
+	})
+	if x.run != nil && !x.run.aside {
+		m := x.run.memory
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.place.answer(ending, x.probe())
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -21,14 +22,24 @@ const maxAsks = 16
 // notePrefix marks the gateway's words, to the model and to the user.
 const notePrefix = "[doomstop] "
 
-// An exchange is one request for a reply, and its answer. Only its handler's goroutine touches it.
+// An exchange is one request for a reply, and its answer. Only its handler's goroutine touches it,
+// but for the heartbeat.
 type exchange struct {
 	*caller
 	request  *provider.Request
 	tail     provider.Tail
 	settings *policy.Settings
 	prompt   prompt
-	run      *run // nil for a request that belongs to no run
+	run      *run       // nil for a request that belongs to no run
+	chain    *chainStep // nil unless only its history tells its run
+
+	// What has been read of the history, to tell how it stands to earlier ones.
+	entryTexts map[int]string
+	lastReply  *uint64
+
+	// While pulse is set, sending guards writes to the caller and the first ask's held frames.
+	sending sync.Mutex
+	pulse   *time.Timer
 
 	// history is what the next ask sends: the request, and all that the gateway has added.
 	history *provider.Ask
@@ -42,6 +53,8 @@ type exchange struct {
 	// refused is the latest ask whose calls were all withheld, and refusedWith says why.
 	refused     *ask
 	refusedWith string
+	// answered are the replies whose calls the gateway has answered itself.
+	answered []*provider.Reply
 }
 
 func serveExchange(c *caller) *refusal {
@@ -49,7 +62,7 @@ func serveExchange(c *caller) *refusal {
 	if refusal != nil {
 		return refusal
 	}
-	request, err := provider.ParseRequest(c.api, body)
+	request, err := provider.ParseRequestWith(c.config.known, c.api, body)
 	if err != nil {
 		return refuse(http.StatusBadRequest, "invalid_request_error", "%v", err)
 	}
@@ -104,6 +117,8 @@ func (x *exchange) beginFinalTurn(stop *events.Command) {
 }
 
 func (x *exchange) finish() {
+	x.stopKeepAlive()
+	x.chain.update(func(c *chain) { c.open = false })
 	if x.run != nil {
 		x.run.leave()
 	}
@@ -121,6 +136,10 @@ func (x *exchange) converse() *refusal {
 			return x.endEarly(revokedKey())
 		case !a.succeeded():
 			return x.passFailure(a)
+		case x.cannotMove(a.reply):
+			x.run.withholdRest(a, x.refusedWith)
+			x.deliver(a, notePrefix+x.refusedWith)
+			return nil
 		case !slices.Contains(a.verdict.withheld, true):
 			x.deliver(a, "")
 			return nil
@@ -133,6 +152,12 @@ func (x *exchange) converse() *refusal {
 			return refusal
 		}
 	}
+}
+
+// cannotMove reports whether a reply follows calls that the gateway answered, and might not be
+// valid in the agent's own history, which lacks them. One that the provider keeps has them.
+func (x *exchange) cannotMove(reply *provider.Reply) bool {
+	return x.refused != nil && x.request.Continues == "" && !reply.Understood() && reply.CanWithhold(x.request)
 }
 
 // takeAdvice applies the steer and escalate rungs to the next ask.
@@ -171,7 +196,7 @@ func (x *exchange) ask() (*ask, *refusal) {
 // answerCalls handles a reply whose calls are all withheld, and reports whether to ask again.
 func (x *exchange) answerCalls(a *ask) (again bool, _ *refusal) {
 	x.refused = a
-	x.refusedWith = a.verdict.messages[0]
+	x.refusedWith = a.verdict.cause
 	stop := a.verdict.stop
 	switch {
 	case x.stop != nil && a.reply.HasText(): // the model ignored that its tools were off
@@ -182,12 +207,16 @@ func (x *exchange) answerCalls(a *ask) (again bool, _ *refusal) {
 		return false, nil
 	case stop != nil && !x.run.takeFinalTurn(stop):
 		return false, x.endEarly(stopped(stop))
+	case !a.reply.Understood():
+		x.deliver(a, notePrefix+x.refusedWith)
+		return false, nil
 	}
 	var errors []string
 	for _, message := range a.verdict.messages {
 		errors = append(errors, notePrefix+message)
 	}
 	x.r.Header.Del("Idempotency-Key") // the next ask is not a retry of this one
+	x.answered = append(x.answered, a.reply)
 	x.history = a.history
 	x.history.Answer(a.reply, errors)
 	if stop != nil {
@@ -203,7 +232,7 @@ func (x *exchange) subjectOf(id identity) view.Subject {
 
 // event starts an event of this exchange.
 func (x *exchange) event(kind events.Type, id string) *events.Event {
-	e := &events.Event{Type: kind, ID: id, Tenant: x.key.Tenant, KeyID: x.key.KeyID, Time: time.Now().UTC()}
+	e := &events.Event{Type: kind, ID: id, Tenant: x.key.Tenant, KeyID: x.key.KeyID, Time: time.Now().UTC(), Via: events.ViaGateway}
 	if x.run != nil {
 		e.SessionID = x.run.session
 		e.AgentID = x.run.agent

@@ -57,6 +57,7 @@ type Gateway struct {
 
 	// What the gateway remembers is bounded, and only saves waiting or credit if it is there.
 	agents    *lru.Cache[view.Subject, *agentMemory]
+	chains    *chains
 	links     *lru.Cache[linkKey, link]
 	counts    *lru.Cache[uint64, promptCount]
 	providers *lru.Cache[providerKey, string]
@@ -79,6 +80,7 @@ func New(config *Config, cluster *stream.Cluster, dataDir string, log hclog.Logg
 		view:           view.New(0),
 		registry:       httpd.NewRegistry(),
 		agents:         newCache[view.Subject, *agentMemory](20_000),
+		chains:         newChains(),
 		links:          newCache[linkKey, link](50_000),
 		counts:         newCache[uint64, promptCount](50_000),
 		providers:      newCache[providerKey, string](1024),

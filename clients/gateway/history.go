@@ -20,8 +20,8 @@ func (r *run) open() {
 	m := r.memory
 	m.mu.Lock()
 	r.catchUp()
-	r.noteRequest()
-	turn := r.beginTurn(newID(), events.Human)
+	r.noteRequest(r.requestDigest())
+	turn := r.beginTurn(newID(), r.attributed(events.Human))
 	m.mu.Unlock()
 	turn.Await = r.stopInForce() != nil
 	if r.x.g.emit(turn) && turn.Await {
@@ -32,7 +32,7 @@ func (r *run) open() {
 // reportHistory emits what follows the model's last reply. All that comes before it arrived in
 // an earlier request, on whichever gateway.
 func (r *run) reportHistory(stop *events.Command) {
-	news, urgent := r.readNews(stop)
+	news, urgent := r.readNews(stop, r.suspect())
 	r.unsent = news
 	if len(news) == 0 {
 		return
@@ -56,21 +56,23 @@ func (r *run) flush() {
 
 // readNews returns the request's events, and whether the answer to the last can change what
 // the model is asked.
-func (r *run) readNews(stop *events.Command) (news []*events.Event, urgent bool) {
+func (r *run) readNews(stop *events.Command, suspect bool) (news []*events.Event, urgent bool) {
 	x := r.x
 	m := r.memory
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	results := r.results()
-	opening := x.tail.Start == 0 && x.request.Continues == "" && len(results) == 0
-	r.aside = opening && !x.request.Demand.AgentTools && (m.hasTools || programOf(x.r.Header) != otherProgram)
+	from := m.place
+	relation := x.relationTo(&from)
+	digest := r.requestDigest()
+	repeat := slices.Contains(m.requests, digest)
+	results, issuedHere := r.results(relation, repeat)
+	continues := relation == grew || relation == follows && from.called
+	opening := x.tail.Start == 0 && x.request.Continues == "" && len(results) == 0 && !continues
+	r.aside = opening && !x.request.Demand.AgentTools && (m.hasTools || x.programHasTools())
 	if r.aside {
 		return nil, false
 	}
 
-	issuedHere := slices.ContainsFunc(results, func(result provider.ToolResult) bool {
-		return slices.Contains(m.issued, xxhash.Sum64String(result.CallID))
-	})
 	answers := issuedHere && !m.answered
 	m.answered = m.answered || answers
 	if len(results) > 0 && !issuedHere { // another gateway has taken a step since
@@ -82,14 +84,18 @@ func (r *run) readNews(stop *events.Command) (news []*events.Event, urgent bool)
 		r.catchUp()
 	}
 	compacted := x.tail.Compaction || answers && r.shrank()
-	id, repeat := r.noteRequest()
+	r.noteRequest(digest)
 	for _, result := range results {
 		r.failing = r.failing || result.Failed
-		r.causes = append(r.causes, identifier(result.CallID))
+		r.causes = append(r.causes, result.CallID)
 	}
+	id := strconv.FormatUint(digest, 36)
 	switch {
-	case answers: // with call ids that repeat, the same text can answer a new step
+	case answers, repeat && relation == reworked && len(results) == 0:
+		// With call ids that repeat, or a history cut to its last steps, the same text can answer a new step.
 		id += "-" + string(m.step)
+	case (repeat || relation == resent) && from.justEmpty():
+		return []*events.Event{r.beginTurn(newID(), events.Retry)}, x.settings.Enforce
 	case repeat:
 		r.retry = true
 		return nil, false
@@ -97,41 +103,49 @@ func (r *run) readNews(stop *events.Command) (news []*events.Event, urgent bool)
 		r.notBefore = time.Now().Add(handover)
 	}
 
+	// No other gateway reports to a chain's session, so the steps that went there may have been progress.
+	unseenSteps := x.chain != nil && relation == skipped && !x.repeatsOneStep(&from)
+	if unseenSteps {
+		results = r.unknownResults()
+	}
 	for i, result := range results {
-		e := x.event(events.ToolResult, id+"-"+strconv.Itoa(i))
-		e.CallID = identifier(result.CallID)
-		e.Status = result.Event().Status
-		e.Output = result.Output
-		e.Conceal()
-		news = append(news, e)
+		news = append(news, r.resultEvent(id+"-"+strconv.Itoa(i), result))
 	}
 	if compacted {
 		news = append(news, x.event(events.Compaction, id+"-compaction"))
 		m.calls = nil
 	}
-	source := r.turnSource(stop, len(results) > 0)
+	source := r.turnSource(stop, opening, relation)
+	// A person's turn may lift a stop. Other turns, and compactions, may be a loop. After a
+	// doubtful step on another gateway, the answer shows that its commands have arrived here.
+	mayLoop := compacted || m.doubtful && !answers
 	if source != "" {
-		news = append(news, r.beginTurn(id+"-turn", source))
+		turn := r.beginTurn(id+"-turn", r.attributed(source))
+		news = append(news, turn)
+		mayBeResult := !turn.Source.Fresh() && !opening && (source == events.Unknown || source == events.Human)
+		if mayBeResult && !unseenSteps {
+			r.addMessage(turn, relation, &from)
+		}
+		if mayBeResult { // as every message of a chat may be, so it waits only on a sign of trouble
+			mayLoop = mayLoop || suspect || r.repeatsWords(turn)
+		} else {
+			mayLoop = mayLoop || !turn.Source.Fresh() && !opening
+		}
+		urgent = stop != nil && (turn.Source.Fresh() || turn.Source == events.Unknown)
 	}
 	for _, e := range news {
 		r.causes = append(r.causes, e.ID)
 	}
-	// A person's turn may lift a stop. Other turns, and compactions, may be a loop. After a
-	// doubtful step on another gateway, the answer shows that its commands have arrived here.
-	mayLoop := compacted || source != "" && !source.Fresh() && !opening || m.doubtful && !answers
-	return news, source.Fresh() && stop != nil || mayLoop && x.settings.Enforce
+	return news, urgent || mayLoop && x.settings.Enforce
 }
 
-func (r *run) results() []provider.ToolResult {
+// unknownResults answer the issued calls, and stand for steps, with outcomes that say nothing.
+func (r *run) unknownResults() []provider.ToolResult {
 	var results []provider.ToolResult
-	for _, message := range r.x.tail.After {
-		for _, result := range message.Results {
-			if result.CallID != "" {
-				results = append(results, result)
-			}
-		}
+	for _, call := range r.memory.issued {
+		results = append(results, provider.ToolResult{CallID: call.label})
 	}
-	return results
+	return append(results, provider.ToolResult{CallID: unpaired})
 }
 
 // prompts counts the user's messages since the model's last reply.
@@ -145,28 +159,31 @@ func (r *run) prompts() int {
 	return count
 }
 
-// noteRequest returns an id that comes from the request's text, so that a retry through
-// another gateway repeats it, and whether this gateway has had the request before.
-func (r *run) noteRequest() (id string, repeat bool) {
+// requestDigest comes from the request's text, so that a retry through another gateway has the same.
+func (r *run) requestDigest() uint64 {
 	request := r.x.request
 	from := max(0, r.x.tail.Start-1)
 	digest := xxhash.New()
-	_, _ = digest.WriteString(r.memory.salt + r.agent + "\x00" + request.Continues + "\x00" + strconv.Itoa(from)) // never fails
+	_, _ = digest.WriteString(r.agent + "\x00" + request.Continues + "\x00" + strconv.Itoa(from)) // never fails
 	for _, entry := range request.History[from:] {
 		_, _ = digest.WriteString(entry.Raw)
 	}
+	return digest.Sum64()
+}
+
+func (r *run) noteRequest(digest uint64) {
+	request := r.x.request
 	m := r.memory
-	m.requests, repeat = remember(m.requests, digest.Sum64())
-	m.entries = len(request.History)
+	m.requests, _ = remember(m.requests, digest)
+	m.place = r.x.place()
 	m.size = request.Size()
 	m.hasTools = m.hasTools || request.Demand.AgentTools
-	return strconv.FormatUint(digest.Sum64(), 36), repeat
 }
 
 // shrank reports whether the agent has dropped much of its history since its last request.
 func (r *run) shrank() bool {
 	request := r.x.request
-	return request.Continues == "" && len(request.History) < r.memory.entries && request.Size() < r.memory.size*2/3
+	return request.Continues == "" && r.x.entries() < r.memory.place.entries && request.Size() < r.memory.size*2/3
 }
 
 // catchUp reads the turn from the history, when the request does not simply follow this
@@ -187,39 +204,4 @@ func (r *run) catchUp() {
 		// The observe that a repeat drew may not have reached this gateway yet.
 		m.doubtful = m.noteCalls(calls)
 	}
-}
-
-// turnSource says who began a turn with this request, or is empty if nobody did.
-func (r *run) turnSource(stop *events.Command, inToolStep bool) events.Source {
-	source := r.x.tail.Prompt.Source(r.x.tail.Before, true)
-	m := r.memory
-	switch {
-	case inToolStep || len(r.x.tail.Reply.Calls) > 0:
-		// Frameworks put reminders and images between steps. Such a message is a person's only
-		// if it was added after a stop had ended the run.
-		if !m.ended || r.prompts() <= m.endedPrompts {
-			return ""
-		}
-		source = events.Human
-	case source == events.Human && stop != nil && stop.TurnID == r.turnID:
-		return "" // the prompt that led to the stop, sent again
-	}
-	if source == events.Human && r.agent != "" {
-		return events.Agent
-	}
-	return source
-}
-
-func (r *run) beginTurn(id string, source events.Source) *events.Event {
-	turn := r.x.event(events.Turn, id)
-	turn.Source = source
-	if source.Fresh() {
-		m := r.memory
-		m.calls = nil
-		m.steps = 0
-		m.doubtful = false
-		m.mentions = nil
-		m.turnFrom = r.x.g.view.Cursor()
-	}
-	return turn
 }

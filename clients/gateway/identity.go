@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -11,29 +12,6 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
 )
-
-// A program is a coding agent whose habits the gateway allows for.
-type program int
-
-const (
-	otherProgram program = iota
-	claudeCode
-	codex
-	opencode
-)
-
-func programOf(header http.Header) program {
-	agent := strings.ToLower(header.Get("User-Agent") + " " + header.Get("Originator"))
-	switch {
-	case header.Get("X-Claude-Code-Session-Id") != "":
-		return claudeCode
-	case header.Get("X-Opencode-Session-Id") != "" || strings.Contains(agent, "opencode"):
-		return opencode
-	case header.Get("X-Codex-Turn-Metadata") != "" || strings.Contains(agent, "codex"):
-		return codex
-	}
-	return otherProgram
-}
 
 // An identity names a session, and a sub-agent in it. The zero value names none.
 type identity struct{ session, agent string }
@@ -93,15 +71,17 @@ func (x *exchange) namedIdentity() identity {
 		}
 		return ""
 	}
+	sessionHeaders, agentHeaders := x.config.known.NamingHeaders()
 	codexBody := x.request.Field("client_metadata")
 	claudeBody := gjson.Parse(x.request.Field("metadata").Get("user_id").Str)
 	session := cmp.Or(
 		x.request.Field("session_id").String(),
-		header("X-Session-Id", "X-Claude-Code-Session-Id", "X-Opencode-Session-Id", "Session-Id", "Session_id", "X-Session-Affinity"),
+		header("X-Session-Id"),
+		header(sessionHeaders...),
 		codexBody.Get("session_id").Str,
 		claudeBody.Get("session_id").Str,
 	)
-	agent := cmp.Or(header("X-Doomstop-Agent-Id", "X-Claude-Code-Agent-Id"), codexBody.Get("thread_id").Str)
+	agent := cmp.Or(header("X-Doomstop-Agent-Id"), header(agentHeaders...), codexBody.Get("thread_id").Str)
 	if header("Session-Id", "Session_id") != "" {
 		agent = cmp.Or(agent, header("Thread-Id", "Thread_id"))
 	}
@@ -120,20 +100,37 @@ func (x *exchange) namedIdentity() identity {
 
 func ownText(text string) string { return strings.Clone(strings.ToValidUTF8(text, "\ufffd")) }
 
-// identityFromHistory returns none until the model has called a tool.
+// identityFromHistory returns none for a request that goes on from no other and has no call.
 func (x *exchange) identityFromHistory() identity {
-	if earlier, _ := x.linked(replyLink, x.request.Continues); earlier.session != "" {
+	earlier, continued := x.linked(replyLink, x.request.Continues)
+	firstCall, hasCall := x.request.FirstCall()
+	switch {
+	case earlier.session != "":
 		return earlier.identity
+	case x.request.Conversation() != "" && (continued || hasCall):
+		return x.derivedIdentity("")
+	case hasCall && unique(firstCall):
+		return x.identityFromCalls(firstCall)
+	case x.request.Continues == "":
+		return x.joinChain(hasCall)
+	case continued || hasCall:
+		return x.newSession()
 	}
-	firstCall, found := x.request.FirstCallID()
-	if !found {
-		return identity{}
-	}
-	id := x.derivedIdentity(firstCall)
+	return identity{}
+}
+
+func (x *exchange) identityFromCalls(first provider.ToolCall) identity {
+	id := x.derivedIdentity(first.ID)
 	if x.g.agents.Contains(x.subjectOf(id)) {
 		return id
 	}
 	// A framework that trims or summarises its history has lost the first call, but not the last.
+	// And a run may have had a session before its first call.
+	for _, call := range slices.Concat(x.tail.Reply.Calls, []provider.ToolCall{first}) {
+		if issuer, known := x.linked(callLink, call.ID); known {
+			return issuer.identity
+		}
+	}
 	for _, m := range x.tail.After {
 		for _, result := range m.Results {
 			if issuer, known := x.linked(callLink, result.CallID); known {
@@ -154,19 +151,40 @@ func (x *exchange) derivedIdentity(firstCall string) identity {
 	return identity{session: "run-" + events.DeriveID(cause...)[:24]}
 }
 
-// minRandomID is the length from which a run of letters and digits is taken to be random.
-const minRandomID = 16
-
 // unique reports whether a call's id is random. Some providers number their calls afresh in
-// every reply.
+// every reply, or name them after their tools.
 func unique(call provider.ToolCall) bool {
-	words := strings.FieldsFunc(call.ID, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	for _, word := range words {
-		if len(word) >= minRandomID && !strings.Contains(call.Tool, word) {
+	for word := range strings.FieldsFuncSeq(identifier(call.ID), func(r rune) bool { return classOf(r) == 0 }) {
+		if looksRandom(word) && !strings.Contains(call.Tool, word) {
 			return true
 		}
 	}
 	return false
+}
+
+// looksRandom holds for a long word, and for a shorter one that keeps changing between digits,
+// capitals and small letters.
+func looksRandom(word string) bool {
+	const long, short, leastChanges = 16, 8, 3
+	changes := 0
+	for i := 1; i < len(word); i++ {
+		if classOf(rune(word[i])) != classOf(rune(word[i-1])) {
+			changes++
+		}
+	}
+	return len(word) >= long || len(word) >= short && changes >= leastChanges
+}
+
+func classOf(r rune) rune {
+	switch {
+	case unicode.IsDigit(r):
+		return '0'
+	case unicode.IsUpper(r):
+		return 'A'
+	case unicode.IsLetter(r):
+		return 'a'
+	}
+	return 0
 }
 
 // identifier makes a name from outside fit in an event, keeping different names different.

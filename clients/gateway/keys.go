@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/goccy/go-yaml"
 
@@ -18,6 +19,8 @@ type Key struct {
 	KeyID  yamlfile.Name `yaml:"key_id"`
 	Tenant yamlfile.Name `yaml:"tenant,omitempty"`
 	SHA256 yamlfile.Name `yaml:"sha256"`
+	// Unattended says that no prompt sent with this secret is a person's.
+	Unattended bool `yaml:"unattended,omitempty"`
 }
 
 // A ListedKey is what an operator is shown of a key.
@@ -26,6 +29,8 @@ type ListedKey struct {
 	Name   string `json:"name"`
 	Tenant string `json:"tenant"`
 	KeyID  string `json:"key_id"`
+
+	Unattended bool `json:"unattended,omitzero"`
 }
 
 func (k Key) listed() ListedKey {
@@ -34,6 +39,8 @@ func (k Key) listed() ListedKey {
 		Name:   string(cmp.Or(k.Name, k.KeyID)),
 		Tenant: k.owner().Tenant,
 		KeyID:  string(k.KeyID),
+
+		Unattended: k.Unattended,
 	}
 }
 
@@ -105,12 +112,16 @@ func editKeys(path string, edit func([]Key, yaml.CommentMap) ([]Key, error)) err
 
 func (c *Config) resolveKeys() error {
 	c.keys = access.Holders[owner]{}
+	c.unattended = map[string]bool{}
 	for i, key := range c.Keys {
 		if key.KeyID == "" || key.KeyID == "*" || key.Tenant == "*" || max(len(key.KeyID), len(key.Tenant)) > events.MaxIdentifier {
 			return fmt.Errorf("key %d: key_id is required, and it and tenant must be names of at most 256 bytes, other than *", i+1)
 		}
 		if err := c.keys.Add(string(key.SHA256), key.owner()); err != nil {
 			return fmt.Errorf("key %d: %w", i+1, err)
+		}
+		if key.Unattended {
+			c.unattended[strings.ToLower(strings.TrimSpace(string(key.SHA256)))] = true
 		}
 	}
 	return nil

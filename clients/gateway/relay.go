@@ -46,7 +46,10 @@ func (a *ask) relay() error {
 	pace := a.startingPace()
 	if pace == passAll {
 		x.sendEvents(a.response, "")
+	} else {
+		x.keepAlive()
 	}
+	defer x.keepAlive() // the last frame waits for the verdict
 	heldBytes := 0
 	for {
 		frame, err := a.stream.Next()
@@ -61,7 +64,7 @@ func (a *ask) relay() error {
 		if frame.Kind == provider.UsageFrame && a.hidesUsage {
 			continue // a caller that did not ask for usage may well index the choices of every chunk
 		}
-		a.held = append(a.held, frame)
+		a.hold(frame)
 		if frame.Last {
 			a.complete = true
 			a.drain()
@@ -71,25 +74,34 @@ func (a *ask) relay() error {
 			a.passedCall = pace == passAll && (x.run == nil || !x.run.suspect())
 			if !a.passedCall {
 				pace = passNothing
+				x.keepAlive()
 			}
 		}
 		if pace == passAll || pace == passContent && frame.Kind == provider.ContentFrame {
 			a.passHeld(func(provider.Frame) bool { return true })
 			continue
 		}
-		heldBytes += len(frame.Raw)
+		heldBytes += len(frame.Raw) + frameBytes
 		if heldBytes > maxBody {
 			return errTooLarge
 		}
-		x.count(len(frame.Raw))
-		if x.first.stream != nil {
-			x.keepAlive(x.first.response)
-		}
+		x.count(len(frame.Raw) + frameBytes)
 	}
+}
+
+// frameBytes is what holding a frame takes beside its text.
+const frameBytes = 96
+
+func (a *ask) hold(frame provider.Frame) {
+	a.x.sending.Lock()
+	defer a.x.sending.Unlock()
+	a.held = append(a.held, frame)
 }
 
 // passHeld sends the agent those of the held frames that are wanted, and drops the others.
 func (a *ask) passHeld(wanted func(provider.Frame) bool) {
+	a.x.sending.Lock()
+	defer a.x.sending.Unlock()
 	var events strings.Builder
 	for _, frame := range a.held {
 		if wanted(frame) {

@@ -20,31 +20,33 @@ type agentMemory struct {
 	mu sync.Mutex
 
 	requests []uint64 // the digests of the latest, oldest first
-	entries  int      // of the last request's history
+	place    place    // of the last
 	size     int      // of its body
 	hasTools bool
-	// salt keeps the requests of this run apart from those of an earlier one with the same name.
-	salt string
 
 	turnID   string
 	turnFrom int64    // the control topic's offset when the turn began
 	calls    []uint64 // of this turn
+	words    []uint64 // of this turn's replies with no call, and of the messages after them
 	steps    int64    // of this turn
 	cost     events.Money
 	tokens   int64
 
-	// step is the last reply. issued are the hashed ids of its calls, and answered is true
-	// once a request has brought their results.
+	// step is the last reply. issued are those of its calls that the agent got, and answered is
+	// true once a request has brought their results.
 	step     events.Step
-	issued   []uint64
+	issued   []issuedCall
 	answered bool
+	// repeatedWords is set if the last reply with no call said what an earlier one did.
+	repeatedWords bool
 	// doubtful is set if the next call may be blocked, though no observe is known.
 	doubtful bool
 	mentions []string // for the model, at its next step
 	advised  int64    // the offset after the last advice that was followed
 
-	askAgain time.Time // about its stop
-	freeAt   int64     // the offset of an answer that showed it under no stop
+	askAgain  time.Time // about its stop
+	heardBack bool      // when it last asked
+	freeAt    int64     // the offset of an answer that showed it under no stop
 	// While it is stopped: whether it has had its final turn, and how many prompts followed
 	// the last results of the request that the stop ended.
 	hadFinal     bool
@@ -77,6 +79,9 @@ type run struct {
 
 func (x *exchange) join(id identity) *run {
 	r := &run{x: x, identity: id, subject: x.subjectOf(id), memory: &agentMemory{}}
+	if x.chain != nil {
+		r.memory.place = x.chain.from
+	}
 	if known, found, _ := x.g.agents.PeekOrAdd(r.subject, r.memory); found {
 		r.memory = known
 		x.g.agents.Get(r.subject) // marks it as used
@@ -86,12 +91,14 @@ func (x *exchange) join(id identity) *run {
 
 // beginRun names a run that had no name, now that the model has made its first call.
 func (x *exchange) beginRun(first provider.ToolCall) {
-	id := x.derivedIdentity(first.ID)
-	if unique(first) {
+	var id identity
+	if unique(first) || x.request.Conversation() != "" {
+		id = x.derivedIdentity(first.ID)
 		x.g.view.Vouch(x.subjectOf(id))
-	} else { // an earlier run of the same prompt may have had this name
-		x.g.agents.Add(x.subjectOf(id), &agentMemory{salt: newID()})
+	} else {
+		id = x.newSession()
 	}
+	x.chain.update(func(c *chain) { c.session = id.session })
 	x.run = x.join(id)
 	x.run.open()
 }

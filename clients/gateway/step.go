@@ -23,6 +23,9 @@ type verdict struct {
 	withheld []bool
 	messages []string
 	stop     *events.Command
+	// cause is the message of the first call that a command refused.
+	cause string
+	calls []*events.Event
 }
 
 // reportStep settles the charge and emits the reply's events. If the step could draw a command,
@@ -31,13 +34,15 @@ func (r *run) reportStep(a *ask, used *events.Event) {
 	x := r.x
 	if r.aside && len(a.reply.Calls) == 0 || !a.succeeded() { // nobody runs the calls of a reply that broke off
 		r.flush()
-		x.g.ledger.Settle(a.charge, used)
+		a.pay(used)
 		return
 	}
 	r.owesFinal = false
 	words := r.wordEvents(a)
 	calls := r.callEvents(a)
-	step := slices.Concat([]*events.Event{used}, words, calls)
+	step := slices.Concat([]*events.Event{used}, words, r.servedEvents(a), calls)
+	a.verdict.calls = calls
+	a.verdict.messages = make([]string, len(calls))
 	suspect := r.suspect()
 	wary := r.noteStep(a, used) && x.settings.Enforce
 	// A final turn's usage is not answered with the stop, and no other answer to it matters.
@@ -52,7 +57,7 @@ func (r *run) reportStep(a *ask, used *events.Event) {
 		e.Await = true
 	}
 	r.flush()
-	x.g.ledger.Settle(a.charge, used)
+	a.pay(used)
 	for _, e := range step[1:] {
 		x.g.emit(e)
 	}
@@ -65,31 +70,47 @@ func (r *run) reportStep(a *ask, used *events.Event) {
 		r.memory.doubtful = true
 		r.memory.mu.Unlock()
 	}
-	if a.passedCall || len(calls) == 0 {
+	if a.passedCall || len(calls) == 0 || !a.reply.CanWithhold(x.request) {
 		return
 	}
 
 	a.verdict.stop = cmp.Or(x.stop, r.stopInForce())
-	a.verdict.messages = make([]string, len(calls))
 	for i, answer := range answers {
 		switch {
 		case a.verdict.stop != nil:
-			r.withhold(a, calls[i], i, "This call was not run. "+a.verdict.stop.Message)
+			r.withhold(a, i, "This call was not run. "+a.verdict.stop.Message)
 		case answer != nil && answer.Action == events.Block:
-			r.withhold(a, calls[i], i, answer.Message)
+			r.withhold(a, i, answer.Message)
 		}
+	}
+	if slices.Contains(a.verdict.withheld, true) && !a.reply.CanDrop(a.verdict.withheld) {
+		r.withholdRest(a, "This call was not run, because another call of the same step was refused. Make it again if you still need it.")
 	}
 }
 
-func (r *run) withhold(a *ask, call *events.Event, index int, message string) {
+func (r *run) withhold(a *ask, index int, message string) {
 	a.verdict.withheld[index] = true
 	a.verdict.messages[index] = message
+	a.verdict.cause = cmp.Or(a.verdict.cause, message)
 	r.x.g.metrics.withheld.Inc()
-	if call.CallID != "" {
-		result := r.x.event(events.ToolResult, call.ID+"-blocked")
-		result.CallID = call.CallID
-		result.Status = events.Blocked
-		r.x.g.emit(result)
+	call := a.verdict.calls[index]
+	result := r.x.event(events.ToolResult, call.ID+"-blocked")
+	result.CallID = call.CallID
+	result.Status = events.Blocked
+	r.x.g.emit(result)
+
+	m := r.memory
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.issued = slices.DeleteFunc(m.issued, func(c issuedCall) bool { return c.label == call.CallID })
+}
+
+// withholdRest withholds the calls that no command refused.
+func (r *run) withholdRest(a *ask, message string) {
+	for i, withheld := range a.verdict.withheld {
+		if !withheld {
+			r.withhold(a, i, message)
+		}
 	}
 }
 
@@ -112,7 +133,7 @@ func (r *run) wordEvents(a *ask) []*events.Event {
 	if a.reply.Compacted {
 		words = append(words, r.x.event(events.Compaction, a.id+"-compaction"))
 	}
-	if a.reply.HasText() && !r.retry {
+	if (a.reply.HasText() || a.reply.Empty() && !r.x.probe()) && !r.retry {
 		e := r.x.event(events.Text, a.id+"-text")
 		e.Step = events.Step(a.id)
 		e.Text, _ = jsontext.AppendQuote(nil, a.reply.Text) // invalid UTF-8 becomes U+FFFD
@@ -124,46 +145,78 @@ func (r *run) wordEvents(a *ask) []*events.Event {
 
 func (r *run) callEvents(a *ask) []*events.Event {
 	var calls []*events.Event
-	for i, call := range a.reply.Calls {
-		e := r.x.event(events.ToolCall, a.id+"-"+strconv.Itoa(i))
-		e.Step = events.Step(a.id)
-		e.Tool = identifier(cmp.Or(call.Tool, "unnamed"))
-		e.CallID = identifier(call.ID)
-		e.Arguments = call.Arguments
-		if len(call.Arguments) > maxArguments {
-			digest := events.Fingerprint(e.Tool, events.Canonical(nil, call.Arguments))
-			e.LoopKey, _ = jsontext.AppendQuote(nil, "sha256:"+digest)
-			e.Arguments = nil
-		} else if call.Arguments.Kind() != '"' { // as text, no depth of nesting can spoil the event
-			e.Arguments, _ = jsontext.AppendQuote(nil, call.Arguments)
-		}
-		if len(call.Arguments) == 0 {
-			e.Arguments = nil
-		}
-		calls = append(calls, e)
+	for i, label := range labels(a.reply.Calls) {
+		calls = append(calls, r.callEvent(a, strconv.Itoa(i), label, a.reply.Calls[i]))
 	}
 	return calls
+}
+
+// servedEvents reports the calls that the provider ran. They cannot be withheld, but a run that
+// keeps repeating one reaches the stop.
+func (r *run) servedEvents(a *ask) []*events.Event {
+	var served []*events.Event
+	for i, call := range a.reply.Served {
+		if call.ID != "" { // or it could not be told what became of it
+			served = append(served, r.callEvent(a, "served-"+strconv.Itoa(i), identifier(call.ID), call))
+		}
+	}
+	for i, result := range a.reply.ServedResults {
+		result.CallID = identifier(cmp.Or(result.CallID, unpaired))
+		served = append(served, r.resultEvent(a.id+"-result-"+strconv.Itoa(i), result))
+		r.failing = r.failing || result.Failed
+	}
+	return served
+}
+
+func (r *run) callEvent(a *ask, suffix, label string, call provider.ToolCall) *events.Event {
+	e := r.x.event(events.ToolCall, a.id+"-"+suffix)
+	e.Step = events.Step(a.id)
+	e.Tool = identifier(cmp.Or(call.Tool, "unnamed"))
+	e.CallID = label
+	switch {
+	case len(call.Arguments) == 0:
+	case len(call.Arguments) > maxArguments:
+		digest := events.Fingerprint(e.Tool, events.Canonical(nil, call.Arguments))
+		e.LoopKey, _ = jsontext.AppendQuote(nil, "sha256:"+digest)
+	case call.Arguments.Kind() == '"':
+		e.Arguments = call.Arguments
+	default: // as text, no depth of nesting can spoil the event
+		e.Arguments, _ = jsontext.AppendQuote(nil, call.Arguments)
+	}
+	return e
+}
+
+func (r *run) resultEvent(id string, result provider.ToolResult) *events.Event {
+	e := r.x.event(events.ToolResult, id)
+	e.CallID = result.CallID
+	e.Status = result.Event().Status
+	e.Output = result.Output
+	e.Conceal()
+	return e
 }
 
 // noteStep remembers a step, and reports whether it could draw an observe: it repeats a call,
 // follows an error, or comes near a cap.
 func (r *run) noteStep(a *ask, used *events.Event) bool {
 	x := r.x
-	calls := a.reply.Calls
+	calls := slices.Concat(a.reply.Calls, a.reply.Served)
 	m := r.memory
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.step = used.Step
 	m.answered = false
 	m.issued = nil
-	for _, call := range calls {
-		m.issued = append(m.issued, xxhash.Sum64String(call.ID))
+	for i, call := range a.reply.Calls[:min(len(a.reply.Calls), maxIssued)] {
+		m.issued = append(m.issued, issuedCall{label: a.verdict.calls[i].CallID, digest: callDigest(call)})
 	}
-	if len(calls) > 0 && unique(calls[0]) {
+	if len(a.reply.Calls) > 0 && unique(calls[0]) {
 		x.link(callLink, calls[0].ID, link{identity: r.identity})
 	}
 	m.doubtful = false
 	repeats := m.noteCalls(calls)
+	if len(calls) == 0 {
+		m.words, m.repeatedWords = remember(m.words, xxhash.Sum64String(a.reply.Text))
+	}
 
 	charge := x.settings.Charge(used)
 	m.steps++
@@ -183,7 +236,7 @@ func near[T ~int64](total, last, limit T) bool {
 func (m *agentMemory) noteCalls(calls []provider.ToolCall) (repeats bool) {
 	earlier := slices.Clone(m.calls)
 	for _, call := range calls {
-		hash := xxhash.Sum64String(call.Tool) ^ xxhash.Sum64(events.Canonical(nil, call.Arguments))
+		hash := callDigest(call)
 		repeats = repeats || slices.Contains(earlier, hash)
 		m.calls, _ = remember(m.calls, hash)
 	}

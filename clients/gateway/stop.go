@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"slices"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -41,7 +42,9 @@ func (r *run) askAboutStop() {
 	stop := r.stopInForce()
 	m := r.memory
 	m.mu.Lock()
-	due := time.Now().After(m.askAgain)
+	// A new request may follow a prompt that lifted the stop through another gateway just now.
+	mayBeLifted := stop != nil && m.heardBack && !slices.Contains(m.requests, r.requestDigest())
+	due := time.Now().After(m.askAgain) || mayBeLifted
 	m.mu.Unlock()
 	if !due {
 		return
@@ -57,6 +60,7 @@ func (r *run) askAboutStop() {
 	answer := r.await(max(patience, r.x.config.AwaitTimeout), ping)[0]
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.heardBack = answer != nil
 	if answer == nil {
 		m.askAgain = time.Now().Add(askPauseUnanswered)
 		return

@@ -21,6 +21,8 @@ type keyCreateCmd struct {
 	KeyID  string `name:"key-id" required:"" placeholder:"NAME" help:"The name that budgets know it by."`
 	Tenant string `placeholder:"NAME" help:"Its tenant (default: default)."`
 	Name   string `placeholder:"TEXT" help:"Who holds it, if several keys share a --key-id (default: the key id)."`
+
+	Unattended bool `help:"No person writes prompts with this key, so none of them clears a count, a cap or a stop."`
 }
 
 func (*keyCreateCmd) Help() string {
@@ -29,7 +31,7 @@ func (*keyCreateCmd) Help() string {
 }
 
 func (c *keyCreateCmd) Run(_ context.Context, env *environment) error {
-	key := gateway.Key{Name: yamlfile.Name(c.Name), KeyID: yamlfile.Name(c.KeyID), Tenant: yamlfile.Name(c.Tenant)}
+	key := gateway.Key{Name: yamlfile.Name(c.Name), KeyID: yamlfile.Name(c.KeyID), Tenant: yamlfile.Name(c.Tenant), Unattended: c.Unattended}
 	secret, err := gateway.AddKey(c.Config, key)
 	if err == nil {
 		fmt.Fprintln(env.Stdout, secret)
@@ -59,9 +61,13 @@ func (c *keyListCmd) Run(_ context.Context, env *environment) error {
 		}
 		return nil
 	}
-	table := report.NewTable("ID", "NAME", "TENANT", "KEY")
+	table := report.NewTable("ID", "NAME", "TENANT", "KEY", "UNATTENDED")
 	for _, key := range keys {
-		table.Row(key.ID, key.Name, key.Tenant, key.KeyID)
+		unattended := "no"
+		if key.Unattended {
+			unattended = "yes"
+		}
+		table.Row(key.ID, key.Name, key.Tenant, key.KeyID, unattended)
 	}
 	fmt.Fprint(env.Stdout, table)
 	return nil

@@ -23,6 +23,12 @@ func newStreamedCall(piece gjson.Result) *streamedCall {
 	return &streamedCall{index: piece.Get("index").Raw, fields: fieldSet{}, inner: fieldSet{}}
 }
 
+// echoes reports whether the call has nothing that tells it from an earlier one.
+func (c *streamedCall) echoes(earlier *streamedCall) bool {
+	sameHead := c.index == earlier.index && c.inner["name"] == earlier.inner["name"] && (c.id() == "" || c.id() == earlier.id())
+	return sameHead && c.arguments.Len() == 0 && !c.whole()
+}
+
 func (c *streamedCall) add(piece gjson.Result) {
 	for name, value := range piece.ForEach {
 		switch {
@@ -105,7 +111,8 @@ func (c *streamedCall) endsBefore(piece gjson.Result) bool {
 	case c.innerName == "custom": // free text has no end
 		return id != "" && !sameID
 	case arguments == "":
-		return !sameID && (id != "" || c.id() == "") && (c.arguments.Len() == 0 && id != "" || c.whole())
+		closesIt := sameID && piece.Get(signatureField).Exists()
+		return c.whole() && !closesIt || c.arguments.Len() == 0 && id != "" && !sameID
 	case c.arguments.Len() == 0 && !c.whole():
 		return id != "" && !sameID && c.id() != "" && isJSONObject(arguments)
 	}

@@ -163,7 +163,10 @@ func (m *chatMessage) wordParts() []replyPart {
 
 func (m *chatMessage) callParts() []replyPart {
 	var parts []replyPart
-	for _, call := range m.calls {
+	for i, call := range m.calls {
+		if i > 0 && call.index != "" && call.echoes(m.calls[i-1]) { // some servers close a call by naming it again
+			continue
+		}
 		raw := call.String()
 		if gjson.Get(raw, "legacy").Bool() {
 			parts = append(parts, chatPart(`{"function_call":`+gjson.Get(raw, "function").Raw+`}`))

@@ -123,7 +123,7 @@ func (c *chatAssembler) reply() (string, []replyPart) {
 func (c *chatAssembler) finished() bool { return c.reason != "" }
 
 // heartbeat is a comment, as providers of this API send, since it has no event for the purpose.
-func (*chatAssembler) heartbeat(string) string { return heartbeatComment }
+func (*chatAssembler) heartbeat(out *frameWriter, _ string) { out.WriteString(heartbeatComment) }
 
 func (*chatAssembler) open(out *frameWriter, body string) {
 	writeChatChunk(out, body, `{"role":"assistant"}`, nil)

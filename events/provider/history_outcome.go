@@ -49,6 +49,18 @@ func (m Message) attachment() string {
 // Shown is all that a user's message shows the model, as text.
 func (m Message) Shown() string { return joinLines(m.Text, m.attachment()) }
 
+// Content is all that a message holds, without its ids and its markup.
+func (m Message) Content() string {
+	parts := []string{m.Shown()}
+	for _, call := range m.Calls {
+		parts = append(parts, call.Tool, string(call.Arguments))
+	}
+	for _, result := range m.Results {
+		parts = append(parts, string(result.Output))
+	}
+	return strings.Join(parts, "\n")
+}
+
 func joinLines(first, second string) string {
 	if first == "" || second == "" {
 		return first + second
@@ -90,10 +102,10 @@ func (t Tail) Outcomes() []Outcome {
 		return nil
 	}
 	results, beside := t.results()
-	outcomes := pair(t.Reply.Calls, results)
 	if len(results) == 0 { // so they are in a form that we do not know, or are the user's message
 		return t.unanswered(TextResult(beside.Shown()))
 	}
+	outcomes := pair(t.Reply.Calls, results)
 	if len(outcomes) > 1 && len(beside.Text) > standInBytes { // each would have a copy
 		beside.attach(members{{value: gjson.Result{Raw: beside.Text}}})
 		beside.Text = ""

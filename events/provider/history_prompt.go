@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -42,10 +41,6 @@ func (m *Message) judgePrompt() {
 	default:
 		m.Prompt = events.Human
 	}
-}
-
-func opensWithAny(text string, openings []string) bool {
-	return slices.ContainsFunc(openings, func(opening string) bool { return strings.HasPrefix(text, opening) })
 }
 
 // Source says who wrote a user's message that follows a reply with no calls, given the message

@@ -76,6 +76,12 @@ func (t *Tail) judge() {
 	}
 }
 
+// InToolStep reports whether the reply had calls for the agent, or the agent brings results.
+func (t Tail) InToolStep() bool {
+	return slices.ContainsFunc(t.Reply.Calls, func(call ToolCall) bool { return !call.Upstream }) ||
+		slices.ContainsFunc(t.After, func(m Message) bool { return len(m.Results) > 0 })
+}
+
 // joinReply makes one message of the entries of a reply.
 func joinReply(entries []Message) Message {
 	var reply Message

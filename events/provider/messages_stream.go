@@ -126,9 +126,7 @@ func (m *messagesAssembler) reply() (string, []replyPart) {
 	return m.message.String(), parts
 }
 
-func (*messagesAssembler) heartbeat(string) string {
-	return "event: ping\ndata: {\"type\":\"ping\"}\n\n"
-}
+func (*messagesAssembler) heartbeat(out *frameWriter, _ string) { out.event("ping", jsonObject{}) }
 
 func (m *messagesAssembler) finished() bool { return m.stopped }
 

@@ -24,7 +24,8 @@ func FuzzRequest(f *testing.F) {
 		r.Tail()
 		r.Turn(4)
 		r.FirstPrompt()
-		r.FirstCallID()
+		r.FirstCall()
+		r.Tail().Outcomes()
 		if w := r.Weigh(0); w.Bytes < 0 {
 			t.Fatalf("weighs %+v", w)
 		}

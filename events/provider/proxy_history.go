@@ -38,8 +38,9 @@ func (r *Request) FirstPrompt() string {
 	return ""
 }
 
-// FirstCallID returns the id of the first call that the agent ran, and whether there is one.
-func (r *Request) FirstCallID() (string, bool) {
+// FirstCall returns the first call that the agent ran, and whether there is one. Of a call that
+// the history holds only the result of, only the id is known.
+func (r *Request) FirstCall() (ToolCall, bool) {
 	for _, entry := range r.History {
 		if !strings.Contains(entry.Raw, "_call") && !strings.Contains(entry.Raw, "tool_use") {
 			continue
@@ -47,14 +48,28 @@ func (r *Request) FirstCallID() (string, bool) {
 		m, _ := ReadMessage(entry)
 		for _, call := range m.Calls {
 			if !call.Upstream {
-				return call.ID, true
+				return call, true
 			}
 		}
 		if m.Role != ModelRole && len(m.Results) > 0 {
-			return m.Results[0].CallID, true
+			return ToolCall{ID: m.Results[0].CallID}, true
 		}
 	}
-	return "", false
+	return ToolCall{}, false
+}
+
+// WakesUp reports whether the model itself asked, earlier in the history, to be sent a prompt.
+func (r *Request) WakesUp(prompt string) bool {
+	for _, entry := range r.History {
+		if !habit(wakeUpTools).any(func(tool string) bool { return strings.Contains(entry.Raw, tool) }) {
+			continue
+		}
+		m, _ := ReadMessage(entry)
+		if prompt != "" && slices.ContainsFunc(m.Calls, func(call ToolCall) bool { return call.WakeUp() == prompt }) {
+			return true
+		}
+	}
+	return false
 }
 
 // holdsResults tells without reading them, since judging a result takes time.
@@ -97,7 +112,7 @@ func (r *Request) Turn(steps int) Turn {
 			continue
 		}
 		m, _ := ReadMessage(entry)
-		calls = append(calls, m.Calls...)
+		calls = append(calls, m.Calls[:min(len(m.Calls), maxReplyParts-len(calls))]...)
 		if m.Prompt == events.Human && (i == 0 || !holdsResults(r.History[i-1])) {
 			turn.Start = i
 			turn.Prompt = m.Text

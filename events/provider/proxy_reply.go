@@ -92,3 +92,8 @@ func (r *Reply) Size() int64 {
 
 // HasText reports whether the model said more than white space.
 func (r *Reply) HasText() bool { return strings.TrimSpace(r.Text) != "" }
+
+// Empty reports whether the reply gives the agent nothing to read or to do.
+func (r *Reply) Empty() bool {
+	return !r.HasText() && len(r.Calls)+len(r.Served)+len(r.ServedResults) == 0 && !r.Compacted && r.Understood()
+}

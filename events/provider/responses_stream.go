@@ -131,14 +131,12 @@ func (r *responsesAssembler) renames(output []replyPart) bool {
 
 // heartbeat says again that the response is in progress, since Codex does not count comments.
 // SDKs refuse any event before the one that opens the stream.
-func (*responsesAssembler) heartbeat(opening string) string {
+func (*responsesAssembler) heartbeat(out *frameWriter, opening string) {
 	if opening == "" {
-		return heartbeatComment
+		out.WriteString(heartbeatComment)
+		return
 	}
-	var out frameWriter
-	out.WriteString("event: response.in_progress\n")
-	out.data(withString(opening, "type", "response.in_progress"))
-	return out.String()
+	out.numbered("response.in_progress", jsonObject{"response": jsontext.Value(gjson.Get(opening, "response").Raw)})
 }
 
 func (r *responsesAssembler) finished() bool { return r.ended }

@@ -50,8 +50,8 @@ type assembler interface {
 	reply() (body string, parts []replyPart)
 	finished() bool
 	counts() *tally
-	// heartbeat is an event that says nothing, given the opening event if the agent has had it.
-	heartbeat(opening string) string
+	// heartbeat writes an event that says nothing, given the opening event if the agent has had it.
+	heartbeat(out *frameWriter, opening string)
 	// open writes the events that begin a stream.
 	open(out *frameWriter, body string)
 	// end writes the events of the parts from one on, and those that end the stream.
@@ -205,7 +205,12 @@ const heartbeatComment = ": doomstop\n\n"
 
 // Heartbeat returns an event that changes nothing, and that this API's callers count as a sign of
 // life. It and Passed may be called while another goroutine waits in Next.
-func (s *Stream) Heartbeat() string { return s.assembler.heartbeat(s.opening) }
+func (s *Stream) Heartbeat() string {
+	out := &frameWriter{sequence: s.frames}
+	s.assembler.heartbeat(out, s.opening)
+	s.frames = out.sequence
+	return out.String()
+}
 
 // Opened reports whether the agent has any event of the reply.
 func (s *Stream) Opened() bool { return s.opened }

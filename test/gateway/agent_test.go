@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -39,9 +40,10 @@ func wires() []wire {
 type agent struct {
 	t testing.TB
 	wire
-	gateways []*gateway
-	key      string
-	headers  []string
+	gateways  []*gateway
+	key       string
+	headers   []string
+	chatModel string // gpt-5 if empty
 	// tool gives a call's result. One that begins with "Error" is flagged, where there is a flag.
 	tool func(call model.Call) string
 
@@ -68,12 +70,19 @@ func (a *agent) say(text string) *agent {
 }
 
 func (a *agent) send() reply {
+	g := a.gateways[a.sent%len(a.gateways)]
+	a.sent++
+	route, body, headers := a.request()
+	return g.call(route, a.key, body, headers...)
+}
+
+func (a *agent) request() (route, body string, headers []string) {
 	history := strings.Join(a.history, ",")
-	var route, fields string
+	var fields string
 	switch a.api {
 	case model.Chat:
 		route = completions
-		fields = `"model":"gpt-5","tools":[{"type":"function","function":{"name":"fetch_invoice"}}],"messages":[` + history + `]`
+		fields = `"model":"` + cmp.Or(a.chatModel, "gpt-5") + `","tools":[{"type":"function","function":{"name":"fetch_invoice"}}],"messages":[` + history + `]`
 	case model.Messages:
 		route = "POST /v1/messages"
 		fields = `"model":"claude-sonnet-4-5","max_tokens":2000,"thinking":{"type":"adaptive"},"tools":[{"name":"fetch_invoice"}],"messages":[` + history + `]`
@@ -84,10 +93,8 @@ func (a *agent) send() reply {
 			fields += fmt.Sprintf(`,"previous_response_id":%q`, a.previous)
 		}
 	}
-	g := a.gateways[a.sent%len(a.gateways)]
-	a.sent++
-	headers := append([]string{"Anthropic-Version", "2023-06-01"}, a.headers...)
-	return g.call(route, a.key, fmt.Sprintf(`{"stream":%t,%s}`, a.stream, fields), headers...)
+	headers = append([]string{"Anthropic-Version", "2023-06-01"}, a.headers...)
+	return route, fmt.Sprintf(`{"stream":%t,%s}`, a.stream, fields), headers
 }
 
 // step takes one reply and runs its calls. It returns the reply's text, and whether it had no call.
@@ -113,13 +120,24 @@ func (a *agent) step() (text string, done bool) {
 		case model.Messages:
 			blocks = append(blocks, fmt.Sprintf(`{"type":"tool_result","tool_use_id":%q,"content":%q,"is_error":%t}`, call.ID, result, strings.HasPrefix(result, "Error")))
 		default:
-			a.history = append(a.history, fmt.Sprintf(`{"type":"function_call_output","call_id":%q,"output":%q}`, call.ID, result))
+			a.history = append(a.history, outputItem(call, result))
 		}
 	}
 	if len(blocks) > 0 {
 		a.history = append(a.history, `{"role":"user","content":[`+strings.Join(blocks, ",")+`]}`)
 	}
 	return said.text, len(said.calls) == 0
+}
+
+func outputItem(call model.Call, result string) string {
+	shape := map[string]string{
+		"function_call":      `"type":"function_call_output","output":%q`,
+		model.CustomCall:     `"type":"custom_tool_call_output","output":%q`,
+		model.ComputerCall:   `"type":"computer_call_output","output":{"type":"computer_screenshot","image_url":%q}`,
+		model.ToolSearchCall: `"type":"tool_search_output","tools":[{"type":"function","name":"f","description":%q}]`,
+		model.NovelCall:      `"type":"novel_call_output","receipt":1,"output":%q`,
+	}
+	return fmt.Sprintf(`{"call_id":%q,`+shape[call.Kind]+`}`, call.ID, result)
 }
 
 // work takes steps until the model answers, and returns the answer.

@@ -70,8 +70,9 @@ func hear(t testing.TB, w wire, body string) heard {
 			last = item.Get("type").Str
 			h.entries = append(h.entries, item.Raw)
 			h.text += item.Get("content.0.text").Str
-			if last == "function_call" {
-				h.calls = append(h.calls, model.Call{ID: item.Get("call_id").Str, Tool: item.Get("name").Str, Args: item.Get("arguments").Str})
+			if item.Get("call_id").Exists() {
+				args := item.Get("[arguments,input,action].0").String()
+				h.calls = append(h.calls, model.Call{ID: item.Get("call_id").Str, Tool: item.Get("name").Str, Args: args, Kind: last})
 			}
 		}
 		demand(last != "reasoning", "reasoning leads to nothing")
@@ -168,7 +169,8 @@ func assembleResponses(data []gjson.Result, demand func(bool, string)) string {
 		deltas += event.Get("delta").Str
 		if event.Get("type").Str == "response.output_item.done" {
 			item := event.Get("item")
-			demand(deltas == item.Get("arguments").Str+item.Get("content.0.text").Str, "an item differs from its deltas")
+			whole := item.Get("arguments").Str + item.Get("input").Str + item.Get("content.0.text").Str
+			demand(deltas == whole || deltas == "" && item.Get("input").Exists(), "an item differs from its deltas")
 			done = append(done, item.Get("id").Raw)
 			deltas = ""
 		}

@@ -136,5 +136,14 @@ func (s *Set) Program(header http.Header) *Program {
 	return nil
 }
 
+// NamingHeaders lists the headers in which programs name a session, and a sub-agent in it.
+func (s *Set) NamingHeaders() (session, agent []string) {
+	for i := range s.lists.Programs {
+		session = append(session, s.lists.Programs[i].SessionHeaders...)
+		agent = append(agent, s.lists.Programs[i].AgentHeaders...)
+	}
+	return session, agent
+}
+
 // Regexp returns one of the profiles' patterns, compiled.
 func (s *Set) Regexp(pattern Pattern) *regexp.Regexp { return s.anywhere[pattern] }

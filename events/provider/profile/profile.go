@@ -191,6 +191,12 @@ type Program struct {
 	RefusalStatus int `yaml:"refusal_status,omitempty"`
 	// RetriesText matches text that makes it retry an error, whatever the status.
 	RetriesText Pattern `yaml:"retries_text,omitempty"`
+	// SessionHeaders and AgentHeaders name a session and a sub-agent, in a request of any program.
+	SessionHeaders []string `yaml:"session_headers,omitempty"`
+	AgentHeaders   []string `yaml:"agent_headers,omitempty"`
+	// HasTools is set if its runs always offer tools. Then a user's message is never a result, and
+	// a request with no tools is made beside the run, such as for a title.
+	HasTools bool `yaml:"has_tools,omitempty"`
 }
 
 // A Pattern is a regular expression.

@@ -131,8 +131,21 @@ complaints:
     unless: 'budget|thinking|too (small|low)|minimum'
 
 programs:
-  - {name: claude-code, headers: {X-Claude-Code-Session-Id: .}}
-  # It retries any error whose text holds the digits of a status that is worth retrying.
-  - {name: opencode, headers: {X-Opencode-Session-Id: ., User-Agent: '(?i)opencode', Originator: '(?i)opencode'}, retries_text: '429|50[0234]|524'}
-  # 400 is the only status at which it both gives up and shows the body.
-  - {name: codex, headers: {X-Codex-Turn-Metadata: ., User-Agent: '(?i)codex', Originator: '(?i)codex'}, refusal_status: 400}
+  - name: claude-code
+    headers: {X-Claude-Code-Session-Id: .}
+    session_headers: [X-Claude-Code-Session-Id]
+    agent_headers: [X-Claude-Code-Agent-Id]
+    has_tools: true
+  - name: opencode
+    headers: {X-Opencode-Session-Id: ., User-Agent: '(?i)opencode', Originator: '(?i)opencode'}
+    session_headers: [X-Opencode-Session-Id]
+    has_tools: true
+    # It retries any error whose text holds the digits of a status that is worth retrying.
+    retries_text: '429|50[0234]|524'
+  - name: codex
+    headers: {X-Codex-Turn-Metadata: ., User-Agent: '(?i)codex', Originator: '(?i)codex'}
+    session_headers: [Session-Id, Session_id]
+    has_tools: true
+    # 400 is the only status at which it both gives up and shows the body.
+    refusal_status: 400
+  - {name: others, session_headers: [X-Session-Affinity]}

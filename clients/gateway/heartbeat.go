@@ -1,0 +1,56 @@
+package gateway
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/doomstop/doomstop/events/provider"
+)
+
+// heartbeat is the longest that a caller hears nothing while its stream is held back.
+const heartbeat = 5 * time.Second
+
+// keepAlive sends the caller signs of life from now until stopKeepAlive. They come from a timer,
+// since the handler may be waiting for a silent upstream, for a verdict or for another ask.
+func (x *exchange) keepAlive() {
+	x.sending.Lock()
+	defer x.sending.Unlock()
+	first := x.first
+	if x.pulse != nil || !x.request.Stream || first.stream == nil {
+		return
+	}
+	if x.lastHeard.IsZero() {
+		x.lastHeard = time.Now()
+	}
+	response := first.response
+	x.pulse = time.AfterFunc(time.Until(x.lastHeard.Add(heartbeat)), func() { x.beat(first, response) })
+}
+
+func (x *exchange) beat(first *ask, response *http.Response) {
+	x.sending.Lock()
+	defer x.sending.Unlock()
+	if x.pulse == nil || x.gone() {
+		return
+	}
+	if time.Since(x.lastHeard) >= heartbeat {
+		opening := ""
+		if at := slices.IndexFunc(first.held, func(f provider.Frame) bool { return f.Opens }); at >= 0 {
+			opening = first.held[at].Raw
+			first.stream.Passed(first.held[at])
+			first.held = slices.Delete(first.held, at, at+1)
+		}
+		x.sendEvents(response, first.upstream.scrub(opening+first.stream.Heartbeat()))
+	}
+	x.pulse.Reset(time.Until(x.lastHeard.Add(heartbeat)))
+}
+
+// stopKeepAlive leaves the caller to the handler's goroutine again.
+func (x *exchange) stopKeepAlive() {
+	x.sending.Lock()
+	defer x.sending.Unlock()
+	if x.pulse != nil {
+		x.pulse.Stop()
+		x.pulse = nil
+	}
+}
