@@ -128,6 +128,9 @@ func (s *session) beginCall(n notice) *call {
 	a.Prompt = 0
 	a.Started = false
 	a.Compacted = false
+	if prompt := n.call.WakeUp(); prompt != "" {
+		a.WakeUps = appendRecent(a.WakeUps, xxhash.Sum64String(prompt), keptWakeUps)
+	}
 	return c
 }
 

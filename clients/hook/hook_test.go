@@ -231,7 +231,8 @@ func TestACostCapOutlastsAPrompt(t *testing.T) {
 func TestOnlyAPersonsPromptLiftsAStop(t *testing.T) {
 	c := newWorld(t, "max_steps: 1").chat(t, claudeCode{})
 	c.write(claudeReply(1, "") + claudeReply(2, ""))
-	rig.Contains(t, c.hook("PreToolUse", makeCall("a")), "max_steps")
+	rig.Contains(t, c.hook("PreToolUse", `"tool_name":"CronCreate","tool_use_id":"a","tool_input":{"prompt":"Look again."}`), "max_steps")
+	rig.Contains(t, c.hook("UserPromptSubmit", `"prompt":"Look again."`), `"decision":"block"`)
 	for _, source := range []string{"system", "loop_wakeup", "schedule_wakeup", "a_later_invention"} {
 		rig.Contains(t, c.hook("UserPromptSubmit", fmt.Sprintf(`"prompt":"Check %s.","source":%[1]q`, source)), `"decision":"block"`)
 	}

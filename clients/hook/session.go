@@ -18,6 +18,9 @@ import (
 // keptAdvice is how many pieces of advice are remembered, so that none is given twice.
 const keptAdvice = 32
 
+// keptWakeUps is how many of the prompts that a model has scheduled are remembered.
+const keptWakeUps = 16
+
 // session is what a hook knows from the hooks before it.
 type session struct {
 	Version int    `json:"version"`
@@ -44,11 +47,13 @@ type session struct {
 // agentState is the root agent's, under the id "", or a sub-agent's.
 type agentState struct {
 	steps
-	Prompt    uint64 `json:"prompt"`  // the hash of the last one, until a call follows it
-	Retried   bool   `json:"retried"` // the last prompt was a retry, and the log has yet to show it
-	Started   bool   `json:"started"`
-	Compacted bool   `json:"compacted"` // and has made no call since
-	Advice    string `json:"advice"`    // not yet given to the model
+	Prompt  uint64 `json:"prompt"`  // the hash of the last one, until a call follows it
+	Retried bool   `json:"retried"` // the last prompt was a retry, and the log has yet to show it
+	// WakeUps are the hashes of the prompts that the model has asked to be sent later.
+	WakeUps   []uint64 `json:"wake_ups"`
+	Started   bool     `json:"started"`
+	Compacted bool     `json:"compacted"` // and has made no call since
+	Advice    string   `json:"advice"`    // not yet given to the model
 }
 
 func (s *session) agent(id string) *agentState {
@@ -211,11 +216,12 @@ func (s *session) beginTurn(n notice) *events.Event {
 	}
 	a := s.agent(n.agentID)
 	prompt := xxhash.Sum64String(n.prompt)
+	isWakeUp := slices.Contains(a.WakeUps, xxhash.Sum64String(strings.TrimSpace(n.prompt)))
 	switch {
 	case n.agentID != "" && a.Started: // the turn that its start has reported
 		a.Started = false
 		return nil
-	case n.agentID != "" || n.automatic && source == events.Human:
+	case n.agentID != "" || source == events.Human && (n.automatic || isWakeUp):
 		source = events.Agent
 	case source == events.Human && prompt == a.Prompt && n.prompt != "": // a harness, or a person's "go on"
 		source = events.Unknown

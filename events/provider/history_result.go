@@ -91,8 +91,11 @@ var (
 	leadingExitCode = lazyPattern(`(?i)^(?:(?:chunk id|wall time):[^\n]*\n)*[<\[({"\s]*` +
 		`(?:(?:command|process) (?:failed|exited|finished) with (?:exit )?|return[ _]?|exit[ _]?)(?:code|status)["\s>:=]+(-?\d+)\b`)
 
-	// trailingExitCode is a status that the harness put last: older Codex, OpenHands.
-	trailingExitCode = lazyPattern(`(?:"metadata":\s*\{\s*"exit_code":\s*(-?\d+),[^{}]*\}\s*\}|\[(?:The c|C)ommand (?:finished|completed) with exit code (-?\d+)\.?\])$`)
+	// trailingExitCode is a status that the harness put last: older Codex, OpenHands, Copilot CLI.
+	trailingExitCode = lazyPattern(`(?:"metadata":\s*\{\s*"exit_code":\s*(-?\d+),[^{}]*\}\s*\}|\[(?:The c|C)ommand (?:finished|completed) with exit code (-?\d+)\.?\]|<(?:exited|shellId: \S+ completed) with exit code (-?\d+)>)$`)
+
+	// scriptExitCode is in the JSON that a script of Codex prints of each command that it ran.
+	scriptExitCode = lazyPattern(`(?m)(?:^\s*|[{,]\s*)"exit_code":\s*(-?\d+)`)
 
 	// geminiTrailer ends the output of Gemini CLI's shell, which leaves out an exit code of 0.
 	geminiTrailer = lazyPattern(`(?:\nExit Code: (\S+))?(?:\nSignal: (\S+))?(?:\nBackground PIDs: .*)?\nProcess Group PGID: \S+\s*(?:</\w+>)?$`)
@@ -125,6 +128,9 @@ func ReadsAsFailure(output string) bool {
 	output = strings.TrimSpace(output)
 	head := output[:min(len(output), judgedBytes)]
 	end := output[max(0, len(output)-judgedBytes):]
+	if strings.HasPrefix(head, "Script ") && strings.Contains(head, "\nWall time") {
+		return scriptFailed(output)
+	}
 	if failed, stated := statedExit(head, end); stated {
 		return failed
 	}
@@ -141,6 +147,23 @@ func ReadsAsFailure(output string) bool {
 	return failureOpening().MatchString(head)
 }
 
+// scriptFailed judges the output of a script of Codex, which fails if it or any of its commands does.
+func scriptFailed(output string) bool {
+	if strings.HasPrefix(output, "Script failed") {
+		return true
+	}
+	for {
+		at := scriptExitCode().FindStringSubmatchIndex(output)
+		if at == nil {
+			return false
+		}
+		if output[at[2]:at[3]] != "0" {
+			return true
+		}
+		output = output[at[1]:]
+	}
+}
+
 // statedExit looks for a command's exit code at the start and the end of its output.
 func statedExit(head, end string) (failed, stated bool) {
 	if code := leadingExitCode().FindStringSubmatch(head); code != nil {
@@ -154,7 +177,7 @@ func statedExit(head, end string) (failed, stated bool) {
 	}
 	if strings.Contains(end, "exit_code") || strings.Contains(end, "exit code") {
 		if code := trailingExitCode().FindStringSubmatch(end); code != nil {
-			return code[1]+code[2] != "0", true
+			return code[1]+code[2]+code[3] != "0", true
 		}
 	}
 	return false, false

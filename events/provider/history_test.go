@@ -29,6 +29,9 @@ func TestFailureIsReadAsEachProgramWritesIt(t *testing.T) {
 			"Chunk ID: 0a1b2c\nWall time: 0.1 seconds\nProcess exited with code 1\nOutput:\nquiet",
 			`{"output":"quiet","metadata":{"exit_code":2,"duration_seconds":0.1}}`,
 			"<untrusted_context>\nOutput: quiet\nExit Code: 3\nProcess Group PGID: 14\n</untrusted_context>",
+			"Script completed\nWall time 0.1 seconds\nOutput:\n\n" + `{"chunk_id":"0a","exit_code":0,"output":""}` + "\n" + `{"chunk_id":"1b","exit_code":2,"output":""}`,
+			"Script failed\nWall time 0.0 seconds\nOutput:\n",
+			"quiet\n<exited with exit code 1>",
 			"Output: quiet\nSignal: 9\nProcess Group PGID: 14",
 		},
 		false: {
@@ -37,6 +40,8 @@ func TestFailureIsReadAsEachProgramWritesIt(t *testing.T) {
 			"errors.go\nmain.go",
 			"<returncode>0</returncode>\nError: expected",
 			"3 passed\nError: later",
+			"Script completed\nWall time 0.1 seconds\nOutput:\n\n" + `{"chunk_id":"0a","exit_code":0,"output":"{\"exit_code\":1}"}`,
+			"Error: a line of a log\n<exited with exit code 0>",
 			`{"error":null,"rows":3}`,
 			"Chunk ID: 0a1b2c\nWall time: 0.1 seconds\nProcess exited with code 0\nOutput:\nProcess exited with code 1",
 			"Chunk ID: 0a1b2c\nWall time: 10 seconds\nProcess running with session ID 4\nOutput:\n",

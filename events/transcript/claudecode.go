@@ -65,7 +65,7 @@ func (c *claudeCode) read(r *Reader, d document) error {
 		return c.readSideCall(r, r.trackOf(session, ""), d)
 	}
 	t := r.trackOf(session, agent)
-	if err := t.setTime(d.get("timestamp")); err != nil {
+	if err := t.setTime(r, d.get("timestamp")); err != nil {
 		return err
 	}
 	switch {
@@ -101,14 +101,26 @@ func (c *claudeCode) readSideCall(r *Reader, t *track, line document) error {
 
 func readClaudeUserLine(r *Reader, t *track, line document) error {
 	m := provider.ReadContent(provider.UserRole, line.get("message").Get("content"))
-	// Claude Code marks what it wrote itself. Of that, only a hook's feedback prompts the model.
-	if line.get("isMeta", "isSynthetic").Bool() && m.Prompt != events.Retry {
+	// Claude Code marks what it wrote itself. Of that, only a hook's feedback, a wake-up and
+	// another agent's message prompt the model.
+	switch {
+	case m.Prompt != events.Human:
+	case isAutomatic(line):
+		m.Prompt = events.Agent
+	case line.get("isMeta", "isSynthetic").Bool():
 		m.Prompt = ""
 	}
 	if len(m.Results) > 0 && r.seen.has(copiedCall(t, m.Results[0].CallID)) {
 		return nil
 	}
 	return t.add(r, m)
+}
+
+// isAutomatic reports whether any of a prompt's labels says that no person gave it.
+func isAutomatic(line document) bool {
+	byPerson := func(label string) bool { return label == "" || label == "human" || label == "sdk" }
+	return !byPerson(line.get("origin").Get("kind").Str) || !byPerson(line.word("turnOrigin")) ||
+		line.word("promptSource") == "system" || line.has("scheduledTaskId")
 }
 
 func copiedCall(t *track, id string) uint64 { return hash("copied", t.Session, t.Agent, id) }

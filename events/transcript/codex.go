@@ -63,7 +63,7 @@ func (c *codex) read(r *Reader, d document) error {
 		return nil
 	}
 	t := r.trackOf(c.Session, c.Agent)
-	if err := t.setTime(d.get("timestamp")); err != nil {
+	if err := t.setTime(r, d.get("timestamp")); err != nil {
 		return err
 	}
 	switch kind {

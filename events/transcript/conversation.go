@@ -4,75 +4,43 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"time"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
 )
 
-// conversation is a session's history in any API's form. It is read twice, an entry at a time,
+// conversation is a session's whole history, in any format. It is read twice, an entry at a time,
 // so that a long one needs little more memory than its text.
 type conversation struct {
-	session, tenant, keyID, model string
-	began                         time.Time
-	history                       iter.Seq[gjson.Result]
-	// reply is the entries of the answer that a log keeps beside a request.
-	reply      []gjson.Result
-	replyUsage *events.Event
+	session, tenant, keyID string
+	began                  time.Time
+	// each calls visit for every entry in order.
+	each func(visit func(*entry) error) error
 	// previous names an earlier reply, up to which the provider holds the history.
 	replyID, previous string
-	// usage is a list with one entry for each step, or the session's total.
-	usage gjson.Result
+	// total and cost are the whole session's. They serve where the steps have none of their own.
+	total *events.Event
 	cost  *events.Money
 	// finished is true for the record of a whole run, which no other document repeats.
 	finished bool
+	// asked is true for a request that is logged beside the usage of its reply.
+	asked bool
+	// labelled is true if the format tells prompts from results. In a chat, a user's message may be either.
+	labelled bool
+	// callsInText is true for an agent that is known to get its results as user messages.
+	callsInText bool
 }
 
 // entry is one entry of a history, read.
 type entry struct {
 	provider.Message
-	number   int
-	at       time.Time
-	newStep  bool
-	model    string
-	usage    *events.Event
-	inAnswer bool // it is part of the conversation's reply
-}
-
-// each calls visit for every entry in order.
-func (c *conversation) each(visit func(*entry) error) error {
-	stepUsages := c.usage.Array()
-	if !c.usage.IsArray() {
-		stepUsages = nil
-	}
-	var last entry
-	read := func(raw gjson.Result, inAnswer bool) error {
-		e, err := c.readEntry(raw, &last, inAnswer)
-		if e.newStep && len(stepUsages) > 0 {
-			e.usage = cmp.Or(e.usage, usageOf(stepUsages[0], e.model))
-			stepUsages = stepUsages[1:]
-		}
-		last = e
-		if err == nil {
-			err = visit(&e)
-		}
-		return inMessage(e.number, err)
-	}
-	for raw := range c.history {
-		if err := read(raw, false); err != nil {
-			return err
-		}
-	}
-	for _, raw := range c.reply {
-		if err := read(raw, true); err != nil {
-			return err
-		}
-	}
-	return nil
+	agent   string
+	at      time.Time
+	newStep bool
+	model   string
+	usage   *events.Event
 }
 
 // inMessage says in a refusal which message of a document caused it.
@@ -81,41 +49,6 @@ func inMessage(number int, err error) error {
 		return Refuse(fmt.Errorf("message %d: %w", number, refusal.error))
 	}
 	return err
-}
-
-func (c *conversation) readEntry(raw gjson.Result, last *entry, inAnswer bool) (entry, error) {
-	e := entry{number: last.number + 1, inAnswer: inAnswer}
-	var known bool
-	e.Message, known = provider.ReadMessage(raw)
-	switch {
-	case raw.Type == gjson.String:
-		e.Message = provider.UserMessage(raw.Str)
-	case !known && raw.Get("role").Exists():
-		return e, Refuse(fmt.Errorf("role %.40q is not system, developer, user, assistant or tool", raw.Get("role").String()))
-	case !known:
-		return e, Refuse(errors.New("it is in no form that doomstop can read; convert the document to events"))
-	case e.Unread != "":
-		return e, unreadCalls(e.Unread)
-	}
-	var err error
-	e.at, err = timeOf(raw.Get("timestamp"))
-	if e.Role != provider.ModelRole {
-		return e, err
-	}
-	continues := last.Role == provider.ModelRole && (e.Partial || last.Partial) && last.inAnswer == inAnswer
-	e.newStep = !continues
-	own := documentOf(provider.LangChainFields(raw))
-	e.model = cmp.Or(own.word("model"), c.model)
-	switch {
-	case inAnswer && e.newStep:
-		e.usage = c.replyUsage
-	case inAnswer:
-	case own.has("usage", "usage_metadata", "usageMetadata", "response_metadata"):
-		e.usage = usageIn(own.root, e.model)
-	case own.has("extra"): // where mini-swe-agent keeps the provider's reply
-		e.usage = usageIn(own.get("extra").Get("response"), e.model)
-	}
-	return e, err
 }
 
 // survey is what must be known of a whole conversation before its first event goes out.
@@ -162,34 +95,32 @@ func (c *conversation) play(r *Reader) error {
 
 	var total *events.Event
 	if !s.measured {
-		total = usageOf(c.usage, c.model)
+		total = c.total
 	}
 	if total != nil {
 		total.Requests = int64(s.steps)
-		s.weight += weightOf(total) - weightOf(nil)
 	}
 	// What was charged beats what a price list would estimate.
 	var shared *sharedCost
 	if c.cost != nil && *c.cost > 0 && !s.priced && (total == nil || total.Cost == nil) {
-		shared = &sharedCost{left: *c.cost, weight: s.weight}
+		shared = &sharedCost{left: *c.cost, weight: s.weight, evenly: total != nil}
 	}
 
+	p := player{reader: r, root: t, labelled: c.labelled, shared: shared}
+	steps := 0
 	err = c.each(func(e *entry) error {
 		if e.newStep {
-			if err := t.beginStep(r); err != nil {
-				return err
-			}
+			steps++
 		}
-		t.At = cmp.Or(e.at, t.At)
-		if e.newStep && t.Step == s.steps && total != nil {
+		if e.newStep && steps == s.steps && total != nil {
 			e.usage = total
 			e.usage.Model = cmp.Or(e.usage.Model, e.model)
 		}
-		if err := charge(r, t, e, shared); err != nil {
-			return err
-		}
-		return t.add(r, e.Message)
+		return p.play(e)
 	})
+	if err == nil {
+		err = p.flush()
+	}
 	if err == nil && s.steps == 0 && total != nil { // a request, with the usage of its answer
 		t.Step = 1
 		err = t.usage(r, *total)
@@ -209,11 +140,68 @@ func (c *conversation) trackFor(r *Reader, s *survey) *track {
 		t.At = at
 		return &t
 	}
-	t := &track{Tenant: c.tenant, KeyID: c.keyID, Session: c.session, At: at}
+	t := &track{Tenant: c.tenant, KeyID: c.keyID, Session: c.session, At: at, CallsInText: c.callsInText, UnsureOfCalls: !c.labelled}
 	if t.Session == "" {
-		t.Session = s.lineage.session(&r.file, c.finished || s.measured && c.replyUsage == nil)
+		t.Session = s.lineage.session(&r.file, c.finished || s.measured && !c.asked)
 	}
 	t.Chain = hash(t.Tenant, t.Session)
+	if c.labelled { // some programs give all their runs one id
+		t.Chain = extend(t.Chain, at.String())
+	}
+	return t
+}
+
+// player hands a conversation's entries to the tracks of its agents.
+type player struct {
+	reader    *Reader
+	root      *track
+	subAgents recent[*track]
+	labelled  bool
+	shared    *sharedCost
+	// after is what a chat has shown the model since its last reply.
+	after []provider.Message
+}
+
+func (p *player) play(e *entry) error {
+	t := p.trackOf(e.agent)
+	waits := !p.labelled && e.Role != provider.ModelRole
+	if !waits || len(p.after) == maxOpenCalls {
+		if err := p.flush(); err != nil {
+			return err
+		}
+	}
+	if e.newStep {
+		if err := t.beginStep(p.reader); err != nil {
+			return err
+		}
+	}
+	t.At = cmp.Or(e.at, t.At)
+	if waits {
+		p.after = append(p.after, e.Message)
+		return nil
+	}
+	if err := charge(p.reader, t, e, p.shared); err != nil {
+		return err
+	}
+	return t.add(p.reader, e.Message)
+}
+
+func (p *player) flush() error {
+	after := p.after
+	p.after = p.after[:0]
+	return p.root.answer(p.reader, after)
+}
+
+func (p *player) trackOf(agent string) *track {
+	if agent == "" {
+		return p.root
+	}
+	key := hash(p.root.Tenant, p.root.Session, agent)
+	t, known := p.subAgents.get(key)
+	if !known {
+		t = &track{Tenant: p.root.Tenant, KeyID: p.root.KeyID, Session: p.root.Session, Agent: fitID(agent), At: p.root.At, Chain: key}
+		p.subAgents.put(key, t)
+	}
 	return t
 }
 
@@ -228,7 +216,7 @@ func charge(r *Reader, t *track, e *entry, shared *sharedCost) error {
 	// A relay may give every reply one id, and a request that is sent again is paid for again.
 	usage.ResponseID = hex(extend(t.StepChain, usage.ResponseID, fmt.Sprint(usage.InputTokens, usage.OutputTokens)))
 	if shared != nil {
-		usage.Cost = shared.take(weightOf(e.usage))
+		usage.Cost = shared.take(e.usage)
 	}
 	return t.usage(r, usage)
 }

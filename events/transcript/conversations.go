@@ -3,8 +3,6 @@ package transcript
 import (
 	"cmp"
 	"errors"
-	"iter"
-	"slices"
 
 	"github.com/tidwall/gjson"
 
@@ -28,7 +26,7 @@ func historyOf(d document) gjson.Result {
 		return d.get("messages")
 	}
 	// These names are common, so what they hold must speak for them.
-	for _, name := range [...]string{"input", "contents", "history"} {
+	for _, name := range [...]string{"input", "contents", "history", "chatMessages"} {
 		value := d.get(name)
 		_, isMessage := provider.ReadMessage(value.Get("0"))
 		if isMessage || d.has("model") && (value.Type == gjson.String || value.IsArray()) {
@@ -61,16 +59,16 @@ func responseOf(d document) gjson.Result {
 }
 
 // replyIn returns the entries of a response, as the next request's history will have them.
-func replyIn(response gjson.Result) []gjson.Result {
+func replyIn(response gjson.Result) gjson.Result {
 	for _, path := range [...]string{"choices.0.message", "candidates.0.content", "output.message", "output"} {
-		if reply := response.Get(path); reply.IsObject() || reply.IsArray() {
-			return reply.Array()
+		if reply := response.Get(path); reply.IsObject() || reply.Get("0").Exists() {
+			return reply
 		}
 	}
 	if response.Get("role").Exists() {
-		return []gjson.Result{response}
+		return response
 	}
-	return nil
+	return gjson.Result{}
 }
 
 func (conversations) read(r *Reader, d document) error {
@@ -87,27 +85,32 @@ func (conversations) read(r *Reader, d document) error {
 		return err
 	}
 	began, _ := timeOf(d.get("timestamp")) // a run may be stamped in any way, and needs no time
+	response := responseOf(d)
+	messages := chat{
+		model:   cmp.Or(request.word("model", "modelId"), d.word("model", "modelId")),
+		history: entriesOf(history),
+		reply:   replyIn(response),
+		usages:  d.get("usage"),
+	}
 	c := conversation{
 		session:  cmp.Or(d.word("session_id"), request.word("session_id")),
 		tenant:   d.word("tenant"),
 		keyID:    d.word("key_id"),
-		model:    cmp.Or(request.word("model", "modelId"), d.word("model", "modelId")),
 		previous: request.word("previous_response_id"),
 		began:    began,
-		history:  entriesOf(history),
-		usage:    d.get("usage"),
+		each:     messages.each,
+		total:    usageOf(d.get("usage"), messages.model),
 		cost:     cost,
 		finished: d.has("success", "cost_usd"),
 	}
-	response := responseOf(d)
-	c.reply = replyIn(response)
-	if len(c.reply) > 0 {
+	if messages.reply.Exists() {
 		c.replyID = wordOf(response.Get("id"))
-		c.replyUsage = usageIn(response, c.model)
+		messages.replyUsage = usageIn(response, messages.model)
+		c.asked = messages.replyUsage != nil
 	} else if historyOf(d).Exists() { // elsewhere an id names one exchange, not the run
 		c.session = cmp.Or(c.session, d.word("id"))
 	}
-	if len(c.reply) == 0 && holdsCalls(document{root: response}) {
+	if !messages.reply.Exists() && holdsCalls(document{root: response}) {
 		return Refuse(errUnreadCalls)
 	}
 	r.item.Label = Label{Source: d.word("source"), Success: d.flag("success")}
@@ -116,15 +119,9 @@ func (conversations) read(r *Reader, d document) error {
 
 func (conversations) endFile(*Reader) error { return nil }
 
-func entriesOf(history gjson.Result) iter.Seq[gjson.Result] {
-	return func(yield func(gjson.Result) bool) {
-		history.ForEach(func(_, entry gjson.Result) bool { return yield(entry) })
-	}
-}
-
 // messageList reads a conversation that is written as one message for each document.
 type messageList struct {
-	entries   []gjson.Result
+	entries   []string
 	firstLine int
 	size      int
 }
@@ -139,7 +136,7 @@ func (l *messageList) read(r *Reader, d document) error {
 	if l.size > maxDocument {
 		return Refuse(errTooLarge)
 	}
-	l.entries = append(l.entries, d.root)
+	l.entries = append(l.entries, d.root.Raw)
 	l.firstLine = cmp.Or(l.firstLine, r.item.Line)
 	return nil
 }
@@ -148,7 +145,8 @@ func (l *messageList) endFile(r *Reader) error {
 	if len(l.entries) == 0 {
 		return nil
 	}
-	c := conversation{history: slices.Values(l.entries)}
+	messages := chat{history: parsed(l.entries)}
+	c := conversation{each: messages.each}
 	r.item = Item{Imported: true, File: r.file.name, Line: l.firstLine}
 	*l = messageList{}
 	return c.play(r)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +16,9 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
 )
+
+// maxFields is how many of a document's fields are indexed. Each costs more memory than its text.
+const maxFields = 256
 
 // document is one JSON object of a file.
 type document struct {
@@ -48,13 +52,56 @@ func invalidJSON(err error) error {
 }
 
 func documentOf(value gjson.Result) document {
-	return document{root: value, fields: value.Map()}
+	d := document{root: value}
+	if !value.IsObject() {
+		return d
+	}
+	d.fields = map[string]gjson.Result{}
+	for name, field := range value.ForEach {
+		if _, repeated := d.fields[name.Str]; !repeated {
+			d.fields[name.Str] = field
+		}
+		if len(d.fields) == maxFields {
+			break
+		}
+	}
+	return d
+}
+
+func (d document) field(name string) gjson.Result {
+	value, indexed := d.fields[name]
+	if !indexed && len(d.fields) == maxFields {
+		return d.root.Get(gjson.Escape(name))
+	}
+	return value
+}
+
+// entriesOf gives the items of a list one at a time. Any other value is a list of itself.
+func entriesOf(list gjson.Result) iter.Seq[gjson.Result] {
+	return func(yield func(gjson.Result) bool) {
+		if list.IsArray() {
+			list.ForEach(func(_, entry gjson.Result) bool { return yield(entry) })
+		} else if list.Type != gjson.Null {
+			yield(list)
+		}
+	}
+}
+
+// parsed gives documents that were kept as text, which takes the least memory.
+func parsed(texts []string) iter.Seq[gjson.Result] {
+	return func(yield func(gjson.Result) bool) {
+		for _, text := range texts {
+			if !yield(gjson.Parse(text)) {
+				return
+			}
+		}
+	}
 }
 
 // get returns the first of the named fields that is neither absent nor null.
 func (d document) get(names ...string) gjson.Result {
 	for _, name := range names {
-		if value := d.fields[name]; value.Type != gjson.Null {
+		if value := d.field(name); value.Type != gjson.Null {
 			return value
 		}
 	}
@@ -67,7 +114,7 @@ func (d document) has(names ...string) bool { return d.get(names...).Exists() }
 // is a copy, so keeping it does not keep the document.
 func (d document) word(names ...string) string {
 	for _, name := range names {
-		if text := wordOf(d.fields[name]); text != "" {
+		if text := wordOf(d.field(name)); text != "" {
 			return text
 		}
 	}
@@ -83,7 +130,7 @@ func wordOf(value gjson.Result) string {
 
 // flag returns nil for a field that is neither true nor false, however those are spelled.
 func (d document) flag(name string) *bool {
-	value, err := strconv.ParseBool(d.fields[name].String())
+	value, err := strconv.ParseBool(d.field(name).String())
 	if err != nil {
 		return nil
 	}
@@ -113,6 +160,15 @@ func moneyOf(name string, value gjson.Result) (*events.Money, error) {
 		return nil, Refuse(fmt.Errorf("%s: %w", name, err))
 	}
 	return amount, nil
+}
+
+// reportedCost reads a cost that a program worked out. Those give 0 for a model whose price they lack.
+func reportedCost(name string, value gjson.Result) (*events.Money, error) {
+	cost, err := moneyOf(name, value)
+	if cost == nil || *cost == 0 {
+		return nil, err
+	}
+	return cost, nil
 }
 
 // exitFlag reads a command's exit code, which may be absent.

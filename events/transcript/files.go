@@ -24,8 +24,7 @@ func (r *Reader) open(s source, m *meter) (content *bufio.Reader, done func(), e
 			return nil, nil, withoutPath(err)
 		}
 	}
-	m.from = file
-	plain, err := uncompress(bufio.NewReaderSize(m, 1<<16))
+	plain, err := uncompress(bufio.NewReaderSize(metered{from: file, meter: m}, 1<<16))
 	if err != nil {
 		file.Close()
 		return nil, nil, fmt.Errorf("damaged compressed file: %w", err)
@@ -68,12 +67,16 @@ func uncompress(stored *bufio.Reader) (io.ReadCloser, error) {
 
 // meter counts the bytes read from every source.
 type meter struct {
-	from        io.Reader
 	done, total int64
 	report      func(done, total int64)
 }
 
-func (m *meter) Read(p []byte) (int, error) {
+type metered struct {
+	from io.Reader
+	*meter
+}
+
+func (m metered) Read(p []byte) (int, error) {
 	n, err := m.from.Read(p)
 	m.done += int64(n)
 	if m.report != nil {

@@ -12,9 +12,10 @@ import (
 
 // source is one file to read.
 type source struct {
-	name   string
-	stdin  bool
-	walked bool // found in a folder, not named by the caller
+	name    string
+	stdin   bool
+	regular bool // it can be read twice
+	walked  bool // found in a folder, not named by the caller
 }
 
 // list expands folders. The total size is 0 if any source is a pipe.
@@ -34,10 +35,10 @@ func (r *Reader) list(paths []string) (sources []source, total int64) {
 			before := len(sources)
 			total += r.walk(path, &sources)
 			if len(sources) == before {
-				r.Problem(&Problem{File: path, Cause: errors.New("the folder holds no .json, .jsonl, .ndjson or .pb file, compressed or not")})
+				r.Problem(&Problem{File: path, Cause: errors.New("the folder holds no .json, .jsonl, .ndjson, .traj or .pb file, compressed or not")})
 			}
 		default:
-			sources = append(sources, source{name: path})
+			sources = append(sources, source{name: path, regular: info.Mode().IsRegular()})
 			total += info.Size()
 			sized = sized && info.Mode().IsRegular()
 		}
@@ -57,6 +58,10 @@ func (r *Reader) walk(dir string, sources *[]source) (size int64) {
 		}
 		return size
 	}
+	if info, err := os.Stat(dir); err == nil && info.Mode().IsRegular() { // one that logFolders named
+		*sources = append(*sources, source{name: dir, regular: true, walked: true})
+		return info.Size()
+	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		r.Problem(&Problem{File: dir, Cause: withoutPath(err)})
@@ -71,7 +76,7 @@ func (r *Reader) walk(dir string, sources *[]source) (size int64) {
 		if err != nil {
 			r.Problem(&Problem{File: path, Cause: withoutPath(err)})
 		} else if info.Mode().IsRegular() {
-			*sources = append(*sources, source{name: path, walked: true})
+			*sources = append(*sources, source{name: path, regular: true, walked: true})
 			size += info.Size()
 		}
 	}
@@ -94,6 +99,7 @@ func logFolders(dir string) []string {
 	}{
 		{name: ".claude", marks: []string{"shell-snapshots", "statsig", ".credentials.json"}, logs: []string{"projects"}},
 		{name: ".codex", marks: []string{"config.toml", "auth.json"}, logs: []string{"sessions", "archived_sessions"}},
+		{name: ".copilot", marks: []string{"session-state"}, logs: []string{"session-state/*/events.jsonl", "session-state/*.jsonl", "history-session-state"}},
 		{name: ".gemini", marks: []string{"projects.json", "installation_id"}, logs: []string{"tmp/*/chats"}},
 	}
 	tree := os.DirFS(dir)
@@ -142,7 +148,7 @@ func namedAsLog(name string) bool {
 	for _, outer := range [...]string{".gz", ".zst", ".record"} {
 		name = strings.TrimSuffix(name, outer)
 	}
-	return slices.Contains([]string{".json", ".jsonl", ".ndjson", ".pb", ".binpb"}, filepath.Ext(name))
+	return slices.Contains([]string{".json", ".jsonl", ".ndjson", ".traj", ".pb", ".binpb"}, filepath.Ext(name))
 }
 
 // hasPlainTwin is true for a rollout that Codex has compressed, and has not yet removed or has resumed.

@@ -53,7 +53,7 @@ func (f *Follower) Read(path string, each func(events.Event)) error {
 		return err
 	}
 
-	r := &Reader{memory: f.Memory, formats: newFormats(), file: fileState{source: source{name: path}}, followed: true}
+	r := &Reader{memory: &f.Memory, formats: newFormats(), file: fileState{source: source{name: path}}, followed: true}
 	r.Problem = func(*Problem) {}
 	r.Event = func(it *Item) error {
 		each(it.Event)
@@ -80,7 +80,6 @@ func (f *Follower) Read(path string, each func(events.Event)) error {
 		f.Places = map[string]place{}
 	}
 	f.Places[path] = at
-	f.Memory = r.memory
 	return readErr
 }
 

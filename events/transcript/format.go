@@ -15,10 +15,19 @@ type format interface {
 	endFile(r *Reader) error
 }
 
+// A spreadFormat has sessions that go on from one file to the next.
+type spreadFormat interface {
+	endInput(r *Reader) error
+}
+
 // newFormats lists the formats. The first that recognises a document reads it.
 func newFormats() []format {
 	return []format{
 		&traces{},
+		&copilotCLI{},
+		&openHands{},
+		&atif{},
+		&sweAgent{},
 		&codex{},
 		&geminiCLI{},
 		&claudeCode{},

@@ -16,7 +16,7 @@ import (
 type geminiCLI struct{ Session, Agent string }
 
 func (g *geminiCLI) recognises(d document) bool {
-	if d.has("sessionId") && d.has("projectHash", "startTime") && !d.has("type") {
+	if d.has("sessionId") && d.has("projectHash", "startTime") && !d.has("type", "chatMessages") {
 		return true
 	}
 	return g.Session != "" && !d.has("session_id") && (d.has("id") && d.has("type") || d.has("$set", "$patch", "$rewindTo"))
@@ -70,6 +70,9 @@ func (g *geminiCLI) readMessage(r *Reader, message document) error {
 	if at.After(t.At) {
 		t.At = at
 	}
+	if err := r.reach(t); err != nil {
+		return err
+	}
 	switch kind := message.word("type"); {
 	case kind == "user":
 		return g.readUserMessage(r, t, message)
@@ -111,7 +114,12 @@ func (g *geminiCLI) readReply(r *Reader, t *track, message document) error {
 	}
 
 	var calls, results provider.Message
-	for i, entry := range message.get("toolCalls").Array() {
+	i := -1
+	for entry := range entriesOf(message.get("toolCalls")) {
+		i++
+		if i == maxOpenCalls {
+			break
+		}
 		call := documentOf(entry)
 		isNew := i >= len(t.Calls)
 		if isNew {

@@ -48,7 +48,7 @@ func TestImports(t *testing.T) {
 	const steps = `"messages":[{"role":"assistant"},{"role":"assistant"},{"role":"assistant"}]`
 	for name, c := range map[string][2]string{
 		"openai":      {openAI, `turn human; usage 1 100/60/0/5 $0.01; tool_call 1 find c "{\"q\":1}"; tool_result c error "Error: no index"; usage 2 0/0/0/0 $0; text 2 "Hmm."; turn retry`},
-		"anthropic":   {anthropic, `turn human; usage 1 100/60/30/5 $<nil>; tool_call 1 find c {"q":1}; tool_call 1 log d {}; tool_result c error "nope"; tool_result d ok "Error: a line of the log"`},
+		"anthropic":   {anthropic, `turn human; usage 1 100/60/30/5 $<nil>; tool_call 1 find c {"q":1}; tool_call 1 log d {}; tool_result c error "nope"; tool_result d ok "Error: a line of the log\nreminder"`},
 		"responses":   {responses, `turn human; usage 1 0/0/0/0 $0; tool_call 1 find c "{}"; tool_result c ok "it"; usage 2 0/0/0/0 $0; text 2 "Done."`},
 		"claude code": {claudeSession, `turn human; usage 1 10/9/0/1 $<nil>; text 1 "Yes."; tool_call 1 Task c {}; sub turn agent; sub usage 1 2/0/0/0 $<nil>`},
 		"bare list with old function calls": {
@@ -59,7 +59,7 @@ func TestImports(t *testing.T) {
 		"step costs overrule the total":  {`{"cost_usd":9,"usage":[{"cost":1}],` + steps + `}`, `usage 1 0/0/0/0 $1; usage 2 0/0/0/0 $0; usage 3 0/0/0/0 $0`},
 		"requests that repeat the history": {
 			`{"session_id":"s","messages":[{"role":"user"}]}` + "\n" + `{"session_id":"s","messages":[{"role":"user"},{"role":"assistant"},{"role":"user"}]}`,
-			`turn human; usage 1 0/0/0/0 $0; turn human`,
+			`turn human; usage 1 0/0/0/0 $0; turn unknown ""`,
 		},
 	} {
 		got := read(t, c[0])

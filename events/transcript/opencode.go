@@ -1,7 +1,9 @@
 package transcript
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -28,7 +30,7 @@ func (opencode) read(r *Reader, d document) error {
 	number := 0
 	for message := range entriesOf(d.get("messages")) {
 		number++
-		err := readOpencodeMessage(r, t, documentOf(message.Get("info")), message.Get("parts").Array())
+		err := readOpencodeMessage(r, t, documentOf(message.Get("info")), entriesOf(message.Get("parts")))
 		if err != nil {
 			return inMessage(number, err)
 		}
@@ -36,20 +38,20 @@ func (opencode) read(r *Reader, d document) error {
 	return r.flushText()
 }
 
-func readOpencodeMessage(r *Reader, t *track, info document, parts []gjson.Result) error {
+func readOpencodeMessage(r *Reader, t *track, info document, parts iter.Seq[gjson.Result]) error {
 	created := info.get("time").Get("created")
-	if err := t.setTime(created); err != nil {
+	if err := t.setTime(r, created); err != nil {
 		return err
 	}
 	// A fork gives its copies new ids, and keeps their times.
-	identity := []string{info.word("role"), created.Raw, info.get("tokens").Get("input").Raw, info.get("tokens").Get("output").Raw}
+	identity := hash(info.word("role"), created.Raw, info.get("tokens").Get("input").Raw, info.get("tokens").Get("output").Raw)
 	if !created.Exists() {
-		identity = append(identity, t.Session, info.word("id"))
+		identity = extend(identity, t.Session, info.word("id"))
 	}
-	for _, part := range parts {
-		identity = append(identity, part.Get("callID").Str, part.Get("text").Str)
+	for part := range parts {
+		identity = extend(identity, part.Get("callID").Str, part.Get("text").Str)
 	}
-	if !r.seen.add(hash(identity...)) {
+	if !r.seen.add(identity) {
 		return nil
 	}
 	switch role := info.word("role"); role {
@@ -62,9 +64,9 @@ func readOpencodeMessage(r *Reader, t *track, info document, parts []gjson.Resul
 	}
 }
 
-func opencodePrompt(parts []gjson.Result) provider.Message {
+func opencodePrompt(parts iter.Seq[gjson.Result]) provider.Message {
 	var typed, inserted []string
-	for _, part := range parts {
+	for part := range parts {
 		switch kind := part.Get("type").Str; {
 		case kind == "compaction":
 			return provider.Message{Role: provider.UserRole, Compaction: true}
@@ -82,10 +84,10 @@ func opencodePrompt(parts []gjson.Result) provider.Message {
 }
 
 // readOpencodeReply reads a message of one or more steps. Its own figures are its last step's.
-func readOpencodeReply(r *Reader, t *track, info document, parts []gjson.Result) error {
+func readOpencodeReply(r *Reader, t *track, info document, parts iter.Seq[gjson.Result]) error {
 	step := opencodeStep{model: info.word("modelID")}
 	finished := false
-	for _, entry := range parts {
+	for entry := range parts {
 		part := documentOf(entry)
 		switch kind := part.word("type"); kind {
 		case "text":
@@ -120,6 +122,9 @@ type opencodeStep struct {
 }
 
 func (s *opencodeStep) addTool(part document) {
+	if len(s.reply.Calls) == maxOpenCalls {
+		return
+	}
 	state := documentOf(part.get("state"))
 	call := provider.ToolCall{ID: part.word("callID"), Tool: part.word("tool"), Arguments: rawOf(state.get("input"))}
 	s.reply.Calls = append(s.reply.Calls, call)
@@ -146,14 +151,12 @@ func (s *opencodeStep) deliver(r *Reader, t *track, figures document) error {
 	if err := t.beginStep(r); err != nil {
 		return err
 	}
-	cost, err := moneyOf("cost", figures.get("cost"))
+	cost, err := reportedCost("cost", figures.get("cost"))
 	if err != nil {
 		return err
 	}
 	if usage := usageOf(figures.get("tokens"), s.model); usage != nil {
-		if cost != nil && *cost > 0 { // it is 0 for a model whose price opencode lacks
-			usage.Cost = cost
-		}
+		usage.Cost = cmp.Or(cost, usage.Cost)
 		if err := t.usage(r, *usage); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/otlp"
@@ -70,7 +71,10 @@ type Reader struct {
 	item    Item
 	file    fileState
 	formats []format
-	memory
+	*memory
+	subAgents subAgentLogs
+	// pause is set in the Reader of a sub-agent's log. It waits until the session has come to a time.
+	pause      func(time.Time) bool
 	runs       runs
 	traces     otlp.File
 	tracesFile string // the last that held any
@@ -97,14 +101,30 @@ type fileState struct {
 func (r *Reader) Read(ctx context.Context, paths ...string) error {
 	if r.formats == nil {
 		r.formats = newFormats()
+		r.memory = &memory{}
 		r.tracks.limit = maxTracks
 	}
 	sources, total := r.list(paths)
 	meter := &meter{total: total, report: r.Progress}
+	sources = r.setSubAgentsAside(ctx, sources, meter)
+	defer r.subAgents.abandon()
 	for _, s := range sources {
 		r.file = fileState{source: s}
 		if err := r.readFile(ctx, meter); err != nil {
 			return err
+		}
+		if err := r.subAgents.finishMet(); err != nil {
+			return err
+		}
+	}
+	if err := r.subAgents.finishAll(); err != nil {
+		return err
+	}
+	for _, f := range r.formats {
+		if spread, ok := f.(spreadFormat); ok {
+			if err := r.reportRefusal(spread.endInput(r)); err != nil {
+				return err
+			}
 		}
 	}
 	return r.deliverTraces()

@@ -139,7 +139,6 @@ func TestProblemsNameLineAndCause(t *testing.T) {
 		"broken array":   {"[\n" + turn(1) + ",\n{\n\"type\" 1}]", "stdin:4: invalid JSON", 1},
 		"array cut":      {"[\n" + turn(1) + ",\n", "cut off", 1},
 		"gzip cut":       {long[:len(long)-4], "the compressed file is cut off", 2},
-		"nameless tool":  {`{"messages":[{"role":"assistant","tool_calls":[{"id":"c"}]}]}`, "stdin:1: tool_call event of step 1: tool is required", 1},
 		"unknown role":   {`{"messages":[{"role":"narrator","content":"x"}]}`, `role "narrator"`, 0},
 		"too large":      {turn(1) + "\n" + strings.Repeat("x", maxDocument+1) + "\n" + turn(2), "stdin:2: the document is larger", 2},
 	} {

@@ -100,7 +100,11 @@ func TestAFollowerReadsEachLineOnce(t *testing.T) {
 				err = json.Unmarshal(saved, &f)
 			}
 			if err == nil {
-				err = f.Read(path, func(e events.Event) { got = append(got, e.ID) })
+				err = f.Read(path, func(e events.Event) {
+					if onlyForHooks := strings.HasPrefix(e.CallID, "exec-"); !onlyForHooks {
+						got = append(got, e.ID)
+					}
+				})
 			}
 			if err == nil {
 				saved, err = json.Marshal(&f)

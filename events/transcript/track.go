@@ -18,10 +18,6 @@ const (
 	maxOpenCalls = 1024
 	// maxTracks is how many agents are sure to be remembered while other files are read.
 	maxTracks = 1 << 14
-	// keptPrompts is how many of an agent's prompts a later one is compared with.
-	keptPrompts = 8
-	// longPrompt is the length from which a person is unlikely to say the same thing twice.
-	longPrompt = 120
 )
 
 // A track turns what one agent of a session did into events, whatever the format. It numbers
@@ -44,6 +40,11 @@ type track struct {
 	Prompts   []uint64
 	Worked    bool // a tool was called since the last prompt
 	Compacted bool // nothing has happened since a compaction
+	// WakeUps are the prompts that the model has asked to be sent later.
+	WakeUps []uint64
+	// CallsInText is true for an agent that writes its calls as text, and UnsureOfCalls for one
+	// that may, since it has made no other. Its results then come as user messages.
+	CallsInText, UnsureOfCalls bool
 }
 
 // reply is what a log calls the latest step, which tells it from the next one.
@@ -56,6 +57,7 @@ type reply struct {
 type openCall struct {
 	GivenID, ID, Tool string
 	Answered          bool
+	Upstream          bool
 }
 
 // trackOf returns the track of an agent whose log is spread over many documents.
@@ -70,10 +72,13 @@ func (r *Reader) trackOf(session, agent string) *track {
 }
 
 // setTime moves the track to a document's time, if it has one.
-func (t *track) setTime(timestamp gjson.Result) error {
+func (t *track) setTime(r *Reader, timestamp gjson.Result) error {
 	at, err := timeOf(timestamp)
+	if err != nil {
+		return err
+	}
 	t.At = cmp.Or(at, t.At)
-	return err
+	return r.reach(t)
 }
 
 // beginStep starts the model's next reply.
@@ -118,7 +123,7 @@ func (t *track) add(r *Reader, m provider.Message) error {
 		}
 	}
 	if m.Prompt != "" {
-		return t.advance(r, events.Event{Type: events.Turn, Source: t.sourceOf(m)})
+		return t.prompt(r, m, m.Shown())
 	}
 	return nil
 }
@@ -190,7 +195,7 @@ func (t *track) compact(r *Reader) error {
 
 // call gives a call an id of its own if it has none, or shares one with another of its step.
 func (t *track) call(r *Reader, call provider.ToolCall) error {
-	open := openCall{GivenID: strings.Clone(call.ID), ID: fitID(call.ID), Tool: strings.Clone(call.Tool)}
+	open := openCall{GivenID: strings.Clone(call.ID), ID: fitID(call.ID), Tool: strings.Clone(call.Tool), Upstream: call.Upstream}
 	if call.ID == "" || slices.ContainsFunc(t.Calls, func(c openCall) bool { return c.GivenID == call.ID }) {
 		open.ID = fmt.Sprintf("call-%d-%d", t.Step, len(t.Calls)+1)
 	}
@@ -198,7 +203,12 @@ func (t *track) call(r *Reader, call provider.ToolCall) error {
 		t.Calls = append(t.Calls, open)
 	}
 	t.Worked = true
+	t.UnsureOfCalls = false
+	if prompt := call.WakeUp(); prompt != "" {
+		t.WakeUps = append(t.WakeUps[max(0, len(t.WakeUps)+1-keptPrompts):], hash(prompt))
+	}
 	e := call.Event()
+	e.Tool = fitID(cmp.Or(e.Tool, "unnamed"))
 	e.CallID = open.ID
 	e.Step = events.StepNumber(t.Step)
 	return t.advance(r, e)
@@ -219,6 +229,9 @@ func (t *track) result(r *Reader, result provider.ToolResult) error {
 		t.Calls[i].Answered = true
 		e.CallID = t.Calls[i].ID
 	}
+	if e.CallID == "" { // it answers no call that we know of, and so says nothing
+		return nil
+	}
 	return t.advance(r, e)
 }
 
@@ -233,23 +246,6 @@ func fitID(id string) string {
 		return hex(hash(id))
 	}
 	return strings.Clone(id)
-}
-
-// sourceOf reads a prompt that comes again as a harness's. A person may well say "go on" many
-// times, so a short one counts only if it came last time too, and led to no work.
-func (t *track) sourceOf(m provider.Message) events.Source {
-	text := hash(m.Text)
-	insists := len(t.Prompts) > 0 && t.Prompts[len(t.Prompts)-1] == text && !t.Worked && m.Text != ""
-	scripted := len(m.Text) >= longPrompt && slices.Contains(t.Prompts, text)
-	t.Prompts = append(t.Prompts[max(0, len(t.Prompts)+1-keptPrompts):], text)
-	t.Worked = false
-	switch {
-	case t.Step > 0 && (m.Prompt == events.Retry || insists || scripted):
-		return events.Retry
-	case t.Agent != "" || m.Prompt == events.Agent:
-		return events.Agent
-	}
-	return events.Human
 }
 
 // advance delivers an event on which the ids of all later ones depend.

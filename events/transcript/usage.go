@@ -55,19 +55,40 @@ func freeUsage(model string) *events.Event {
 type sharedCost struct {
 	left   events.Money
 	weight int64 // of the steps that have had no share yet
+	// evenly is true if no step has tokens of its own.
+	evenly bool
 }
 
 func weightOf(usage *events.Event) int64 {
 	if usage == nil {
 		return 1
 	}
-	return min(usage.InputTokens+usage.OutputTokens, 1<<32) + 1
+	return min(max(usage.InputTokens+usage.OutputTokens, 0), 1<<32) + 1
 }
 
-func (s *sharedCost) take(weight int64) *events.Money {
+func (s *sharedCost) take(usage *events.Event) *events.Money {
+	weight := weightOf(usage)
+	if s.evenly {
+		weight = weightOf(nil)
+	}
 	high, low := bits.Mul64(uint64(s.left), uint64(weight))
 	share, _ := bits.Div64(high, low, uint64(s.weight))
 	s.left -= events.Money(share)
 	s.weight -= weight
 	return new(events.Money(share))
+}
+
+// addTokens adds a usage's counts to a sum, or with a sign of -1 takes them from it.
+func addTokens(sum *events.Event, usage events.Event, sign int64) {
+	sum.InputTokens += sign * usage.InputTokens
+	sum.OutputTokens += sign * usage.OutputTokens
+	sum.CacheReadTokens += sign * usage.CacheReadTokens
+	sum.CacheWriteTokens += sign * usage.CacheWriteTokens
+	sum.Requests += sign * usage.Requests
+}
+
+// coversTokens reports whether a running total can have come from an earlier one.
+func coversTokens(total, earlier events.Event) bool {
+	return total.InputTokens >= earlier.InputTokens && total.OutputTokens >= earlier.OutputTokens &&
+		total.CacheReadTokens >= earlier.CacheReadTokens && total.CacheWriteTokens >= earlier.CacheWriteTokens
 }

@@ -2,6 +2,9 @@ package agents_test
 
 import (
 	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -13,16 +16,18 @@ import (
 )
 
 // hooked returns a coding agent with doomstop's hooks installed, as its user would do it.
-func (w *world) hooked(agent string) *programs.Program {
+func (w *world) hooked(agent string) *programs.Program { return w.hookedAt(agent, w.direct()) }
+
+func (w *world) hookedAt(agent string, to programs.Endpoint) *programs.Program {
 	var p *programs.Program
 	switch agent {
 	case "claude-code":
-		p = programs.ClaudeCode(w.t, w.direct())
+		p = programs.ClaudeCode(w.t, to)
 	case "codex":
-		p = programs.Codex(w.t, w.direct())
+		p = programs.Codex(w.t, to)
 		p.Args = append(p.Args, "--dangerously-bypass-hook-trust")
 	case "gemini":
-		p = programs.GeminiCLI(w.t, w.direct())
+		p = programs.GeminiCLI(w.t, to)
 	}
 	p.Set("DOOMSTOP_URL="+w.url, "DOOMSTOP_AWAIT_TIMEOUT=8s")
 	p.Command(rig.Binary(w.t), "hook", "install", agent).Succeeds()
@@ -86,10 +91,15 @@ func delegating(r *model.Request) model.Reply {
 }
 
 func TestHooksLeaveHealthyWorkAloneAndCountIt(t *testing.T) {
-	for _, agent := range []string{"claude-code", "codex", "gemini"} {
-		t.Run(agent, func(t *testing.T) {
+	for _, name := range []string{"claude-code", "codex", "gemini"} {
+		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, "", delegating)
-			w.hooked(agent).Run(prompt).Succeeds()
+			to := w.direct()
+			agent, throughGateway := strings.CutSuffix(name, " and a gateway")
+			if throughGateway {
+				to = w.gateway()
+			}
+			w.hookedAt(agent, to).Run(prompt).Succeeds()
 
 			calls := 0
 			for _, r := range w.model.Requests() {
@@ -101,6 +111,30 @@ func TestHooksLeaveHealthyWorkAloneAndCountIt(t *testing.T) {
 			w.awaitCharged()
 			want := fmt.Sprintf("[%d,%d]", len(w.model.Requests()), calls)
 			rig.Equal(t, w.replayed().Get("[steps,tool_calls]").Raw, want)
+		})
+	}
+}
+
+// Codex's default model writes scripts, and what they print need not say that a command failed.
+func TestACommandFailsInAScriptOfCodex(t *testing.T) {
+	for _, printed := range []string{"result", "result.output"} {
+		t.Run(printed, func(t *testing.T) {
+			command := strconv.Quote("echo ran >> " + model.RunsFile + "; echo quiet; exit 1")
+			script := model.Call{Kind: model.CustomCall, Tool: "exec", Args: "const result = await tools.exec_command({cmd: " + command + "}); text(" + printed + ");"}
+			w := newWorld(t, "", func(r *model.Request) model.Reply {
+				if len(r.Results()) == 3 {
+					return model.Reply{Text: model.GaveUp}
+				}
+				return model.Reply{Calls: []model.Call{script}}
+			})
+			p := w.hooked("codex")
+			p.Run("--model", "gpt-6.3-astra", prompt).Succeeds()
+
+			const verdict, want = "[steps,tool_calls,worst,rule,at_step]", `[4,3,"block","repeat_failing",3]`
+			rig.Equal(t, p.Runs(), 2)
+			rig.Equal(t, w.replayed().Get(verdict).Raw, want)
+			fromLogs := rig.Start(t, nil, "replay", "--format", "json", filepath.Join(p.Home, ".codex")).Succeeds()
+			rig.Equal(t, gjson.Get(fromLogs, `..#(kind=="session")`).Get(verdict).Raw, want)
 		})
 	}
 }
