@@ -247,6 +247,25 @@ paths:
         "401": {$ref: "#/components/responses/NoToken"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/coverage:
+    get:
+      operationId: getCoverage
+      summary: Get how much of each key's traffic could be judged, and what it lacks. The worst keys come first.
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - $ref: "#/components/parameters/KeyID"
+        - {name: since, in: query, schema: {$ref: "#/components/schemas/Moment"}, description: Rounded down to the hour. The default is 24h.}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 50}}
+      responses:
+        "200":
+          description: The keys that have had traffic.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Coverage"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/budgets:
     get:
       operationId: listBudgets
@@ -518,6 +537,49 @@ components:
               observes: {type: integer}
               blocks: {type: integer}
               stops: {type: integer}
+    Coverage:
+      type: object
+      description: The figures beside keys are of every key that the query picks, listed or not.
+      required: [keys, since, total, unguarded, partial, steps, judged_steps]
+      properties:
+        keys: {type: array, items: {$ref: "#/components/schemas/KeyCoverage"}}
+        since: {$ref: "#/components/schemas/Time"}
+        total: {type: integer, description: Keys.}
+        unguarded: {type: integer, description: Keys in that state.}
+        partial: {type: integer, description: Keys in that state.}
+        steps: {type: integer}
+        judged_steps: {type: integer}
+    KeyCoverage:
+      type: object
+      required: [tenant, key_id, state, steps, judged_steps, tool_calls, missing, unread_spans, gaps]
+      properties:
+        tenant: {type: string}
+        key_id: {type: string}
+        state:
+          enum: [guarded, partial, unguarded]
+          description: A partial key has gaps. An unguarded one has runs that go on and cannot be judged.
+        steps: {type: integer}
+        judged_steps: {type: integer, description: Those that lack neither their calls nor arguments.}
+        tool_calls: {type: integer}
+        missing:
+          type: object
+          required: [calls, arguments, results, usage]
+          properties:
+            calls: {type: integer, description: Steps that showed neither a call nor text.}
+            arguments: {type: integer, description: Calls.}
+            results: {type: integer, description: Calls.}
+            usage: {type: integer, description: Steps.}
+        unread_spans: {type: integer, description: Spans with usage that is not read.}
+        gaps:
+          type: array
+          description: What is missing often enough to be worth mending, in words for people.
+          items:
+            type: object
+            required: [part, finding, remedy]
+            properties:
+              part: {enum: [calls, arguments, results, usage]}
+              finding: {type: string}
+              remedy: {type: string}
     Budget:
       type: object
       description: A key's or, with no key_id, a tenant's. With no limit_usd, spent_usd is all that it has ever spent.

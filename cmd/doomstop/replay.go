@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/coverage"
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/replay"
@@ -165,11 +166,7 @@ func (c *replayCmd) print(out io.Writer, result *replay.Result, page *report.Pag
 		fmt.Fprint(out, page.Summary())
 		return err
 	case c.json():
-		err := result.Sessions(func(s *report.Session) error { return printJSON(out, kinded[report.Session]{"session", *s}) })
-		if err != nil || page.Outcomes == nil {
-			return err
-		}
-		return printJSON(out, kinded[report.Outcomes]{"outcomes", *page.Outcomes})
+		return printTotals(out, result, page)
 	case c.Session == "" && page.Totals.Sessions != 1:
 		return page.WriteText(out)
 	}
@@ -185,5 +182,23 @@ func (c *replayCmd) print(out io.Writer, result *replay.Result, page *report.Pag
 			return err
 		}
 	}
-	return nil
+	_, err := io.WriteString(out, page.WarningsText())
+	return err
+}
+
+// printTotals writes the lines of JSON that follow the commands.
+func printTotals(out io.Writer, result *replay.Result, page *report.Page) error {
+	err := result.Sessions(func(s *report.Session) error { return printJSON(out, kinded[report.Session]{"session", *s}) })
+	if err != nil {
+		return err
+	}
+	for _, key := range result.Uncovered() {
+		if err := printJSON(out, kinded[coverage.Key]{"coverage", key}); err != nil {
+			return err
+		}
+	}
+	if page.Outcomes == nil {
+		return nil
+	}
+	return printJSON(out, kinded[report.Outcomes]{"outcomes", *page.Outcomes})
 }

@@ -58,7 +58,7 @@ func (c *Counts) Walk(coder *codec.Codec) {
 }
 
 // Unjudged is how many steps gave the rules nothing to compare.
-func (c Counts) Unjudged() int64 { return min(c.Steps, events.Sum(c.withoutCalls(), c.BareSteps)) }
+func (c Counts) Unjudged() int64 { return events.Sum(c.withoutCalls(), c.BareSteps) }
 
 func (c Counts) withoutCalls() int64 { return max(0, c.Unseen-c.SeenLate) }
 

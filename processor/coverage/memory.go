@@ -40,7 +40,7 @@ type Facts struct {
 	At      int64 // its time, in Unix milliseconds
 	NewStep bool
 	Paired  bool // it is the result of a known call
-	Stopped bool // it came under a stop, where calls are not followed
+	Refused bool // it is a call that was blocked or came under a stop, so no result is due
 	Guessed bool // it is usage that the provider did not report
 	NoKey   bool // its session has named no key so far
 }
@@ -53,7 +53,7 @@ func (m *Memory) Count(e *events.Event, facts Facts) Counts {
 	}
 	switch e.Type {
 	case events.ToolCall:
-		m.call(&c, e, facts.Stopped)
+		m.call(&c, e, facts.Refused)
 	case events.ToolResult:
 		saysSomething := hasOutput(e) || e.Status != events.OK
 		if facts.Paired && saysSomething {
@@ -144,7 +144,7 @@ func (m *Memory) forgetUnseen() {
 	m.unseenAt = 0
 }
 
-func (m *Memory) call(c *Counts, e *events.Event, stopped bool) {
+func (m *Memory) call(c *Counts, e *events.Event, refused bool) {
 	c.Calls++
 	m.reportsCalls = true
 	if m.reportsText {
@@ -152,7 +152,7 @@ func (m *Memory) call(c *Counts, e *events.Event, stopped bool) {
 	} else {
 		m.see(c, m.unseen)
 	}
-	if stopped {
+	if refused {
 		c.Answered++
 	} else {
 		m.unanswered++

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/doomstop/doomstop/sinks/report"
 )
 
 // Part is something that a runtime reports.
@@ -59,8 +61,16 @@ const (
 	Guarded State = "guarded"
 )
 
-// Rank is greater for a worse state.
-func (s State) Rank() int { return slices.Index([]State{Guarded, Partial, Unguarded}, s) }
+// Words is the state for people.
+func (s State) Words() string {
+	if s == Partial {
+		return "partly guarded"
+	}
+	return string(s)
+}
+
+// rank is greater for a worse state.
+func (s State) rank() int { return slices.Index([]State{Guarded, Partial, Unguarded}, s) }
 
 // Summary is Counts as an operator reads them.
 type Summary struct {
@@ -93,29 +103,31 @@ const (
 	leastGapShare = 0.1
 )
 
-// Summarize words the counts of one key.
-func (c Counts) Summarize(alarm Alarm) Summary {
-	s := c.Figures(alarm)
+// Summarize words the counts of one key. It is unguarded if an Alarm rings for all or some of them.
+func (c Counts) Summarize(unguarded bool) Summary {
+	s := c.Figures(unguarded)
 	for _, part := range Parts() {
-		if lack := c.lack(part); lack.isGap() {
+		if lack := c.lack(part); lack.isGap() || unguarded && part == c.cause() {
 			s.Gaps = append(s.Gaps, lack.gap())
 		}
 	}
 	if c.Unread > 0 {
-		s.Gaps = append(s.Gaps, Gap{Part: Usage, Remedy: Usage.Remedy(), Finding: fmt.Sprintf("Usage that is not read is in %s.", some(c.Unread, "span"))})
+		s.Gaps = append(s.Gaps, Gap{Part: Usage, Remedy: Usage.Remedy(), Finding: fmt.Sprintf("Usage that is not read is in %s.", report.Plural(c.Unread, "span"))})
 	}
 	return s
 }
 
 // Figures is Summarize without the Gaps, which take time to word.
-func (c Counts) Figures(alarm Alarm) Summary {
-	s := Summary{State: Guarded, Steps: c.Steps, Judged: c.Steps - c.Unjudged(), Calls: c.Calls, UnreadSpans: c.Unread}
+func (c Counts) Figures(unguarded bool) Summary {
+	// A step may have begun before the period, and been found lacking within it.
+	steps := max(c.Steps, c.Unjudged())
+	s := Summary{State: Guarded, Steps: steps, Judged: steps - c.Unjudged(), Calls: c.Calls, UnreadSpans: c.Unread}
 	s.Missing.Calls = c.lack(Calls).missing
 	s.Missing.Arguments = c.lack(Arguments).missing
 	s.Missing.Results = c.lack(Results).missing
 	s.Missing.Usage = c.lack(Usage).missing
 	switch {
-	case alarm.Rings(c):
+	case unguarded:
 		s.State = Unguarded
 	case c.Unread > 0 || slices.ContainsFunc(Parts(), func(p Part) bool { return c.lack(p).isGap() }):
 		s.State = Partial
@@ -131,18 +143,30 @@ func (s Summary) Percent() float64 {
 	return math.Floor(100 * float64(s.Judged) / float64(s.Steps))
 }
 
-// Compare orders the worse first.
-func (s Summary) Compare(other Summary) int {
-	return cmp.Or(
-		cmp.Compare(other.State.Rank(), s.State.Rank()),
-		cmp.Compare(other.Steps-other.Judged, s.Steps-s.Judged),
-		cmp.Compare(other.Steps, s.Steps),
-	)
+// Key is the summary of one key's traffic.
+type Key struct {
+	Tenant string `json:"tenant"`
+	KeyID  string `json:"key_id"`
+	Summary
 }
 
-// Headline says how much was judged, as a clause.
-func (s Summary) Headline() string {
-	return fmt.Sprintf("%d of %s could be judged", s.Judged, some(s.Steps, "step"))
+// Compare orders the worse first.
+func (k Key) Compare(other Key) int {
+	order := cmp.Or(
+		cmp.Compare(other.State.rank(), k.State.rank()),
+		cmp.Compare(other.Steps-other.Judged, k.Steps-k.Judged),
+		cmp.Compare(other.Steps, k.Steps),
+	)
+	if order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(k.Tenant, other.Tenant), cmp.Compare(k.KeyID, other.KeyID))
+}
+
+// Headline names the key, and says how much was judged.
+func (k Key) Headline() string {
+	return fmt.Sprintf("Key %s of tenant %s is %s: %s of %s could be judged.",
+		k.KeyID, k.Tenant, k.State.Words(), report.Count(k.Judged), report.Plural(k.Steps, "step"))
 }
 
 // A lack is how often one part is missing.
@@ -155,9 +179,9 @@ type lack struct {
 func (c Counts) lack(p Part) lack {
 	switch p {
 	case Calls:
-		return lack{part: p, missing: min(c.Steps, c.withoutCalls()), of: c.Steps, unit: "step"}
+		return lack{part: p, missing: c.withoutCalls(), of: max(c.Steps, c.Unjudged()), unit: "step"}
 	case Arguments:
-		return lack{part: p, missing: min(c.Calls, c.BareCalls), of: c.Calls, unit: "call"}
+		return lack{part: p, missing: c.BareCalls, of: c.Calls, unit: "call"}
 	case Results:
 		return lack{part: p, missing: max(0, c.Calls-c.Answered), of: c.Calls, unit: "call"}
 	}
@@ -174,21 +198,16 @@ func (l lack) gap() Gap {
 	if l.part == Usage {
 		verb = "is"
 	}
-	finding := fmt.Sprintf("%s %s missing from %d of %s. %s", name, verb, l.missing, some(l.of, l.unit), l.part.Effect())
+	finding := fmt.Sprintf("%s %s missing from %s of %s. %s", name, verb, report.Count(l.missing), report.Plural(l.of, l.unit), l.part.Effect())
 	return Gap{Part: l.part, Finding: finding, Remedy: l.part.Remedy()}
 }
 
 // Cause returns the gap that left most of the steps unjudged.
-func (c Counts) Cause() Gap {
-	if c.BareSteps > c.withoutCalls() {
-		return c.lack(Arguments).gap()
-	}
-	return c.lack(Calls).gap()
-}
+func (c Counts) Cause() Gap { return c.lack(c.cause()).gap() }
 
-func some(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
+func (c Counts) cause() Part {
+	if c.BareSteps > c.withoutCalls() {
+		return Arguments
 	}
-	return fmt.Sprint(n, " ", noun)
+	return Calls
 }

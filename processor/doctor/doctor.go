@@ -72,6 +72,7 @@ func (d *Doctor) Examine(ctx context.Context, found func(Finding) error) error {
 		{name: "policy", run: d.policy, needs: map[string]string{t.Admin: "Read"}, vital: true},
 		{name: "prices", run: d.prices, needs: map[string]string{t.Admin: "Read"}},
 		{name: "processors", run: d.processors, needs: map[string]string{t.Admin: "Read"}, vital: true},
+		{name: "coverage", run: d.coverage, needs: map[string]string{t.Admin: "Read", t.Spend: "Read"}},
 		{name: "loop", run: d.loop, needs: map[string]string{t.Events: "Write", t.Control: "Read"}},
 	}
 	halted := ""

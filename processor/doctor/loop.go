@@ -73,6 +73,11 @@ func sessionIn(prefix string, partition, partitions int) string {
 func (t *trial) repeatCall(ctx context.Context, session string) (Finding, error) {
 	for n := 1; n <= mostSteps; n++ {
 		id := fmt.Sprint("call-", n)
+		// With its usage, the test session lacks nothing that the check of coverage would point out.
+		free := &events.Event{Type: events.Usage, SessionID: session, Step: events.StepNumber(n), Cost: new(events.Money(0))}
+		if err := t.send(ctx, free); err != nil {
+			return Finding{}, err
+		}
 		began := time.Now()
 		answer, err := t.ask(ctx, &events.Event{
 			Type: events.ToolCall, SessionID: session, ID: id, Step: events.StepNumber(n), CallID: id, Tool: testTool, Arguments: jsontext.Value("{}"),

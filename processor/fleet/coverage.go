@@ -7,9 +7,9 @@ import (
 	"github.com/doomstop/doomstop/processor/coverage"
 )
 
-// unguardedKey is the kind of the subjects that watch a key whose runs could not be judged. Other
-// keys have none, and cost only the figures in their days of spend.
-const unguardedKey Kind = "unguarded"
+// runsOfKey is the kind of the subjects that hold a key's recent coverage. A key that makes only lone
+// requests, or only chats, has none.
+const runsOfKey Kind = "runs"
 
 // cover holds what one of a key's models has added against the threshold of unjudged_runs.
 func (f *Fold) cover(t *Total, added Counts) {
@@ -17,33 +17,30 @@ func (f *Fold) cover(t *Total, added Counts) {
 	if threshold.Window == 0 || added.Coverage.IsZero() {
 		return
 	}
-	name := Subject{Kind: unguardedKey, Tenant: t.Tenant, KeyID: t.KeyID}
-	goesOn := added.Coverage.Unguarded > 0
-	if !goesOn {
-		watched := f.load(name.Key())
-		if watched == nil || f.clock >= watched.Heard+threshold.Window.Milliseconds() {
+	name := Subject{Kind: runsOfKey, Tenant: t.Tenant, KeyID: t.KeyID}
+	if hasRuns := added.Coverage.Calls > 0 || added.Coverage.Unseen > 0; !hasRuns {
+		if known := f.load(name.Key()); known == nil || known.expired(f.clock) {
 			return
 		}
 	}
 	s := f.find(name)
-	if goesOn {
-		s.Heard = f.clock
-	}
+	s.Heard = f.clock
 	recent := f.countRecent(s, t, Counts{Coverage: added.Coverage}, threshold.Window).Coverage
 	alarm := threshold.Alarm()
 	if len(s.Open) > 0 { // or figures that hover at the threshold would page again and again
 		alarm.Steps = (alarm.Steps + 1) / 2
 		alarm.Share /= 2
 	}
-	if recent.Unjudged() > 0 {
-		f.note(s, unjudgedRuns(s.Subject, recent, span(threshold.Window)), goesOn && alarm.Rings(recent), threshold.Window)
+	due := added.Coverage.Unguarded > 0 && alarm.Rings(recent)
+	if due || len(s.Open) > 0 && recent.Unjudged() > 0 {
+		f.note(s, unjudgedRuns(s.Subject, recent, span(threshold.Window)), due, threshold.Window)
 	}
 	f.review(s, nil)
 }
 
 // unjudgedRuns has no size. Its steps grow with the key's traffic, and there is one thing to mend.
 func unjudgedRuns(s Subject, recent coverage.Counts, within string) reading {
-	figures := recent.Figures(coverage.Alarm{})
+	figures := recent.Figures(true)
 	cause := recent.Cause()
 	return reading{alert: events.Alert{
 		Name:     events.AlertUnjudgedRuns,

@@ -75,7 +75,7 @@ func (t *Total) check() error {
 		return errors.New("a total has a negative figure")
 	case time.UnixMilli(t.Clock).Year() > 9000:
 		return errors.New("a total's clock is past any date")
-	case t.Kind == dayOfSpend || t.Kind == alertGroup || t.Kind == unguardedKey:
+	case t.Kind == dayOfSpend || t.Kind == alertGroup || t.Kind == runsOfKey:
 		return errors.New("a total is of a kind that only the fleet fold makes")
 	}
 	return nil

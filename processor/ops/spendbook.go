@@ -77,6 +77,7 @@ func walkSpend(c *codec.Codec, records *[]fleet.DaySpend) {
 			h := &r.Hours[j]
 			codec.Int(c, &h.Hour)
 			c.Ints(&h.Spent, &h.Estimated, &h.Adjusted, &h.Observes, &h.Blocks, &h.Stops)
+			h.Coverage.Walk(c)
 		}
 	}
 }

@@ -58,6 +58,7 @@ type Result struct {
 	moments   *table[report.Moment]
 	evidence  *evidence
 	tools     map[string]*report.Tool
+	keys      map[keyName]*keyCounts
 	policies  []string // digests, in order of first use
 	baselines []string
 	firstSeen bool
@@ -83,6 +84,7 @@ func newResult(options Options) *Result {
 		repriced: map[repricing]*policy.Policy{},
 		now:      time.Now(),
 		tools:    map[string]*report.Tool{},
+		keys:     map[keyName]*keyCounts{},
 		sessions: newTable[tracked](options.Log),
 		moments:  newTable[report.Moment](options.Log),
 	}
@@ -155,6 +157,7 @@ func (r *Result) fold(e *Entry) error {
 	if !inRange {
 		return nil
 	}
+	r.countCoverage(tenant, out, p)
 	r.policies = withDigest(r.policies, p)
 	return r.announce(e, out)
 }

@@ -40,6 +40,7 @@ func (r *Result) Overview(source string, top int) (*report.Page, error) {
 	if err != nil {
 		return nil, err
 	}
+	page.Warnings, page.MoreWarnings = r.warnings(top)
 	page.Flagged = flagged.sorted()
 	page.Outcomes = outcomes.all
 	page.Sources = outcomes.sources()

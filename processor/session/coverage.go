@@ -20,7 +20,7 @@ func (f *Folder) cover() {
 		At:      f.at,
 		NewStep: out.NewStep,
 		Paired:  out.Tool != "",
-		Stopped: f.s.stopOn(f.agent) != nil,
+		Refused: out.Caught == events.Block || f.s.stopOn(f.agent) != nil,
 		Guessed: out.Unreported,
 		NoKey:   out.KeyID == events.Default,
 	})

@@ -11,6 +11,12 @@ type Tool struct {
 	Calls, Errors, Refused int64
 }
 
+// A Warning says why a quiet replay may not mean a healthy history.
+type Warning struct {
+	Headline string
+	Details  []string
+}
+
 // Page is the report on a whole replay.
 type Page struct {
 	Source string // what was replayed
@@ -31,6 +37,10 @@ type Page struct {
 	// Unreadable counts the parts of the input that could not be read, and Problems names the first.
 	Unreadable int64
 	Problems   []string
+
+	// Warnings are about the keys whose traffic could not all be judged, apart from MoreWarnings of them.
+	Warnings     []Warning
+	MoreWarnings int64
 
 	// Featured holds the sessions that get a timeline. Timelines yields those, so that only one
 	// is in memory at a time.

@@ -103,7 +103,20 @@ func (p *Page) Summary() string {
 	if t.StepsAfterStop > 0 || t.CostAfterStop > 0 {
 		summary = append(summary, t.AfterStop()+" came after a stop")
 	}
-	return lines(append(summary, t.Notes()...)) + p.outcomesText()
+	return lines(append(summary, t.Notes()...)) + p.outcomesText() + p.WarningsText()
+}
+
+// WarningsText is a paragraph for each warning.
+func (p *Page) WarningsText() string {
+	text := ""
+	for _, warning := range p.Warnings {
+		paragraph := []string{"", "Warning: " + warning.Headline}
+		for _, detail := range warning.Details {
+			paragraph = append(paragraph, "  "+detail)
+		}
+		text += lines(paragraph)
+	}
+	return text + More(int64(len(p.Warnings))+p.MoreWarnings, len(p.Warnings))
 }
 
 func (p *Page) outcomesText() string {

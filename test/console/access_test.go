@@ -33,8 +33,8 @@ func TestATenantSeesOnlyItsOwnAndCannotAct(t *testing.T) {
 	rig.Eventually(t, "the alerts", func() bool { return len(decode[map[string][]any](operator.get("/v1/alerts"))["alerts"]) >= 3 })
 
 	for _, path := range []string{
-		"/v1/sessions?state=all", "/v1/sessions?q=s", "/v1/sessions/s?", "/v1/spend?by=key,model", "/v1/budgets?", "/v1/alerts?",
-		"/?", "/sessions?state=all", "/session?id=s", "/spend?by=model", "/spend?by=tenant", "/budgets?", "/alerts?",
+		"/v1/sessions?state=all", "/v1/sessions?q=s", "/v1/sessions/s?", "/v1/spend?by=key,model", "/v1/coverage?", "/v1/budgets?", "/v1/alerts?",
+		"/?", "/sessions?state=all", "/session?id=s", "/spend?by=model", "/spend?by=tenant", "/coverage?", "/budgets?", "/alerts?",
 	} {
 		f.get(path).is(401)
 		tenant.get(path).is(200).lacks("globex", "their-", `class="button primary"`, "private-")

@@ -174,7 +174,9 @@ func aDayOfWork(f *fleet) {
 		f.Publish(lines...)
 	}
 	trial := &run{tenant: "globex", key: "trial", id: "crawler-8a79", model: "gpt-4.1"}
-	f.fold(trial.work(12), trial.spend("4.94"))
+	traced := &run{tenant: "initech", key: "traced", id: "triage-11c0", model: "gpt-4.1"}
+	terse := &run{tenant: "acme", key: "migrations", id: "migrate-07be", model: "gpt-4.1"}
+	f.fold(trial.work(12), trial.spend("4.94"), traced.work(2), traced.without(`"arguments"`, 24), terse.without(`"tool_result"`, 8))
 }
 
 func TestEveryPageOnEveryScreen(t *testing.T) {
@@ -204,13 +206,13 @@ func TestEveryPageOnEveryScreen(t *testing.T) {
 	}
 	look("", map[string]string{
 		"overview": "/", "sessions": "/sessions", "session": "/session?content=true&id=" + stopped, "resume": "/resume?id=" + stopped,
-		"spend": "/spend?by=model", "budgets": "/budgets", "alerts": "/alerts", "activity": "/activity",
+		"spend": "/spend?by=model", "budgets": "/budgets", "coverage": "/coverage", "alerts": "/alerts", "activity": "/activity",
 	})
 
 	long := hostile + strings.Repeat("W", 120)
 	odd := &run{tenant: `"` + long, key: long, id: "</a>" + long + "&x=1", model: long}
 	f.fold(odd.call("1", long+"\x1b[2J", long, "error", long), odd.loop(long+"\x1b[2J", 6))
-	look("odd-", map[string]string{"overview": "/", "session": "/session?content=true&id=" + url.QueryEscape(odd.id), "spend": "/spend?by=key"})
+	look("odd-", map[string]string{"overview": "/", "session": "/session?content=true&id=" + url.QueryEscape(odd.id), "spend": "/spend?by=key", "coverage": "/coverage"})
 	b.Open(f.base)
 	b.Shows(hostile, `\x1b[2J`)
 }

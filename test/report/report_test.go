@@ -100,3 +100,18 @@ func TestTheReportShowsWhatAPolicyChanges(t *testing.T) {
 		b.Screenshot("report-" + screen.Name)
 	}
 }
+
+func TestTheReportSaysWhatItCouldNotJudge(t *testing.T) {
+	b := browser.Start(t)
+	var lines string
+	for step := range 20 {
+		lines += fmt.Sprintf(`{"type":"tool_call","session_id":"s","key_id":"<b>k","step":%d,"tool":"t"}`+"\n", step)
+	}
+	open(t, b, rig.File(t, "bare.jsonl", lines)).Succeeds()
+	b.Shows("Key <b>k of tenant default is unguarded: 0 of 20 steps", "Send arguments or a loop_key")
+	for _, screen := range browser.Screens() {
+		b.Use(screen)
+		b.Fits()
+		b.Screenshot("unjudged-" + screen.Name)
+	}
+}

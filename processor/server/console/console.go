@@ -60,6 +60,7 @@ func New(config operator.Config) *Console {
 		"GET /session":  c.session,
 		"GET /spend":    c.spend,
 		"GET /budgets":  c.budgets,
+		"GET /coverage": c.coverage,
 		"GET /alerts":   c.alerts,
 		"GET /activity": c.activity,
 	} {

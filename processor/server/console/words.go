@@ -163,6 +163,8 @@ func alertLink(a *events.Alert) template.URL {
 		return link("sessions", "tool", a.Tool)
 	case events.AlertBudgetWarning, events.AlertBudgetExhausted, events.AlertCreditHeld:
 		return link("budgets", "tenant", a.Tenant, "key_id", a.KeyID)
+	case events.AlertUnjudgedRuns, events.AlertUnreadUsage:
+		return link("coverage", "tenant", a.Tenant, "key_id", a.KeyID, "range", "1h")
 	case events.AlertUnpricedModel:
 		return link("spend", "tenant", a.Tenant, "by", "model")
 	}

@@ -40,6 +40,7 @@ func (c Config) Routes() map[string]http.Handler {
 		"POST /v1/sessions/{id}/resume": c.serve(c.resumeSession),
 		"POST /v1/tools/{tool}/resume":  c.serve(c.resumeTool),
 		"GET /v1/spend":                 c.serve(c.getSpend),
+		"GET /v1/coverage":              c.serve(c.getCoverage),
 		"GET /v1/budgets":               c.serve(c.listBudgets),
 		"POST /v1/grants":               c.serve(c.grant),
 		"GET /v1/alerts":                c.serve(c.listAlerts),
@@ -144,6 +145,18 @@ func (c Config) getSpend(ctx context.Context, q *Request, _ *http.Request) (any,
 	}
 	rows, err := c.Service.Spend(ctx, query)
 	return map[string]any{"spend": rows}, err
+}
+
+func (c Config) getCoverage(ctx context.Context, q *Request, _ *http.Request) (any, error) {
+	query := ops.CoverageQuery{
+		AccountFilter: q.Account(),
+		Since:         q.Moment("since", c.Service.Now()),
+		Limit:         parse(q, "limit", strconv.Atoi, "a whole number"),
+	}
+	if q.Err != nil {
+		return nil, q.Err
+	}
+	return c.Service.Coverage(ctx, query)
 }
 
 func (c Config) listBudgets(ctx context.Context, q *Request, _ *http.Request) (any, error) {
