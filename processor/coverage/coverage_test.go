@@ -161,8 +161,8 @@ func TestASessionThatGoesDarkIsNoticedIfItsRuntimeSendsText(t *testing.T) {
 func TestALongTalkAmongRunsThatReportTheirCallsRingsNoAlarm(t *testing.T) {
 	f := newFleet(t)
 	f.play("talk", 25, "usage")
-	f.play("work", 120, "usage", "call")
-	if s := f.summary(); s.State != coverage.Partial || s.Missing.Calls != 25 {
+	f.play("work", 240, "usage", "call")
+	if s := f.summary(); s.State != coverage.Partial || s.Gaps[0].Part != coverage.Calls || s.Missing.Calls != 25 {
 		t.Errorf("got %+v", s)
 	}
 }

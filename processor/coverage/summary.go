@@ -107,8 +107,8 @@ const (
 func (c Counts) Summarize(unguarded bool) Summary {
 	s := c.Figures(unguarded)
 	for _, part := range Parts() {
-		if lack := c.lack(part); lack.isGap() || unguarded && part == c.cause() {
-			s.Gaps = append(s.Gaps, lack.gap())
+		if c.hasGap(part) || unguarded && part == c.cause() {
+			s.Gaps = append(s.Gaps, c.lack(part).gap())
 		}
 	}
 	if c.Unread > 0 {
@@ -129,11 +129,14 @@ func (c Counts) Figures(unguarded bool) Summary {
 	switch {
 	case unguarded:
 		s.State = Unguarded
-	case c.Unread > 0 || slices.ContainsFunc(Parts(), func(p Part) bool { return c.lack(p).isGap() }):
+	case c.Unread > 0 || slices.ContainsFunc(Parts(), c.hasGap):
 		s.State = Partial
 	}
 	return s
 }
+
+// Whole reports whether nothing at all is missing.
+func (s Summary) Whole() bool { return s.Missing == (Summary{}).Missing && s.UnreadSpans == 0 }
 
 // Percent is the share of the steps that were judged. It is 100 only if all were.
 func (s Summary) Percent() float64 {
@@ -188,8 +191,11 @@ func (c Counts) lack(p Part) lack {
 	return lack{part: p, missing: max(0, c.Steps-c.Metered), of: c.Steps, unit: "step"}
 }
 
-func (l lack) isGap() bool {
-	return l.missing >= leastGap && float64(l.missing) >= leastGapShare*float64(l.of)
+func (c Counts) hasGap(p Part) bool {
+	l := c.lack(p)
+	often := float64(l.missing) >= leastGapShare*float64(l.of)
+	hidesARun := c.Unguarded > 0 && p == c.cause()
+	return l.missing >= leastGap && (often || hidesARun)
 }
 
 func (l lack) gap() Gap {
