@@ -201,6 +201,9 @@ func (s *span) event(e events.Event, at time.Time) events.Event {
 	case e.Type == events.Usage || e.Type == events.Text || e.Type == events.ToolCall:
 		e.Step = events.Step(events.DeriveID(tie.Trace, tie.ID)[:stepDigits])
 	}
+	if tooLarge(e.Output) && isCrowded(stringOf(e.Output)) { // as text, it is digested without being taken apart
+		e.Output = appendQuoted(nil, stringOf(e.Output))
+	}
 	if tooLarge(e.Output) || tooLarge(e.Text) {
 		e.Conceal()
 	}

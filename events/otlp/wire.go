@@ -279,7 +279,7 @@ func (w *wire) appendList(out []byte, list field, named bool, depth int) []byte 
 	out = append(out, brackets[0])
 	start := len(out)
 	w.each(list, listSchema, func(number protowire.Number, item field) {
-		if number != itemsField {
+		if number != itemsField || w.damaged {
 			return
 		}
 		if len(out) > start {

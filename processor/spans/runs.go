@@ -24,6 +24,8 @@ type runs struct {
 
 type run struct {
 	name uint64
+	// refused is set if its turn seemed late, and so has cleared no streak.
+	refused bool
 	// excused counts its steps that were not judged, and lastExcused is the last of them.
 	excused     int64
 	lastExcused uint64
@@ -56,12 +58,12 @@ func (r *runs) admitTurn(s *events.Span) bool {
 	if r.find(name) != nil || name == r.current {
 		return false
 	}
-	r.known = push(r.known, run{name: name}, keepRuns)
-	if seemsLate(s.Start.UnixMicro(), r.newest) {
-		return false
+	late := seemsLate(s.Start.UnixMicro(), r.newest)
+	r.known = push(r.known, run{name: name, refused: late}, keepRuns)
+	if !late {
+		r.begin(s)
 	}
-	r.begin(s)
-	return true
+	return !late
 }
 
 func (r *runs) begin(s *events.Span) {
@@ -74,7 +76,8 @@ func (r *runs) begin(s *events.Span) {
 func (r *runs) isOfEarlierTurn(s *events.Span) bool {
 	start := s.Start.UnixMicro()
 	name := runOf(s)
-	earlier := name != r.current && seemsLate(start, r.turnStart) && r.find(name) != nil
+	known := r.find(name)
+	earlier := name != r.current && known != nil && (known.refused || seemsLate(start, r.turnStart))
 	if !earlier && !seemsLate(start, r.newest) {
 		r.newest = start
 	}
@@ -102,5 +105,6 @@ func (r *runs) walk(c *codec.Codec) {
 		known := &r.known[i]
 		c.Hashes(&known.name, &known.lastExcused)
 		c.Ints(&known.excused)
+		c.Bools(&known.refused)
 	}
 }

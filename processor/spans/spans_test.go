@@ -34,6 +34,7 @@ type outcome struct {
 func fold(t rapid.TB, exports ...[]Span) outcome {
 	var o outcome
 	var folder session.Folder
+	decoder := events.Decoder{Borrow: true}
 	p := policy.Default()
 	stored := map[string][]byte{}
 	known := otlp.Placements{}
@@ -55,7 +56,12 @@ func fold(t rapid.TB, exports ...[]Span) outcome {
 					t.Fatal(err)
 				}
 			}
+			record, _ := e.Encode()
+			if err := decoder.Decode(record, &e); err != nil {
+				t.Fatal(err)
+			}
 			o.add(&e, folder.Fold(p, state, &e, otlptest.Start().UnixMilli()))
+			clear(record) // as a worker uses its buffers again
 		}
 		for id, state := range states {
 			stored[id] = state.Encode(nil)
@@ -172,8 +178,8 @@ func TestAnyOrderAndAnyRetriesCountEachCallOnce(t *testing.T) {
 }
 
 func TestARetryOfALongExportChangesNothing(t *testing.T) {
-	spans := Run{Trace: 1, Session: "s", Steps: 600, Healthy: true}.GenAI()
-	if once, twice := fold(t, spans), fold(t, spans, spans); once != twice || once.cost != 600*cent {
+	spans := Run{Trace: 1, Session: "s", Steps: 2000, Healthy: true}.GenAI()
+	if once, twice := fold(t, spans), fold(t, spans, spans); once != twice || once.cost != 2000*cent {
 		t.Errorf("%+v, and then %+v", once, twice)
 	}
 }
@@ -237,5 +243,48 @@ func TestEachRunOfAConversationIsATurn(t *testing.T) {
 	// The turn of an earlier run, come late, lifts no stop.
 	if got := fold(t, Run{Trace: 9, Session: "s", Steps: 8, From: 100}.GenAI(), runs[0]); !got.stopped {
 		t.Errorf("late: %+v", got)
+	}
+}
+
+func TestALongSessionStaysWithinItsSize(t *testing.T) {
+	run := Run{Trace: 1, Session: "s", Steps: 2500, Healthy: true}
+	var export otlp.Export
+	if err := export.AddProtobuf(otlptest.Protobuf(append(run.GenAI(), run.OpenInference()...)...)); err != nil {
+		t.Fatal(err)
+	}
+	p, err := policy.Parse("policy", "{max_steps: off, max_cost_usd: off}")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var folder session.Folder
+	var state session.State
+	for e := range export.Events(export.Placements()) {
+		folder.Fold(p, &state, &e, otlptest.Start().UnixMilli())
+	}
+	if size := len(state.Encode(nil)); size > session.MaxSingleAgentBytes {
+		t.Errorf("it takes %d bytes", size)
+	} else {
+		t.Logf("it takes %d bytes", size)
+	}
+}
+
+func TestUsageOnAnUnknownSpanIsChargedUnlessItIsASum(t *testing.T) {
+	calls := only(Run{Trace: 1, Session: "s", Steps: 3, Healthy: true}.GenAI(), "chat")
+	for i := range calls {
+		calls[i] = calls[i].With(Attributes{"gen_ai.operation.name": "ponder"})
+	}
+	between := Span{Trace: 1, ID: 1, Parent: 2, To: 3, Attributes: Attributes{}}
+	sum := calls[0].With(Attributes{"gen_ai.response.id": nil, "gen_ai.output.messages": nil, "gen_ai.usage.input_tokens": 3000, "gen_ai.usage.output_tokens": 3000})
+	sum.ID, sum.Parent, sum.From, sum.To = 2, 0, 0, 3
+	parallel := slices.Clone(calls)
+	for i := range parallel { // each ends later than the one before, and began sooner
+		parallel[i].From, parallel[i].To = 1-float64(i)/10, 2+float64(i)/10
+	}
+	for _, spans := range [][]Span{append(calls, between, sum), parallel} {
+		for _, exports := range [][][]Span{{spans}, apart(spans)} {
+			if got := fold(t, exports...); got.cost != 3*cent || got.steps != 3 {
+				t.Errorf("%d spans in %d exports: %+v", len(spans), len(exports), got)
+			}
+		}
 	}
 }

@@ -27,7 +27,8 @@ type toolCall struct {
 }
 
 func toolCallOf(e *events.Event) toolCall {
-	c := toolCall{call: callOf(e), tool: hashOf(e.Tool), id: callIDOf(e), idStyle: styleOf(e.CallID), awaited: e.CallID}
+	c := toolCall{call: callOf(e), tool: hashOf(e.Tool), id: callIDOf(e), idStyle: styleOf(e.CallID)}
+	c.awaited = strings.Clone(e.CallID) // a worker's decoder only borrows it
 	switch {
 	case len(e.LoopKey) > 0:
 		c.arguments = xxhash.Sum64(e.LoopKey)

@@ -4,7 +4,6 @@ package traces_test
 import (
 	"bytes"
 	"compress/gzip"
-	"crypto/sha256"
 	"fmt"
 	"io"
 	"net/http"
@@ -19,6 +18,7 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/otlp"
 	"github.com/doomstop/doomstop/events/otlp/otlptest"
+	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/events/topics"
 	"github.com/doomstop/doomstop/test/rig"
 )
@@ -65,11 +65,7 @@ func spent(r *rig.Rig, tenant string) string {
 
 func TestTracesThroughTwoProcessors(t *testing.T) {
 	r := broker.Rig(t, topics.Layout{Partitions: 2})
-	tokens := ""
-	for _, tenant := range []string{"acme", "zeta", "beta"} {
-		tokens += fmt.Sprintf("- {tenant: %s, sha256: \"%x\"}\n", tenant, sha256.Sum256([]byte("token-"+tenant)))
-	}
-	tokensFile := rig.File(t, "tokens.yaml", "tokens:\n"+tokens)
+	tokensFile := tokensFor(t, "acme", "zeta", "beta")
 	urls := []string{
 		r.Processor(t.TempDir(), "--tokens", tokensFile).URL(),
 		r.Processor(t.TempDir(), "--tokens", tokensFile).URL(),
@@ -155,4 +151,29 @@ func TestReplayReadsTraces(t *testing.T) {
 		rig.Equal(t, found, []string{`["run-1",8,8,0.08]`})
 		rig.Contains(t, output, `"action":"stop"`)
 	}
+}
+
+func TestAnExportOf60MiBIsChargedAndNoCredentialIsStored(t *testing.T) {
+	r := broker.Rig(t, topics.Layout{Partitions: 1})
+	url := r.Processor(t.TempDir(), "--tokens", tokensFor(t, "acme")).URL()
+	secret := "ghp_" + strings.Repeat("aB3dE5", 6)
+	spans := otlptest.Run{Trace: 1, Session: "run-1", Steps: 30, Healthy: true}.GenAI()
+	for i := range spans[:60] {
+		spans[i] = spans[i].With(otlptest.Attributes{
+			"gen_ai.system_instructions": strings.Repeat("x", 1<<20),
+			"gen_ai.tool.call.arguments": fmt.Sprintf(`{"command":"gh auth %d --with %s"}`, i, secret),
+			"gen_ai.tool.call.result":    "token: " + secret,
+			"gen_ai.output.messages":     nil,
+		})
+	}
+	status, answer := post(t, url, "token-acme", otlp.Protobuf, otlptest.Protobuf(spans...))
+	rig.Equal(t, fmt.Sprint(status, answer), "200")
+	rig.Equal(t, spent(r, "acme"), "0.3")
+
+	var stored strings.Builder
+	for _, topic := range []string{r.Topics.Events, r.Topics.Traces} {
+		r.Each(topic, 0, func(record *stream.Record) { stored.Write(record.Value) })
+	}
+	rig.Contains(t, stored.String(), "gh auth 1 --with", `"placement"`)
+	rig.Equal(t, strings.Contains(stored.String(), secret), false)
 }

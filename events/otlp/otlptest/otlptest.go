@@ -28,6 +28,13 @@ type Span struct {
 	Name              string
 	Failed            bool
 	Attributes        Attributes
+	Events            []Event
+}
+
+// An Event is one of a span's own.
+type Event struct {
+	Name       string
+	Attributes Attributes
 }
 
 // Start is the time 0 of every span.
@@ -71,7 +78,7 @@ func keyValues(a Attributes) []*commonpb.KeyValue {
 }
 
 func export(spans []Span) *tracepb.TracesData {
-	nanoseconds := func(seconds float64) uint64 { return uint64(Start().UnixNano()) + uint64(seconds*1e9) }
+	nanoseconds := func(seconds float64) uint64 { return uint64(Start().UnixNano() + int64(seconds*1e9)) }
 	resource := new(tracepb.ResourceSpans)
 	for _, s := range spans {
 		raw := &tracepb.Span{
@@ -82,6 +89,9 @@ func export(spans []Span) *tracepb.TracesData {
 			StartTimeUnixNano: nanoseconds(s.From),
 			EndTimeUnixNano:   nanoseconds(s.To),
 			Attributes:        keyValues(s.Attributes),
+		}
+		for _, event := range s.Events {
+			raw.Events = append(raw.Events, &tracepb.Span_Event{Name: event.Name, Attributes: keyValues(event.Attributes)})
 		}
 		if s.Failed {
 			raw.Status = &tracepb.Status{Code: tracepb.Status_STATUS_CODE_ERROR, Message: "it timed out"}

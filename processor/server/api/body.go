@@ -98,6 +98,7 @@ func (k bodyKind) read(w http.ResponseWriter, r *http.Request, zipped bool) ([]b
 		size = -1
 	}
 	ticket := ticketOf(r)
+	grant := access.From(r.Context())
 	body, err := io.ReadAll(io.LimitReader(source, smallBodyBytes+1))
 	limit := int64(smallBodyBytes)
 	for err == nil && int64(len(body)) > limit {
@@ -106,14 +107,14 @@ func (k bodyKind) read(w http.ResponseWriter, r *http.Request, zipped bool) ([]b
 		if size >= 0 {
 			limit = size
 		}
-		if err := ticket.take(r.Context(), class, k.growth*limit); err != nil {
+		if err := ticket.take(r.Context(), grant, class, k.growth*limit); err != nil {
 			return nil, err
 		}
 		body, err = readMore(body, io.LimitReader(source, limit+1-int64(len(body))), size)
 	}
 	read := int64(len(body))
 	if err == nil && read > k.freeBytes && read <= smallBodyBytes {
-		err = ticket.take(r.Context(), classOf(read), k.growth*read)
+		err = ticket.take(r.Context(), grant, classOf(read), k.growth*read)
 	}
 	ticket.shrink(k.growth * read)
 	return body, err

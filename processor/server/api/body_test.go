@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/test/rig"
 	"github.com/doomstop/doomstop/test/seeded"
 )
@@ -67,9 +68,9 @@ func TestLargeBodiesTakeTurnsAndSmallOnesPass(t *testing.T) {
 		return status
 	}
 	held := reservation{room: server.room}
-	rig.Must(t, held.take(t.Context(), largeBodies, maxBodyBytes))
+	rig.Must(t, held.take(t.Context(), access.Grant{}, largeBodies, maxBodyBytes))
 	other := reservation{room: server.room}
-	rig.Must(t, other.take(t.Context(), largeBodies, maxBodyBytes))
+	rig.Must(t, other.take(t.Context(), access.Grant{}, largeBodies, maxBodyBytes))
 	server.room.patience = time.Millisecond
 	rig.Equal(t, status(smallBodyBytes+1), http.StatusTooManyRequests)
 	rig.Equal(t, status(smallBodyBytes), http.StatusOK)
@@ -77,7 +78,7 @@ func TestLargeBodiesTakeTurnsAndSmallOnesPass(t *testing.T) {
 	other.shrink(0)
 	server.room.patience = rig.Patience
 	rig.Equal(t, status(smallBodyBytes+1), http.StatusOK)
-	rig.Equal(t, server.room.pool(poolKey{class: largeBodies}, 0).TryAcquire(largeBodies.serverBytes), true)
+	rig.Equal(t, isFree(server.room, largeBodies), true)
 }
 
 func TestSplitNeverPassesOverText(t *testing.T) {

@@ -79,11 +79,11 @@ type reservation struct {
 
 // take waits for room in a class, and then gives back what it held in a smaller one. No request
 // waits for a smaller class than it holds, so they cannot wait for each other.
-func (r *reservation) take(ctx context.Context, class sizeClass, bytes int64) error {
+func (r *reservation) take(ctx context.Context, grant access.Grant, class sizeClass, bytes int64) error {
 	ctx, cancel := context.WithTimeout(ctx, r.room.patience)
 	defer cancel()
 	taken := reservation{room: r.room, bytes: min(bytes, class.mostCounted)}
-	share := r.room.pool(poolKey{class: class, shareOf: shareOf(access.From(ctx))}, class.tenantBytes)
+	share := r.room.pool(poolKey{class: class, shareOf: shareOf(grant)}, class.tenantBytes)
 	server := r.room.pool(poolKey{class: class}, class.serverBytes)
 	for _, pool := range []*semaphore.Weighted{share, server} {
 		if pool.Acquire(ctx, taken.bytes) != nil {
