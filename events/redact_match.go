@@ -83,7 +83,9 @@ func findShapes(text []byte) (found []credential) {
 		for _, mark := range shapes.groups[shapes.slots[slotOf(text[i:])]] {
 			shape := &shapes.shapes[mark.shape]
 			after := i + len(mark.text)
-			if i < resume[mark.shape] || after > len(text) {
+			// A name at the very end of what was read may have its value beyond it.
+			wasRead := after+len(`":`) < resume[mark.shape]
+			if wasRead || after > len(text) {
 				continue
 			}
 			matches := string(text[i:after]) == mark.text || shape.anyCase && endsWith(text[i:after], mark.text)
@@ -91,7 +93,7 @@ func findShapes(text []byte) (found []credential) {
 				continue
 			}
 			from, to := shape.find(text, i, after)
-			resume[mark.shape] = to
+			resume[mark.shape] = max(resume[mark.shape], to)
 			if from < to && !isRedacted(text[from:to]) {
 				found = append(found, credential{from: from, to: to})
 			}
@@ -169,8 +171,9 @@ func looksRandom(text []byte) bool {
 func hasThreeParts(text []byte) bool { return bytes.Count(text, []byte(".")) >= 2 }
 
 // labelled is a value after a name that ends in one of names, as in `name: v`, `name=v` and `"name": ["v"]`.
+// Names in lower case match either case.
 func labelled(value func(text []byte, start int) (from, to int), names ...string) credentialShape {
-	return credentialShape{marks: names, anyCase: true, find: func(text []byte, _, after int) (from, to int) {
+	return credentialShape{marks: names, anyCase: names[0] == strings.ToLower(names[0]), find: func(text []byte, _, after int) (from, to int) {
 		afterName := skipOne(text, after, `"'`)
 		separator := skipBlanks(text, skipOne(text, afterName, "]"))
 		start := skipOne(text, separator, ":=")
@@ -190,10 +193,11 @@ func labelled(value func(text []byte, start int) (from, to int), names ...string
 }
 
 func headerValue(text []byte, start int) (from, to int) {
+	hasScheme := false
 	for _, scheme := range authorizationSchemes() {
-		if beginsWord(text, start, start, scheme) {
+		if !hasScheme && beginsWord(text, start, start, scheme) {
+			hasScheme = true
 			start = skipBlanks(text, start+len(scheme))
-			break
 		}
 	}
 	from, to = literal(text, start)
@@ -202,10 +206,12 @@ func headerValue(text []byte, start int) (from, to int) {
 	if len(value) < shortest {
 		return to, to
 	}
-	// In prose a word follows: "Authorization: required."
+	// Prose names headers too: "Authorization: required." and "Authorization: Bearer token".
 	letters := bytes.TrimRight(value[1:], ".:")
-	isProse := isLetter(value[0]) && len(value) < longerThanWords && skipAll(letters, 0, isSmallLetter) == len(letters)
-	if isProse {
+	isAWord := isLetter(value[0]) && len(value) < longerThanWords && skipAll(letters, 0, isSmallLetter) == len(letters)
+	endsSentence := len(letters) < len(value)-1
+	inSentence := !hasScheme && skipOne(text, to, " ,") > to
+	if isAWord && (endsSentence || inSentence || string(value) == "token") {
 		return to, to
 	}
 	return from, to

@@ -1,6 +1,6 @@
 package events
 
-// credentialShapes lists what Redact replaces. docs/events.md tells users the same.
+// credentialShapes lists what Redact replaces. docs/secrets.md tells users the same.
 func credentialShapes() []credentialShape {
 	const (
 		digits       = "0123456789"
@@ -48,6 +48,7 @@ func credentialShapes() []credentialShape {
 		// The same, as variables and parameters. Code is full of these names, so the value must look like a key.
 		labelled(settingValue, "api_key", "apikey", "access_key", "secret_key", "client_secret", "api_token", "auth_token",
 			"access_token", "refresh_token", "session_token"),
+		labelled(settingValue, "_TOKEN", "_SECRET", "PASSWORD"),
 
 		{marks: []string{"://"}, find: urlPassword},
 		{marks: []string{"?password=", "&password="}, anyCase: true, find: queryPassword},

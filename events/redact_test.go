@@ -25,6 +25,7 @@ var leaks = []string{
 	"-----BEGIN PGP PRIVATE KEY BLOCK-----\nVersion: 2\n\n«§§§§§§\n=abcd»\n-----END PGP PRIVATE KEY BLOCK-----",
 	`curl -H "Authorization: Bearer «§»" x`, "curl -H 'authorization:Basic «§==»'", "X-Api-Key: «§»\r\n", "x-goog-api-key: «¤»",
 	`{"headers": {"Proxy-Authorization": "«§§»"}}`, `{"X-Auth-Token": ["«§»"]}`, `headers['PRIVATE-TOKEN'] = '«§»'`,
+	`-H "X-Api-Key: «swordfish»" -H "Api-Key: «§»"`, "Authorization: Bearer «swordfish» or Bearer «§§»", "DEPLOY_TOKEN=«¤¤¤» make",
 	"Cookie: «id=§; theme=dark»\nHost: x", "AWS_SECRET_ACCESS_KEY=«§§/§+§» aws s3 ls", `{"client_secret":"«§§§»"}`,
 	"psql postgres://app:«§»@db:5432/x", "redis://:«p@§»@cache", "s3://id:«x§/§»@bucket/key", "https://«¤¤¤¤»@example.com/repo",
 	"https://«ghp_§§§§»:«x-oauth-basic»@example.com", "jdbc:mysql://db/x?user=a&password=«§é»&ssl=1",
@@ -38,6 +39,7 @@ var harmless = []string{
 	"postgres://app:${PASSWORD}@db", "docker://alpine:edge@sha256:0123", "cursor eyJvZmZzZXQiOjEwMCwibGltaXQiOjUwLCJxIjoiYWJjIn0",
 	`if pem.startswith("-----BEGIN PRIVATE KEY-----") and pem.endswith("-----END PRIVATE KEY-----"):`,
 	"-----BEGIN PUBLIC KEY-----\nMIIBIjANBgkqhkiG9w0BAQEFAAOCAQ8AMIIBCgKCAQEA\n-----END PUBLIC KEY-----",
+	"Authorization: failed for the user", "next_page_token=CiAKGjBpNDd2Nmp2Zml2cXRwYjBpOXA",
 	"commit 3f786850e387550fdab836ed7e6dc881de23001b", `C:\new\table`, "é 😀 \u2028 <&>",
 }
 
