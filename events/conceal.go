@@ -14,13 +14,15 @@ const MaxDigestBytes = 4096
 func (e *Event) Conceal() {
 	var outcomes Outcomes
 	if len(e.Output) > 0 && e.OutputHash == "" {
-		masked := outcomes.masked(e.Output)
+		masked := outcomes.maskedOutput(e)
 		outcomes.sketch.draw(masked)
 		e.OutputHash = hashOfMasked(masked)
 		e.OutputSketch = outcomes.sketch.String()
 	}
 	if len(e.Text) > 0 && e.TextDigest == "" {
-		e.TextDigest = digestText(outcomes.masked(e.Text)).String()
+		masked := outcomes.masked(e.Text)
+		e.TextDigest = digestText(masked).String()
+		e.ActionDigest = findAction(masked).String()
 	}
 	e.Output = nil
 	e.Text = nil

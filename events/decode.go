@@ -150,6 +150,8 @@ func (d *Decoder) setField(e *Event, name []byte, value token) (bool, error) {
 		e.Text = value.raw
 	case "text_digest":
 		err = d.readDigest(&e.TextDigest, value)
+	case "action_digest":
+		err = d.readDigest(&e.ActionDigest, value)
 	case "response_id":
 		err = d.readID(&e.ResponseID, value)
 	case "source":

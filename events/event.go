@@ -125,6 +125,8 @@ type Event struct {
 
 	Text       jsontext.Value `json:"text,omitzero"` // a JSON string
 	TextDigest string         `json:"text_digest,omitzero"`
+	// ActionDigest goes with TextDigest, if the text seems to hold an action.
+	ActionDigest string `json:"action_digest,omitzero"`
 
 	// What a model call is billed by. See usage.go.
 	Provider    string `json:"provider,omitzero"`

@@ -68,7 +68,7 @@ func (o *Outcomes) Hash(e *Event) uint64 {
 	case e.OutputHash != "":
 		return xxhash.Sum64String(e.OutputHash)
 	case len(e.Output) > 0:
-		return xxhash.Sum64(o.masked(e.Output))
+		return xxhash.Sum64(o.maskedOutput(e))
 	}
 	return NoOutput
 }
@@ -96,6 +96,16 @@ func (o *Outcomes) Sketch(e *Event) *Sketch {
 		o.sketch.draw(o.mask)
 	}
 	return &o.sketch
+}
+
+// maskedOutput is masked for an event's output. The message that begins a turn also loses the
+// number that a framework gives each step.
+func (o *Outcomes) maskedOutput(e *Event) []byte {
+	o.masked(e.Output)
+	if e.Type == Turn && len(o.mask) <= longestActing {
+		o.mask = maskStepNumbers(o.mask)
+	}
+	return o.mask
 }
 
 // masked returns an output's text with the details of its own run replaced by "#".
