@@ -75,6 +75,7 @@ func TestThePolicySchemaHasTheParsersKeys(t *testing.T) {
 	data, err := schemas.Files.ReadFile("policy.schema.json")
 	rig.Must(t, err)
 	for _, text := range []string{"zz: 1", "rules: {stall: {zz: 1}}", "tools: {t: {zz: 1}}", "tools: {t: {loop_key: {zz: 1}}}", "prices: {m: {zz: 1}}",
+		"tools: {t: {when: [{zz: 1}]}}", "tools: {t: {when: [{arguments: {a: {zz: 1}}}]}}",
 		"budgets: [{zz: 1}]", "alerts: {zz: 1}", "alerts: {spend_spike: {zz: 1}}", "alerts: {tool_failing: {zz: 1}}", "alerts: {provider_limit: {zz: 1}}"} {
 		_, err := policy.Parse("policy", text)
 		known := regexp.MustCompile(`(?m)use one of (.*)$`).FindStringSubmatch(err.Error())

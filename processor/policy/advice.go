@@ -11,7 +11,7 @@ func (p *Policy) Advice() []string {
 	for _, s := range append(slices.Collect(maps.Values(p.tenants)), p.base) {
 		budget = budget || len(s.Budgets) > 0
 		neverResets = neverResets || slices.ContainsFunc(s.Budgets, func(b Budget) bool { return b.Reset == Never })
-		for _, tool := range s.tools {
+		for _, tool := range s.tools.byName {
 			loopKey = loopKey || tool.Exempt || tool.LoopKey != nil
 		}
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -32,6 +33,17 @@ func (k *LoopKey) Identity(arguments jsontext.Value) jsontext.Value {
 		}
 	}
 	return k.normalized(encode(object, arguments))
+}
+
+var withoutDescription = LoopKey{Ignore: []string{"description"}}
+
+// WithoutRemark drops the description that coding agents put beside a shell command. It is for the
+// person who watches, and the model words it anew each time.
+func WithoutRemark(arguments jsontext.Value) jsontext.Value {
+	if bytes.Contains(arguments, []byte(`,"description":"`)) && bytes.Contains(arguments, []byte(`"command":`)) {
+		return withoutDescription.Identity(arguments)
+	}
+	return arguments
 }
 
 func present(value jsontext.Value) bool { return len(value) > 0 && value.Kind() != 'n' }
@@ -91,4 +103,25 @@ func (k *LoopKey) normalize(text string) string {
 		}
 	}
 	return text
+}
+
+func readLoopKey(n node) *LoopKey {
+	var k LoopKey
+	switch n.value.(type) {
+	case map[string]any:
+		n.only("fields", "ignore", "normalize", "strip_prefix")
+		k = LoopKey{Fields: n.child("fields").names(), Ignore: n.child("ignore").names(), StripPrefix: n.child("strip_prefix").names()}
+		for _, item := range n.child("normalize").items() {
+			var step string
+			oneOf(item, &step, "trim", "lowercase", "collapse_whitespace")
+			k.Normalize = append(k.Normalize, step)
+		}
+	case bool:
+	default:
+		k.Fields = n.names()
+	}
+	if len(k.Fields)+len(k.Ignore)+len(k.Normalize)+len(k.StripPrefix) == 0 {
+		n.fail("says nothing; give a list of fields, a map of fields, ignore, normalize or strip_prefix, or false")
+	}
+	return &k
 }

@@ -152,6 +152,7 @@ type document struct {
 	name   string
 	body   ast.Node
 	errors []error
+	tools  *toolTable // of the defaults, once they have been read
 }
 
 func (d *document) read(text string) (tree any, err error) {

@@ -1,10 +1,8 @@
 package policy
 
 import (
-	"cmp"
+	_ "embed"
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
@@ -31,8 +29,11 @@ func loopDefaults() string {
 		}
 		text += fmt.Sprintf("  %s: {%s}\n", rule.Name, strings.Join(set, ", "))
 	}
-	return text
+	return text + defaultRoles
 }
+
+//go:embed roles.yaml
+var defaultRoles string
 
 // loops is the part of Settings that recognises loops.
 type loops struct {
@@ -40,8 +41,8 @@ type loops struct {
 
 	actsUnwarned bool
 	anyTool      Tool
-	tools        map[string]*Tool
-	globs        []toolGlob // longest first
+	tools        toolTable
+	defaultTools *toolTable // those of the basis, which give a call its role if the policy gives none
 }
 
 // Escalation is what the escalate rung asks for: one step with Model, at most Max times a session.
@@ -59,40 +60,11 @@ type Ladder struct {
 // Warns reports whether the ladder has a warning, which must then come before it blocks or stops.
 func (l *Ladder) Warns() bool { return l.Observe > 0 || l.Steer > 0 || l.Escalate > 0 }
 
-// Tool is the policy as it applies to one tool.
-type Tool struct {
-	Rules   [rules.Number]Ladder // by the rule's index
-	Exempt  bool                 // loop_key: false
-	LoopKey *LoopKey             // nil: all the arguments, as they are
-}
-
-type toolGlob struct {
-	pattern *regexp.Regexp
-	tool    *Tool
-}
-
-// Tool returns the entry with this name, or else the longest glob that matches it.
-func (s *Settings) Tool(name string) *Tool {
-	if t, ok := s.tools[name]; ok {
-		return t
-	}
-	for _, g := range s.globs {
-		if g.pattern.MatchString(name) {
-			return g.tool
-		}
-	}
-	return &s.anyTool
-}
-
 // AnyTool returns the policy for tools without an entry, and for rules that judge no call.
 func (s *Settings) AnyTool() *Tool { return &s.anyTool }
 
 // ActsUnwarned reports whether some enforced rule can block or stop with no observe before it.
 func (s *Settings) ActsUnwarned() bool { return s.actsUnwarned }
-
-func (t *Tool) actsUnwarned() bool {
-	return slices.ContainsFunc(t.Rules[:], func(l Ladder) bool { return l.Enforce && !l.Warns() && (l.Block > 0 || l.Stop > 0) })
-}
 
 func readLoops(n node, s *Settings) {
 	escalation := n.child("escalation")
@@ -109,56 +81,17 @@ func readLoops(n node, s *Settings) {
 		s.anyTool.Rules[i].Enforce = s.Enforce
 	}
 	readRules(n.child("rules"), s, &s.anyTool)
-	readTools(n.child("tools"), s)
+	if s.defaultTools == nil { // the defaults are read first, and their tools are the same for every tenant
+		if n.doc.tools == nil {
+			n.doc.tools = new(readTools(n.child("tools"), s))
+		}
+		s.defaultTools = n.doc.tools
+		return
+	}
+	s.tools = readTools(n.child("tools"), s)
 
 	s.actsUnwarned = s.anyTool.actsUnwarned()
-	for _, tool := range s.tools {
+	for _, tool := range s.tools.byName {
 		s.actsUnwarned = s.actsUnwarned || tool.actsUnwarned()
 	}
-}
-
-func readTools(n node, s *Settings) {
-	s.tools = map[string]*Tool{}
-	var globs []string
-	for name, entry := range n.entries() {
-		entry.only("loop_key", "rules")
-		tool := s.anyTool
-		readRules(entry.child("rules"), s, &tool)
-		key := entry.child("loop_key")
-		if key.off() {
-			tool.Exempt = true
-		} else if key.value != nil {
-			tool.LoopKey = readLoopKey(key)
-		}
-		s.tools[name] = &tool
-		if strings.ContainsAny(name, "*?") {
-			globs = append(globs, name)
-		}
-	}
-	slices.SortStableFunc(globs, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	for _, glob := range globs {
-		pattern := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(glob))
-		s.globs = append(s.globs, toolGlob{pattern: regexp.MustCompile("(?s)^" + pattern + "$"), tool: s.tools[glob]})
-	}
-}
-
-func readLoopKey(n node) *LoopKey {
-	var k LoopKey
-	switch n.value.(type) {
-	case map[string]any:
-		n.only("fields", "ignore", "normalize", "strip_prefix")
-		k = LoopKey{Fields: n.child("fields").names(), Ignore: n.child("ignore").names(), StripPrefix: n.child("strip_prefix").names()}
-		for _, item := range n.child("normalize").items() {
-			var step string
-			oneOf(item, &step, "trim", "lowercase", "collapse_whitespace")
-			k.Normalize = append(k.Normalize, step)
-		}
-	case bool:
-	default:
-		k.Fields = n.names()
-	}
-	if len(k.Fields)+len(k.Ignore)+len(k.Normalize)+len(k.StripPrefix) == 0 {
-		n.fail("says nothing; give a list of fields, a map of fields, ignore, normalize or strip_prefix, or false")
-	}
-	return &k
 }

@@ -22,29 +22,35 @@ type Call struct {
 	Exempt   bool
 	Keyed    bool // its identity comes from a loop_key
 	HasID    bool // so that a result can follow
+	Roles    Roles
 }
 
 // A Ticket is what the rules need to know of a call when its result comes.
 type Ticket struct {
 	Step int64
 	Call uint64 // the hash of its tool and identity, or 0
+	// Ambiguous says that another call of its step has its id, so a result may be that one's.
+	Ambiguous bool
 
 	round     int64
 	size      int64
 	exempt    bool
 	uncounted bool
 	polling   bool
+	expected  bool
+	browsing  bool
 }
 
 // Walk codes the ticket.
 func (t *Ticket) Walk(c *codec.Codec) {
 	c.Hashes(&t.Call)
 	c.Ints(&t.Step, &t.round, &t.size)
-	c.Bools(&t.exempt, &t.uncounted, &t.polling)
+	c.Bools(&t.exempt, &t.uncounted, &t.polling, &t.expected, &t.browsing, &t.Ambiguous)
 }
 
 // Call counts a tool call. Admit or Refuse must follow.
 func (w *Watcher) Call(c Call) {
+	c.Identity = w.memory.identityOf(&c)
 	w.describe(c)
 	m := &w.moment
 	silent := m.blind || w.memory.unanswered.with(c.Step) > silentSteps
@@ -69,6 +75,9 @@ func (w *Watcher) describe(c Call) {
 	m := &w.moment
 	if !c.Exempt && c.Step > memory.rounds.latest {
 		memory.rounds.add(c.Step)
+		if m.late { // so the round is taken to be as long as the last
+			m.at += memory.pace.gap
+		}
 		memory.pace.beginRound(m.at)
 	}
 	m.step = c.Step
@@ -94,8 +103,12 @@ func (w *Watcher) identifiedCall(c Call, silent bool) {
 	memory := w.memory
 	m := &w.moment
 	s, respelled := w.streakAtHand()
+	previousStep := s.step
 	if c.Step > s.step {
 		w.issue(s)
+	}
+	if s.rounds > 1 || memory.rolesMatter {
+		m.role = c.Roles.Role()
 	}
 	// Where results used to come, a call that is already a repeat is not new, though it was never noted as seen.
 	couldBeNew := !respelled && (m.blind || s.rounds <= 1)
@@ -114,7 +127,9 @@ func (w *Watcher) identifiedCall(c Call, silent bool) {
 	m.streak = s
 	m.outstanding = s.outstanding
 	m.uncounted = s.retrying
-	m.polling = !m.blind && memory.polls(s, m.at)
+	onPurpose := w.repeatsOnPurpose(s, previousStep)
+	m.polling = onPurpose || !m.blind && memory.polls(s, m.at)
+	m.expected = onPurpose || m.role == Poll || m.role == Wait || m.polling && s.sleeps
 	m.changedCourse = memory.refusedRound > 0 && memory.refusedRound == m.round-1 && !s.wasRefused()
 	if s.retrying || respellingTry {
 		w.show(excused)
@@ -183,6 +198,8 @@ func (w *Watcher) ticket(c Call) Ticket {
 		exempt:    c.Exempt,
 		uncounted: m.uncounted,
 		polling:   m.polling,
+		expected:  m.expected,
+		browsing:  m.role == Browse,
 	}
 }
 

@@ -13,13 +13,19 @@ const substantialBytes = 280
 // Text counts the model's words in a step.
 func (w *Watcher) Text(e *events.Event, step int64) {
 	digest, ok := w.outcomes.Digest(e)
-	if !ok || digest.Bytes == 0 {
+	if !ok {
 		return
 	}
 	m := &w.moment
 	m.step = step
 	m.text = digest
 	m.withCalls = step <= max(w.memory.rounds.latest, w.memory.unanswered.latest)
+	if !m.withCalls {
+		w.memory.dialogue.reply = reply{step: step, words: digest.Hash, action: w.outcomes.Action(e)}
+	}
+	if digest.Bytes == 0 {
+		return
+	}
 	if digest.Bytes >= substantialBytes && !babbles(digest) {
 		seen := &w.memory.seen
 		m.substantial = seen.outputs.Add(digest.Hash, w.keep(keepOutputs, keepOutputsInCrowd)) && !seen.forgotten.Has(digest.Hash)

@@ -31,6 +31,12 @@ type Memory struct {
 	pace          pace
 	streaks       []streak
 	seen          seen
+	clock         clock
+	dialogue      dialogue
+
+	waitedStep  int64 // the latest with a repeated call whose role is to wait
+	helped      bool  // its latest progress was that of another agent, for which it waits
+	rolesMatter bool  // something has come twice in this turn, so the role of each call can matter
 
 	inherited bool            // some of its hashes were made by version 1
 	counters  [Number]counter // nil until it is first shown a moment
@@ -55,7 +61,8 @@ func (m *Memory) counter(rule int) counter {
 
 // Walk codes the memory.
 func (m *Memory) Walk(c *codec.Codec) {
-	c.Bools(&m.reportsResults, &m.inherited)
+	sinceVersion3 := true // a memory stays encoded until it is needed, so it may be older than its session
+	c.Bools(&m.reportsResults, &m.inherited, &sinceVersion3, &m.helped, &m.rolesMatter)
 	c.Ints(&m.unanswered.count, &m.unanswered.latest, &m.rounds.count, &m.rounds.latest, &m.refusedRound,
 		&m.progressStep, &m.progressRound, &m.pace.roundAt, &m.pace.gap, &m.pace.pausedAt)
 	for i := range codec.List(c, &m.streaks) {
@@ -63,6 +70,15 @@ func (m *Memory) Walk(c *codec.Codec) {
 	}
 	m.seen.walk(c)
 	m.walkCounters(c)
+	if !sinceVersion3 {
+		m.waitedStep = 0
+		m.clock = clock{}
+		m.dialogue = dialogue{}
+		return
+	}
+	c.Ints(&m.waitedStep)
+	m.clock.walk(c)
+	m.dialogue.walk(c)
 }
 
 // walkCounters stores only the counters that have been made, so a rule that is added later needs no
@@ -91,8 +107,9 @@ type Watcher struct {
 	// Counts has each rule's count at the event, by index. Streak is that of a call.
 	Counts [Number]Count
 	Streak int64
-	// Progressed says that the event was progress.
+	// Progressed says that the event was progress, and Helped that this was really another agent's.
 	Progressed bool
+	Helped     bool
 
 	memory  *Memory
 	crowded bool
@@ -105,9 +122,11 @@ func (w *Watcher) Begin(m *Memory, at int64, crowded bool) {
 	w.Counts = [Number]Count{}
 	w.Streak = 0
 	w.Progressed = false
+	w.Helped = false
 	w.memory = m
 	w.crowded = crowded
-	w.moment = moment{at: at}
+	w.moment = moment{}
+	w.moment.at, w.moment.late = m.tick(at)
 }
 
 // show gives the moment at hand to each rule that sees its kind.
@@ -132,6 +151,7 @@ func (w *Watcher) progress(step, round int64, regained bool) {
 	m.progressStep = max(m.progressStep, step)
 	m.progressRound = max(m.progressRound, round)
 	m.endStreaks(step)
+	m.helped = w.Helped
 	w.Progressed = true
 	w.moment.regained = regained
 	w.show(progressed)

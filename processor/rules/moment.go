@@ -15,6 +15,7 @@ const (
 	turned                      // a turn from another agent or a retry; a fresh one starts every counter again
 	compacted                   // the agent has lost its context
 	resumed                     // the first step after such a turn or a compaction
+	exchanged                   // a reply with no calls was followed by a message, which may be its result
 )
 
 // news says what a result told the agent.
@@ -31,19 +32,22 @@ const (
 // A moment is what a counter is shown. Only the fields of its kind mean anything.
 type moment struct {
 	kind kind
-	at   int64 // the event's time in Unix milliseconds, or 0
+	at   int64 // the event's time on the agent's clock, in milliseconds, or 0
+	late bool  // its own time was too early to be true
 	step int64 // steps are numbered for each agent, and never start again
 
 	// Of a call and of its result.
-	round   int64  // its step's number among those with calls that are not exempt
-	tool    uint64 // the hash of its name
-	call    uint64 // the hash of its tool and identity, or 0 if it had no arguments
-	polling bool   // it is one call, or one call and a wait, repeated slowly
-	exempt  bool
+	round    int64  // its step's number among those with calls that are not exempt
+	tool     uint64 // the hash of its name
+	call     uint64 // the hash of its tool and identity, or 0 if it had no arguments
+	polling  bool   // it is repeated on purpose: by its role, or slowly and alone or with a wait
+	expected bool   // more than its pace says that it is meant to be repeated
+	exempt   bool
 
 	// Of a call.
 	name          string  // its tool's
 	identity      []byte  // canonical JSON
+	role          Role    // "" unless it can matter
 	streak        *streak // nil without arguments
 	blind         bool    // no result is expected
 	outstanding   bool    // its previous result has not come yet
@@ -51,13 +55,15 @@ type moment struct {
 	pausedAt      int64   // when the agent last went on after waiting much longer than usual
 	enforcement   Enforcement
 
-	// Of a result.
+	// Of a result. An exchange has news and polling too.
 	news          news
 	output        uint64
 	hadBefore     bool // its call has had this outcome before, be it a success or a failure
 	argumentBytes int64
 	uncounted     bool // its call was excused
 	respelled     bool // its call is one of several spellings
+	browsing      bool // its call has that role
+	oldProse      bool // it may be a receipt, but has several full lines that were all seen before
 	firstResult   bool // the only call so far was taken for progress, since no result had ever come
 
 	// Of progress: the step of the latest, and whether this only regains what a compaction took.

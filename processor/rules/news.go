@@ -1,9 +1,7 @@
 package rules
 
 import (
-	"bytes"
 	"hash/crc32"
-	"slices"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/rules/table"
@@ -32,17 +30,15 @@ func (s *seen) walk(c *codec.Codec) {
 	codec.Copy(c, &s.lines)
 	c.Require(len(s.lines)%2 == 0)
 	for i := range codec.List(c, &s.looks) {
-		l := &s.looks[i]
-		c.Hashes(&l.bands)
-		c.Ints(&l.lines, &l.shape)
+		s.looks[i].walk(c)
 	}
 }
 
 // judgeSuccess remembers the successful result at hand, and says what it told the agent.
 func (w *Watcher) judgeSuccess(e *events.Event) news {
 	m := &w.moment
-	if m.output == events.NoOutput || m.call == 0 {
-		return fresh // missing is not equal
+	if m.mayBeNew() {
+		return fresh
 	}
 	if !w.firstTime(successOf(m.call, m.output)) {
 		return known
@@ -53,9 +49,13 @@ func (w *Watcher) judgeSuccess(e *events.Event) news {
 		return fresh
 	case isEmptyList(sketch):
 		return foundNothing
-	case sketch.Bytes >= receiptBytes && w.showsNothingNew(sketch) && !mayBeReceipt(sketch, m.argumentBytes):
+	case sketch.Bytes < receiptBytes && sketch.Lines < pageLines, !w.showsNothingNew(sketch):
+		return fresh
+	case !mayBeReceipt(sketch, m.argumentBytes), m.browsing && sketch.Lines >= pageLines:
 		return stale
 	}
+	w.memory.rolesMatter = w.memory.rolesMatter || sketch.Lines >= pageLines
+	m.oldProse = sketch.Bytes >= receiptBytes && sketch.Lines > 1 && sketch.Bytes >= proseBytes*sketch.Lines
 	return fresh
 }
 
@@ -63,12 +63,13 @@ const (
 	receiptBytes = 100 // an output under this may always be a receipt
 	pageBytes    = 400 // and one of this size is seldom one
 	proseBytes   = 30  // the length of a line, on average, that is more than a field of an envelope
+	pageLines    = 4   // from which what a browser shows is a page, however short
 )
 
 // mayBeReceipt reports whether an output could be the stock answer to an action, which is progress
 // however often it comes. A receipt is no bigger than the action, or is a line or a few short fields.
 func mayBeReceipt(s *events.Sketch, argumentBytes int64) bool {
-	if int64(s.Bytes) <= min(2*argumentBytes, 5*pageBytes) {
+	if s.Bytes < receiptBytes || int64(s.Bytes) <= min(2*argumentBytes, 5*pageBytes) {
 		return true
 	}
 	return s.Bytes < pageBytes && (s.Lines == 1 || s.Bytes < proseBytes*s.Lines)
@@ -100,38 +101,9 @@ func (w *Watcher) showsNothingNew(sketch *events.Sketch) bool {
 		return true
 	}
 	counter := seen.onlyCounterChanged(sketch, newCall)
-	newLines := seen.addLines(sketch, w.keep(keepLines, keepLinesInCrowd))
+	newLines := w.addLines(sketch)
 	// When one call's output changes, even a line that has gone is news: a queue is draining, say.
 	return counter || newCall && !newLines
-}
-
-// addLines remembers an output's lines, and reports whether any may be new.
-func (s *seen) addLines(sketch *events.Sketch, limit int) bool {
-	if sketch.Lines == 1 {
-		return true
-	}
-	lines := sketch.Hashes
-	for len(lines) > 0 && hasLine(s.lines, lines[:2]) {
-		lines = lines[2:]
-	}
-	if len(lines) == 0 {
-		return sketch.Lines > events.SketchLines // then its middle is unknown
-	}
-	// From the first new line on, all are kept: looking each one up would cost more than the room it saves.
-	lines = lines[:min(len(lines), 2*limit)]
-	excess := max(0, len(s.lines)+len(lines)-2*limit)
-	s.lines = append(slices.Delete(s.lines, 0, excess), lines...)
-	return true
-}
-
-func hasLine(lines, line []byte) bool {
-	for {
-		i := bytes.Index(lines, line)
-		if i < 0 || i%2 == 0 {
-			return i >= 0
-		}
-		lines = lines[i+1:]
-	}
 }
 
 // A look is enough of a long output to tell that a later one differs only in a number or two.
@@ -145,14 +117,25 @@ type look struct {
 	shape int64
 }
 
+// lookAt leaves out the shape.
+func lookAt(sketch *events.Sketch) look {
+	l := look{lines: int64(sketch.Lines)}
+	for i := 0; i < len(sketch.Hashes); i += lineBytes {
+		l.bands ^= uint64(sketch.Hashes[i]^sketch.Hashes[i+1]) << (i / lineBytes % 8 * 8)
+	}
+	return l
+}
+
+func (l *look) walk(c *codec.Codec) {
+	c.Hashes(&l.bands)
+	c.Ints(&l.lines, &l.shape)
+}
+
 func (s *seen) onlyCounterChanged(sketch *events.Sketch, newCall bool) bool {
 	if sketch.Bytes < pageBytes || sketch.Lines < 8 {
 		return false
 	}
-	now := look{lines: int64(sketch.Lines)}
-	for i := 0; i < len(sketch.Hashes); i += 2 {
-		now.bands ^= uint64(sketch.Hashes[i]^sketch.Hashes[i+1]) << (i / 2 % 8 * 8)
-	}
+	now := lookAt(sketch)
 	// Records of one form differ in a number or two as well, so other arguments get less leeway.
 	leeway := 2
 	if newCall {

@@ -31,6 +31,13 @@ func (p *pace) beginRound(at int64) {
 	p.gap = gap
 }
 
+// putBack takes back what a fast clock made look like a pause.
+func (p *pace) putBack(now int64) {
+	if p.roundAt > now {
+		*p = pace{roundAt: now}
+	}
+}
+
 // polls reports whether a streak is slow enough, and alone enough, to be polling.
 func (m *Memory) polls(s *streak, at int64) bool {
 	slow := s.length > 1 && at-s.since >= (s.length-1)*pollingMillis

@@ -12,6 +12,7 @@ import (
 type scratch struct {
 	outcomes events.Outcomes
 	loose    []byte
+	lines    []byte
 }
 
 // heard notes that the runtime has answered a call, if only to say that it did not run it.
@@ -24,17 +25,19 @@ func (w *Watcher) heard(status events.Status) {
 	memory.unanswered.count = 0
 }
 
-// StrayResult takes a result whose call was forgotten or is still to come. It cannot be shown to be
-// nothing new, so a success is progress.
-func (w *Watcher) StrayResult(e *events.Event, latestStep int64) {
-	w.heard(e.Status)
-	if e.Status == events.OK {
-		w.progress(latestStep, w.memory.rounds.count, false)
-	}
-}
+// Help is what the other agents of a session have done since an agent's last progress.
+type Help uint8
+
+const (
+	NoHelp Help = iota
+	// ChildProgressed: it is the root, and a sub-agent has made progress.
+	ChildProgressed
+	// PeerProgressed: it is a sub-agent, and another has, which may be its child.
+	PeerProgressed
+)
 
 // Result takes the result of a call of this tool.
-func (w *Watcher) Result(e *events.Event, tool string, t Ticket) {
+func (w *Watcher) Result(e *events.Event, tool string, t Ticket, help Help) {
 	w.heard(e.Status)
 	m := &w.moment
 	s := &streak{}
@@ -58,22 +61,31 @@ func (w *Watcher) Result(e *events.Event, tool string, t Ticket) {
 	m.argumentBytes = t.size
 	m.uncounted = t.uncounted
 	m.respelled = s.respelled != 0
-	m.output = w.outcomes.Hash(e)
-	if w.memory.inherited {
+	m.expected = t.expected
+	m.browsing = t.browsing
+	m.output = w.outputOf(e, &t)
+	if w.memory.inherited && !t.Ambiguous {
 		w.preferVersion1Hash(e)
 	}
 	if e.Status == events.OK {
-		w.succeeded(e, s)
+		w.succeeded(e, s, help)
 	} else {
 		w.failed(s)
 	}
+	w.memory.rolesMatter = w.memory.rolesMatter || m.hadBefore
 }
 
-func (w *Watcher) succeeded(e *events.Event, s *streak) {
+func (w *Watcher) succeeded(e *events.Event, s *streak, help Help) {
 	m := &w.moment
 	s.succeeded = true
 	s.failing = 0
 	m.news = w.judgeSuccess(e)
+	// An agent that waits for others hears the same each time, and their progress is its own.
+	waitsForOthers := help == ChildProgressed || help == PeerProgressed && (m.polling || s.sleeps)
+	if waitsForOthers && m.news == known {
+		m.news = fresh
+		w.Helped = true
+	}
 	m.hadBefore = m.news == known
 	w.show(answered)
 	if m.news == stale {

@@ -14,7 +14,8 @@ var babble = Rule{
 	Cause:       "Your reply repeats the same passage many times over.",
 	Remedy:      "Say it once, briefly, and go on with the task.",
 	Evidence:    "one passage many times over, in {n} of the last replies",
-	sees:        said,
+	sees:        said | exchanged,
+	starts:      func(m *moment) bool { return m.kind == said },
 	newCounter:  func() counter { return &babbling{} },
 }
 
@@ -35,6 +36,12 @@ func babbles(d events.Digest) bool {
 type babbling struct{ replies steps }
 
 func (b *babbling) see(m *moment) Count {
+	if m.kind == exchanged {
+		if m.news == fresh { // each of several questions may be answered by such a table
+			b.replies = steps{}
+		}
+		return Count{}
+	}
 	if !babbles(m.text) {
 		if m.step > b.replies.latest {
 			b.replies = steps{}

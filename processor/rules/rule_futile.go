@@ -54,7 +54,7 @@ func (f *futileCalls) see(m *moment) Count {
 		e.blockedAt = 0
 		e.retryStep = m.step
 	}
-	if m.kind == excused || m.outstanding || e.retryStep == m.step {
+	if m.kind == excused || m.outstanding || m.polling || e.retryStep == m.step {
 		return Count{}
 	}
 	return Count{N: e.errors.with(m.step), Blocked: &e.blocked}
@@ -72,7 +72,7 @@ func (f *futileCalls) answer(m *moment, i int) {
 		table.Push(&f.entries, first, keepFutileCalls)
 	case f.entries[i].output != m.output && !m.respelled:
 		f.entries[i] = first
-	case !m.uncounted && m.step != f.entries[i].retryStep:
+	case !m.uncounted && !m.polling && m.step != f.entries[i].retryStep:
 		f.entries[i].errors.add(m.step)
 	}
 }

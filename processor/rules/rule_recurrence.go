@@ -54,7 +54,7 @@ func (r *recurrences) see(m *moment) Count {
 	switch {
 	case m.kind == compacted:
 		r.entries = r.entries[:0]
-	case m.polling || m.exempt:
+	case m.polling || m.expected || m.exempt:
 	case m.kind == answered:
 		r.answer(m)
 	default:

@@ -45,7 +45,7 @@ type (
 )
 
 func (failingRepeats) see(m *moment) Count {
-	if !m.repeats() || m.lastSucceeded() {
+	if !m.repeats() || m.lastSucceeded() || m.polling {
 		return Count{}
 	}
 	return Count{N: min(m.streak.length, m.streak.failing), Blocked: &m.streak.blocked}

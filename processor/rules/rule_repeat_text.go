@@ -16,7 +16,7 @@ var repeatText = Rule{
 	Cause:       "The same reply has been given {n} times.",
 	Remedy:      "Saying it again changes nothing. Do what is being asked, or explain why you cannot.",
 	Evidence:    "same reply in {n} steps, with no tool call",
-	sees:        said | called | excused | progressed,
+	sees:        said | called | excused | progressed | exchanged,
 	starts:      func(m *moment) bool { return m.kind == said },
 	newCounter:  func() counter { return &repeatedTexts{} },
 }
@@ -32,8 +32,9 @@ type repeatedText struct {
 
 func (r *repeatedTexts) see(m *moment) Count {
 	switch {
-	case m.kind == progressed:
+	case m.kind == progressed, m.kind == exchanged && m.polling:
 		r.entries = r.entries[:0]
+	case m.kind == exchanged:
 	case m.kind != said:
 		r.discount(m.step)
 	case !m.withCalls:

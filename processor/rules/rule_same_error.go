@@ -18,13 +18,13 @@ type sameErrors struct{ answers }
 func (s *sameErrors) see(m *moment) Count {
 	switch m.kind {
 	case called:
-		if !m.outstanding {
+		if !m.outstanding && !m.polling {
 			return s.judge(m)
 		}
 	case refused:
 		s.refuse(m)
 	case answered:
-		if m.news == failure && m.output != events.NoOutput && m.output != events.EmptyOutput {
+		if m.news == failure && !m.polling && m.output != events.NoOutput && m.output != events.EmptyOutput {
 			s.add(m)
 		}
 	case progressed:

@@ -25,6 +25,9 @@ var all = [...]Rule{
 	babble,
 	idleTurns,
 	compactionSpiral,
+	repeatExchange,
+	sameAnswer,
+	oldAnswers,
 }
 
 // Number is how many rules there are. A rule's index is its place among them.

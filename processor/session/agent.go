@@ -24,8 +24,9 @@ type agent struct {
 	stepsAfterStop int64
 	stop           *latch
 
-	observed rules.Marks // in this turn
-	pending  []pending
+	progressed int64       // the session's count of events at its latest progress
+	observed   rules.Marks // in this turn
+	pending    []pending
 	// interrupted says that a turn that is not fresh, or a compaction, has come since the last step.
 	interrupted bool
 
@@ -117,4 +118,11 @@ func (a *agent) forgetLabels() {
 	a.recent = a.recent[:0]
 	a.labels = a.labels[:0]
 	a.usageSteps = a.turnSteps
+}
+
+// restartSteps starts the step cap again.
+func (a *agent) restartSteps() {
+	a.turnSteps = 0
+	a.usageSteps = 0
+	a.capWarnings = 0
 }

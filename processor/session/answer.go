@@ -56,7 +56,7 @@ func (f *Folder) answerAgain(id uint64) {
 		given.why = stop.why
 	}
 	if f.e.Type == events.ToolCall {
-		f.identify(f.settings.Tool(f.e.Tool))
+		f.identify()
 	}
 	c := f.command(&given.verdict, f.e.AgentID, given.series)
 	c.Time = timeOf(given.at)
@@ -64,7 +64,7 @@ func (f *Folder) answerAgain(id uint64) {
 	f.out.Commands = append(f.out.Commands, c)
 }
 
-// answerPing tells an awaited ping whether a stop is in force. It changes nothing, so that asking
+// answerPing tells an awaited event whether a stop is in force. It changes nothing, so that a ping
 // keeps no session alive, and makes none.
 func (f *Folder) answerPing() {
 	if !f.e.Await {
@@ -77,7 +77,7 @@ func (f *Folder) answerPing() {
 	if a == nil {
 		a = &agent{}
 	}
-	v := verdict{action: allow, scope: events.ScopeSession}
+	v := verdict{action: allow, scope: f.allowScope()}
 	for _, l := range [...]*latch{a.stop, f.s.stop} {
 		if l != nil && (l.until == 0 || f.clock < l.until) {
 			v = l.reminder(a)

@@ -25,8 +25,7 @@ type pending struct {
 }
 
 func (f *Folder) call() {
-	tool := f.settings.Tool(f.e.Tool)
-	call := f.identify(tool)
+	call, tool := f.identify()
 	var ticket rules.Ticket
 	if f.settings.Strict {
 		ticket = f.watch().StrictCall(call)
@@ -42,34 +41,47 @@ func (f *Folder) call() {
 	}
 }
 
-// identify reads the call at hand under its tool's policy.
-func (f *Folder) identify(tool *policy.Tool) rules.Call {
+// identify reads the call at hand, and finds its policy. It redacts the call as our own writers do,
+// so that one which another program wrote equals its forwarded or exported copy.
+func (f *Folder) identify() (rules.Call, *policy.Tool) {
 	e := f.e
+	tool := f.settings.Tool(e.Tool)
+	if len(e.Arguments) > 0 {
+		f.canonical = events.Canonical(f.canonical, events.RedactJSON(e.SessionID, e.Arguments))
+		f.arguments = f.canonical
+		tool = tool.With(f.arguments)
+	}
 	loopKey := e.LoopKey.Kind()
 	call := rules.Call{
-		Step:   f.ordinal,
-		Tool:   e.Tool,
-		Exempt: tool.Exempt || loopKey == 'f',
-		HasID:  e.CallID != "",
+		Step:     f.ordinal,
+		Tool:     e.Tool,
+		Identity: f.arguments,
+		Size:     len(f.arguments),
+		Exempt:   tool.Exempt || loopKey == 'f',
+		HasID:    e.CallID != "",
+		Roles:    (*callAtHand)(f),
 	}
 	switch {
 	case len(e.LoopKey) > 0 && loopKey != 'f' && loopKey != 't':
-		f.canonical = events.Canonical(f.canonical, e.LoopKey)
-		f.identity = f.canonical
+		f.canonicalKey = events.Canonical(f.canonicalKey, events.RedactJSON(e.SessionID, e.LoopKey))
+		call.Identity = f.canonicalKey
 		call.Keyed = true
-		call.Size = max(len(f.canonical), len(e.Arguments))
-	case len(e.Arguments) > 0:
-		f.canonical = events.Canonical(f.canonical, e.Arguments)
-		f.identity = f.canonical
-		call.Size = len(f.canonical)
-		if tool.LoopKey != nil {
-			f.identity = tool.LoopKey.Identity(f.canonical)
-			call.Keyed = true
-		}
+		call.Size = max(len(f.canonicalKey), call.Size)
+	case f.arguments != nil && tool.LoopKey != nil:
+		call.Identity = tool.LoopKey.Identity(f.arguments)
+		call.Keyed = true
 	}
-	call.Identity = f.identity
-	return call
+	f.identity = call.Identity
+	if !call.Keyed && !f.settings.Strict {
+		call.Identity = policy.WithoutRemark(call.Identity)
+	}
+	return call, tool
 }
+
+// callAtHand is a Folder as the rules may ask it.
+type callAtHand Folder
+
+func (c *callAtHand) Role() rules.Role { return c.settings.Role(c.e.Tool, c.arguments) }
 
 // admitOrRefuse tells the rules what became of the call. A policy wholly in shadow mode counts a
 // call that it would have refused as refused, so that it predicts the real one.
@@ -92,5 +104,11 @@ func (f *Folder) expect(ticket rules.Ticket) {
 		limit = keepPendingInCrowd
 	}
 	a.pending = slices.DeleteFunc(a.pending, func(old pending) bool { return old.id == p.id && old.Step == p.Step && old.Call == p.Call })
+	for i := range a.pending {
+		if other := &a.pending[i]; other.id == p.id && other.Step == p.Step {
+			other.Ambiguous = true
+			p.Ambiguous = true
+		}
+	}
 	table.Push(&a.pending, p, limit)
 }

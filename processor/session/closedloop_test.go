@@ -23,6 +23,7 @@ type runtime struct {
 	clock  time.Time
 	ids    int
 	steps  map[string]int
+	skews  map[int]time.Duration // of the time on the nth event
 }
 
 // habits are the ways in which real runtimes differ.
@@ -76,7 +77,7 @@ func (r *runtime) send(e events.Event) []events.Command {
 	r.ids++
 	e.ID = strconv.Itoa(r.ids)
 	e.SessionID = "s"
-	e.Time = r.clock
+	e.Time = r.clock.Add(r.skews[r.ids])
 	if r.conceals {
 		e.Conceal()
 	}
@@ -197,15 +198,20 @@ func TestHealthyWorkShiftsTheLadderAndNeverChangesIt(t *testing.T) {
 	p := policy.Default()
 	seeded.Check(t, func(t *rapid.T) {
 		cycle := someCycle(t, 1)
+		agent := rapid.SampledFrom([]string{"", "stuck"}).Draw(t, "agent")
+		siblings := rapid.SampledFrom([]int{0, 1, 3, 70}).Draw(t, "siblings")
+		for i := range cycle {
+			if agent == "" && siblings > 0 { // a root whose calls succeed would be waiting for them
+				cycle[i].status = events.Failed
+			}
+		}
 		alone := newRuntime(p, habits{reportsBlocks: true})
 		want := alone.goRound("", cycle, alone.pace(time.Second))
 
 		r := newRuntime(p, someHabits(t))
-		agent := rapid.SampledFrom([]string{"", "stuck"}).Draw(t, "agent")
 		for i := range rapid.IntRange(0, 40).Draw(t, "before") {
 			r.try(agent, work(i))
 		}
-		siblings := rapid.SampledFrom([]int{0, 1, 3, 70}).Draw(t, "siblings")
 		got := r.goRound(agent, cycle, func() {
 			r.pace(time.Second)()
 			for i := range siblings {

@@ -88,15 +88,16 @@ func StoredKeyID(data []byte) []byte {
 	return keyID
 }
 
-func (s *State) walkRemnant(c *codec.Codec) {
-	c.Version(formatName, formatVersion)
+func (s *State) walkRemnant(c *codec.Codec) (version int) {
+	version = c.Version(formatName, formatVersion)
 	c.Ints(&s.expires, &s.naming.series)
 	c.Bools(&s.naming.used, &s.estimated, &s.inherited)
+	return version
 }
 
 // Walk codes the state.
 func (s *State) Walk(c *codec.Codec) {
-	s.walkRemnant(c)
+	version := s.walkRemnant(c)
 	codec.String(c, &s.keyID)
 	codec.String(c, &s.model)
 	codec.String(c, &s.tool)
@@ -119,6 +120,13 @@ func (s *State) Walk(c *codec.Codec) {
 	s.catches.walk(c)
 	walkLatch(c, &s.stop)
 	s.roster.walk(c)
+	if version >= 3 {
+		s.ways.walk(c)
+		c.Ints(&s.subAgentProgressed)
+	} else {
+		s.ways = ways{}
+		s.subAgentProgressed = 0
+	}
 	if codec.Optional(c, &s.spans) {
 		s.spans.Walk(c)
 	}
@@ -158,11 +166,13 @@ func (a *agent) Walk(c *codec.Codec) {
 		codec.String(c, &p.tool)
 		p.Walk(c)
 	}
-	hasCoverage := true // version 2 left this bit clear
-	c.Bools(&a.interrupted, &hasCoverage)
-	if hasCoverage {
+	sinceVersion3 := true // an agent stays encoded until it is needed, so it may be older than its session
+	c.Bools(&a.interrupted, &sinceVersion3)
+	if sinceVersion3 {
 		a.coverage.Walk(c)
+		c.Ints(&a.progressed)
 	} else {
+		a.progressed = 0
 		a.coverage = coverage.Memory{}
 	}
 }

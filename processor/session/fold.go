@@ -60,30 +60,33 @@ type Output struct {
 
 // A Folder holds only scratch space, so any Folder gives the same result. The zero value is ready.
 type Folder struct {
-	out       Output
-	watcher   rules.Watcher
-	canonical jsontext.Value
-	traced    events.Event // the event at hand, as its session's spans have placed it
+	out          Output
+	watcher      rules.Watcher
+	canonical    jsontext.Value
+	canonicalKey jsontext.Value
+	traced       events.Event // the event at hand, as its session's spans have placed it
 	atHand
 }
 
 // atHand is the event being folded, and what has been worked out about it.
 type atHand struct {
-	policy   *policy.Policy
-	settings *policy.Settings
-	s        *State
-	e        *events.Event
-	clock    int64
-	at       int64 // the event's time
+	policy     *policy.Policy
+	settings   *policy.Settings
+	s          *State
+	e          *events.Event
+	clock      int64
+	at         int64 // the event's time
+	idleMillis int64 // since the session's previous event
 
-	seat     *seat
-	agent    *agent
-	watching bool           // the watcher has begun on it
-	step     *step          // nil if it belongs to none
-	ordinal  int64          // of that step
-	identity jsontext.Value // of its call, if known
-	verdicts [2]verdict     // for each enforcement
-	claimed  bool           // it is noted as a cause of commands
+	seat      *seat
+	agent     *agent
+	watching  bool           // the watcher has begun on it
+	step      *step          // nil if it belongs to none
+	ordinal   int64          // of that step
+	arguments jsontext.Value // of its call, in canonical form
+	identity  jsontext.Value // of its call, if known
+	verdicts  [2]verdict     // for each enforcement
+	claimed   bool           // it is noted as a cause of commands
 }
 
 // Fold applies one decoded event to its session. The clock, in Unix milliseconds, drives
@@ -105,6 +108,11 @@ func (f *Folder) Fold(p *policy.Policy, s *State, e *events.Event, clock int64) 
 	f.keepAlive()
 	if e.Span != nil && !f.admitSpan() {
 		f.out.Repeat = true
+		return f.finish()
+	}
+	if f.seenByAnotherWay() {
+		f.out.Repeat = true
+		f.answerPing()
 		return f.finish()
 	}
 	s.folded++
@@ -168,6 +176,7 @@ func (f *Folder) foldUnattached(id uint64) {
 func (f *Folder) keepAlive() {
 	if f.clock > 0 { // a file may have no times at all
 		f.s.began = cmp.Or(f.s.began, f.clock)
+		f.idleMillis = f.clock - cmp.Or(f.s.active, f.clock)
 		f.s.active = f.clock
 		f.s.expires = f.clock + f.settings.SessionTTL.Milliseconds()
 	}
@@ -213,9 +222,29 @@ func (f *Folder) fold() {
 		}
 	}
 	if f.watching && f.watcher.Progressed {
-		s.catches.noteRecovery(f.agent, events.DoomLoop)
+		f.noteProgress()
 	}
 	f.publish()
+}
+
+func (f *Folder) noteProgress() {
+	s, a := f.s, f.agent
+	s.catches.noteRecovery(a, events.DoomLoop)
+	a.progressed = s.folded
+	if a.id != "" && !f.watcher.Helped { // or two that wait for each other would do so for ever
+		s.subAgentProgressed = s.folded
+	}
+}
+
+// help says whether a sub-agent has made progress since the agent at hand did.
+func (f *Folder) help() rules.Help {
+	switch {
+	case f.s.subAgentProgressed <= f.agent.progressed:
+		return rules.NoHelp
+	case f.agent.id == "":
+		return rules.ChildProgressed
+	}
+	return rules.PeerProgressed
 }
 
 // watch returns the watcher of the agent's rules. Most usage needs none, and so leaves their memory encoded.
@@ -240,35 +269,5 @@ func (f *Folder) applyRules() {
 		f.call()
 	} else if f.watching {
 		f.judge(f.settings.AnyTool())
-	}
-}
-
-func (f *Folder) turn() {
-	s, a := f.s, f.agent
-	a.forgetLabels()
-	if !f.e.Source.Fresh() {
-		a.interrupted = true
-		subAgents := 0
-		if a.id == "" {
-			subAgents = s.roster.subAgents()
-		}
-		f.watch().Turn(f.e.Source, subAgents)
-		return
-	}
-	f.seat.restart(f.settings.Strict)
-	a.pending = a.pending[:0]
-	s.catches.noteRecovery(a, events.DoomLoop)
-	s.catches.noteRecovery(a, events.MaxSteps)
-	f.lift(&a.stop, a.id, events.NewTurn)
-	if a.id != "" {
-		return
-	}
-	s.capWarnings = 0
-	s.roster.returns = 0
-	if s.stop != nil && (s.stop.reason == events.DoomLoop || s.stop.reason == events.MaxSteps) {
-		f.lift(&s.stop, "", events.NewTurn)
-	}
-	if f.settings.MaxCostWindow == policy.PerTurn {
-		f.newCostWindow(events.NewTurn)
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/spans"
 	"github.com/doomstop/doomstop/test/seeded"
 )
 
@@ -43,6 +44,8 @@ func someEvents(t *rapid.T) (all []*events.Event) {
 				`"type":"usage","cost_usd":0.1`, `"type":"usage","input_tokens":9000,"response_id":"r"`, `"type":"tool_call","tool":"b"`,
 				`"type":"tool_result","output":"secret"`, `"type":"tool_result","status":"blocked"`, `"type":"turn","source":"retry"`, `"type":"turn"`, `"type":"session_end"`,
 				`"type":"text","text":"secret"`, `"type":"text","text":"`+strings.Repeat("secret ", 50)+`"`, `"type":"compaction"`,
+				`"type":"turn","source":"unknown","output":"the secret that was asked for"`, `"type":"text","text":"<read>secret</read>"`,
+				`"type":"tool_call","tool":"a","arguments":{"command":"sleep 3"}`,
 				`"type":"tool_result","output":`+strconv.Quote(page(step%3)), `"type":"tool_result","output":[]`)))
 		if err != nil {
 			t.Fatal(err)
@@ -148,13 +151,18 @@ func TestStateIsBounded(t *testing.T) {
 				e.Status = []events.Status{events.OK, events.Failed}[at/500]
 				e.Output = []byte(strconv.Quote(page(i)))
 				folder.Fold(p, &s, &e, 1)
+			case at < 570:
+				e.Type = events.Turn
+				e.Source = events.Unknown
+				e.Output = []byte(strconv.Quote(page(i)))
+				folder.Fold(p, &s, &e, 1)
 			case at == callsEach-1:
 				largest = max(largest, len(s.Encode(nil)))
 			}
 		}
 		return largest
 	}
-	if got := size(0, 20); got > MaxSingleAgentBytes {
+	if got := size(0, 20); got > MaxSingleAgentBytes-spans.MaxBytes {
 		t.Errorf("one agent takes %d bytes", got)
 	}
 	// Each sub-agent of a crowd takes the same room.

@@ -87,7 +87,7 @@ func (f *Folder) result() {
 	f.out.Failed = e.Status == events.Failed
 	f.out.NewlyFailing = f.out.Failed && f.firstReport(p.tool, failing)
 	if !f.settings.Strict {
-		f.watch().Result(e, p.tool, p.Ticket)
+		f.watch().Result(e, p.tool, p.Ticket, f.help())
 	}
 }
 

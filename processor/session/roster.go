@@ -59,9 +59,7 @@ func (s *seat) mayHold(hash uint64) bool {
 // restart forgets an agent's step count, and what its rules remember.
 func (s *seat) restart(keepStreaks bool) {
 	a := s.agent.get()
-	a.turnSteps = 0
-	a.usageSteps = 0
-	a.capWarnings = 0
+	a.restartSteps()
 	a.observed = rules.Marks{}
 	a.interrupted = false
 	s.memory.get().Restart(keepStreaks)

@@ -59,6 +59,9 @@ type State struct {
 	responses responses
 	subAgents table.Hashes // counted toward max_agents
 
+	ways               ways
+	subAgentProgressed int64 // the count of events at the latest progress of any
+
 	settled table.Hashes // call ids whose result has come
 	reports []report
 

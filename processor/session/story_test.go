@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"pgregory.net/rapid"
+
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
 )
@@ -26,7 +28,7 @@ var update = flag.Bool("update", false, "rewrite the expected commands of the st
 //	[@AGENT] usage FIELDS                                   a step with no call
 //	[@AGENT] result CALL_ID -> STATUS OUTPUT                 late; calls are c1, c2 and so on
 //	[@AGENT] say TEXT                                       a step that begins with these words
-//	[@AGENT] turn SOURCE, compact
+//	[@AGENT] turn SOURCE [MESSAGE], compact
 //	restore STEP STATE                                      as a release stored it, in base64
 //	wait DURATION
 //	stop, resume [USD]                                      by an operator
@@ -66,14 +68,14 @@ func (s *story) play(line string) {
 		s.calls++
 		tool, arguments, _ := strings.Cut(rest, " ")
 		if event(`"type":"tool_call","tool":%q,"arguments":%s`, tool, arguments); m[5] != "" {
-			event(`"type":"tool_result","status":%q,"output":%q`, m[5], m[6])
+			event(`"type":"tool_result","status":%q,"output":%s`, m[5], quoteLines(m[6]))
 		}
 	case "usage":
 		event(`"type":"usage",%s`, rest)
 	case "result":
 		event(`"type":"tool_result","call_id":%q,"status":%q,"output":%q`, rest, m[5], m[6])
 	case "say":
-		event(`"type":"text","text":%q`, rest)
+		event(`"type":"text","text":%s`, quoteLines(rest))
 	case "compact":
 		event(`"type":"compaction"`)
 	case "restore":
@@ -83,7 +85,12 @@ func (s *story) play(line string) {
 		data, _ := base64.StdEncoding.DecodeString(stored)
 		err = s.state.Decode(data)
 	case "turn":
-		event(`"type":"turn","source":%q`, rest)
+		source, message, hasMessage := strings.Cut(rest, " ")
+		if hasMessage {
+			event(`"type":"turn","source":%q,"output":%s`, source, quoteLines(message))
+		} else {
+			event(`"type":"turn","source":%q`, source)
+		}
 	case "wait":
 		var pause time.Duration
 		pause, err = time.ParseDuration(rest)
@@ -98,6 +105,9 @@ func (s *story) play(line string) {
 	}
 	must(s.t, err)
 }
+
+// quoteLines makes a JSON string, in which \n is a line feed.
+func quoteLines(text string) string { return strconv.Quote(strings.ReplaceAll(text, `\n`, "\n")) }
 
 var pageName = regexp.MustCompile(`\$PAGE\d+`)
 
@@ -147,7 +157,7 @@ func (s *story) note(out *Output) {
 	}
 }
 
-func must(t testing.TB, err error) {
+func must(t rapid.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

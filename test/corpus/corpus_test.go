@@ -26,7 +26,8 @@ func TestDetection(t *testing.T) {
 		target report.Outcomes
 	}{
 		{dir: "corpus", target: report.Outcomes{Successful: 1113, Interrupted: 2, Failed: 667, Caught: 200}},
-		{dir: "corpus/long", target: report.Outcomes{Successful: 89, Interrupted: 1, Failed: 310, Caught: 62}},
+		{dir: "corpus/long", target: report.Outcomes{Successful: 89, Interrupted: 1, Failed: 310, Caught: 65}},
+		{dir: "corpus/labelled", target: report.Outcomes{Successful: 164, Interrupted: 1, Failed: 188, Caught: 18}},
 	} {
 		t.Run(corpus.dir, func(t *testing.T) {
 			files, _ := filepath.Glob(outside.Path(t, corpus.dir+"/*.jsonl.gz"))
