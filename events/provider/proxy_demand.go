@@ -79,6 +79,9 @@ func (r *Request) measure() error {
 	r.measurePriceLimit()
 	r.measureTools()
 	r.measureContent()
+	if r.tools > maxTools {
+		return fmt.Errorf("a request may declare at most %d tools", maxTools)
+	}
 
 	storedPrompt := r.API == Responses{} && r.Field("prompt").Exists()
 	if len(r.History) == 0 && r.Continues == "" && !storedPrompt {

@@ -33,6 +33,7 @@ type Request struct {
 	known  *profile.Set
 	body   string
 	fields []member // in the body's order
+	tools  int      // that have been read
 }
 
 // ParseRequest is ParseRequestWith the built-in profiles.

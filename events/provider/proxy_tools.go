@@ -12,6 +12,8 @@ import (
 )
 
 const (
+	// maxTools bounds the tools and plugins of a request, far above what any provider takes.
+	maxTools       = 10_000
 	maxHostedTools = 128
 	// maxToolUses is more than any context window has room for.
 	maxToolUses = 100_000
@@ -62,8 +64,17 @@ type ToolWork struct {
 func (r *Request) measureTools() {
 	r.addTools(r.Field("tools"), inToolsField, 0)
 	for _, plugin := range r.Field("plugins").ForEach {
+		if !r.countTool() {
+			return
+		}
 		r.addToolOfType("plugin:"+plugin.Get("id").Str, plugin, inToolsField)
 	}
+}
+
+// countTool reports whether one more tool is within the limit.
+func (r *Request) countTool() bool {
+	r.tools++
+	return r.tools <= maxTools
 }
 
 // addTools takes a list of tools, or one.
@@ -74,6 +85,9 @@ func (r *Request) addTools(tools gjson.Result, entry, depth int) {
 		r.Demand.lacksBound("tools that are nested so deeply")
 	case tools.IsArray():
 		for _, tool := range tools.ForEach {
+			if !r.countTool() {
+				return
+			}
 			r.addTool(tool, entry, depth)
 		}
 	default:

@@ -35,7 +35,7 @@ func TestRefusalsEndTheRunOfEachProgram(t *testing.T) {
 func TestFailuresCostWhatWasBilled(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, perKey(5))
-	g := w.gateway(t.TempDir(), "")
+	g := w.gateway(t.TempDir(), "  bills_after_hangup: false\n")
 	g.chat("a", `"script":"fail",`).expect(t, 500)
 	g.chat("a", `"script":"broke",`).expect(t, 402, "openrouter_credits")
 	g.chat("a", `"script":"revoked",`).expect(t, 502, "gateway's own key")

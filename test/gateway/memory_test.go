@@ -56,6 +56,31 @@ func TestRequestsPastTheByteBudgetWaitAndThenGet503(t *testing.T) {
 	rig.Eventually(t, "the memory to be returned", func() bool { return g.metric("in_flight_bytes") == 0 })
 }
 
+func TestOneTenantCannotFillTheMemory(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	g := w.gateway(t.TempDir(), "max_in_flight_mib: 16\n")
+	prompt := func(script string, bytes int) string {
+		return strings.Replace(ask(`"script":"`+script+`",`), "Hi", strings.Repeat("a", bytes), 1)
+	}
+	var flood sync.WaitGroup
+	var refused atomic.Int64
+	for _, bytes := range []int{800_000, 10} {
+		before := refused.Load()
+		for range 30 {
+			flood.Go(func() {
+				if g.call(completions, "a", prompt("hold", bytes)).status == 503 {
+					refused.Add(1)
+				}
+			})
+		}
+		rig.Eventually(t, "the tenant's share to be full", func() bool { return refused.Load() > before })
+	}
+	g.call(completions, "z", prompt("", 400_000)).expect(t, 200)
+	close(w.upstream.release)
+	flood.Wait()
+}
+
 // BenchmarkLargeRequests sends 200 requests of 4 MB at once to a model that takes a second, and
 // reports the gateway's peak resident memory. Callers that get 503 try again. Run it with
 // -benchtime 3x.

@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -27,6 +28,15 @@ func TestProxy(t *testing.T) {
 			t.Errorf("the upstream got %s with %v, and the caller %v", in.body, in.request.Header, r.header)
 		}
 		g.call("GET /v1/models", "a", "").expect(t, 200, `"id":"m"`)
+	})
+
+	t.Run("a caller's credentials and account stay at the gateway", func(t *testing.T) {
+		private := []string{"X-Api-Key", "mine", "Api-Key", "mine", "OpenAI-Organization", "mine", "OpenAI-Project", "mine", "Cookie", "mine", "X-Copy", "Token secret-a"}
+		g.call(completions+"?key=secret-a&v=1", "a", ask(""), private...).expect(t, 200)
+		in := w.upstream.last().request
+		if seen := fmt.Sprint(in.Header, in.URL); strings.Contains(seen, "mine") || strings.Contains(seen, "secret-a") || in.URL.RawQuery != "v=1" {
+			t.Errorf("the upstream got %s", seen)
+		}
 	})
 
 	t.Run("the worst case is refused unsent", func(t *testing.T) {

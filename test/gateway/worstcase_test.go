@@ -44,12 +44,17 @@ func TestWorstCases(t *testing.T) {
 			{"reasoning that no cap limits", completions, chat(`"model":"grok-4.3"`), 0.5, 10},
 			{"no cap", responses, `{"model":"gpt-5","input":"Hi"}`, 0.01, 0.011},
 			{"a history that the gateway has not seen", responses, `{"model":"gpt-5","input":"Hi","previous_response_id":"resp_1"}`, 0.5, 1.5},
-			{"a provider's search", responses, `{"model":"gpt-5","input":"Hi","tools":[{"type":"web_search"}],"max_tool_calls":2}`, 0.08, 0.12},
+			{"a provider's search", responses, `{"model":"gpt-5","input":"Hi","tools":[{"type":"web_search"}],"max_tool_calls":2}`, 0.13, 0.16},
 			{"searches that each reread the prompt", messages, chat(`"model":"claude-sonnet-4-5","tools":[{"type":"web_search_20250305","max_uses":2}]`), 0.25, 0.4},
+			{"a cap that holds for each call", messages, `{"model":"claude-sonnet-4-5","max_tokens":64000,"messages":` + hi + `,"tools":[{"type":"web_search_20250305","max_uses":1}]}`, 2.02, 2.4},
+			{"a search that the history declares", responses, `{"model":"gpt-5","max_tool_calls":2,"input":[{"type":"additional_tools","tools":[{"type":"web_search"}]}]}`, 0.13, 0.16},
+			{"a fetch with no limits", messages, chat(`"model":"claude-sonnet-4-6","tools":[{"type":"web_fetch_20250910"}]`), 0.06, 0.1},
+			{"a search for tools", messages, chat(`"model":"claude-sonnet-4-6","tools":[{"type":"tool_search_tool_bm25_20251119"}]`), 0.3, 0.6},
+			{"a budget for thinking", messages, `{"model":"claude-haiku-4-5","thinking":{"budget_tokens":30000},"messages":` + hi + `}`, 0.15, 0.16},
 			{"a fallback that is billed too", messages, chat(`"model":"claude-haiku-4-5","fallbacks":[{"model":"claude-sonnet-4-5","max_tokens":2000}]`), 0.035, 0.07},
 			{"a tiny PDF", messages, content(`{"type":"document","source":{"type":"base64","data":"` + pdf + `"}}`), 0.025, 0.06},
 			{"a file that is only named", messages, content(`{"type":"document","source":{"type":"file","file_id":"f"}}`), 0.6, 10},
-			{"a large image", messages, content(`{"type":"image","source":{"data":"` + strings.Repeat("A", 900_000) + `"}}`), 0.15, 0.25},
+			{"a large image", messages, content(`{"type":"image","source":{"data":"` + strings.Repeat("A", 900_000) + `"}}`), 0.03, 0.04},
 		} {
 			if got := dollars(t, g.call(c.route, "a", c.body), "required_usd"); got < c.least || got > c.most {
 				t.Errorf("%s: $%v, want $%v to $%v", c.name, got, c.least, c.most)
@@ -64,6 +69,9 @@ func TestWorstCases(t *testing.T) {
 			`"model":"@preset/mine"`:                                   "a preset",
 			`"model":"m","preset":"mine"`:                              "a preset",
 			`"model":"m","tools":[{"type":"code_execution_20250825"}]`: "code_execution",
+			`"model":"m","tools":[{"type":"function_cloud"}]`:          "function_cloud",
+			`"model":"m","plugins":[{"id":"crawler"}]`:                 "crawler",
+			`"model":"m","system":[{"type":"hologram"}]`:               "hologram",
 			`"model":"m","tools":[{"type":"openrouter:advisor"}]`:      "openrouter:advisor",
 		} {
 			g.call(completions, "b", chat(fields)).expect(t, 400, "unbounded_request", name)
@@ -94,7 +102,7 @@ func TestWorstCases(t *testing.T) {
 		rig.Equal(t, w.upstream.last().body, uncapped)
 
 		g.call(completions, "b", strings.Replace(uncapped, `"m"`, `"small","script":"short"`, 1)).expect(t, 200)
-		rig.Equal(t, w.upstream.last().MaxTokens, 0)
+		rig.Equal(t, w.upstream.last().MaxTokens, 100)
 
 		before := w.upstream.spent()
 		g.call(completions, "c", uncapped).expect(t, 200)
