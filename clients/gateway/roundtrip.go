@@ -56,6 +56,13 @@ func (c *caller) forwardedHeader() http.Header {
 	} {
 		header.Del(name)
 	}
+	// With one of these as Go spells it, the transport would resend a request that may have been billed.
+	for _, name := range [...]string{"Idempotency-Key", "X-Idempotency-Key"} {
+		if values, found := header[name]; found {
+			delete(header, name)
+			header[strings.ToLower(name)] = values
+		}
+	}
 	return header
 }
 

@@ -13,9 +13,9 @@ import (
 
 const (
 	// The likely and the highest pace, in tokens a second, of output that the gateway cannot
-	// see: reasoning, or a reply that never arrived.
+	// see: reasoning, or a reply that never arrived. A host's profile may give a lower highest.
 	likelyPace  = 200
-	fastestPace = 1000
+	fastestPace = 3000
 	// stoppingTime is how long an upstream that stops at a hang-up may take to notice one.
 	stoppingTime = 2 * time.Second
 )
@@ -58,13 +58,25 @@ func (a *ask) pay(used *events.Event) {
 		ledger.Settle(a.charge, used)
 		return
 	}
-	if a.stoppedByHangUp() && !a.worst.hosted.Any() {
-		written := a.limits
-		hidden := int64((time.Since(a.began) + stoppingTime).Seconds() * fastestPace)
-		written.output = min(written.output, a.seenBytes()+hidden)
-		ledger.Shrink(a.charge, a.cost(written))
+	oneCall := !a.worst.hosted.Any() && a.x.request.Demand.Attempts == 1
+	if a.stoppedByHangUp() && oneCall {
+		ledger.Shrink(a.charge, a.mostUntilNow(used))
 	}
 	ledger.SettleInDoubt(a.charge, used)
+}
+
+// mostUntilNow is the worst case of a reply that the upstream has just stopped writing.
+func (a *ask) mostUntilNow(used *events.Event) events.Money {
+	pace := cmp.Or(a.upstream.host.TokensPerSecond, fastestPace)
+	hidden := int64((time.Since(a.began) + stoppingTime).Seconds() * float64(pace))
+	written := a.limits
+	written.output = min(written.output, a.seenBytes()+hidden)
+	if reported := a.reply.Usage; reported == nil || reported.InputTokens == 0 {
+		return a.cost(written)
+	}
+	most := *used // its input is as the stream's start reported it
+	most.OutputTokens = max(used.OutputTokens, a.most(written).output)
+	return events.Sum(a.x.settings.Charge(&most).Cost, a.worst.surcharge)
 }
 
 // metered reports whether the provider has said what the whole reply cost. A running count in a

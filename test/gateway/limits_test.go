@@ -142,6 +142,32 @@ func TestAStreamIsReadToItsEndAfterAHangUp(t *testing.T) {
 	rig.Equal(t, g.remaining("a"), 5*events.Dollar-w.upstream.spent())
 }
 
+func TestAnUpstreamThatStopsAtAHangUpHoldsOnlyWhatItCanHaveWritten(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, perKey(9))
+	const profiles = "profiles: {hosts: [{domain: 127.0.0.1, bills_after_hangup: false, tokens_per_second: 100}]}\n"
+	g := w.gateway(t.TempDir(), profiles)
+	response, err := g.open(t.Context(), completions, "a", strings.Replace(ask(`"script":"hold","stream":true,`), "1000", "800000", 1))
+	rig.Must(t, err)
+	response.Body.Close()
+	g.quiet()
+	rig.Eventually(t, "the hang-up to reach the upstream", func() bool { return w.upstream.holding.Load() == 0 })
+	const twoSeconds = 200 * outputPrice
+	if kept := 9*events.Dollar - g.remaining("a"); kept < twoSeconds || kept > events.Dollar {
+		t.Errorf("$%s is kept of a worst case of $8", kept)
+	}
+}
+
+func TestARequestThatMayHaveBeenBilledIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, perKey(1))
+	g := w.gateway(t.TempDir(), "")
+	g.chat("a", "").expect(t, 200) // the transport resends only on a connection that it has used before
+	g.call(completions, "a", ask(`"script":"reset",`), "Idempotency-Key", "k").expect(t, 502)
+	rig.Equal(t, w.upstream.requests.Load(), 2)
+	rig.Equal(t, w.upstream.last().request.Header.Get("Idempotency-Key"), "k")
+}
+
 func TestA402SaysWhatIsHeldAndHowToFreeIt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, perKey(1))

@@ -90,7 +90,7 @@ func (s *Set) addHost(h *Host) error {
 	if h.Domain == "" {
 		return errors.New("needs a domain")
 	}
-	return oneOf("cap_field", h.CapField, "", "max_tokens", "max_completion_tokens")
+	return errors.Join(oneOf("cap_field", h.CapField, "", "max_tokens", "max_completion_tokens"), checkCounts(h.TokensPerSecond))
 }
 
 func (s *Set) addModel(m *Model) error {

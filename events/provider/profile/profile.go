@@ -29,6 +29,8 @@ type Host struct {
 	CapField string `yaml:"cap_field,omitempty"`
 	// BillsAfterHangup says whether it finishes a stream that nobody reads. Nil is not known.
 	BillsAfterHangup *bool `yaml:"bills_after_hangup,omitempty"`
+	// TokensPerSecond is more than any of its models writes. 0 is not known.
+	TokensPerSecond int64 `yaml:"tokens_per_second,omitempty"`
 	// UnstatedTier and UnstatedRegion are the dearest that may serve a request which names none.
 	UnstatedTier   string `yaml:"unstated_tier,omitempty"`
 	UnstatedRegion string `yaml:"unstated_region,omitempty"`

@@ -3,10 +3,10 @@
 
 hosts:
   # OpenAI's reasoning models refuse max_tokens. A project's settings may choose the tier.
-  - {domain: openai.com, cap_field: max_completion_tokens, bills_after_hangup: false, unstated_tier: priority}
+  - {domain: openai.com, cap_field: max_completion_tokens, bills_after_hangup: false, tokens_per_second: 1500, unstated_tier: priority}
   - {domain: openai.azure.com, cap_field: max_completion_tokens}
   # A workspace's settings may choose the region.
-  - {domain: anthropic.com, bills_after_hangup: false, unstated_region: "*", key_header: X-Api-Key}
+  - {domain: anthropic.com, bills_after_hangup: false, tokens_per_second: 500, unstated_region: "*", key_header: X-Api-Key}
   - {domain: openrouter.ai, bills_after_hangup: true}
 
 # Every entry that matches a model's name applies. For a number, the first that gives one decides.
