@@ -75,7 +75,7 @@ func (b Basis) Parse(name, text string) (*Policy, error) {
 
 	p := &Policy{Text: text, Basis: b, tenants: map[string]*Settings{}, chosen: map[string]bool{}}
 	root := node{doc: doc, value: tree}
-	p.base = readSettings(defaults, root, b.Prices)
+	p.base = readSettings(defaults, root, b)
 	if err := errors.Join(slices.Concat(defaults.doc.errors, doc.errors)...); err != nil {
 		return nil, err // or every tenant would repeat it
 	}
@@ -92,7 +92,7 @@ func (b Basis) Parse(name, text string) (*Policy, error) {
 			fleetWide.fail("this alert is fleet-wide; set it outside tenants")
 		}
 		own.value = merge(shared, own.mapping())
-		p.tenants[tenant] = readSettings(defaults, own, b.Prices)
+		p.tenants[tenant] = readSettings(defaults, own, b)
 	}
 	if err := errors.Join(doc.errors...); err != nil {
 		return nil, err

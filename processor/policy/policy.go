@@ -45,6 +45,8 @@ type Settings struct {
 	Budgets []Budget
 	Alerts  Alerts
 
+	rulesVersion int // of the basis
+	budgetIndex
 	loops
 	pricing
 }

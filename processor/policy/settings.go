@@ -3,8 +3,6 @@ package policy
 import (
 	"slices"
 	"time"
-
-	"github.com/doomstop/doomstop/processor/prices"
 )
 
 const day = 24 * time.Hour
@@ -25,8 +23,8 @@ var generalKeys = []string{"mode", "enforce", "allow_final_response", "max_steps
 	"max_total_tokens", "max_agents", "session_ttl", "prices", "fallback_price", "fallback_usage", "budgets", "alerts", "tenants"}
 
 // readSettings reads the defaults, and then a policy over them.
-func readSettings(defaults, n node, list *prices.List) *Settings {
-	s := &Settings{pricing: pricing{list: list}}
+func readSettings(defaults, n node, b Basis) *Settings {
+	s := &Settings{rulesVersion: b.Rules, pricing: pricing{list: b.Prices}}
 	s.read(defaults)
 	s.read(n)
 	return s
@@ -45,7 +43,7 @@ func (s *Settings) read(n node) {
 	readCaps(n, s)
 	readLoops(n, s)
 	readPricing(n, &s.pricing)
-	s.Budgets = readBudgets(n.child("budgets"))
+	readBudgets(n.child("budgets"), s)
 	readAlerts(n.child("alerts"), &s.Alerts)
 }
 

@@ -1,0 +1,12 @@
+package policy
+
+import (
+	"regexp"
+	"strings"
+)
+
+// compileGlob returns the pattern of a glob, in which * is any text and ? any one character.
+func compileGlob(glob string) *regexp.Regexp {
+	pattern := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(glob))
+	return regexp.MustCompile("(?s)^" + pattern + "$")
+}
