@@ -106,7 +106,8 @@ func (w *world) credit() string {
 			line = fmt.Sprintf("grant to %s/%s: $%s\n", b.Tenant, b.KeyID, granted)
 		}
 		for _, gateway := range slices.Sorted(maps.Keys(b.Allowances)) {
-			line += fmt.Sprintf("allowance of %s on %s/%s: $%s\n", gateway, b.Tenant, b.KeyID, b.Allowances[gateway].Held())
+			held := b.Allowances[gateway].Held() + b.InDoubt(gateway, time.UnixMilli(b.Clock))
+			line += fmt.Sprintf("allowance of %s on %s/%s: $%s\n", gateway, b.Tenant, b.KeyID, held)
 		}
 		lines[string(r.Key)] = line
 	}

@@ -14,8 +14,12 @@ import (
 	"github.com/doomstop/doomstop/state/codec"
 )
 
-// tickEvery spaces the ticks of a worker whose clock is ahead of the broker's.
-const tickEvery = time.Second
+const (
+	// tickEvery spaces the ticks of a worker whose clock is ahead of the broker's.
+	tickEvery = time.Second
+	// aheadTickEvery spaces those of one whose clock is behind the fold's, which may have to be set back.
+	aheadTickEvery = 10 * time.Second
+)
 
 // fleetFold runs the fleet fold on a partition of the totals topic. The fold knows only the times
 // of its input, so when something is due and no total comes, it is sent a tick: an empty record.
@@ -24,6 +28,9 @@ type fleetFold struct {
 	fleet    *fleet.Fold
 	totals   intake.Totals
 	tickedAt time.Time
+	// seenClock is the fold's clock, and seenAt when this machine first saw it.
+	seenClock int64
+	seenAt    time.Time
 }
 
 func openFleetFold(w *worker) (fold, error) {
@@ -65,7 +72,7 @@ func (f *fleetFold) migrate(ctx context.Context) error {
 }
 
 func (f *fleetFold) record(r *stream.Record) error {
-	err := f.totals.Read(f.policy, r, f.position.Clock)
+	err := f.totals.Read(f.policy, r, r.Time)
 	if err != nil && !errors.Is(err, codec.ErrNewer) {
 		f.deadLetter(r, err)
 		err = nil
@@ -77,7 +84,7 @@ func (f *fleetFold) record(r *stream.Record) error {
 func (f *fleetFold) drain() error { return nil }
 
 func (f *fleetFold) apply(e *admin.Entry) error {
-	f.totals.Apply(e, f.position.Clock)
+	f.totals.Apply(e, f.appended)
 	return f.fleet.Err()
 }
 
@@ -136,7 +143,7 @@ func (f *fleetFold) tick(now time.Time) time.Time {
 	if f.fleet.Wake() == fleet.Never {
 		return time.Time{}
 	}
-	due := time.UnixMilli(max(f.fleet.Wake(), f.tickedAt.Add(tickEvery).UnixMilli()))
+	due := time.UnixMilli(max(f.wakeHere(now).UnixMilli(), f.tickedAt.Add(tickEvery).UnixMilli()))
 	if now.Before(due) {
 		return due
 	}
@@ -147,8 +154,22 @@ func (f *fleetFold) tick(now time.Time) time.Time {
 	return now.Add(tickEvery)
 }
 
+// wakeHere returns the fold's wake by this machine's clock, which may be behind the broker's.
+func (f *fleetFold) wakeHere(now time.Time) time.Time {
+	if clock := f.fleet.Clock(); clock != f.seenClock {
+		f.seenClock = clock
+		f.seenAt = now
+	}
+	ahead := max(0, time.UnixMilli(f.seenClock).Sub(f.seenAt))
+	wake := time.UnixMilli(f.fleet.Wake()).Add(-ahead)
+	if check := f.seenAt.Add(aheadTickEvery); ahead > fleet.ClockTolerance && check.Before(wake) {
+		return check
+	}
+	return wake
+}
+
 func (f *fleetFold) put() { f.fleet.Save() }
 
 func (f *fleetFold) expired(key, value []byte) bool {
-	return fleet.Expired(key, value, f.position.Clock)
+	return fleet.Expired(key, value, f.fleet.Clock())
 }

@@ -2,8 +2,8 @@ package processor
 
 import (
 	"flag"
-	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,10 +19,22 @@ var (
 )
 
 const (
-	cent        = events.Dollar / 100
-	keyLimit    = 70 * cent  // for each day
-	tenantLimit = 240 * cent // for ever
+	cent         = events.Dollar / 100
+	tenantLimit  = 240 * cent // for ever
+	marketPolicy = `budgets:
+  - {key_id: "*", limit_usd: 100, limit_reset: daily}
+  - {key_id: "k*", limit_usd: 0.70, limit_reset: daily}
+  - {key_id: "k1*", limit_usd: 0.50, limit_reset: daily}
+  - {limit_usd: 2.40}`
 )
+
+// dailyLimit is what the policy's globs come to.
+func dailyLimit(key string) events.Money {
+	if strings.HasPrefix(key, "k1") {
+		return 50 * cent
+	}
+	return 70 * cent
+}
 
 // A market is gateways that spend two keys of one tenant across a midnight, and the provider's bill.
 type market struct {
@@ -35,7 +47,9 @@ type market struct {
 	landed   map[string]bool
 	decoded  map[int64]*fleet.Balance
 
-	billed map[string]events.Money // by key and day, and in all under ""
+	billed map[string]events.Money // by key, by key and day, and in all under ""
+	// wrongBy is how far a broker's clock jumps now and then. It is 0 in half of the markets.
+	wrongBy time.Duration
 	// charged is what the tenant's balance must come to.
 	charged events.Money
 }
@@ -44,6 +58,13 @@ func newMarket(t *testing.T, seed uint64, log *admin.Log) *market {
 	m := &market{world: newWorld(t, seed), seed: seed, callers: 4,
 		landed: map[string]bool{}, decoded: map[int64]*fleet.Balance{}, billed: map[string]events.Money{}}
 	m.now = time.Date(2026, 11, 12, 23, 59, 20+m.rand.IntN(35), 0, time.UTC)
+	if seed%2 == 1 {
+		m.wrongBy = []time.Duration{24, -24, 50 * 24}[m.rand.IntN(3)] * time.Hour
+		m.clockError = map[*partitionLog]time.Duration{}
+	}
+	if seed%4 == 1 {
+		m.now = m.now.Add(-12 * time.Hour) // with no midnight there are two windows, and the keys' limits come first
+	}
 	m.longestTurn = 40 * time.Millisecond
 	m.longestFetch = 60
 	m.fixedAdmin = log
@@ -59,9 +80,39 @@ func newMarket(t *testing.T, seed uint64, log *admin.Log) *market {
 func (m *market) bill(key string, cost events.Money) {
 	day := key + m.now.Format(" on 2 January")
 	m.billed[day] += cost
+	m.billed[key] += cost
 	m.billed[""] += cost
-	if m.billed[day] > keyLimit || m.billed[""] > tenantLimit {
+	passed := m.billed[day] > dailyLimit(key)
+	if m.wrongBy != 0 {
+		passed = m.billed[key] > dailyLimit(key)*events.Money(m.daysShown())
+	}
+	if passed || m.billed[""] > tenantLimit {
 		m.t.Fatalf("the promise is broken by schedule %d: the provider has billed %v", m.seed, m.billed)
+	}
+}
+
+// daysShown counts the days on which the brokers have appended the folds' input.
+func (m *market) daysShown() int {
+	days := map[int64]bool{}
+	for _, log := range slices.Concat(m.logs[m.topics.Events], m.logs[m.topics.Totals]) {
+		for _, r := range log.Records {
+			days[r.Time/(24*time.Hour).Milliseconds()] = true
+		}
+	}
+	return len(days)
+}
+
+// jumpClocks makes the clock of a broker wrong, or all of them right.
+func (m *market) jumpClocks() {
+	switch lot := m.rand.IntN(400); {
+	case m.wrongBy == 0:
+	case lot < 2:
+		m.clockError[m.logs[m.topics.Totals][0]] = m.wrongBy
+		m.counts["clock jump"]++
+	case lot < 3:
+		m.clockError[m.logs[m.topics.Events][m.rand.IntN(homes)]] = m.wrongBy
+	case lot < 8:
+		clear(m.clockError)
 	}
 }
 
@@ -92,11 +143,13 @@ func (m *market) suffer(nodes []*node) {
 			g.wakeAt = m.now.Add(time.Duration(m.rand.IntN(45)) * time.Second)
 			m.counts["paused gateway"]++
 		}
+		m.jumpClocks()
 		if turn%3 == 0 {
 			m.turnGateways()
 		}
 	}
 	m.faulty = false
+	clear(m.clockError)
 	nodes[0].crash()
 	for _, land := range m.late {
 		land()
@@ -161,7 +214,7 @@ func TestSimulatedGatewaysKeepToOneLimit(t *testing.T) {
 		*markets = 5
 	}
 	installed := newWorld(t, 0)
-	p, err := policy.Parse("policy", fmt.Sprintf("budgets: [{key_id: '*', limit_usd: %s, limit_reset: daily}, {limit_usd: %s}]", keyLimit, tenantLimit))
+	p, err := policy.Parse("policy", marketPolicy)
 	installed.must(err)
 	log := installed.admin()
 	installed.must(log.Install(t.Context(), p, "test", ""))
@@ -174,20 +227,22 @@ func TestSimulatedGatewaysKeepToOneLimit(t *testing.T) {
 		m.suffer(nodes)
 		m.finish(nodes[1])
 		m.close()
-		if counted := m.balances().Of("acme", "").Lifetime(); counted != m.charged {
+		// A jump that ends every session also ends what they know of events that come twice.
+		mayCountTwice := m.wrongBy > p.For("acme").SessionTTL
+		if counted := m.balances().Of("acme", "").Lifetime(); counted < m.charged || counted > m.charged && !mayCountTwice {
 			t.Fatalf("the promise is broken by schedule %d: the gateways charged $%s, and the fold counted $%s", seed, m.charged, counted)
 		}
 		for what, n := range m.counts {
 			counts[what] += n
 		}
 		for day, billed := range m.billed {
-			if day != "" && billed >= keyLimit*9/10 {
+			if strings.Contains(day, " on ") && billed >= dailyLimit(day)*9/10 {
 				counts["limit reached"]++
 			}
 		}
 	}
 	t.Log(counts)
-	for _, what := range []string{"limit reached", "refusal", "request lost in a crash", "paused gateway", "crash", "late write", "repeated write"} {
+	for _, what := range []string{"limit reached", "refusal", "request lost in a crash", "reply in doubt", "clock jump", "paused gateway", "crash", "late write", "repeated write"} {
 		if counts[what] < *markets/4 {
 			t.Errorf("%s happened only %d times", what, counts[what])
 		}
@@ -197,7 +252,10 @@ func TestSimulatedGatewaysKeepToOneLimit(t *testing.T) {
 func TestSimulationCatchesBrokenEscrow(t *testing.T) {
 	const ledger = "../clients/gateway/ledger/"
 	expectBroken(t, "TestSimulatedGatewaysKeepToOneLimit", map[string][]string{
-		"the fold forgets what others hold":            {"fleet/escrow.go", "standing.Remaining()-others)", "standing.Remaining()-others*0)"},
+		"the fold forgets what others hold":            {"fleet/escrow.go", "standing.Lendable()-others)", "standing.Lendable()-others*0)"},
+		"what is in doubt is lent again":               {"fleet/escrow.go", "c.Gateway, c.Doubt, f.clock)", "c.Gateway, 0, f.clock)"},
+		"a window that comes again is empty":           {"fleet/window.go", "f.keepWindow(s, reset, former)", ""},
+		"what is past a limit counts nowhere else":     {"fleet/window.go", "if p.budget != nil {\n", "if false {\n"},
 		"counted spend frees its allowance":            {ledger + "charge.go", "p.loan.counted += c.cost()", ""},
 		"a lost request holds only what it is charged": {ledger + "charge.go", "lost.Doubt = c.reserved - cost", ""},
 	})

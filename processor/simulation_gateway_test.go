@@ -164,7 +164,13 @@ func (g *gateway) advance(c *call) bool {
 		g.collect(c)
 		return false
 	}
-	g.ledger.Settle(c.charge, &c.usage)
+	if g.rand.IntN(12) == 0 {
+		*c.usage.Cost /= 4 // an estimate, below the bill
+		g.ledger.SettleInDoubt(c.charge, &c.usage)
+		g.counts["reply in doubt"]++
+	} else {
+		g.ledger.Settle(c.charge, &c.usage)
+	}
 	g.charged += *c.usage.Cost
 	return true
 }

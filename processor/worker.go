@@ -78,6 +78,7 @@ type worker struct {
 	fold     fold // nil until restored
 	position position
 	offset   int64 // of the record at hand
+	appended int64 // its own time, which may lie before the position's clock
 	policy   *policy.Policy
 	outbox   sinks.Outbox
 	batch    stream.Batch
@@ -89,7 +90,7 @@ type worker struct {
 	checkpointed position // that of the latest checkpoint
 	writing      *writing
 
-	flushAt, markedAt, savedAt time.Time
+	flushAt, markedAt, savedAt, clockWarnedAt time.Time
 	// answered holds the append times of the events whose commands are in the outbox.
 	answered []int64
 }
@@ -182,7 +183,9 @@ func (w *worker) foldBatch(ctx context.Context) error {
 		return fmt.Errorf("%s[%d] before offset %d: %w", w.kind.input, w.partition, w.batch.Next, err)
 	}
 	if len(records) > 0 {
-		w.position.last = witnessOf(&records[len(records)-1])
+		last := &records[len(records)-1]
+		w.position.last = witnessOf(last)
+		w.checkClock(last)
 	}
 	if w.batch.Next != w.position.next {
 		w.position.next = w.batch.Next
@@ -193,6 +196,7 @@ func (w *worker) foldBatch(ctx context.Context) error {
 
 func (w *worker) foldRecord(ctx context.Context, r *stream.Record) error {
 	w.offset = r.Offset
+	w.appended = r.Time
 	due, marker, err := w.position.Advance(ctx, w.admin, r)
 	switch {
 	case errors.Is(err, intake.ErrBadMarker):

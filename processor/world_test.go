@@ -42,6 +42,8 @@ type world struct {
 	fixedAdmin *admin.Log
 	// durable holds the greatest offset of each input partition that has been committed.
 	durable map[*partitionLog]int64
+	// clockError holds how far the clock of each partition's broker is wrong.
+	clockError map[*partitionLog]time.Duration
 }
 
 type partitionLog struct {
@@ -165,6 +167,7 @@ func (c *client) Append(_ context.Context, topic string, partition int, records 
 			if r.Offset, r.Time = log.end(), c.now.UnixMilli(); topic == c.topics.Events {
 				r.Time = c.inputAt
 			}
+			r.Time += c.clockError[log].Milliseconds()
 			log.Records = append(log.Records, r)
 		}
 	})

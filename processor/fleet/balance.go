@@ -1,7 +1,7 @@
 package fleet
 
 import (
-	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,10 +16,10 @@ type Balance struct {
 	Version int    `json:"version"`
 	Tenant  string `json:"tenant"`
 	KeyID   string `json:"key_id,omitzero"`
-	// Clock is the fold's at the account's latest change, and Seq grows with every change.
+	// Clock is the fold's at the account's latest change, and may go back. Seq grows with every change.
 	Clock int64 `json:"clock,omitzero"`
 	Seq   int64 `json:"seq"`
-	// Windows holds the latest window of each reset, so that a budget made later starts out right.
+	// Windows holds the window of each reset at Clock, so that a budget made later starts out right.
 	Windows map[policy.Reset]Window `json:"windows,omitempty"`
 	// Seen holds, for each partition of the events topic, an offset below which all of a key's spend
 	// is counted, both in its own balance and in its tenant's.
@@ -27,18 +27,11 @@ type Balance struct {
 
 	// Allowances holds what each gateway may spend of a key's credit. A tenant has none of its own.
 	Allowances map[string]Allowance `json:"allowances,omitempty"`
-	// Escrow sums the allowances that count against the present window of each reset.
-	Escrow map[policy.Reset]Escrow `json:"escrow,omitempty"`
+	// Escrow sums the allowances of a key, or of all of a tenant's keys. They count against every budget.
+	Escrow Escrow `json:"lent,omitzero"`
 	// ShortAt is the clock at which a budget of this account last had less than a gateway needed.
-	ShortAt int64 `json:"short_at,omitzero"`
-}
-
-// Window is the spend between two resets.
-type Window struct {
-	Start   time.Time    `json:"start,omitzero"`
-	Spent   events.Money `json:"spent_usd"`
-	BYOK    events.Money `json:"byok_usd,omitzero"` // part of Spent
-	Granted events.Money `json:"granted_usd,omitzero"`
+	ShortAt int64   `json:"short_at,omitzero"`
+	Waiter  *Waiter `json:"waiter,omitzero"`
 }
 
 // AccountKey is an account's key in the stops and balances topics.
@@ -63,20 +56,13 @@ func DecodeBalance(data []byte) (*Balance, error) {
 	return &b, nil
 }
 
-// Before reports whether the balance is older than another of the same account. The clock comes
-// first, because it does not start again when the fold's state is lost.
-func (b *Balance) Before(other *Balance) bool {
-	return cmp.Or(cmp.Compare(b.Clock, other.Clock), cmp.Compare(b.Seq, other.Seq)) < 0
-}
+// Before reports whether the balance is older than another of the same account.
+func (b *Balance) Before(other *Balance) bool { return b.Seq < other.Seq }
 
-// change edits each window that holds t. Those that have ended are past helping.
+// change edits each of the present windows that holds t.
 func (b *Balance) change(t time.Time, edit func(policy.Reset, *Window)) {
-	if b.Windows == nil {
-		b.Windows = map[policy.Reset]Window{}
-	}
 	for _, reset := range policy.Resets() {
-		w, _ := b.window(reset, t)
-		if !w.Start.After(t) {
+		if w := b.Windows[reset]; !w.Start.After(t) {
 			edit(reset, &w)
 			b.Windows[reset] = w
 		}
@@ -103,7 +89,31 @@ type Standing struct {
 	Start, End time.Time    // zero for a budget that never resets
 	Limit      events.Money // grants included
 	Spent      events.Money
+	InDoubt    map[string]events.Money // by gateway
 	Escrow     Escrow
+}
+
+// Lendable is the most that gateways may hold together.
+func (s Standing) Lendable() events.Money { return max(0, s.Remaining()-total(s.InDoubt)) }
+
+// Withheld is the credit that no request in flight will give back, and the gateways that it is held
+// for, in order. It is in doubt, or with a gateway that is silent. The one that asks knows that it is not.
+func (s Standing) Withheld(asking string) (held events.Money, gateways []string) {
+	if len(s.InDoubt)+len(s.Escrow.Silent) == 0 {
+		return 0, nil
+	}
+	silent := maps.Clone(s.Escrow.Silent)
+	delete(silent, asking)
+	gateways = slices.AppendSeq(slices.Collect(maps.Keys(silent)), maps.Keys(s.InDoubt))
+	slices.Sort(gateways)
+	return events.Sum(total(s.InDoubt), total(silent)), slices.Compact(gateways)
+}
+
+func total(byGateway map[string]events.Money) (sum events.Money) {
+	for _, amount := range byGateway {
+		sum = events.Sum(sum, amount)
+	}
+	return sum
 }
 
 // Remaining is the credit that is left, of which gateways may hold some.
@@ -127,17 +137,13 @@ func (b *Balance) Standings(settings *policy.Settings, now time.Time) (standings
 	}
 	for _, budget := range settings.BudgetsFor(b.KeyID) {
 		w, end := b.window(budget.Reset, now)
-		if !budget.IncludeBYOK {
-			w.Spent -= w.BYOK
+		standing := w.against(budget)
+		standing.End = end
+		standing.Escrow = b.Escrow
+		if b.Clock < w.Start.UnixMilli() {
+			standing.Escrow.Silent = nil // it belongs to a window that has ended since the balance was made
 		}
-		standings = append(standings, Standing{
-			Budget: budget,
-			Start:  w.Start,
-			End:    end,
-			Limit:  events.Sum(budget.Limit, w.Granted),
-			Spent:  w.Spent,
-			Escrow: b.Escrow[budget.Reset],
-		})
+		standings = append(standings, standing)
 	}
 	return standings
 }

@@ -16,7 +16,7 @@ import (
 type Balances struct {
 	// Nearly all accounts are idle, and take a tenth of the room when they are packed.
 	packed  map[string][]byte
-	lending map[string]*Balance // those with allowances
+	lending map[string]*Balance // those of which gateways hold something
 }
 
 // Add takes in a record, and returns its balance. Records may repeat, and come in any order. One with
@@ -50,7 +50,7 @@ func (b *Balances) Put(balance *Balance) {
 	}
 	name := balance.Tenant + separator + balance.KeyID
 	b.remove(name)
-	if len(balance.Allowances)+len(balance.Escrow) > 0 {
+	if balance.lends() {
 		b.lending[name] = balance
 	} else {
 		b.packed[name] = balance.pack()
@@ -94,7 +94,16 @@ func (b *Balances) All(picks func(tenant, keyID string) bool) iter.Seq[*Balance]
 // Lending yields the balances of which gateways hold something, in no order.
 func (b *Balances) Lending() iter.Seq[*Balance] { return maps.Values(b.lending) }
 
-// pack leaves out the names, Seen, Allowances and Escrow. The result is never stored, so it has no version.
+func (b *Balance) lends() bool {
+	for _, w := range b.Windows {
+		if len(w.InDoubt) > 0 {
+			return true
+		}
+	}
+	return len(b.Allowances) > 0 || b.Escrow.Held > 0
+}
+
+// pack leaves out the names, Seen and all that is about gateways. The result is never stored, so it has no version.
 func (b *Balance) pack() []byte {
 	var scratch [160]byte
 	c := codec.Writer(scratch[:0])

@@ -31,21 +31,27 @@ type account struct {
 	// so that one which comes back under the same limit is not taken for a redelivery.
 	Eased       int64 `json:"eased,omitzero"`
 	Republished int64 `json:"republished,omitzero"`
-	// Lapse is the clock at which the balance's Escrow next changes by itself, or 0.
-	Lapse int64 `json:"lapse,omitzero"`
+	// Kept holds a few windows of each reset beside the present one, the last to change last. Spend
+	// may come late for one, and a clock that has jumped may return to one.
+	Kept map[policy.Reset][]Window `json:"kept,omitempty"`
 	// Emptied is the clock since which the account has held nothing, or 0.
 	Emptied int64 `json:"emptied,omitzero"`
 }
 
-// accounts returns a key's account and its tenant's, or with no keyID the tenant's alone.
+// accounts returns a key's account and its tenant's, or with no keyID the tenant's alone. Their windows
+// are the present ones.
 func (f *Fold) accounts(tenant, keyID string) []*subject {
-	return slices.Compact([]*subject{
+	accounts := slices.Compact([]*subject{
 		f.find(Subject{Kind: Spend, Tenant: tenant, KeyID: keyID}),
 		f.find(Subject{Kind: Spend, Tenant: tenant}),
 	})
+	for _, s := range accounts {
+		f.turnWindows(s)
+	}
+	return accounts
 }
 
-// spend charges a key and its tenant, in the windows of the source's clock.
+// spend charges a key and its tenant, in the windows of the total's date.
 func (f *Fold) spend(key *subject, t *Total, added Counts) {
 	accounts := f.accounts(t.Tenant, t.KeyID)
 	for _, s := range accounts {
@@ -55,10 +61,9 @@ func (f *Fold) spend(key *subject, t *Total, added Counts) {
 	before := key.Account.Balance.Lifetime()
 	for _, s := range accounts {
 		b := &s.Account.Balance
-		b.change(time.UnixMilli(t.Clock), func(_ policy.Reset, w *Window) {
-			w.Spent = events.Sum(w.Spent, events.Money(added.Nano))
-			w.BYOK = events.Sum(w.BYOK, events.Money(min(added.BYOK, added.Nano)))
-		})
+		if late := f.postSpend(s, t.Clock, added); late {
+			f.warnOfLateSpend(t.Clock)
+		}
 		if b.Seen == nil {
 			b.Seen = map[int]int64{}
 		}
@@ -70,6 +75,12 @@ func (f *Fold) spend(key *subject, t *Total, added Counts) {
 
 func (f *Fold) reviewBudgets(s *subject, operator *Operator) {
 	a := s.Account
+	if a.Balance.Clock > f.clock+toleranceMillis {
+		// The clock was set back, so a stop or an alert that has ended may begin again.
+		a.Eased++
+		a.Balance.ShortAt = 0
+		a.Balance.Waiter = nil
+	}
 	a.Balance.Seq = f.nextSeq(a.Balance.Seq)
 	a.Balance.Clock = f.clock
 	standings := a.Balance.Standings(f.policy.For(s.Tenant), f.now())
@@ -81,13 +92,14 @@ func (f *Fold) reviewBudgets(s *subject, operator *Operator) {
 	}
 	f.command(s, Exhausted(standings), operator)
 	f.budgetAlerts(s, standings)
+	f.heldAlert(s, standings)
 
 	f.balances[s.Key()] = &a.Balance
 	if a.Latest == nil || a.Cause == "" && f.now().Sub(a.Latest.Time) > resumeMemory {
 		return
 	}
 	round, end := s.republishRound(f.clock)
-	if !a.Latest.Shadow && a.Republished < round {
+	if !a.Latest.Shadow && a.Republished != round {
 		f.out.Stops = append(f.out.Stops, a.Latest)
 	}
 	a.Republished = round
@@ -106,11 +118,11 @@ func (s *subject) republishRound(clock int64) (round, end int64) {
 func (s *subject) holdsNothing() bool {
 	b := &s.Account.Balance
 	for _, w := range b.Windows {
-		if w.Spent != 0 || w.Granted != 0 {
+		if w.Spent != 0 || w.Granted != 0 || len(w.InDoubt) > 0 {
 			return false
 		}
 	}
-	return len(s.Open) == 0 && s.Account.Cause == "" && len(b.Allowances) == 0 && len(b.Escrow) == 0
+	return len(s.Open) == 0 && s.Account.Cause == "" && len(b.Allowances) == 0 && b.Escrow.Held == 0
 }
 
 // watchEmpty has an account that holds nothing woken when it may be deleted.
@@ -178,7 +190,7 @@ func (f *Fold) endStop(s *subject, replaced bool, operator *Operator) {
 		return
 	}
 	c := f.accountCommand(s, events.Resume, events.LimitRaised, a.Latest.ID)
-	if windowEnded {
+	if setBack := f.now().Before(a.Latest.Time); windowEnded || setBack {
 		c.Reason = events.NewWindow
 	} else if operator != nil {
 		c.Reason = events.Operator

@@ -31,7 +31,7 @@ func (f *Fold) budgetAlerts(s *subject, standings []Standing) {
 	}
 	for _, cause := range slices.Sorted(maps.Keys(s.Open)) {
 		in := s.Open[cause]
-		if due[cause] || in.Quiet != 0 {
+		if due[cause] || in.Quiet != 0 || cause == events.AlertCreditHeld {
 			continue
 		}
 		if in.Ends.IsZero() || f.now().Before(in.Ends) {
@@ -41,19 +41,27 @@ func (f *Fold) budgetAlerts(s *subject, standings []Standing) {
 	}
 }
 
+// accountName begins a sentence about an account.
+func (s *subject) accountName() string {
+	if s.KeyID == "" {
+		return "Tenant " + s.Tenant
+	}
+	return fmt.Sprintf("Key %s of tenant %s", s.KeyID, s.Tenant)
+}
+
+// span is the word for a budget, such as daily.
+func (s Standing) span() string {
+	if s.Budget.Reset == policy.Never {
+		return "total"
+	}
+	return string(s.Budget.Reset)
+}
+
 func budgetReading(s *subject, standing Standing, share float64) reading {
-	who := "Tenant " + s.Tenant
-	if s.KeyID != "" {
-		who = fmt.Sprintf("Key %s of tenant %s", s.KeyID, s.Tenant)
-	}
-	span := string(standing.Budget.Reset)
-	if standing.Budget.Reset == policy.Never {
-		span = "total"
-	}
 	alert := events.Alert{
 		Name:     events.AlertBudgetExhausted,
 		Severity: events.Critical,
-		Summary:  fmt.Sprintf("%s has spent %s of its %s budget of %s.", who, standing.Spent.USD(), span, standing.Limit.USD()),
+		Summary:  fmt.Sprintf("%s has spent %s of its %s budget of %s.", s.accountName(), standing.Spent.USD(), standing.span(), standing.Limit.USD()),
 		Figures:  map[string]events.Number{"spent_usd": standing.Spent.Number(), "limit_usd": standing.Limit.Number()},
 		Sessions: s.sessions(),
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/policy"
 )
 
 const (
@@ -19,7 +18,7 @@ const (
 )
 
 // A Claim is a gateway's word on what it holds of a key's credit, and what it would like to hold. It
-// states levels, not changes, and replaces the gateway's earlier claims, so a redelivery changes nothing.
+// replaces the gateway's earlier claims, and is sent until it is answered. A redelivery changes nothing.
 //
 // Every level leaves out the spend that the gateway had seen in the key's balance when it made the
 // claim. All that it spends beyond that must fit in the allowance that answers the claim.
@@ -38,6 +37,14 @@ type Claim struct {
 	Least events.Money `json:"least_usd,omitzero"`
 	Need  events.Money `json:"need_usd,omitzero"`
 	Want  events.Money `json:"want_usd,omitzero"`
+	// First is what the request that has waited longest needs, and Waited for how many milliseconds.
+	First  events.Money `json:"first_usd,omitzero"`
+	Waited int64        `json:"waited,omitzero"`
+	// Requests counts those, in flight or waiting, that take what credit they can get.
+	Requests int `json:"requests,omitzero"`
+	// Doubt is what requests that have ended since the last claim may have cost beyond their charges.
+	// It passes from the allowance to the key's windows, and no level includes it.
+	Doubt events.Money `json:"doubt_usd,omitzero"`
 	// Ended is set by the successor of a gateway that died. InUse is then what the requests that it
 	// lost may have cost beyond their estimates.
 	Ended bool `json:"ended,omitzero"`
@@ -64,6 +71,9 @@ func DecodeClaim(data []byte) (*Claim, error) {
 	if c.Gateway == "" || c.Tenant == "" || c.KeyID == "" {
 		return nil, errors.New("a claim must name its gateway, tenant and key")
 	}
+	if c.Waited < 0 || c.Requests < 0 {
+		return nil, errors.New("a claim has a negative figure")
+	}
 	return &c, nil
 }
 
@@ -74,9 +84,16 @@ type Allowance struct {
 	// from before the budget was made.
 	Lent  events.Money `json:"lent_usd"`
 	InUse events.Money `json:"in_use_usd,omitzero"`
+	// Requests is the claim's.
+	Requests int `json:"requests,omitzero"`
 	// Heard is the fold's clock at the claim.
 	Heard int64 `json:"heard"`
-	Ended bool  `json:"ended,omitzero"`
+	// AnswerBy, if set, is the clock by which the gateway must claim again. If it does not it is Silent,
+	// and if an operator has Released the allowance, it loses it.
+	AnswerBy int64 `json:"answer_by,omitzero"`
+	Released bool  `json:"released,omitzero"`
+	Silent   bool  `json:"silent,omitzero"`
+	Ended    bool  `json:"ended,omitzero"`
 }
 
 // Held is what the allowance keeps from other gateways.
@@ -86,24 +103,6 @@ func (a Allowance) Held() events.Money { return max(a.Lent, a.InUse) }
 // A gateway counts this from when it sent the claim, so no two clocks need agree.
 func (a Allowance) Life() time.Duration {
 	return time.Duration(dayMillis-a.Heard%dayMillis) * time.Millisecond
-}
-
-// counts reports whether the allowance counts against the window of a reset that holds the clock. One
-// from an earlier window does so until its gateway has had time to claim again, since requests that
-// are in flight at midnight are charged to the new window.
-func (a Allowance) counts(reset policy.Reset, clock int64) bool {
-	if a.Heard/dayMillis == clock/dayMillis || clock < a.Heard+Silence.Milliseconds() {
-		return true
-	}
-	start, _ := reset.Window(time.UnixMilli(clock))
-	return a.Heard >= start.UnixMilli()
-}
-
-// Escrow is the sum of some allowances.
-type Escrow struct {
-	Held    events.Money `json:"held_usd"`
-	InUse   events.Money `json:"in_use_usd,omitzero"`
-	Holders int          `json:"holders"`
 }
 
 // Short reports whether some gateway has lately been given less than it needs. The others then

@@ -2,21 +2,19 @@ package fleet
 
 import (
 	"maps"
-	"slices"
+	"reflect"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
 )
 
-// An allowance of nothing stays listed this long, so that a late copy of an earlier claim is known as one.
-const emptyAllowanceMillis = 10 * minuteMillis
-
 // Claim folds a claim. The answer is in the key's next balance.
 //
-// A gateway spends only what is counted already or what it holds. The fold lets an allowance grow
-// only while the spend and all allowances fit in every limit. So the gateways together never pass one.
-func (f *Fold) Claim(p *policy.Policy, c *Claim, clock int64) {
-	f.Tick(p, clock)
+// A gateway spends only what is counted already or what it holds. The fold lets an allowance grow only
+// while the spend, what is in doubt and all allowances fit in every limit. So the gateways together
+// never pass one.
+func (f *Fold) Claim(p *policy.Policy, c *Claim, appended int64) {
+	f.Tick(p, appended)
 	accounts := f.accounts(c.Tenant, c.KeyID)
 	key := &accounts[0].Account.Balance
 	allowance := key.Allowances[c.Gateway]
@@ -28,15 +26,10 @@ func (f *Fold) Claim(p *policy.Policy, c *Claim, clock int64) {
 		allowance.Ended = true
 	case c.Seq == allowance.Seq:
 		// The gateway may have missed the answer, and gets it again.
-		allowance.Lent = f.stillLent(allowance)
-		allowance.Heard = clock
+		allowance = Allowance{Seq: c.Seq, Lent: f.stillLent(allowance), InUse: c.InUse, Requests: c.Requests, Heard: f.clock}
 	default:
-		lent := min(c.Keep, f.stillLent(allowance))
-		room := f.room(accounts, allowance, c)
-		if room >= c.Least {
-			lent = max(lent, room)
-		}
-		allowance = Allowance{Seq: c.Seq, Lent: lent, InUse: c.InUse, Heard: clock}
+		f.holdInDoubt(accounts, c.Gateway, c.Doubt, f.clock)
+		allowance = Allowance{Seq: c.Seq, Lent: f.lend(accounts, allowance, c), InUse: c.InUse, Requests: c.Requests, Heard: f.clock}
 	}
 	if key.Allowances == nil {
 		key.Allowances = map[string]Allowance{}
@@ -45,152 +38,134 @@ func (f *Fold) Claim(p *policy.Policy, c *Claim, clock int64) {
 	f.reviewLending(accounts)
 }
 
-// stillLent is 0 from midnight on, since a new window's credit may have gone to others.
+// stillLent is 0 on any other day than the claim's, since that window's credit may have gone to others.
 func (f *Fold) stillLent(a Allowance) events.Money {
-	if f.clock >= a.Heard+a.Life().Milliseconds() {
+	if !f.sameDay(a.Heard) {
 		return 0
 	}
 	return a.Lent
 }
 
-// room returns as much of a claim as every budget can lend in place of a former allowance, and marks
-// the accounts that fall short. It is 0 without a budget: the gateway has heard of one before the fold.
-func (f *Fold) room(accounts []*subject, former Allowance, c *Claim) events.Money {
+func (f *Fold) sameDay(clock int64) bool { return clock/dayMillis == f.clock/dayMillis }
+
+// lend returns as much of a claim as every budget can lend in place of a former allowance. Without a
+// budget nothing is added: the gateway has heard of one before the fold.
+func (f *Fold) lend(accounts []*subject, former Allowance, c *Claim) events.Money {
+	lent := min(c.Keep, max(0, f.stillLent(former)-c.Doubt))
 	room := c.Want
-	budgeted := false
+	offers := map[*subject]events.Money{} // the most that each account with a budget could lend
 	for _, s := range accounts {
-		f.sumAllowances(s) // a wake may come up to a second late
-		b := &s.Account.Balance
-		for _, standing := range b.Standings(f.policy.For(s.Tenant), f.now()) {
-			budgeted = true
-			others := standing.Escrow.Held
-			if former.counts(standing.Budget.Reset, f.clock) {
-				others -= former.Held()
-			}
-			free := max(0, standing.Remaining()-others)
-			if free < c.Need {
-				b.ShortAt = f.clock
-			} else {
-				free -= (free - c.Need) / 4 // what it only wants must leave something for others' needs
-			}
-			room = min(room, free)
+		free, budgeted := f.freeFor(s, former, c)
+		if !budgeted {
+			continue
+		}
+		offers[s] = free
+		if free < c.Need {
+			s.Account.Balance.ShortAt = f.clock
+		} else {
+			free -= (free - c.Need) / 4 // what it only wants must leave something for others' needs
+		}
+		room = min(room, free)
+	}
+	if len(offers) > 0 && room >= c.Least {
+		lent = max(lent, room)
+	}
+	for s, free := range offers {
+		f.noteTurn(&s.Account.Balance, c, free, lent)
+		for _, budget := range f.budgets(s) {
+			f.editWindow(s, budget.Reset, f.clock, func(w *Window) { w.Lent = w.Lent || lent > 0 })
 		}
 	}
-	if !budgeted {
-		return 0
-	}
-	return room
+	return lent
 }
 
-// Release frees what a gateway holds, on an operator's word that it is gone.
-type Release struct {
-	Gateway string
-	// Tenant and KeyID, where set, narrow it.
-	Tenant, KeyID string
-}
-
-// Release folds a release. A gateway that is alive after all stops using the allowance, and claims again.
-func (f *Fold) Release(p *policy.Policy, r Release, clock int64) {
-	f.Tick(p, clock)
-	for _, tenant := range slices.Sorted(maps.Keys(f.lent)) {
-		for _, keyID := range slices.Sorted(maps.Keys(f.lent[tenant])) {
-			allowance, found := f.lent[tenant][keyID][r.Gateway]
-			if !found || r.Tenant != "" && r.Tenant != tenant || r.KeyID != "" && r.KeyID != keyID {
-				continue
-			}
-			allowance.Lent = 0
-			allowance.InUse = 0
-			accounts := f.accounts(tenant, keyID)
-			accounts[0].Account.Balance.Allowances[r.Gateway] = allowance
-			f.reviewLending(accounts)
+// freeFor returns what an account's budgets leave for a claim, beside all other allowances.
+func (f *Fold) freeFor(s *subject, former Allowance, c *Claim) (free events.Money, budgeted bool) {
+	b := &s.Account.Balance
+	others := b.Escrow.Held - former.Held()
+	ahead := f.aheadOf(b, c)
+	free = events.MaxMoney
+	standings := b.Standings(f.policy.For(s.Tenant), f.now())
+	for _, standing := range standings {
+		left := max(0, standing.Lendable()-others)
+		if ahead != nil {
+			left = ahead.leaves(left, standing.Lendable(), c)
 		}
+		free = min(free, left)
 	}
+	return free, len(standings) > 0
 }
 
 // reviewLending reviews a key and its tenant after a change to the key's allowances.
 func (f *Fold) reviewLending(accounts []*subject) {
-	f.noteLender(accounts[0])
+	f.sumAllowances(accounts[0])
 	for _, s := range accounts {
-		f.sumAllowances(s)
 		f.review(s, nil)
 	}
 }
 
-func (f *Fold) noteLender(key *subject) {
-	if len(key.Account.Balance.Allowances) == 0 {
-		delete(f.lent[key.Tenant], key.KeyID)
-		return
+// sumAllowances works out a key's Escrow, and changes its tenant's by as much: a tenant's keys are
+// never walked. It reports whether there was a change.
+func (f *Fold) sumAllowances(key *subject) bool {
+	b := &key.Account.Balance
+	var sum Escrow
+	for gateway, allowance := range b.Allowances {
+		sum.add(allowance.Escrow(gateway), 1)
 	}
-	if f.lent[key.Tenant] == nil {
-		f.lent[key.Tenant] = map[string]map[string]Allowance{}
+	if reflect.DeepEqual(sum, b.Escrow) {
+		return false
 	}
-	f.lent[key.Tenant][key.KeyID] = key.Account.Balance.Allowances
+	tenant := f.find(Subject{Kind: Spend, Tenant: key.Tenant})
+	total := &tenant.Account.Balance.Escrow
+	total.add(b.Escrow, -1)
+	total.add(sum, 1)
+	b.Escrow = sum
+	f.unsaved[key.Key()] = true
+	f.unsaved[tenant.Key()] = true
+	return true
 }
 
-// reviewAllowances lets go of what vanished gateways held in windows that have ended.
-func (f *Fold) reviewAllowances(s *subject) {
-	a := s.Account
-	if a.Lapse != 0 && a.Lapse <= f.clock {
-		settings := f.policy.For(s.Tenant)
-		budgets := append(settings.BudgetsFor(s.KeyID), settings.BudgetsFor("")...)
-		maps.DeleteFunc(a.Balance.Allowances, func(_ string, allowance Allowance) bool { return f.lapsed(allowance, budgets) })
-		f.noteLender(s)
-		f.sumAllowances(s)
-	}
-	if a.Lapse != 0 {
-		s.Wake = min(s.Wake, a.Lapse)
-	}
+// Escrow is the sum of some allowances.
+type Escrow struct {
+	Held events.Money `json:"held_usd,omitzero"`
+	// Silent is the part of Held that silent gateways have, by gateway. The other figures leave it out.
+	Silent   map[string]events.Money `json:"silent_usd,omitempty"`
+	InUse    events.Money            `json:"in_use_usd,omitzero"`
+	Holders  int                     `json:"holders,omitzero"`
+	Requests int                     `json:"requests,omitzero"`
 }
 
-func (f *Fold) lapsed(a Allowance, budgets []policy.Budget) bool {
-	if a.Held() == 0 {
-		return f.clock >= a.Heard+emptyAllowanceMillis
+// Escrow is what a gateway's allowance adds to a sum.
+func (a Allowance) Escrow(gateway string) Escrow {
+	switch {
+	case a.Held() == 0:
+		return Escrow{}
+	case a.Silent:
+		return Escrow{Held: a.Held(), Silent: map[string]events.Money{gateway: a.Held()}}
 	}
-	counts := func(b policy.Budget) bool { return a.counts(b.Reset, f.clock) }
-	return !a.counts(policy.Daily, f.clock) && !slices.ContainsFunc(budgets, counts)
+	return Escrow{Held: a.Held(), InUse: a.InUse, Holders: 1, Requests: a.Requests}
 }
 
-// sumAllowances works out an account's Escrow, and when that next changes by itself.
-func (f *Fold) sumAllowances(s *subject) {
-	keys := f.lent[s.Tenant]
-	if s.KeyID != "" {
-		keys = map[string]map[string]Allowance{s.KeyID: s.Account.Balance.Allowances}
-	}
-	resets := policy.Resets()
-	sums := make([]Escrow, len(resets))
-	lapse := int64(Never)
-	for _, allowances := range keys {
-		for _, allowance := range allowances {
-			lapse = min(lapse, f.nextChange(allowance))
-			for i, reset := range resets {
-				if allowance.Held() > 0 && allowance.counts(reset, f.clock) {
-					sums[i].Held = events.Sum(sums[i].Held, allowance.Held())
-					sums[i].InUse = events.Sum(sums[i].InUse, allowance.InUse)
-					sums[i].Holders++
-				}
-			}
+// add adds another sum or, with a sign of -1, takes it off.
+func (e *Escrow) add(other Escrow, sign int) {
+	shift := func(from, by events.Money) events.Money {
+		if sign < 0 {
+			return max(0, from-by)
 		}
+		return events.Sum(from, by)
 	}
-	a := s.Account
-	a.Balance.Escrow = map[policy.Reset]Escrow{}
-	for i, reset := range resets {
-		if sums[i].Holders > 0 {
-			a.Balance.Escrow[reset] = sums[i]
+	e.Held = shift(e.Held, other.Held)
+	e.InUse = shift(e.InUse, other.InUse)
+	e.Holders += sign * other.Holders
+	e.Requests += sign * other.Requests
+	for gateway, held := range other.Silent {
+		if e.Silent == nil {
+			e.Silent = map[string]events.Money{}
 		}
+		e.Silent[gateway] = shift(e.Silent[gateway], held)
 	}
-	a.Lapse = lapse
-	if lapse == Never {
-		a.Lapse = 0
+	maps.DeleteFunc(e.Silent, func(_ string, held events.Money) bool { return held == 0 })
+	if len(e.Silent) == 0 {
+		e.Silent = nil
 	}
-}
-
-// nextChange is the next clock at which an allowance may stop counting against some window, or be dropped.
-func (f *Fold) nextChange(a Allowance) int64 {
-	if a.Held() == 0 {
-		return max(a.Heard+emptyAllowanceMillis, f.clock+1)
-	}
-	if end := a.Heard + max(a.Life(), Silence).Milliseconds(); end > f.clock {
-		return end
-	}
-	return (f.clock/dayMillis + 1) * dayMillis
 }

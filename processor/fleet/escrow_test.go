@@ -1,6 +1,9 @@
 package fleet
 
 import (
+	"reflect"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -37,9 +40,78 @@ func TestAnAllowanceFitsTheKeyAndTheTenant(t *testing.T) {
 	if !b.balances.Of("acme", "").Short() {
 		t.Error("nobody is asked to give back")
 	}
-	b.fold.Release(b.policy, Release{Gateway: "g1"}, b.now.UnixMilli())
-	b.step()
+	b.release("g1")
+	b.expectLent("g2", "k", 0) // it may be running
+	b.wait(ReleaseWait + time.Second)
 	b.expectLent("g2", "k", 7)
+}
+
+func (b *bench) release(gateway string) {
+	b.fold.Release(b.policy, Release{Gateway: gateway}, b.now.UnixMilli())
+	b.step()
+}
+
+const (
+	held  = "credit_held firing warning"
+	freed = "credit_held resolved warning"
+)
+
+func TestAReleaseFreesWhatIsInDoubtAndLeavesWhatIsInFlight(t *testing.T) {
+	b := newBench(t, "2026-11-12 09:00", "budgets: [{limit_usd: 10}]")
+	b.expectLent("g1", "k", 10)
+	inFlight := Claim{Gateway: "g1", KeyID: "k", Seq: b.now.UnixMilli() + 1, InUse: 3 * events.Dollar, Doubt: 5 * events.Dollar}
+	b.claim(inFlight)
+	b.claim(inFlight)
+	if summary := b.figures[events.AlertCreditHeld].Summary; !strings.Contains(summary, "$5.00 of") || !strings.Contains(summary, "budget release g1") {
+		t.Errorf("the alert says: %s", summary)
+	}
+	b.expectLent("g2", "other", 2)
+	b.release("g1")
+	b.expect(held, freed)
+	b.expectLent("g2", "other", 7)
+	inFlight.Seq++
+	inFlight.Doubt = 0
+	b.claim(inFlight)
+	b.wait(2 * ReleaseWait)
+	b.expectLent("g2", "other", 7)
+}
+
+func TestWhatIsInDoubtEndsWithEachWindow(t *testing.T) {
+	b := newBench(t, "2026-11-29 09:00", "budgets: [{key_id: k, limit_usd: 10, limit_reset: daily}, {limit_usd: 14, limit_reset: monthly}]")
+	b.claim(Claim{Gateway: "g", KeyID: "k", Seq: 1, Doubt: 6 * events.Dollar})
+	b.expect(held, held)
+	for _, want := range []events.Money{4, 8, 10} {
+		b.expectLent("g", "k", want)
+		b.claim(Claim{Gateway: "g", KeyID: "k", Seq: b.now.UnixMilli() + 1})
+		b.wait(24 * time.Hour)
+	}
+	b.expect(freed, freed)
+}
+
+func TestASilentGatewayRaisesAnAlertUntilItIsHeardOrReleased(t *testing.T) {
+	b := newBench(t, "2026-11-12 09:00", "budgets: [{key_id: k, limit_usd: 10}]")
+	for range 2 {
+		b.expectLent("g1", "k", 10)
+		b.wait(Silence + time.Second)
+	}
+	b.release("g1")
+	b.expect(held, freed, held, freed)
+	b.expectLent("g2", "k", 10)
+}
+
+func TestCreditThatComesBackGoesToTheLongestWait(t *testing.T) {
+	b := newBench(t, "2026-11-12 09:00", "budgets: [{limit_usd: 10}]")
+	var seq int64
+	ask := func(keyID string, inUse, first events.Money, waited int64) events.Money {
+		seq++
+		need := (inUse + first) * events.Dollar
+		c := Claim{Gateway: "g", KeyID: keyID, Seq: seq, InUse: inUse * events.Dollar, Least: need, Need: need, Want: need, First: first * events.Dollar, Waited: waited}
+		return b.claim(c).Lent / events.Dollar
+	}
+	got := []events.Money{ask("busy", 0, 9, 0), ask("late", 0, 6, 500), ask("busy", 5, 1, 0), ask("busy", 0, 5, 0), ask("late", 0, 6, 600)}
+	if want := []events.Money{9, 0, 6, 0, 6}; !slices.Equal(got, want) {
+		t.Errorf("they were lent %v, want %v", got, want)
+	}
 }
 
 func TestNothingIsLentBeforeTheFoldKnowsOfABudget(t *testing.T) {
@@ -56,7 +128,7 @@ func TestASilentGatewaysAllowanceLapsesWithEachWindow(t *testing.T) {
 	b.wait(24 * time.Hour)
 	b.expectLent("alive", "k", 10)
 	b.wait(48 * time.Hour)
-	if left := b.balances.Of("acme", "").Escrow; left["daily"].Held != 0 || left["monthly"].Holders != 1 {
+	if left := b.balances.Of("acme", ""); left.Escrow.Held != 0 || left.InDoubt("alive", b.now) != 10*events.Dollar {
 		t.Errorf("the tenant's escrow is %+v", left)
 	}
 }
@@ -82,8 +154,10 @@ func TestClaimsInAnyOrderAreNeverLentMoreThanTheLimit(t *testing.T) {
 				Keep:    amounts.Draw(t, "keep"), Need: amounts.Draw(t, "need"), Want: amounts.Draw(t, "want"),
 			})
 			usable := map[string]events.Money{}
+			var sum Escrow
 			for balance := range b.balances.All(everyAccount) {
-				for _, a := range balance.Allowances {
+				for gateway, a := range balance.Allowances {
+					sum.add(a.Escrow(gateway), 1)
 					if time.UnixMilli(a.Heard).Add(a.Life()).After(b.now) {
 						usable[balance.KeyID] += a.Lent
 					}
@@ -91,6 +165,9 @@ func TestClaimsInAnyOrderAreNeverLentMoreThanTheLimit(t *testing.T) {
 			}
 			if max(usable["a"], usable["b"]) > 10*events.Dollar || usable["a"]+usable["b"] > 15*events.Dollar {
 				t.Fatalf("gateways may spend %v", usable)
+			}
+			if total := b.balances.Of("acme", "").Escrow; !reflect.DeepEqual(total, sum) {
+				t.Fatalf("the tenant has %+v, and its keys %+v", total, sum)
 			}
 		}
 	})

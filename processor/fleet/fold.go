@@ -5,17 +5,16 @@ package fleet
 
 import (
 	"maps"
-	"math"
 	"reflect"
 	"slices"
-	"time"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/state/timers"
 )
 
 // Never is the wake time of a fold that waits for nothing.
-const Never = math.MaxInt64
+const Never = timers.Never
 
 // Output is what the fold has to publish at once.
 type Output struct {
@@ -37,18 +36,15 @@ type Reports struct {
 
 // Fold is the state of one partition of the totals topic. Most of it lies in a Store.
 type Fold struct {
-	store     Store
-	err       error
-	versioned bool // the store has its version
-	undated   bool // the state is of version 1, which kept no days of spend
+	store   Store
+	err     error
+	head    []byte // as the store has it
+	undated bool   // the state is of version 1, which kept no days of spend
 
 	// subjects holds those that are decoded.
 	subjects map[string]*subject
 	// timers holds the wake of each subject that has an alert, a stop or an allowance, or is to be deleted.
-	timers map[string]int64
-	wake   int64 // none of them is earlier
-	// lent holds the allowances that keys list, by tenant, key and gateway.
-	lent map[string]map[string]map[string]Allowance
+	timers timers.Set[string]
 
 	// What has changed and is not yet stored or published.
 	unsaved, untimed map[string]bool
@@ -59,7 +55,7 @@ type Fold struct {
 
 	// The record at hand.
 	policy *policy.Policy
-	clock  int64
+	timeline
 }
 
 // subject is all that is remembered of one Subject.
@@ -87,9 +83,6 @@ func newFold(store Store) *Fold {
 	return &Fold{
 		store:    store,
 		subjects: map[string]*subject{},
-		timers:   map[string]int64{},
-		wake:     Never,
-		lent:     map[string]map[string]map[string]Allowance{},
 		unsaved:  map[string]bool{},
 		untimed:  map[string]bool{},
 		balances: map[string]*Balance{},
@@ -99,7 +92,7 @@ func newFold(store Store) *Fold {
 }
 
 // Wake returns the clock at which something is due even if no total arrives.
-func (f *Fold) Wake() int64 { return f.wake }
+func (f *Fold) Wake() int64 { return f.timers.Next() }
 
 // Take returns what has to be published since the last call.
 func (f *Fold) Take() Output {
@@ -128,33 +121,20 @@ func drain[T any](byKey map[string]T) []T {
 	return values
 }
 
-// Tick moves the clock: windows end, and alerts that have gone quiet resolve.
-func (f *Fold) Tick(p *policy.Policy, clock int64) {
+// Tick moves the clock to a record's append time: windows end, and alerts that have gone quiet resolve.
+func (f *Fold) Tick(p *policy.Policy, appended int64) {
 	f.policy = p
-	f.clock = clock
 	f.makeRoom()
-	if clock < f.wake {
-		return
-	}
-	var due []string
-	f.wake = Never
-	for key, wake := range f.timers {
-		if wake <= clock {
-			due = append(due, key)
-		} else {
-			f.wake = min(f.wake, wake)
-		}
-	}
-	f.reviewAll(due)
+	f.setClock(appended)
+	f.reviewAll(f.timers.Due(f.clock))
 }
 
 // Apply holds against a new policy every subject that has an alert or a stop, or would now get one.
-func (f *Fold) Apply(p *policy.Policy, clock int64) {
+func (f *Fold) Apply(p *policy.Policy, appended int64) {
 	former := f.policy
 	f.policy = p
-	f.clock = clock
-	f.wake = Never
-	due := slices.Collect(maps.Keys(f.timers))
+	f.setClock(appended)
+	due := slices.Collect(f.timers.Keys())
 	// Under the same budgets, every account that is Alarming has a timer already.
 	hasNewBudgets := func(tenant string) bool {
 		budgets := p.For(tenant).Budgets
@@ -173,6 +153,7 @@ func (f *Fold) reviewAll(keys []string) {
 	for _, key := range slices.Compact(keys) {
 		switch s := f.load(key); {
 		case s == nil:
+			f.timers.Delete(key)
 		case s.abandoned(f.clock):
 			f.deleteAccount(s)
 		default:
@@ -183,22 +164,25 @@ func (f *Fold) reviewAll(keys []string) {
 }
 
 // Add folds a total.
-func (f *Fold) Add(p *policy.Policy, t *Total, clock int64) {
-	f.Tick(p, clock)
+func (f *Fold) Add(p *policy.Policy, t *Total, appended int64) {
+	f.Tick(p, appended)
 	s := f.find(t.Subject)
 	added, changed := s.merge(t)
 	if changed {
 		f.unsaved[s.Key()] = true
 	}
+	if added.isZero() {
+		return
+	}
+	t = f.redate(t)
 	switch {
-	case added.isZero():
 	case t.Kind == Spend:
 		f.spend(s, t, added)
 	case t.Kind == Model:
-		s.Heard = clock
+		s.Heard = f.clock
 		f.attribute(t, added)
 	default:
-		s.Heard = clock
+		s.Heard = f.clock
 		f.watch(s, t, added)
 		f.review(s, nil)
 	}
@@ -212,18 +196,17 @@ func (f *Fold) review(s *subject, operator *Operator) {
 	s.Wake = Never
 	f.resolveQuiet(s)
 	if s.Account != nil {
+		f.turnWindows(s)
 		f.reviewAllowances(s)
 		f.reviewBudgets(s, operator)
 		f.watchEmpty(s)
 	}
 	if s.Wake != Never {
-		s.Wake = (s.Wake + 999) / 1000 * 1000 // so that the timers are searched at most once a second
+		s.Wake = (s.Wake + 999) / 1000 * 1000 // so that the fold needs at most one tick a second
 	}
 	if s.Wake != Never || len(s.Open) > 0 {
-		f.setTimer(key, s.Wake)
+		f.timers.Set(key, s.Wake)
 	} else {
 		f.clearTimer(key)
 	}
 }
-
-func (f *Fold) now() time.Time { return time.UnixMilli(f.clock).UTC() }

@@ -93,7 +93,7 @@ func TestAFloodOfAlertsIsGroupedAndMutesNoOtherTenant(t *testing.T) {
 		}
 		delete(firing, r.Alert.Incident)
 	}
-	if len(firing) > 0 || len(b.fold.timers) > 0 {
-		t.Errorf("%d incidents never resolve, and %d timers are left", len(firing), len(b.fold.timers))
+	if len(firing) > 0 || b.fold.timers.Len() > 0 {
+		t.Errorf("%d incidents never resolve, and %d timers are left", len(firing), b.fold.timers.Len())
 	}
 }

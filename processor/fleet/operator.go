@@ -18,9 +18,10 @@ type Grant struct {
 }
 
 // Grant folds a grant.
-func (f *Fold) Grant(p *policy.Policy, g Grant, clock int64) {
-	f.Tick(p, clock)
+func (f *Fold) Grant(p *policy.Policy, g Grant, appended int64) {
+	f.Tick(p, appended)
 	s := f.find(Subject{Kind: Spend, Tenant: g.Tenant, KeyID: g.KeyID})
+	f.turnWindows(s)
 	s.Account.Balance.change(f.now(), func(_ policy.Reset, w *Window) {
 		w.Granted = events.Sum(w.Granted, g.Amount)
 	})
@@ -38,8 +39,8 @@ type Adjustment struct {
 }
 
 // Adjust folds an adjustment. No spend ever falls below zero.
-func (f *Fold) Adjust(p *policy.Policy, a Adjustment, clock int64) {
-	f.Tick(p, clock)
+func (f *Fold) Adjust(p *policy.Policy, a Adjustment, appended int64) {
+	f.Tick(p, appended)
 	at := f.now()
 	if !a.Day.IsZero() && a.Day.Before(at) {
 		at = a.Day

@@ -95,7 +95,7 @@ func (f *Fold) book(account Subject, model string, at int64, more Amounts) {
 		day.Hours = slices.Delete(day.Hours, i, i+1)
 	}
 	key := s.Key()
-	day.Clock = f.clock
+	day.Clock = max(day.Clock, f.clock)
 	day.Seq++
 	f.days[key] = day
 	s.Heard = max(f.clock, at)
@@ -110,7 +110,7 @@ func (f *Fold) findDay(account Subject, model string, at int64) *subject {
 		return s
 	}
 	s.Day = &DaySpend{Version: formatVersion, Tenant: account.Tenant, KeyID: account.KeyID, Model: model, Day: day}
-	mayBeForgotten := f.clock >= start+dayOfSpend.memory()
+	mayBeForgotten := max(f.clock, f.jumps.Furthest) >= start+dayOfSpend.memory()
 	if mayBeForgotten && !f.undated {
 		s.Day.Part = f.clock
 	}

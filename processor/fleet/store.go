@@ -51,45 +51,71 @@ const decodedRoom = 1024
 
 // A subject is stored under its Key, which begins with a letter. The fold has two more kinds of key.
 const (
-	// timerTag and a subject's key hold its wake, and whether it lists allowances. Only these are read
-	// at a start, so an idle account costs neither time nor memory.
+	// timerTag and a subject's key hold its wake. Only these are read at a start, so an idle account
+	// costs neither time nor memory.
 	timerTag = "!"
-	// versionKey is absent from state of version 1, which had no timers.
+	// versionKey holds a byte with the version and, from version 3 on, a storedClock. It is absent from
+	// state of version 1, which had no timers.
 	versionKey = "#version"
 )
+
+type storedClock struct {
+	Clock int64 `json:"clock"`
+	Jumps jumps `json:"jumps,omitzero"`
+}
 
 // Open returns the fold whose state is in a store. See Undated.
 func Open(store Store) (*Fold, error) {
 	f := newFold(store)
-	version, err := store.Get([]byte(versionKey))
+	head, err := store.Get([]byte(versionKey))
 	if err != nil {
 		return nil, err
 	}
-	if len(version) == 0 {
+	if len(head) == 0 {
 		return f, store.Each(nil, f.loadVersion1)
 	}
-	if err := codec.CheckVersion("the fleet's state", int(version[0]), formatVersion); err != nil {
+	f.head = bytes.Clone(head)
+	version := int(f.head[0])
+	if err := codec.CheckVersion("the fleet's state", version, formatVersion); err != nil {
 		return nil, err
 	}
-	f.versioned = true
-	var lenders []string
 	err = store.Each([]byte(timerTag), func(key, value []byte) error {
-		if len(value) != 9 {
+		if len(value) < 8 { // version 2 has a ninth byte
 			return codec.ErrDamaged
 		}
-		name := string(key[len(timerTag):])
-		f.setTimer(name, int64(binary.BigEndian.Uint64(value)))
-		if value[8] == 1 {
-			lenders = append(lenders, name)
-		}
+		f.timers.Set(string(key[len(timerTag):]), int64(binary.BigEndian.Uint64(value)))
 		return nil
 	})
-	for _, key := range lenders {
-		if s := f.load(key); s != nil && s.Account != nil {
-			f.noteLender(s)
-		}
+	if err != nil {
+		return nil, err
 	}
-	return f, cmp.Or(err, f.err)
+	if version == 2 {
+		f.migrateVersion2()
+		return f, f.err
+	}
+	var stored storedClock
+	if json.Unmarshal(f.head[1:], &stored) != nil {
+		return nil, fmt.Errorf("the fleet's clock: %w", codec.ErrDamaged)
+	}
+	f.timeline = timeline{clock: stored.Clock, jumps: stored.Jumps}
+	return f, nil
+}
+
+// migrateVersion2 adds up the allowances, whose sums had another form. It has every account with a
+// timer looked at, since version 2 set none for a gateway's silence and never set its clock back.
+func (f *Fold) migrateVersion2() {
+	for _, key := range slices.Sorted(f.timers.Keys()) {
+		s := f.load(key)
+		if s == nil || s.Account == nil {
+			continue
+		}
+		if s.KeyID != "" {
+			f.sumAllowances(s)
+		}
+		f.timers.Set(key, 0)
+		f.unsaved[key] = true
+		f.makeRoom()
+	}
 }
 
 func (f *Fold) loadVersion1(_, value []byte) error {
@@ -101,7 +127,7 @@ func (f *Fold) loadVersion1(_, value []byte) error {
 	f.unsaved[s.Key()] = true
 	f.undated = f.undated || s.Account != nil
 	if len(s.Open) > 0 || s.Account != nil && s.Account.Latest != nil {
-		f.setTimer(s.Key(), s.Wake)
+		f.timers.Set(s.Key(), s.Wake)
 	}
 	return nil
 }
@@ -157,6 +183,7 @@ func (f *Fold) find(name Subject) *subject {
 	key := name.Key()
 	s := f.load(key)
 	if s != nil && !s.expired(f.clock) {
+		s.forgetFuture(f.clock)
 		return s
 	}
 	s = &subject{Version: formatVersion, Subject: name}
@@ -224,23 +251,23 @@ func (f *Fold) deleteAccount(s *subject) {
 	f.store.Put([]byte(timerTag+key), nil)
 	delete(f.subjects, key)
 	delete(f.unsaved, key)
-	delete(f.timers, key)
+	f.timers.Delete(key)
 	delete(f.balances, key)
 	f.out.Deleted = append(f.out.Deleted, AccountKey(s.Tenant, s.KeyID))
 }
 
 // Save puts what has changed in the store.
 func (f *Fold) Save() {
-	if !f.versioned {
-		f.store.Put([]byte(versionKey), []byte{formatVersion})
-		f.versioned = true
+	head := append([]byte{formatVersion}, encode(storedClock{Clock: f.clock, Jumps: f.jumps})...)
+	if !bytes.Equal(head, f.head) {
+		f.store.Put([]byte(versionKey), head)
+		f.head = head
 	}
 	for _, key := range slices.Sorted(maps.Keys(f.unsaved)) {
 		s := f.subjects[key]
 		f.store.Put([]byte(key), encode(s))
-		if wake, timed := f.timers[key]; timed {
-			lends := s.Account != nil && len(s.Account.Balance.Allowances) > 0
-			f.store.Put([]byte(timerTag+key), append(binary.BigEndian.AppendUint64(nil, uint64(wake)), byte(oneIf(lends))))
+		if wake, timed := f.timers.Get(key); timed {
+			f.store.Put([]byte(timerTag+key), binary.BigEndian.AppendUint64(nil, uint64(wake)))
 		} else if f.untimed[key] {
 			f.store.Put([]byte(timerTag+key), nil)
 		}
@@ -258,14 +285,8 @@ func (f *Fold) makeRoom() {
 	f.subjects = map[string]*subject{}
 }
 
-func (f *Fold) setTimer(key string, wake int64) {
-	f.timers[key] = wake
-	f.wake = min(f.wake, wake)
-}
-
 func (f *Fold) clearTimer(key string) {
-	if _, timed := f.timers[key]; timed {
-		delete(f.timers, key)
+	if f.timers.Delete(key) {
 		f.untimed[key] = true
 	}
 }

@@ -23,7 +23,7 @@ func TestIdleAccountsLeaveMemoryAndStillCount(t *testing.T) {
 				b.fold.Add(b.policy, &total, b.now.UnixMilli())
 			}
 			b.tally.Save()
-			if held := len(b.fold.subjects) + len(b.fold.timers) + len(b.tally.totals); held > 2*decodedRoom+10 {
+			if held := len(b.fold.subjects) + b.fold.timers.Len() + len(b.tally.totals); held > 2*decodedRoom+10 {
 				t.Fatalf("%d are in memory", held)
 			}
 		}

@@ -40,7 +40,7 @@ type Budget struct {
 	Spent     events.Money  `json:"spent_usd"`
 	Limit     *events.Money `json:"limit_usd,omitzero"`
 	Remaining *events.Money `json:"remaining_usd,omitzero"`
-	// Held is the part of Remaining that gateways have as allowances.
+	// Held is the part of Remaining that gateways have as allowances, or that is in doubt.
 	Held     events.Money `json:"held_usd,omitzero"`
 	Reset    policy.Reset `json:"limit_reset,omitzero"`
 	ResetsAt time.Time    `json:"resets_at,omitzero"`
@@ -64,7 +64,7 @@ func budgetOf(b *fleet.Balance, standing fleet.Standing) Budget {
 		Spent:     standing.Spent,
 		Limit:     new(standing.Limit),
 		Remaining: new(standing.Remaining()),
-		Held:      min(standing.Escrow.Held, standing.Remaining()),
+		Held:      standing.Remaining() - max(0, standing.Lendable()-standing.Escrow.Held),
 		Reset:     standing.Budget.Reset,
 		ResetsAt:  standing.End,
 		State:     BudgetOK,
@@ -139,7 +139,7 @@ func (s *Service) Grant(ctx context.Context, actor Actor, tenant, keyID string, 
 	if amount <= 0 {
 		return refuse(ErrInvalid, "the amount must be above 0")
 	}
-	if err := checkAccount(tenant, keyID); err != nil {
+	if err := s.checkAccount(tenant, keyID); err != nil {
 		return err
 	}
 	if len(s.admin.Latest().Policy.For(tenant).BudgetsFor(keyID)) == 0 {
@@ -162,7 +162,7 @@ type Adjustment struct {
 
 // Adjust records an adjustment. One that takes back more than was spent leaves zero.
 func (s *Service) Adjust(ctx context.Context, actor Actor, a Adjustment) error {
-	if err := checkAccount(a.Tenant, a.KeyID); err != nil {
+	if err := s.checkAccount(a.Tenant, a.KeyID); err != nil {
 		return err
 	}
 	switch {
@@ -189,12 +189,12 @@ func (s *Service) Adjust(ctx context.Context, actor Actor, a Adjustment) error {
 	return s.submit(ctx, actor, admin.Entry{Kind: admin.Adjust, Tenant: a.Tenant, KeyID: a.KeyID, Change: int64(a.Change), Day: a.Day.UTC()})
 }
 
-func checkAccount(tenant, keyID string) error {
+func (s *Service) checkAccount(tenant, keyID string) error {
 	switch {
 	case tenant == "":
 		return refuse(ErrInvalid, "the tenant is empty")
-	case keyID == policy.EachKey:
-		return refuse(ErrInvalid, "name one key; * stands for each key only in a policy")
+	case s.admin.Latest().Policy.For(tenant).IsKeyGlob(keyID):
+		return refuse(ErrInvalid, "name one key; a glob stands for keys only in a policy")
 	case max(len(tenant), len(keyID)) > events.MaxIdentifier:
 		return refuse(ErrInvalid, "a tenant's or a key's name has at most %d bytes", events.MaxIdentifier)
 	}

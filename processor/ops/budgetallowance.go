@@ -3,9 +3,12 @@ package ops
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/cenkalti/backoff/v4"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/admin"
@@ -18,11 +21,15 @@ type Allowance struct {
 	Tenant  string       `json:"tenant"`
 	KeyID   string       `json:"key_id"`
 	Held    events.Money `json:"held_usd"`
+	// InDoubt is the part that is kept for requests whose cost was lost in a crash, or never reported.
+	InDoubt events.Money `json:"in_doubt_usd"`
 	// InUse is the part that requests had reserved or spent when the gateway was last Heard.
 	InUse events.Money `json:"in_use_usd"`
 	Heard time.Time    `json:"heard_at"`
 	// Silent is set for a gateway that has died, or is paused or cut off.
 	Silent bool `json:"silent"`
+
+	unanswered bool // it has been released, and its gateway still has time to claim it again
 }
 
 // Allowances lists what gateways hold, by tenant, key and gateway.
@@ -40,25 +47,29 @@ func (s *Service) Allowances(ctx context.Context, filter AccountFilter) ([]Allow
 	for _, b := range balances {
 		for _, gateway := range slices.Sorted(maps.Keys(b.Allowances)) {
 			a := b.Allowances[gateway]
-			if a.Held() == 0 {
+			inDoubt := b.InDoubt(gateway, s.Now())
+			if a.Held() == 0 && inDoubt == 0 {
 				continue
 			}
 			heard := time.UnixMilli(a.Heard).UTC()
 			held = append(held, Allowance{
-				Gateway: gateway,
-				Tenant:  b.Tenant,
-				KeyID:   b.KeyID,
-				Held:    a.Held(),
-				InUse:   a.InUse,
-				Heard:   heard,
-				Silent:  a.Ended || s.Now().Sub(heard) > fleet.Silence,
+				Gateway:    gateway,
+				Tenant:     b.Tenant,
+				KeyID:      b.KeyID,
+				Held:       events.Sum(a.Held(), inDoubt),
+				InDoubt:    inDoubt,
+				InUse:      a.InUse,
+				Heard:      heard,
+				Silent:     a.Ended || a.Silent || a.Held() > 0 && s.Now().Sub(heard) > fleet.Silence,
+				unanswered: a.Released,
 			})
 		}
 	}
 	return held, nil
 }
 
-// Release frees what a gateway holds of the accounts that the filter picks.
+// Release frees what a gateway holds of the accounts that the filter picks. One that is running keeps
+// what it claims again. Release waits to see that, unless the processors are behind.
 func (s *Service) Release(ctx context.Context, actor Actor, gateway string, filter AccountFilter) error {
 	held, err := s.Allowances(ctx, filter)
 	if err != nil {
@@ -67,5 +78,24 @@ func (s *Service) Release(ctx context.Context, actor Actor, gateway string, filt
 	if !slices.ContainsFunc(held, func(a Allowance) bool { return a.Gateway == gateway }) {
 		return refuse(ErrNotFound, "no gateway of that name holds anything here; `doomstop budget allowances` lists those that do")
 	}
-	return s.submit(ctx, actor, admin.Entry{Kind: admin.Release, Gateway: gateway, Tenant: filter.Tenant, KeyID: filter.KeyID})
+	err = s.submit(ctx, actor, admin.Entry{Kind: admin.Release, Gateway: gateway, Tenant: filter.Tenant, KeyID: filter.KeyID})
+	if err == nil && s.CatchUp(ctx) {
+		s.awaitAnswer(ctx, gateway, filter)
+	}
+	return err
+}
+
+// awaitAnswer waits until a gateway has claimed or lost each allowance that was released. The release
+// is recorded, so a failure here only leaves what is shown next out of date.
+func (s *Service) awaitAnswer(ctx context.Context, gateway string, filter AccountFilter) {
+	ctx, cancel := context.WithTimeout(ctx, 3*fleet.ReleaseWait)
+	defer cancel()
+	errUnanswered := errors.New("the gateway has not answered")
+	_ = backoff.Retry(func() error {
+		held, err := s.Allowances(ctx, filter)
+		if slices.ContainsFunc(held, func(a Allowance) bool { return a.Gateway == gateway && a.unanswered }) {
+			return errUnanswered
+		}
+		return err
+	}, backoff.WithContext(backoff.NewConstantBackOff(100*time.Millisecond), ctx))
 }

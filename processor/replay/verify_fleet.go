@@ -53,7 +53,7 @@ func (v *verifier) replayTotals(ctx context.Context, s span, folded int64) error
 		if e.Tenant != "" && e.Policy.Basis.Rules != policy.RulesVersion {
 			v.earlierTenants[e.Tenant] = true
 		}
-		totals.Apply(e, cursor.Clock)
+		totals.Apply(e, r.Time)
 		return take(e.Policy, r)
 	}
 	onRecord := func(r *stream.Record) error {
@@ -63,7 +63,7 @@ func (v *verifier) replayTotals(ctx context.Context, s span, folded int64) error
 				v.earlierTenants[total.Tenant] = true
 			}
 		}
-		_ = totals.Read(p, r, cursor.Clock) // the live processor has reported any error
+		_ = totals.Read(p, r, r.Time) // the live processor has reported any error
 		return take(p, r)
 	}
 	return v.read(ctx, v.cluster.Topics.Totals, s, &cursor, onEntry, onRecord)

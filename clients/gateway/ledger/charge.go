@@ -15,6 +15,7 @@ import (
 type Charge struct {
 	pool     *pool
 	reserved events.Money
+	flexible bool
 	usage    *events.Event
 	priced   policy.Charge // once settled
 
@@ -67,12 +68,10 @@ func (l *Ledger) ifLost(c *Charge) entry {
 func (l *Ledger) Release(c *Charge) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	p := c.pool
-	p.reserved -= c.reserved
-	p.flying--
-	p.charges--
+	c.endFlight()
+	c.pool.charges--
 	l.note(entry{ID: c.usage.ID})
-	l.serve(p)
+	l.serve(c.pool)
 }
 
 // Settle replaces a reservation with the real usage, which has the same ID and must not
@@ -88,20 +87,36 @@ func (l *Ledger) Settle(c *Charge, usage *events.Event) {
 func (l *Ledger) SettleInDoubt(c *Charge, usage *events.Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.budgeted(c.pool) {
-		c.pool.doubt += max(0, c.reserved-l.settings(usage.Tenant).Charge(usage).Cost)
+	rest := c.reserved - l.settings(usage.Tenant).Charge(usage).Cost
+	if rest > 0 && l.budgeted(c.pool) {
+		c.pool.doubt += rest
+		l.noteDoubt(c.pool) // before the usage, or a crash between the two would free it
 	}
 	l.settle(c, usage)
 }
 
+// noteDoubt writes down what a pool has in doubt that the fold may not know of.
+func (l *Ledger) noteDoubt(p *pool) {
+	doubt := p.doubt
+	if p.loan.asked != nil {
+		doubt += p.loan.asked.Doubt
+	}
+	l.note(entry{Tenant: p.id.tenant, KeyID: p.id.keyID, Doubt: doubt})
+}
+
 func (l *Ledger) settle(c *Charge, usage *events.Event) {
 	p := c.pool
-	p.reserved -= c.reserved
-	p.flying--
+	c.endFlight()
 	l.owe(c, usage)
 	p.demand.at(l.config.Now()).present.spent += c.cost()
 	l.dispatch(c)
 	l.serve(p)
+}
+
+func (c *Charge) endFlight() {
+	c.pool.reserved -= c.reserved
+	c.pool.flying--
+	c.pool.count(c.flexible, -1)
 }
 
 func (l *Ledger) owe(c *Charge, usage *events.Event) {
@@ -127,11 +142,12 @@ func (l *Ledger) land(c *Charge, at emitter.Position) {
 		l.serve(p)
 	} else {
 		p.landed = append(p.landed, c)
+		l.uncounted[p] = true
 	}
 }
 
 // dropCounted drops the landed charges that the fold has counted.
-func (p *pool) dropCounted(counted func(*Charge) bool) {
+func (l *Ledger) dropCounted(p *pool, counted func(*Charge) bool) {
 	p.landed = slices.DeleteFunc(p.landed, func(c *Charge) bool {
 		if !counted(c) {
 			return false
@@ -139,6 +155,9 @@ func (p *pool) dropCounted(counted func(*Charge) bool) {
 		p.drop(c)
 		return true
 	})
+	if len(p.landed) == 0 {
+		delete(l.uncounted, p)
+	}
 }
 
 // drop frees no credit: what was in use is now spent, until the next claim.

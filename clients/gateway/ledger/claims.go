@@ -2,8 +2,6 @@ package ledger
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -23,68 +21,6 @@ const (
 	// pauseAfter is how long a gap between calls of Claims means that the process was paused.
 	pauseAfter = 2 * time.Second
 )
-
-// Due signals that Claims should be called before ClaimEvery is up.
-func (l *Ledger) Due() <-chan struct{} { return l.due }
-
-// Claims returns the claims to publish now. Any may be lost, come late or come twice.
-func (l *Ledger) Claims() []fleet.Claim {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := l.now()
-	l.awake = now
-	if len(l.policies) == 0 {
-		return nil
-	}
-	claims := l.endPredecessors(now)
-	stirred := slices.SortedFunc(maps.Keys(l.stirred), func(a, b *pool) int { return a.id.compare(b.id) })
-	for _, p := range stirred {
-		if len(p.waiting) > 0 {
-			l.serve(p) // its tenant's balance may have changed
-		}
-		if claim := l.claim(p, now); claim != nil {
-			claims = append(claims, *claim)
-		}
-		heldBack := now.Sub(p.loan.askedAt) < ClaimEvery
-		if len(p.waiting) == 0 && !heldBack {
-			delete(l.stirred, p)
-		}
-		if p.idle() && p.demand.at(now).spare() == 0 {
-			delete(l.stirred, p)
-			delete(l.pools, p.id)
-		}
-	}
-	return claims
-}
-
-// now reads the clock. After a pause no allowance can be trusted, since an operator may have released it.
-func (l *Ledger) now() time.Time {
-	now := l.config.Now()
-	// The monotonic clock, which Round strips, stands still while a machine is suspended.
-	if max(now.Sub(l.awake), now.Round(0).Sub(l.awake)) > pauseAfter {
-		l.awake = now
-		for _, p := range l.pools {
-			p.loan.void()
-			l.stir(p, true)
-		}
-	}
-	return now
-}
-
-// stir has a pool looked at by the next call of Claims, and asks for that call if it is urgent.
-func (l *Ledger) stir(p *pool, urgent bool) {
-	l.stirred[p] = true
-	if urgent {
-		l.signal()
-	}
-}
-
-func (l *Ledger) signal() {
-	select {
-	case l.due <- struct{}{}:
-	default:
-	}
-}
 
 // claim returns what to send for a pool now, or nil.
 func (l *Ledger) claim(p *pool, now time.Time) *fleet.Claim {
@@ -107,19 +43,21 @@ func (l *Ledger) claim(p *pool, now time.Time) *fleet.Claim {
 		}
 	}
 	p.loan.ask(claim, now)
+	p.tenant.open++
+	p.doubt = 0
 	p.refused = false
 	return &claim
 }
 
 // nextClaim works out the claim that a pool would make now, and whether it should.
 func (l *Ledger) nextClaim(p *pool, credit credit, now time.Time) (claim fleet.Claim, due bool) {
-	claim = fleet.Claim{Gateway: l.Name(), Tenant: p.id.tenant, KeyID: p.id.keyID}
+	claim = fleet.Claim{Gateway: l.Name(), Tenant: p.id.tenant, KeyID: p.id.keyID, Doubt: p.doubt}
 	loan := &p.loan
 	if loan.asked != nil {
 		return claim, false
 	}
 	if !l.budgeted(p) {
-		return claim, loan.held > 0 || p.refused
+		return claim, loan.held > 0 || p.refused || p.doubt > 0
 	}
 	var spare events.Money
 	if !l.leaving {
@@ -129,18 +67,22 @@ func (l *Ledger) nextClaim(p *pool, credit credit, now time.Time) (claim fleet.C
 	if l.counted(p) {
 		waiting = p.waiting
 	}
-	claim.InUse = p.inUse()
+	claim.InUse = p.reserved + p.unseen
+	claim.Requests = p.flexible
 	claim.Need = claim.InUse
 	claim.Want = events.Sum(claim.InUse, spare)
 	for i, t := range waiting {
 		least := events.Sum(claim.InUse, t.request.Least)
-		if i == 0 || least < claim.Least {
+		if i == 0 {
+			claim.First = t.request.Least
+			claim.Waited = max(0, now.Sub(t.since).Milliseconds())
 			claim.Least = least
 		}
+		claim.Least = min(claim.Least, least)
 		claim.Need = events.Sum(claim.Need, t.request.Least)
 		claim.Want = events.Sum(claim.Want, t.share(credit))
 	}
-	claim.Keep = min(loan.usable(now), claim.Want)
+	claim.Keep = min(max(0, loan.usable(now)-p.doubt), claim.Want)
 	if credit.short {
 		// Scraps that are too small for a request here may add up to one elsewhere.
 		claim.Keep = min(claim.Keep, claim.InUse)
@@ -149,17 +91,20 @@ func (l *Ledger) nextClaim(p *pool, credit credit, now time.Time) (claim fleet.C
 	pause := now.Sub(loan.askedAt)
 	tooMuch := loan.held-spare/2 > claim.Want
 	tooLittle := p.available(now) < spare/2
+	// Others would go on leaving credit for requests that have ended, or given up.
+	crowdGone := loan.requests > 0 && p.flexible == 0 || loan.queued && len(waiting) == 0
 	switch {
-	case slices.ContainsFunc(waiting, func(t *Ticket) bool { return t.claim == 0 }):
+	case len(waiting) > 0 && p.hasUnclaimed(), loan.called:
 		return claim, true
 	case tooMuch && (credit.short || l.leaving):
 		return claim, true
-	case len(waiting) > 0, tooMuch, tooLittle && !loan.denied:
+	case len(waiting) > 0, p.doubt > 0, crowdGone, tooMuch, tooLittle && !loan.denied:
 		return claim, pause >= ClaimEvery
 	case tooLittle, p.refused:
 		return claim, pause >= retryAfter
 	}
-	return claim, loan.held > 0 && pause >= renewAfter
+	expired := !now.Before(loan.until)
+	return claim, loan.held > 0 && (pause >= renewAfter || expired && pause >= ClaimEvery)
 }
 
 // Leave has the ledger give back all that it is not using. Go on with Claims and Apply while Holding.
@@ -181,7 +126,7 @@ func (l *Ledger) Holding() bool {
 
 func (l *Ledger) holding() bool {
 	for _, p := range l.pools {
-		if p.loan.held > 0 || p.loan.asked != nil {
+		if p.loan.held > 0 || p.loan.asked != nil || p.doubt > 0 {
 			return true
 		}
 	}

@@ -22,8 +22,8 @@ func (l *Ledger) Mark(overdue time.Time) (m Mark, due bool) {
 		return m, false // it would not cover all that dead gateways spent
 	}
 	due = !l.confirmed || len(l.policies) > 1
-	for _, p := range l.pools {
-		due = due || len(p.landed) > 0 && p.landed[0].landedAt.Before(overdue)
+	for p := range l.uncounted {
+		due = due || p.landed[0].landedAt.Before(overdue)
 	}
 	return m, due
 }
@@ -36,12 +36,16 @@ func (l *Ledger) Confirm(m Mark) {
 	if m.era != l.era {
 		return
 	}
+	moreAreCounted := !l.confirmed || m.policies > 1
 	l.confirmed = true
 	l.policies = slices.Clone(l.policies[m.policies-1:])
-	for _, p := range l.pools {
-		p.dropCounted(func(c *Charge) bool { return c.landing <= m.landings })
+	for p := range l.uncounted {
+		l.dropCounted(p, func(c *Charge) bool { return c.landing <= m.landings })
+		l.serve(p)
 	}
-	l.serveAll()
+	if moreAreCounted {
+		l.serveAll()
+	}
 	l.signal()
 }
 
@@ -52,7 +56,16 @@ func (l *Ledger) StartOver() {
 	l.era++
 	l.confirmed = false
 	clear(l.balances)
+	clear(l.unended)
+	for _, t := range l.tenants {
+		t.open = 0
+		t.reported = 0
+	}
 	for _, p := range l.pools {
+		if p.loan.asked != nil {
+			p.doubt += p.loan.asked.Doubt
+		}
 		p.loan = loan{}
+		l.stir(p, false)
 	}
 }

@@ -19,15 +19,25 @@ type credit struct {
 	budgets []budget
 	// short is set if some gateway needs more than there is.
 	short bool
+	// contested is set if a request waits for the same credit on another key or gateway.
+	contested bool
 }
 
 type budget struct {
 	fleet.Standing
 	ofTenant bool
-	// What other gateways, or this one for other keys, hold and use, and how many they are.
-	othersHold, othersUse events.Money
-	others                int
+	// held is in doubt or with silent gateways, which heldBy names.
+	held   events.Money
+	heldBy []string
+	// What other gateways, or this one for other keys, use, and how many allowances they have.
+	othersUse events.Money
+	others    int
+	// crowd counts the requests that share the budget now.
+	crowd int
 }
+
+// firm is what would be left if the requests in flight cost nothing.
+func (b budget) firm() events.Money { return max(0, b.Remaining()-b.held) }
 
 // budgeted is false in shadow mode, where the fleet fold says what would be stopped.
 func budgeted(p *policy.Policy, key accountID) bool {
@@ -45,22 +55,27 @@ func (l *Ledger) counted(p *pool) bool {
 
 func (l *Ledger) credit(p *pool, now time.Time) credit {
 	var c credit
-	own := l.balance(p.id).Allowances[l.Name()]
+	own := l.balance(p.id).Allowances[l.Name()].Escrow(l.Name())
 	for _, id := range []accountID{p.id, {tenant: p.id.tenant}} {
 		balance := l.balance(id)
+		clock := balance.foldClock(now)
 		c.short = c.short || balance.Short()
-		for _, standing := range balance.Standings(l.settings(id.tenant), balance.foldClock(now)) {
-			others := standing.Escrow.Holders
-			if own.Held() > 0 {
-				others--
+		c.contested = c.contested || balance.OtherWaiter(l.Name(), p.id.keyID, clock.UnixMilli()) != nil
+		ofTenant := id.keyID == ""
+		here, reported := p.flying+len(p.waiting), own.Requests
+		if ofTenant {
+			here, reported = p.tenant.requests, p.tenant.reported
+		}
+		for _, standing := range balance.Standings(l.settings(id.tenant), clock) {
+			b := budget{
+				Standing:  standing,
+				ofTenant:  ofTenant,
+				othersUse: max(0, standing.Escrow.InUse-own.InUse),
+				others:    max(0, standing.Escrow.Holders-own.Holders),
+				crowd:     here + max(0, standing.Escrow.Requests-reported),
 			}
-			c.budgets = append(c.budgets, budget{
-				Standing:   standing,
-				ofTenant:   id.keyID == "",
-				othersHold: max(0, standing.Escrow.Held-own.Held()),
-				othersUse:  max(0, standing.Escrow.InUse-own.InUse),
-				others:     max(0, others),
-			})
+			b.held, b.heldBy = standing.Withheld(l.Name())
+			c.budgets = append(c.budgets, b)
 		}
 	}
 	return c
@@ -96,18 +111,17 @@ func (c credit) least(figure func(budget) events.Money) events.Money {
 	return least
 }
 
-func (c credit) remaining() events.Money { return c.least(budget.Remaining) }
+func (c credit) firm() events.Money { return c.least(budget.firm) }
 
 // share is what a request that can take more or less should get. One alone gets three quarters
 // of the credit that is free. A crowd shares half, so that there is always some left for the next.
 func (c credit) share(p *pool) events.Money {
 	return c.least(func(b budget) events.Money {
-		free := max(0, b.Remaining()-p.inUse()-b.othersUse)
-		crowd := p.flying + len(p.waiting) + b.others
-		if crowd <= 1 {
+		free := max(0, b.firm()-p.inUse()-b.othersUse)
+		if b.crowd <= 1 {
 			return free - free/4
 		}
-		return free / events.Money(2*crowd)
+		return free / events.Money(2*b.crowd)
 	})
 }
 
@@ -117,7 +131,7 @@ func (c credit) spare(p *pool, now time.Time) events.Money {
 	if c.short || demand == 0 {
 		return 0
 	}
-	most := c.least(func(b budget) events.Money { return b.Remaining() / events.Money(spareShare*(b.others+1)) })
+	most := c.least(func(b budget) events.Money { return b.firm() / events.Money(spareShare*(b.others+1)) })
 	// However little a key has needed so far, it gets enough to go on for a while without Kafka.
 	return min(max(demand, most/5), most)
 }
@@ -142,14 +156,23 @@ func (*Shortfall) Error() string { return "the request does not fit the budget" 
 // shortfall returns the budget with the least left, if cost does not fit it.
 func (l *Ledger) shortfall(c credit, p *pool, cost events.Money) (worst *Shortfall) {
 	for _, b := range c.budgets {
-		left := max(0, b.Remaining()-p.unseen-p.doubt)
+		left := max(0, b.firm()-p.unseen-p.doubt)
 		fits := cost <= left && b.Remaining() > 0
 		if fits || worst != nil && left >= worst.Remaining {
 			continue
 		}
-		worst = &Shortfall{Tenant: b.ofTenant, Limit: b.Limit, Remaining: left, Reserved: p.reserved, Held: p.doubt, Reset: b.Budget.Reset, Resets: b.End}
-		if p.doubt > 0 {
-			worst.HeldBy = []string{l.Name()}
+		worst = &Shortfall{
+			Tenant:    b.ofTenant,
+			Limit:     b.Limit,
+			Remaining: left,
+			Reserved:  min(p.reserved, left),
+			Held:      events.Sum(b.held, p.doubt),
+			HeldBy:    b.heldBy,
+			Reset:     b.Budget.Reset,
+			Resets:    b.End,
+		}
+		if p.doubt > 0 && !slices.Contains(b.heldBy, l.Name()) {
+			worst.HeldBy = append(slices.Clip(b.heldBy), l.Name())
 		}
 	}
 	return worst

@@ -14,7 +14,9 @@ type inheritance struct {
 	// predecessors are watched for good, since a claim of theirs may still be on its way. The journal
 	// keeps only those that hold something.
 	predecessors []predecessor
-	endedAt      time.Time
+	// unended holds the keys on which a predecessor may hold something.
+	unended map[accountID]bool
+	endedAt time.Time
 }
 
 // Doubt is a usage event that a dead gateway offered to Kafka, which may or may not hold it.
@@ -45,7 +47,7 @@ func (l *Ledger) Recover(landed map[string]bool) {
 			l.note(entry{ID: e.ID})
 			continue
 		}
-		c := &Charge{pool: l.pool(e.Usage), sent: e.Sent, inherited: true}
+		c := &Charge{pool: l.pool(accountOf(e.Usage)), sent: e.Sent, inherited: true}
 		c.pool.charges++
 		l.owe(c, e.Usage)
 		l.backlog = append(l.backlog, c)
@@ -58,6 +60,19 @@ func (l *Ledger) Recover(landed map[string]bool) {
 	l.sendBacklog()
 }
 
+func (p predecessor) holds(b *fleet.Balance) bool {
+	allowance := b.Allowances[p.Gateway]
+	return allowance.Held() > 0 && !allowance.Ended
+}
+
+func (l *Ledger) watchPredecessors(key accountID, b *fleet.Balance) {
+	if slices.ContainsFunc(l.predecessors, func(dead predecessor) bool { return dead.holds(b) }) {
+		l.unended[key] = true
+	} else {
+		delete(l.unended, key)
+	}
+}
+
 // endPredecessors returns the claims that end dead gateways' allowances. It waits until all that they
 // spent is counted. What their lost requests may have cost beyond the estimates stays held.
 func (l *Ledger) endPredecessors(now time.Time) (claims []fleet.Claim) {
@@ -68,8 +83,8 @@ func (l *Ledger) endPredecessors(now time.Time) (claims []fleet.Claim) {
 	l.journal.predecessors = nil
 	for _, dead := range l.predecessors {
 		var held []accountID
-		for id, balance := range l.balances {
-			if allowance := balance.Allowances[dead.Gateway]; allowance.Held() > 0 && !allowance.Ended {
+		for id := range l.unended {
+			if dead.holds(l.balance(id).Balance) {
 				held = append(held, id)
 			}
 		}

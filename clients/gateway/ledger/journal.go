@@ -37,7 +37,7 @@ func openJournal(dir string) (*journal, error) {
 		return nil, err
 	}
 	id := strings.ToLower(rand.Text())
-	j := &journal{debts: debts{owed: map[string]entry{}}, gateway: gatewayName(id), path: filepath.Join(dir, id+".journal")}
+	j := &journal{debts: newDebts(), gateway: gatewayName(id), path: filepath.Join(dir, id+".journal")}
 	orphans, err := lockOrphans(dir)
 	defer func() {
 		for _, lock := range orphans {

@@ -83,7 +83,7 @@ func TestOnlyADeadGatewaysJournalIsTakenOver(t *testing.T) {
 
 func TestAJournalThatCannotBeTrustedStopsTheStart(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"format":"doomstop-gateway-journal","version":3}` + "\n": "x.journal:1: the journal has format version 3",
+		`{"format":"doomstop-gateway-journal","version":4}` + "\n": "x.journal:1: the journal has format version 4",
 		"a diary\n": "x.journal:1: not a gateway's journal",
 		version1Header + "\n{\"id\n{\"id\":\"a\"}\n": "x.journal:2: the line is damaged",
 	} {

@@ -16,7 +16,7 @@ import (
 
 const (
 	journalFormat  = "doomstop-gateway-journal"
-	journalVersion = 2
+	journalVersion = 3
 )
 
 // header is the first line of a journal.
@@ -37,12 +37,16 @@ type predecessor struct {
 
 func (p predecessor) doubt(key accountID) events.Money { return p.Doubts[key.tenant][key.keyID] }
 
-// entry is any other line. A charge's last entry is the one that counts.
+// entry is any other line. It is about a charge or, from version 3 on, a key. The last entry about
+// each is the one that counts.
 type entry struct {
-	ID string `json:"id"`
+	ID     string `json:"id,omitzero"`
+	Tenant string `json:"tenant,omitzero"`
+	KeyID  string `json:"key_id,omitzero"`
 	// Usage is the event to send if the gateway dies now. It is nil once nothing is owed.
 	Usage *events.Event `json:"usage,omitzero"`
-	// Doubt is how much more than Usage a request in flight may cost.
+	// Doubt is how much more than Usage a request in flight may cost. For a key, it is how much more
+	// than their charges its ended requests may have cost, as far as the fold has not acknowledged that.
 	Doubt events.Money `json:"doubt_usd,omitzero"`
 	// Sent is when the event was first offered to Kafka. From then on it may be there.
 	Sent time.Time `json:"sent,omitzero"`
@@ -53,10 +57,21 @@ type entry struct {
 // debts is what a journal holds.
 type debts struct {
 	owed         map[string]entry
+	doubts       map[accountID]events.Money
 	predecessors []predecessor
 }
 
+func newDebts() debts { return debts{owed: map[string]entry{}, doubts: map[accountID]events.Money{}} }
+
 func (d *debts) apply(e entry) {
+	if e.ID == "" {
+		key := accountID{tenant: e.Tenant, keyID: e.KeyID}
+		d.doubts[key] = e.Doubt
+		if e.Doubt == 0 {
+			delete(d.doubts, key)
+		}
+		return
+	}
 	delete(d.owed, e.Absorbs)
 	e.Absorbs = ""
 	if e.Usage == nil {
@@ -81,6 +96,9 @@ func (d *debts) encode(gateway string) ([]byte, error) {
 	for _, e := range d.entries() {
 		lines = append(lines, e)
 	}
+	for _, key := range slices.SortedFunc(maps.Keys(d.doubts), accountID.compare) {
+		lines = append(lines, entry{Tenant: key.tenant, KeyID: key.keyID, Doubt: d.doubts[key]})
+	}
 	var data []byte
 	for _, line := range lines {
 		text, err := json.Marshal(line)
@@ -104,10 +122,11 @@ func parseJournal(data []byte) (debts, error) {
 	if err := codec.CheckVersion("1: the journal", head.Version, journalVersion); err != nil {
 		return debts{}, err
 	}
-	left := debts{owed: map[string]entry{}, predecessors: head.Predecessors}
+	left := newDebts()
+	left.predecessors = head.Predecessors
 	for i := 1; i < len(lines); i++ {
 		var e entry
-		if json.Unmarshal(lines[i], &e) == nil && e.ID != "" {
+		if json.Unmarshal(lines[i], &e) == nil && (e.ID != "" || e.KeyID != "") {
 			left.apply(e)
 		} else if i < len(lines)-1 && len(bytes.TrimSpace(lines[i])) > 0 {
 			return debts{}, fmt.Errorf("%d: the line is damaged", i+1)
@@ -137,17 +156,22 @@ func (d *debts) markWorstCases() {
 // takeDoubts moves the doubts out of the entries, so that a later successor does not add them again.
 func (d *debts) takeDoubts(gateway string) predecessor {
 	dead := predecessor{Gateway: gateway, Doubts: map[string]map[string]events.Money{}}
-	for id, e := range d.owed {
-		if e.Doubt == 0 {
-			continue
+	add := func(key accountID, doubt events.Money) {
+		if dead.Doubts[key.tenant] == nil {
+			dead.Doubts[key.tenant] = map[string]events.Money{}
 		}
-		if dead.Doubts[e.Usage.Tenant] == nil {
-			dead.Doubts[e.Usage.Tenant] = map[string]events.Money{}
-		}
-		keys := dead.Doubts[e.Usage.Tenant]
-		keys[e.Usage.KeyID] = events.Sum(keys[e.Usage.KeyID], e.Doubt)
-		e.Doubt = 0
-		d.owed[id] = e
+		dead.Doubts[key.tenant][key.keyID] = events.Sum(dead.doubt(key), doubt)
 	}
+	for id, e := range d.owed {
+		if e.Doubt > 0 {
+			add(accountOf(e.Usage), e.Doubt)
+			e.Doubt = 0
+			d.owed[id] = e
+		}
+	}
+	for key, doubt := range d.doubts {
+		add(key, doubt)
+	}
+	clear(d.doubts)
 	return dead
 }

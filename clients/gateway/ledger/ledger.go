@@ -21,6 +21,7 @@ import (
 	"github.com/doomstop/doomstop/events/emitter"
 	"github.com/doomstop/doomstop/processor/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/state/timers"
 )
 
 // MaxBuffer is the greatest Config.Buffer.
@@ -62,10 +63,16 @@ type Ledger struct {
 	journal  *journal
 	balances map[accountID]heardBalance
 	pools    map[accountID]*pool
-	stirred  map[*pool]bool // those that may need a claim
-	claims   int64          // made so far
-	awake    time.Time      // the last call of Claims
-	leaving  bool
+	tenants  map[string]*tenant
+	crowded  map[*tenant]bool // those with deferred pools
+	// looks has the time, since opened, at which each pool may next need a claim.
+	looks  timers.Set[*pool]
+	opened time.Time
+	// uncounted holds the pools with a charge that Kafka has, and no balance yet.
+	uncounted map[*pool]bool
+	claims    int64     // made so far
+	awake     time.Time // the last call of Claims
+	leaving   bool
 
 	// policies runs from the one in force at the last Confirm to the one in force now.
 	policies  []*policy.Policy
@@ -87,18 +94,22 @@ func Open(config Config) (*Ledger, error) {
 		config.Now = time.Now
 	}
 	l := &Ledger{
-		config:   config,
-		known:    make(chan struct{}),
-		due:      make(chan struct{}, 1),
-		journal:  j,
-		balances: map[accountID]heardBalance{},
-		pools:    map[accountID]*pool{},
-		stirred:  map[*pool]bool{},
-		awake:    config.Now(),
+		config:    config,
+		known:     make(chan struct{}),
+		due:       make(chan struct{}, 1),
+		journal:   j,
+		balances:  map[accountID]heardBalance{},
+		pools:     map[accountID]*pool{},
+		tenants:   map[string]*tenant{},
+		crowded:   map[*tenant]bool{},
+		opened:    config.Now(),
+		uncounted: map[*pool]bool{},
+		awake:     config.Now(),
 	}
 	l.merging = map[mergeKey]*Charge{}
 	l.inherited = j.entries()
 	l.predecessors = j.predecessors
+	l.unended = map[accountID]bool{}
 	return l, nil
 }
 
@@ -155,22 +166,40 @@ func (l *Ledger) Apply(balance *fleet.Balance) {
 	if found && balance.Before(known.Balance) && !answers {
 		return
 	}
-	if !found && p == nil && id.keyID != "" && len(balance.Allowances) == 0 {
-		return // most keys may pass no gateway, and a claim brings the balance of one that does
+	if p == nil && id.keyID != "" && len(balance.Allowances) == 0 {
+		delete(l.balances, id) // most keys may pass no gateway, and a claim brings the balance of one that does
+		return
 	}
 	l.balances[id] = heardBalance{Balance: balance, at: l.config.Now()}
+	l.watchPredecessors(id, balance)
 	if p != nil {
-		p.loan.hear(allowance)
-		p.dropCounted(func(c *Charge) bool { return c.countedIn(balance) })
-		l.serve(p)
+		l.hear(p, balance)
 	}
-	if id.keyID == "" && balance.Short() {
-		for _, p := range l.pools {
-			if p.id.tenant == id.tenant && p.loan.held > p.inUse() {
-				l.stir(p, true)
-			}
+	if t := l.tenants[id.tenant]; t != nil && id.keyID == "" && balance.Short() {
+		for p := range t.sparing {
+			l.stir(p, true)
+		}
+		t.sparing = map[*pool]bool{}
+	}
+}
+
+// hear gives a pool its key's balance.
+func (l *Ledger) hear(p *pool, balance *fleet.Balance) {
+	asked := p.loan.asked
+	p.tenant.reported -= p.loan.requests
+	p.loan.hear(balance.Allowances[l.Name()])
+	p.tenant.reported += p.loan.requests
+	answered := asked != nil && p.loan.asked == nil
+	if answered {
+		p.tenant.open--
+		if asked.Doubt > 0 {
+			l.noteDoubt(p)
 		}
 	}
+	l.dropCounted(p, func(c *Charge) bool { return c.countedIn(balance) })
+	p.loan.fresh = answered
+	l.serve(p)
+	p.loan.fresh = false
 }
 
 // Forget drops the balance of an account whose record has been deleted. The limit holds all the
@@ -181,15 +210,11 @@ func (l *Ledger) Forget(tenant, keyID string) {
 	delete(l.balances, accountID{tenant: tenant, keyID: keyID})
 }
 
-// Tick offers held-back usage to the emitter, and has every allowance looked at. Call it about once
-// a second.
+// Tick offers held-back usage to the emitter. Call it about once a second.
 func (l *Ledger) Tick() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.sendBacklog()
-	for _, p := range l.pools {
-		l.stir(p, false)
-	}
 }
 
 // Sync puts the journal on disk, where it also outlives a power cut. Call it about once a second.

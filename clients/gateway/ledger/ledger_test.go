@@ -70,6 +70,7 @@ func (b *bench) exchange() {
 		b.emitted = b.emitted[1:]
 		land()
 	}
+	b.fold.Tick(b.policy, b.now.UnixMilli())
 	for _, total := range b.tally.Unsent() {
 		b.fold.Add(b.policy, &total, b.now.UnixMilli())
 	}
@@ -81,10 +82,12 @@ func (b *bench) exchange() {
 	}
 }
 
-func (b *bench) queue(least, most events.Money) *Ticket {
+func (b *bench) queue(least, most events.Money) *Ticket { return b.queueOn("k", least, most) }
+
+func (b *bench) queueOn(keyID string, least, most events.Money) *Ticket {
 	b.requests++
 	id := fmt.Sprint("r", b.requests)
-	estimate := &events.Event{Type: events.Usage, ID: id, SessionID: "s", Step: events.Step(id), Tenant: "acme", KeyID: "k", Cost: new(least)}
+	estimate := &events.Event{Type: events.Usage, ID: id, SessionID: "s", Step: events.Step(id), Tenant: "acme", KeyID: keyID, Cost: new(least)}
 	return b.Queue(Request{Estimate: estimate, Least: least, Most: most})
 }
 

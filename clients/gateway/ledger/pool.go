@@ -10,36 +10,58 @@ import (
 // A pool is this gateway's share of one key's credit. Its allowance counts against the tenant too.
 type pool struct {
 	id      accountID
+	tenant  *tenant
 	loan    loan
 	demand  demand
 	waiting []*Ticket // in order of arrival
 	// refused is set if a request was refused on the word of a balance since the last claim. The next
 	// claim brings a fresh one.
-	refused bool
+	refused  bool
+	deferred bool // it is in its tenant's list
 
 	reserved events.Money // for requests in flight
 	unseen   events.Money // spent, and not in the key's balance
-	doubt    events.Money // may have been billed beyond what was charged
+	doubt    events.Money // perhaps billed beyond what was charged, and in no claim yet
 	flying   int          // the requests behind reserved
+	flexible int          // the requests, in flight or waiting, that take what credit they can get
 	charges  int          // behind reserved and unseen
 	landed   []*Charge    // the part of unseen that Kafka has, in order
 }
 
-func (l *Ledger) pool(usage *events.Event) *pool {
-	id := accountID{tenant: usage.Tenant, keyID: usage.KeyID}
+func (l *Ledger) pool(id accountID) *pool {
+	if l.tenants[id.tenant] == nil {
+		l.tenants[id.tenant] = &tenant{sparing: map[*pool]bool{}}
+	}
 	if l.pools[id] == nil {
-		l.pools[id] = &pool{id: id}
+		l.pools[id] = &pool{id: id, tenant: l.tenants[id.tenant]}
 	}
 	return l.pools[id]
 }
 
+func accountOf(usage *events.Event) accountID {
+	return accountID{tenant: usage.Tenant, keyID: usage.KeyID}
+}
+
 func (p *pool) inUse() events.Money { return p.reserved + p.unseen + p.doubt }
+
+// count notes that a request has begun or, with -1, ended.
+func (p *pool) count(flexible bool, change int) {
+	p.tenant.requests += change
+	if flexible {
+		p.flexible += change
+	}
+}
+
+// hasUnclaimed reports whether a request waits that no claim has asked for.
+func (p *pool) hasUnclaimed() bool {
+	return len(p.waiting) > 0 && p.waiting[len(p.waiting)-1].claim == 0
+}
 
 // available is what further requests may reserve. It is negative if more is in use than was lent.
 func (p *pool) available(now time.Time) events.Money { return p.loan.usable(now) - p.inUse() }
 
 func (p *pool) idle() bool {
-	return p.charges == 0 && len(p.waiting) == 0 && p.loan.held == 0 && p.loan.asked == nil && !p.refused
+	return p.charges == 0 && len(p.waiting) == 0 && p.loan.held == 0 && p.loan.asked == nil && p.doubt == 0 && !p.refused && !p.deferred
 }
 
 // A loan is the gateway's side of an allowance. One claim is open at a time.
@@ -51,11 +73,17 @@ type loan struct {
 	until   time.Time
 	// held is what the fold keeps from others for this gateway.
 	held events.Money
+	// requests is how many the fold counts, and called whether it doubts that the gateway is running.
+	requests int
+	called   bool
+	// fresh is set while the requests are served that an answer has just come for.
+	fresh bool
 
 	asked           *fleet.Claim // nil once it is answered
 	askedAt, sentAt time.Time    // when the latest claim was first and last sent
 	answered        int64        // the Seq of the latest claim that was
 	denied          bool         // its answer was less than it wanted
+	queued          bool         // and too little for the first request, whose place the fold may keep
 }
 
 func (n *loan) usable(now time.Time) events.Money {
@@ -80,14 +108,21 @@ func (n *loan) awaits(a fleet.Allowance) bool { return n.asked != nil && a.Seq =
 // allowance. An operator's release, or a new window, lowers it at any time.
 func (n *loan) hear(a fleet.Allowance) {
 	n.held = a.Held()
+	n.requests = a.Escrow("").Requests
+	n.called = n.held > 0 && (a.AnswerBy != 0 || a.Silent)
+	usable := a.Lent
+	if a.Released {
+		usable = 0
+	}
 	if !n.awaits(a) {
-		n.lent = min(n.lent, a.Lent)
+		n.lent = min(n.lent, usable)
 		return
 	}
-	n.lent = a.Lent
+	n.lent = usable
 	n.until = n.askedAt.Add(a.Life())
 	n.answered = a.Seq
 	n.denied = a.Lent < n.asked.Want
+	n.queued = n.asked.First > 0 && a.Lent < n.asked.InUse+n.asked.First
 	n.asked = nil
 }
 

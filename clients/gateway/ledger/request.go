@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/fleet"
 )
 
 // slowAnswer is how long a claim may be open before the fold is taken to be out of reach.
@@ -19,6 +20,8 @@ type Request struct {
 	// Least and Most bound the reservation. They differ for a call that takes what output it can get.
 	Least, Most events.Money
 }
+
+func (r Request) flexible() bool { return r.Least < r.Most }
 
 // Admit reserves credit for a request. It waits until ctx ends for an allowance, or for requests in
 // flight to return what they do not use. One that would fit but for those gets ErrBusy, and one that
@@ -42,7 +45,9 @@ type Ticket struct {
 
 	request Request
 	pool    *pool
-	claim   int64 // the Seq of the first claim that asked for it, or 0
+	since   time.Time
+	passed  events.Money // what later requests have reserved while it waited
+	claim   int64        // the Seq of the first claim that asked for it, or 0
 	charge  *Charge
 	err     error
 }
@@ -52,7 +57,8 @@ func (l *Ledger) Queue(r Request) *Ticket {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r.Most = max(r.Least, r.Most)
-	t := &Ticket{Decided: make(chan struct{}), request: r, pool: l.pool(r.Estimate)}
+	t := &Ticket{Decided: make(chan struct{}), request: r, pool: l.pool(accountOf(r.Estimate)), since: l.config.Now()}
+	t.pool.count(r.flexible(), 1)
 	t.pool.waiting = append(t.pool.waiting, t)
 	l.serve(t.pool)
 	return t
@@ -68,6 +74,14 @@ func (l *Ledger) Collect(t *Ticket) (*Charge, error) {
 		return t.charge, t.err
 	}
 	p.waiting = slices.Delete(p.waiting, i, i+1)
+	t.decide(l.lastChance(t))
+	l.serve(p) // those behind it may now go
+	return t.charge, t.err
+}
+
+// lastChance decides a request that can wait no longer.
+func (l *Ledger) lastChance(t *Ticket) (*Charge, error) {
+	p := t.pool
 	if !l.counted(p) {
 		return nil, ErrUnknown
 	}
@@ -89,7 +103,7 @@ func (l *Ledger) Collect(t *Ticket) (*Charge, error) {
 // room is what may be reserved now. Spend that passes no gateway, or a lowered limit, can leave less
 // than the allowance.
 func (c credit) room(p *pool, now time.Time) events.Money {
-	return max(0, min(p.available(now), c.remaining()-p.inUse()))
+	return max(0, min(p.available(now), c.firm()-p.inUse()))
 }
 
 // share is what the request should get.
@@ -104,7 +118,7 @@ func (l *Ledger) serveAll() {
 }
 
 // serve decides what it can of a pool's waiting requests, in order of arrival, and has a claim
-// considered. One that must wait on does not hold up a smaller one behind it.
+// considered. Smaller ones may pass one that must wait on, as far as fleet.MayPass allows.
 func (l *Ledger) serve(p *pool) {
 	if len(l.policies) == 0 {
 		return
@@ -114,6 +128,7 @@ func (l *Ledger) serve(p *pool) {
 			t.decide(l.reserve(t, t.request.Most))
 		}
 		p.waiting = nil
+		l.stir(p, false)
 		return
 	}
 	if !l.counted(p) {
@@ -122,23 +137,35 @@ func (l *Ledger) serve(p *pool) {
 	}
 	now := l.now()
 	credit := l.credit(p, now)
+	passing := events.MaxMoney // what may still be reserved ahead of those that wait on
 	for i := 0; i < len(p.waiting); {
-		if l.try(p.waiting[i], credit, now) {
-			p.waiting = slices.Delete(p.waiting, i, i+1)
-		} else {
+		t := p.waiting[i]
+		if !l.try(t, credit, passing, now) {
+			passing = min(passing, fleet.MayPass(t.request.Least, credit.firm())-t.passed)
 			i++
+			continue
 		}
+		p.waiting = slices.Delete(p.waiting, i, i+1)
+		if t.charge != nil {
+			passing -= t.charge.reserved
+			for _, earlier := range p.waiting[:i] {
+				earlier.passed += t.charge.reserved
+			}
+		}
+	}
+	if p.loan.held > p.inUse() {
+		p.tenant.sparing[p] = true
 	}
 	_, due := l.nextClaim(p, credit, now)
 	l.stir(p, due)
 }
 
-// try reports whether it has decided a request.
-func (l *Ledger) try(t *Ticket, credit credit, now time.Time) bool {
+// try reports whether it has decided a request, which may reserve no more than passing.
+func (l *Ledger) try(t *Ticket, credit credit, passing events.Money, now time.Time) bool {
 	p := t.pool
 	_, heard := l.balances[p.id]
-	if remaining := credit.remaining(); heard && (remaining < t.request.Least || remaining == 0) {
-		t.decide(nil, l.shortfall(credit, p, t.request.Least)) // no waiting can mend that
+	if hopeless := credit.firm() < t.request.Least || credit.least(budget.Remaining) == 0; hopeless && heard {
+		t.decide(nil, l.shortfall(credit, p, t.request.Least))
 		p.refused = true
 		return true
 	}
@@ -148,7 +175,9 @@ func (l *Ledger) try(t *Ticket, credit credit, now time.Time) bool {
 		// The fold has given what it could, and those who wait share that.
 		amount = min(amount, max(t.request.Least, room/events.Money(len(p.waiting))))
 	}
-	if amount > room || !heard {
+	// What a request here has given back goes through the fold, which knows who has waited longest.
+	outOfTurn := credit.contested && !p.loan.fresh || amount > passing
+	if amount > room || outOfTurn || !heard {
 		p.demand.at(now).reach(p.reserved + min(amount, events.MaxAmount)) // so that its claim brings a spare too
 		return false
 	}
@@ -159,13 +188,16 @@ func (l *Ledger) try(t *Ticket, credit credit, now time.Time) bool {
 func (t *Ticket) decide(charge *Charge, err error) {
 	t.charge = charge
 	t.err = err
+	if err != nil {
+		t.pool.count(t.request.flexible(), -1)
+	}
 	close(t.Decided)
 }
 
 // reserve writes down what to charge if the gateway dies, before the request may go out.
 func (l *Ledger) reserve(t *Ticket, amount events.Money) (*Charge, error) {
 	p := t.pool
-	c := &Charge{pool: p, usage: t.request.Estimate, reserved: min(amount, events.MaxAmount)}
+	c := &Charge{pool: p, usage: t.request.Estimate, reserved: min(amount, events.MaxAmount), flexible: t.request.flexible()}
 	if err := l.journal.write(l.ifLost(c)); err != nil && l.budgeted(p) {
 		l.note(entry{ID: c.usage.ID})
 		return nil, fmt.Errorf("%w: %w", ErrJournal, err)

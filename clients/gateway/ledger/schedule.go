@@ -1,0 +1,138 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"github.com/doomstop/doomstop/processor/fleet"
+)
+
+// maxOpenClaims is how many claims of one tenant may be unanswered before all but urgent ones wait.
+// So a tenant with many keys cannot put a long queue in front of the others in its partition.
+const maxOpenClaims = 1024
+
+// A tenant holds what is known of all of a tenant's pools together, so that nothing has to walk them.
+type tenant struct {
+	requests int // in flight or waiting
+	reported int // the part of the fold's count of requests that is this gateway's
+	open     int // unanswered claims
+	// deferred holds the pools that wait, in order, for fewer claims to be open.
+	deferred []*pool
+	// sparing holds the pools that may have something to give back.
+	sparing map[*pool]bool
+}
+
+// Due signals that Claims should be called before ClaimEvery is up.
+func (l *Ledger) Due() <-chan struct{} { return l.due }
+
+// Claims returns the claims to publish now. Any may be lost, come late or come twice.
+func (l *Ledger) Claims() []fleet.Claim {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := l.now()
+	l.awake = now
+	if len(l.policies) == 0 {
+		return nil
+	}
+	claims := l.endPredecessors(now)
+	due := l.looks.Due(l.age(now))
+	slices.SortFunc(due, func(a, b *pool) int { return a.id.compare(b.id) })
+	for _, p := range due {
+		if claim := l.look(p, now); claim != nil {
+			claims = append(claims, *claim)
+		}
+	}
+	for t := range l.crowded {
+		for len(t.deferred) > 0 && t.open < maxOpenClaims {
+			p := t.deferred[0]
+			t.deferred = t.deferred[1:]
+			p.deferred = false
+			if claim := l.look(p, now); claim != nil {
+				claims = append(claims, *claim)
+			}
+		}
+		if len(t.deferred) == 0 {
+			delete(l.crowded, t)
+		}
+	}
+	return claims
+}
+
+// look returns the claim that a pool makes now, or nil, and sets when it is next looked at.
+func (l *Ledger) look(p *pool, now time.Time) *fleet.Claim {
+	if len(p.waiting) > 0 {
+		l.serve(p) // its tenant's balance may have changed
+	}
+	crowded := p.tenant.open >= maxOpenClaims || p.deferred
+	urgent := p.hasUnclaimed() || p.loan.called && p.flying > 0
+	if crowded && !urgent && p.loan.asked == nil {
+		if !p.deferred {
+			p.deferred = true
+			p.tenant.deferred = append(p.tenant.deferred, p)
+			l.crowded[p.tenant] = true
+		}
+		l.looks.Delete(p)
+		return nil
+	}
+	claim := l.claim(p, now)
+	if p.idle() && p.demand.at(now).spare() == 0 {
+		l.looks.Delete(p)
+		delete(p.tenant.sparing, p)
+		delete(l.pools, p.id)
+		return claim
+	}
+	l.looks.Set(p, l.age(now)+int64(max(p.rest(now), ClaimEvery)))
+	return claim
+}
+
+// rest is how long a pool needs no look, unless a request or a balance comes.
+func (p *pool) rest(now time.Time) time.Duration {
+	loan := &p.loan
+	switch {
+	case len(p.waiting) > 0:
+		return 0
+	case loan.asked != nil:
+		return resendAfter - now.Sub(loan.sentAt)
+	case now.Sub(loan.askedAt) < ClaimEvery:
+		return 0 // it may have held a claim back
+	case loan.denied || p.refused:
+		return retryAfter
+	}
+	rest := demandSpan - now.Sub(p.demand.at(now).since)
+	if loan.held > 0 {
+		rest = min(rest, renewAfter-now.Sub(loan.askedAt), loan.until.Sub(now))
+	}
+	return rest
+}
+
+// age is a time as the looks have it.
+func (l *Ledger) age(now time.Time) int64 { return int64(now.Sub(l.opened)) }
+
+// now reads the clock. After a pause no allowance can be trusted, since an operator may have released it.
+func (l *Ledger) now() time.Time {
+	now := l.config.Now()
+	// The monotonic clock, which Round strips, stands still while a machine is suspended.
+	if max(now.Sub(l.awake), now.Round(0).Sub(l.awake)) > pauseAfter {
+		l.awake = now
+		for _, p := range l.pools {
+			p.loan.void()
+			l.stir(p, true)
+		}
+	}
+	return now
+}
+
+// stir has a pool looked at by the next call of Claims, and asks for that call if it is urgent.
+func (l *Ledger) stir(p *pool, urgent bool) {
+	l.looks.Set(p, 0)
+	if urgent {
+		l.signal()
+	}
+}
+
+func (l *Ledger) signal() {
+	select {
+	case l.due <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,86 @@
+package fleet
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+const (
+	// An allowance of nothing stays listed this long, so that a late copy of an earlier claim is known as one.
+	emptyAllowanceMillis = 10 * minuteMillis
+	// A deadline that is noticed this late passed while the fold had no input, or the clock has jumped
+	// over it. That is no fault of the gateway's, which gets secondChanceMillis to answer.
+	missedMillis       = 5000
+	secondChanceMillis = 10_000
+)
+
+// reviewAllowances deals with the gateways of a key that have not been heard from, and sets the key's wake.
+func (f *Fold) reviewAllowances(key *subject) {
+	b := &key.Account.Balance
+	if len(b.Allowances) == 0 {
+		return
+	}
+	tenantChanged := false
+	for _, gateway := range slices.Sorted(maps.Keys(b.Allowances)) {
+		a := f.checkSilence(b.Allowances[gateway])
+		// Nobody can spend from it any more, and nobody will say what was spent.
+		if lost := a.Ended || a.Silent && !f.sameDay(a.Heard); lost && a.Held() > 0 {
+			f.holdInDoubt(f.accounts(key.Tenant, key.KeyID), gateway, a.Held(), a.Heard)
+			a.empty()
+			tenantChanged = true
+		}
+		next := f.nextLook(a, b.InDoubt(gateway, f.now()) > 0)
+		if next <= f.clock {
+			delete(b.Allowances, gateway)
+			continue
+		}
+		b.Allowances[gateway] = a
+		key.Wake = min(key.Wake, next)
+	}
+	if f.sumAllowances(key) || tenantChanged {
+		f.review(f.find(Subject{Kind: Spend, Tenant: key.Tenant}), nil)
+	}
+}
+
+// deadline is the clock by which the allowance's gateway must claim again.
+func (a Allowance) deadline() int64 { return cmp.Or(a.AnswerBy, a.Heard+Silence.Milliseconds()) }
+
+func (a *Allowance) empty() {
+	a.Lent = 0
+	a.InUse = 0
+	a.AnswerBy = 0
+	a.Released = false
+}
+
+// checkSilence returns an allowance as it is once its deadline has been held against the clock.
+func (f *Fold) checkSilence(a Allowance) Allowance {
+	if a.Held() == 0 || a.Silent || a.Ended {
+		return a
+	}
+	overdue := f.clock - a.deadline()
+	setBack := -overdue > Silence.Milliseconds()+toleranceMillis
+	switch {
+	case overdue > missedMillis || setBack:
+		a.AnswerBy = f.clock + secondChanceMillis
+	case overdue >= 0:
+		a.Silent = true
+		a.AnswerBy = 0
+		if a.Released {
+			a.empty()
+		}
+	}
+	return a
+}
+
+// nextLook is the clock at which an allowance may change by itself. If that has passed, it can be dropped.
+func (f *Fold) nextLook(a Allowance, inDoubt bool) int64 {
+	midnight := (f.clock/dayMillis + 1) * dayMillis
+	switch {
+	case a.Held() > 0 && !a.Silent:
+		return a.deadline()
+	case a.Held() > 0 || inDoubt:
+		return midnight
+	}
+	return a.Heard + emptyAllowanceMillis
+}
