@@ -97,7 +97,7 @@ func (x *exchange) joinChain(hasCall bool) identity {
 	before := len(f.chains)
 	c := &chain{prompt: markOf(prompt)}
 	continued := false
-	if at := x.bestChain(f, prompt); at >= 0 {
+	if at := x.bestChain(f, &markedText{text: prompt}); at >= 0 {
 		c = f.chains[at]
 		f.chains = slices.Delete(f.chains, at, at+1)
 		continued = c.place.answered || c.place.entries < here.entries
@@ -121,12 +121,12 @@ func (x *exchange) joinChain(hasCall bool) identity {
 }
 
 // bestChain returns the index of the chain that the request most likely continues, or -1.
-func (x *exchange) bestChain(f *family, prompt string) int {
+func (x *exchange) bestChain(f *family, prompt *markedText) int {
 	best := -1
 	bestRank := 0
 	for at, c := range slices.Backward(f.chains) {
 		relation := x.relationTo(&c.place)
-		if relation == unrelated || relation == resent && !x.mayResend(c) || !c.prompt.begins(prompt) {
+		if relation == unrelated || relation == resent && !x.mayResend(c) || !prompt.begins(c.prompt) {
 			continue
 		}
 		rank := 4 * int(relation)

@@ -34,7 +34,7 @@ type exchange struct {
 	chain    *chainStep // nil unless only its history tells its run
 
 	// What has been read of the history, to tell how it stands to earlier ones.
-	entryTexts map[int]string
+	entryTexts map[int]*markedText
 	lastReply  *uint64
 
 	// While pulse is set, sending guards writes to the caller and the first ask's held frames.

@@ -35,8 +35,26 @@ func markOf(text string) mark {
 
 func edgeOf(text string) uint64 { return xxhash.Sum64String(text[max(0, len(text)-edgeBytes):]) }
 
-func (m mark) begins(text string) bool {
-	return m.length <= len(text) && edgeOf(text[:m.length]) == m.edge && xxhash.Sum64String(text[:m.length]) == m.whole
+// A markedText is one that many marks may be compared with.
+type markedText struct {
+	text string
+	// digests are those of its first bytes, by their number.
+	digests map[int]uint64
+}
+
+func (t *markedText) begins(m mark) bool {
+	if m.length > len(t.text) || edgeOf(t.text[:m.length]) != m.edge {
+		return false
+	}
+	digest, known := t.digests[m.length]
+	if !known {
+		digest = xxhash.Sum64String(t.text[:m.length])
+		if t.digests == nil {
+			t.digests = map[int]uint64{}
+		}
+		t.digests[m.length] = digest
+	}
+	return digest == m.whole
 }
 
 // A place is how far an agent's history had come at one request, and what the agent was answered.
@@ -74,28 +92,27 @@ const (
 // entries is the length of the history, less the start of an answer that the caller wrote.
 func (x *exchange) entries() int { return x.tail.Start + len(x.tail.After) }
 
-// entryText is what one entry of the history shows the model, however it is marked up.
-func (x *exchange) entryText(at int) string {
-	text, known := x.entryTexts[at]
-	if known || at < 0 {
-		return text
+// entry is what one entry of the history shows the model, however it is marked up.
+func (x *exchange) entry(at int) *markedText {
+	if known := x.entryTexts[at]; known != nil {
+		return known
 	}
+	var m provider.Message
 	if at >= x.tail.Start {
-		text = x.tail.After[at-x.tail.Start].Content()
-	} else {
-		m, _ := provider.ReadMessage(x.request.History[at])
-		text = m.Content()
+		m = x.tail.After[at-x.tail.Start]
+	} else if at >= 0 {
+		m, _ = provider.ReadMessage(x.request.History[at])
 	}
 	if x.entryTexts == nil {
-		x.entryTexts = map[int]string{}
+		x.entryTexts = map[int]*markedText{}
 	}
-	x.entryTexts[at] = text
-	return text
+	x.entryTexts[at] = &markedText{text: m.Content()}
+	return x.entryTexts[at]
 }
 
 // place is where this request leaves the agent until it is answered.
 func (x *exchange) place() place {
-	return place{entries: x.entries(), last: markOf(x.entryText(x.entries() - 1))}
+	return place{entries: x.entries(), last: markOf(x.entry(x.entries() - 1).text)}
 }
 
 // answer notes the reply that the agent got.
@@ -165,9 +182,10 @@ func (x *exchange) relationTo(p *place) relation {
 	}
 	entries := x.entries()
 	if p.entries > 0 && p.entries <= entries {
-		text := x.entryText(p.entries - 1)
+		last := x.entry(p.entries - 1)
+		text := last.text
 		switch {
-		case !p.last.begins(text):
+		case !last.begins(p.last):
 		case p.entries < entries && x.tail.ReplyStart <= p.entries:
 			return follows
 		case p.entries < entries:
@@ -193,12 +211,12 @@ func (x *exchange) reworks(p *place) bool {
 		return true
 	}
 	quotes := p.quoted != "" && strings.Contains(x.tail.Reply.Text, p.quoted)
-	return quotes && p.last.length > 0 && p.last.begins(x.entryText(x.tail.ReplyStart-1))
+	return quotes && p.last.length > 0 && x.entry(x.tail.ReplyStart-1).begins(p.last)
 }
 
 // addedTo is the text by which the request has grown from a place.
 func (x *exchange) addedTo(p *place) string {
-	return strings.TrimSpace(x.entryText(p.entries - 1)[p.last.length:])
+	return strings.TrimSpace(x.entry(p.entries - 1).text[p.last.length:])
 }
 
 // maxSkipped bounds the entries that repeatsOneStep reads.

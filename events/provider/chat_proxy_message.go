@@ -61,7 +61,7 @@ func (m *chatMessage) add(fields gjson.Result, fragment bool) {
 		switch {
 		case name.Str == "role" || value.Type == gjson.Null:
 		case name.Str == "tool_calls":
-			for _, call := range value.ForEach {
+			for call := range firstElementsOf(value) {
 				m.addCall(call, fragment)
 			}
 		case name.Str == "function_call":

@@ -126,10 +126,11 @@ func (c *chatAssembler) finished() bool { return c.reason != "" }
 func (*chatAssembler) heartbeat(out *frameWriter, _ string) { out.WriteString(heartbeatComment) }
 
 func (*chatAssembler) open(out *frameWriter, body string) {
-	writeChatChunk(out, body, `{"role":"assistant"}`, nil)
+	writeChatChunk(out, emptyChunk(body), `{"role":"assistant"}`, nil)
 }
 
 func (c *chatAssembler) end(out *frameWriter, body string, parts []replyPart, from int) {
+	chunk := emptyChunk(body)
 	spoke := false
 	calls := 0
 	for i, part := range parts {
@@ -143,18 +144,22 @@ func (c *chatAssembler) end(out *frameWriter, body string, parts []replyPart, fr
 			calls++
 		}
 		if i >= from && delta != "{}" {
-			writeChatChunk(out, body, delta, nil)
+			writeChatChunk(out, chunk, delta, nil)
 		}
 	}
-	writeChatChunk(out, body, "{}", gjson.Get(body, "choices.0.finish_reason").Str)
+	writeChatChunk(out, chunk, "{}", gjson.Get(body, "choices.0.finish_reason").Str)
 	if out.withUsage && gjson.Get(body, "usage").Exists() {
 		out.data(withRaw(withString(body, "object", "chat.completion.chunk"), "choices", "[]"))
 	}
 	out.data("[DONE]")
 }
 
-func writeChatChunk(out *frameWriter, body, delta string, reason any) {
+// emptyChunk has the fields that every chunk of a reply repeats.
+func emptyChunk(body string) string {
+	return withRaw(withString(withoutField(body, "usage"), "object", "chat.completion.chunk"), "choices", "[]")
+}
+
+func writeChatChunk(out *frameWriter, chunk, delta string, reason any) {
 	choice := jsonObject{"index": 0, "delta": jsontext.Value(delta), "finish_reason": reason}
-	chunk := withString(withoutField(body, "usage"), "object", "chat.completion.chunk")
 	out.data(withRaw(chunk, "choices", jsonList([]string{choice.String()})))
 }

@@ -95,6 +95,9 @@ type Outcome struct {
 	ToolResult
 }
 
+// maxCopiedBytes bounds the text that is copied into the outcomes of one step. Past it, they get its digest.
+const maxCopiedBytes = 1 << 20
+
 // Outcomes has one outcome for each call of the reply that the agent was to run, and one for
 // each result that answers none of them.
 func (t Tail) Outcomes() []Outcome {
@@ -102,14 +105,14 @@ func (t Tail) Outcomes() []Outcome {
 		return nil
 	}
 	results, beside := t.results()
+	if copies := len(t.Reply.Calls) + len(results); copies > 2 && copies*len(beside.Text) > maxCopiedBytes {
+		beside.attach(members{{value: gjson.Result{Raw: beside.Text}}})
+		beside.Text = ""
+	}
 	if len(results) == 0 { // so they are in a form that we do not know, or are the user's message
 		return t.unanswered(TextResult(beside.Shown()))
 	}
 	outcomes := pair(t.Reply.Calls, results)
-	if len(outcomes) > 1 && len(beside.Text) > standInBytes { // each would have a copy
-		beside.attach(members{{value: gjson.Result{Raw: beside.Text}}})
-		beside.Text = ""
-	}
 	for i, outcome := range outcomes {
 		if outcome.Output != nil {
 			outcomes[i].ToolResult = outcome.With(beside)

@@ -179,9 +179,10 @@ func writeItem(out *frameWriter, index int, item gjson.Result) {
 		}
 		out.numbered("response.output_item.added", jsonObject{"output_index": index, "item": jsontext.Value(added)})
 	}
+	id := item.Get("id").Str
 	write := func(name string, fields jsonObject) {
 		fields["output_index"] = index
-		fields["item_id"] = item.Get("id").Str
+		fields["item_id"] = id
 		out.numbered("response."+name, fields)
 	}
 	switch item.Get("type").Str {

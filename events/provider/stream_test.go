@@ -60,6 +60,12 @@ func TestChatCallsAreJoinedAsServersSplitThem(t *testing.T) {
 		"with no index": {chunks(
 			`{"tool_calls":[{"id":"a","function":{"name":"f","arguments":"{}"}}]}`,
 			`{"tool_calls":[{"id":"b","function":{"name":"f","arguments":{"x":1}}}]}`), `a f {};b f {"x":1};`},
+		"closed by naming it again": {chunks(
+			`{"tool_calls":[{"index":0,"id":"a","function":{"name":"f","arguments":"{}"}}]}`,
+			`{"tool_calls":[{"index":0,"id":"a","function":{"name":"f","arguments":""}}]}`), `a f {};`},
+		"with a new id and the name on each fragment": {chunks(
+			`{"tool_calls":[{"index":0,"id":"a","function":{"name":"f","arguments":"{\"x\":"}}]}`,
+			`{"tool_calls":[{"index":0,"id":"b","function":{"name":"f","arguments":"{}}"}}]}`), `a f {"x":{}};`},
 		"in the oldest form": {chunks(`{"function_call":{"name":"f","arguments":"{"}}`, `{"function_call":{"arguments":"}"}}`), ` f {};`},
 		"with CRLF and comments": {
 			"\ufeff: wait\r\n\r\n" + strings.ReplaceAll(chunks(`{"tool_calls":[{"id":"a","function":{"name":"f","arguments":"{}"}}]}`), "\n", "\r\n"), `a f {};`},
@@ -153,4 +159,17 @@ func TestAStreamOfOddEventsIsReadWithoutHarm(t *testing.T) {
 			t.Fatalf("ended with %s and %s", ended, ending.Body())
 		}
 	})
+}
+
+func TestACallKeepsTheIDThatItHadAsAnItem(t *testing.T) {
+	item := func(id string) string {
+		return `{"type":"function_call","call_id":"` + id + `","name":"f","arguments":"{}"}`
+	}
+	for store, want := range map[string]string{"false": "first f {};", "true": "last f {};"} {
+		s, _, _ := readStream(t, Responses{}, `data: {"type":"response.output_item.done","output_index":0,"item":`+item("first")+"}\n\n"+
+			`data: {"type":"response.completed","response":{"store":`+store+`,"output":[`+item("last")+"]}}\n\n")
+		if got := describeCalls(s.Reply()); got != want {
+			t.Errorf("with store %s, got %s", store, got)
+		}
+	}
 }

@@ -311,3 +311,24 @@ func TestARequestSentAgainAfterEachEmptyReply(t *testing.T) {
 		rig.Equal(t, s.play(t, probe, "a", s.gateways[0]), 0)
 	}
 }
+
+func TestCallsThatTheProviderRunsAreJudged(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, "")
+	paused := func(prompt string, result func(step int) string) playedRun {
+		run := chatRun(prompt, false)
+		run.path = "/v1/messages"
+		for step := range 12 {
+			content := fmt.Sprintf(`[{"type":"server_tool_use","id":"s%d","name":"web_search","input":{"query":"tides"}},`+
+				`{"type":"web_search_tool_result","tool_use_id":"s%[1]d","content":%s}]`, step, result(step))
+			run.steps = append(run.steps, playedStep{
+				answer: `{"body":{"model":"gpt-4.1","stop_reason":"pause_turn","content":` + content + `,"usage":{"input_tokens":9,"output_tokens":9}}}`,
+				adds:   []string{`{"role":"assistant","content":` + content + `}`},
+			})
+		}
+		return run
+	}
+	// The first step has no session yet. Six more reach the stop, and then comes the final one.
+	rig.Equal(t, s.play(t, paused("Fail.", always(`{"type":"web_search_tool_result_error"}`)), "a", s.gateways[0]), 9)
+	rig.Equal(t, s.play(t, paused("Find.", func(step int) string { return fmt.Sprintf(`[{"title":"Tide %d"}]`, step) }), "a", s.gateways[0]), 0)
+}

@@ -128,6 +128,18 @@ func TestStops(t *testing.T) {
 		title(2).expect(t, 403)
 	})
 
+	t.Run("only a person's prompt lifts a stop", func(t *testing.T) {
+		a := newAgent(t, plainChat, one).named().say(loop)
+		a.history = append(a.history,
+			`{"role":"assistant","tool_calls":[{"id":"w","function":{"name":"ScheduleWakeup","arguments":"{\"prompt\":\"Look again.\"}"}}]}`,
+			`{"role":"tool","tool_call_id":"w","content":"Scheduled."}`)
+		rig.Equal(t, a.work(), model.FinalAnswer)
+		for _, text := range []string{"Look again.", "Another Claude session sent a message:\nTry once more."} {
+			a.fork().say(text).send().expect(t, 403, "session_stopped")
+		}
+		a.say("Try once more.").step()
+	})
+
 	t.Run("a sub-agent is stopped alone", func(t *testing.T) {
 		child := newAgent(t, plainChat, one).named().say(loop)
 		child.headers = append(child.headers, "X-Claude-Code-Agent-Id", "child")
