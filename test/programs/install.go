@@ -17,10 +17,15 @@ import (
 // PythonPath returns an interpreter that has the packages of pins/requirements.txt.
 func PythonPath(t testing.TB) string {
 	t.Helper()
+	return pythonWith(t, "requirements.txt")
+}
+
+func pythonWith(t testing.TB, requirements string) string {
+	t.Helper()
 	rig.Need(t, "python3")
-	dir := install(t, "python", pins(t), []string{"requirements.txt"},
+	dir := install(t, "python", pins(t), []string{requirements},
 		[]string{"python3", "-m", "venv", "."},
-		[]string{"bin/pip", "install", "--quiet", "--no-compile", "--no-deps", "-r", "requirements.txt"})
+		[]string{"bin/pip", "install", "--quiet", "--no-compile", "--no-deps", "-r", requirements})
 	return filepath.Join(dir, "bin", "python")
 }
 

@@ -23,6 +23,21 @@ func Python(t testing.TB, script string, to Endpoint) *Program {
 		"LANGSMITH_TRACING=false")
 }
 
+// Crew returns a Python script that can import smolagents and CrewAI, as a Program.
+// OPENAI_BASE_URL and OPENAI_API_KEY name the endpoint.
+func Crew(t testing.TB, script string, to Endpoint) *Program {
+	t.Helper()
+	python := pythonWith(t, "requirements-crews.txt")
+	p := newProgram(t, python).Set(to.openAI()...).Set(
+		"HF_HUB_OFFLINE=1",
+		"CREWAI_DISABLE_TELEMETRY=true",
+		"CREWAI_DISABLE_VERSION_CHECK=true",
+		"CREWAI_TRACING_ENABLED=false",
+		"OTEL_SDK_DISABLED=true")
+	p.Args = append(p.Args, copyInto(t, p.Work, script))
+	return p
+}
+
 // Node returns a copy of a JavaScript module as a Program. It can import the SDKs.
 // OPENAI_BASE_URL and OPENAI_API_KEY name the endpoint.
 func Node(t testing.TB, script string, to Endpoint) *Program {
