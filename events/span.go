@@ -22,6 +22,10 @@ type Span struct {
 	ForParent bool `json:"for_parent,omitzero"`
 	// MaybeSum is set for usage that may only add up the model calls within its span.
 	MaybeSum bool `json:"maybe_sum,omitzero"`
+	// MayOpenRun is set for a turn that is a person's if no earlier span of its run has come.
+	MayOpenRun bool `json:"may_open_run,omitzero"`
+	// NoHistory is set for the text of a model call that had no history, such as a grader's.
+	NoHistory bool `json:"no_history,omitzero"`
 	// Run names the agent's run, where the trace does not.
 	Run string `json:"run,omitzero"`
 	// Export and Place are set in a large export. They name it, and give its events rising numbers.

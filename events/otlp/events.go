@@ -97,7 +97,7 @@ func inOrder(calls []*span) []stage {
 func (p stage) events(isFirstOfRun bool) iter.Seq2[int, events.Event] {
 	s := p.span
 	return func(yield func(int, events.Event) bool) {
-		if isFirstOfRun && s.beginsTurn() && !yield(0, s.turnEvent()) {
+		if turn, begins := s.turn(isFirstOfRun); begins && !yield(0, turn) {
 			return
 		}
 		switch {
@@ -119,24 +119,6 @@ func (p stage) events(isFirstOfRun bool) iter.Seq2[int, events.Event] {
 	}
 }
 
-// beginsTurn reports whether the first call of a trace shows that the trace is a run of its own.
-// With no span above them, every call of a run has its own trace.
-func (s *span) beginsTurn() bool {
-	switch {
-	case s.prompt != unknownPrompt:
-		return s.prompt == userPrompt
-	case s.tracePerCall && s.kind == toolSpan:
-		return false
-	}
-	return s.tie.Parent != "" || s.tie.Run != ""
-}
-
-func (s *span) turnEvent() events.Event {
-	e := s.event(events.Event{Type: events.Turn, Source: events.Human}, s.tie.Start)
-	e.ID = s.tie.Trace + ".turn"
-	return e
-}
-
 func (s *span) modelEvents(yield func(events.Event) bool) {
 	for i := range s.results {
 		if !yield(s.resultEvent(i, s.tie.Start)) {
@@ -146,10 +128,12 @@ func (s *span) modelEvents(yield func(events.Event) bool) {
 	if s.usage != nil && !yield(s.event(*s.usage, s.tie.End)) {
 		return
 	}
-	// Ten graders that each answer "yes" are not a model that repeats itself.
-	isJudged := strings.TrimSpace(s.text) != "" && !s.standsAlone
-	if isJudged && !yield(s.event(events.Event{Type: events.Text, Text: appendQuoted(nil, s.text)}, s.tie.End)) {
-		return
+	if strings.TrimSpace(s.text) != "" {
+		text := s.event(events.Event{Type: events.Text, Text: appendQuoted(nil, s.text)}, s.tie.End)
+		text.Span.NoHistory = s.prompt == userPrompt && !s.hasHistory
+		if !yield(text) {
+			return
+		}
 	}
 	for i := range s.calls {
 		if !yield(s.callEvent(i, s.tie.End)) {

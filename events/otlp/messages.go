@@ -35,35 +35,26 @@ const (
 // maxEntries bounds the entries that are read of one input or output, and their calls and results.
 const maxEntries = 512
 
-// inputIn returns what a model was sent since its last answer, and whether there was such an answer.
-func inputIn(a *attributes) (sent message, hasHistory bool) {
-	entries := entriesIn(a, inputFact)
-	if len(entries) == 0 {
-		entries = eventEntries(a, a.MessageEvents)
-	}
-	start := len(entries)
-	for start > 0 && !isAnswer(entries[start-1]()) {
-		start--
-	}
-	for _, entry := range entries[start:] {
-		sent.add(entry(), provider.UserRole)
-	}
-	return sent.finished(), start > 0
-}
-
 // outputIn returns what a model answered.
 func outputIn(a *attributes) (reply message) {
 	entries := entriesIn(a, outputFact)
 	if len(entries) == 0 {
 		entries = eventEntries(a, map[string]string{a.ReplyEvent: "assistant"})
 	}
-	for _, entry := range entries {
-		reply.add(entry(), provider.ModelRole)
-	}
+	reply = readEntries(entries, provider.ModelRole)
 	if text := a.first(outputTextFact); len(reply.text) == 0 {
 		reply.addText(text)
 	}
-	return reply.finished()
+	return reply
+}
+
+// readEntries makes one message of some entries. The usual role is for those that name none.
+func readEntries(entries []entry, usual provider.Role) message {
+	var m message
+	for _, entry := range entries {
+		m.add(entry(), usual)
+	}
+	return m.finished()
 }
 
 // An entry gives one message as JSON. Only the last few of a history are ever asked for.
@@ -123,7 +114,6 @@ func isAnswer(entry gjson.Result) bool {
 	return m.Role == provider.ModelRole
 }
 
-// add reads one entry. The usual role is for one that names none.
 func (m *message) add(entry gjson.Result, usual provider.Role) {
 	if isCrowded(entry.Raw) || len(m.calls)+len(m.results) > maxEntries {
 		m.textLost = true

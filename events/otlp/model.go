@@ -17,7 +17,7 @@ func readModelCall(a *attributes, k kind) (*call, error) {
 	c := &call{usage: usage}
 	c.tie.Unread = unread
 	if k == modelSpan {
-		c.readInput(a)
+		c.input, c.results = readInput(a)
 		c.readOutput(a)
 	}
 	if a.failed() {
@@ -73,19 +73,6 @@ func (c *call) guessUsage(a *attributes) {
 	}
 	c.usage.InputTokens = int64(1 + sent/bytesPerToken)
 	c.usage.OutputTokens = int64(1 + answered/bytesPerToken)
-}
-
-// readInput reads what the model was sent since its last answer.
-func (c *call) readInput(a *attributes) {
-	sent, hasHistory := inputIn(a)
-	c.results = sent.results
-	switch {
-	case len(sent.results) > 0:
-		c.prompt = resultsPrompt
-	case sent.fromUser:
-		c.prompt = userPrompt
-	}
-	c.standsAlone = !hasHistory && c.prompt == userPrompt
 }
 
 // readOutput leaves out a call whose arguments are not recorded, since the tool's span may have them.

@@ -83,7 +83,7 @@ func TestWhatEachSpanSays(t *testing.T) {
 		"no usage, but content": {
 			Span{Attributes: Attributes{"gen_ai.operation.name": "chat", "gen_ai.input.messages": `[{"role":"user","parts":[]}]`,
 				"gen_ai.output.messages": `[{"role":"assistant","parts":[{"type":"text","content":"Hello."}]}]`}},
-			"turn; usage,input_tokens:8,output_tokens:2,estimated:true",
+			"turn; usage,input_tokens:8,output_tokens:2,estimated:true; text,text:Hello.",
 		},
 		"words in a conversation": {
 			Span{Attributes: Attributes{"openinference.span.kind": "LLM", "llm.token_count.prompt": 5,

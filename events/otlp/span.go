@@ -81,24 +81,13 @@ type call struct {
 	usage   *events.Event
 	failure *events.Event
 	// A model span may quote what it was sent and what it answered. A tool span has one call and its result.
-	prompt  prompt
+	input
 	text    string
 	calls   []provider.ToolCall
 	results []provider.ToolResult
-	// standsAlone is set for a model call that has no history, such as a grader's or a router's.
-	standsAlone bool
 	// tracePerCall is set if a new trace does not mean a new run.
 	tracePerCall bool
 }
-
-// prompt is what a model was sent last.
-type prompt uint8
-
-const (
-	unknownPrompt prompt = iota
-	userPrompt
-	resultsPrompt
-)
 
 func (s *span) isCall() bool { return s.kind >= modelSpan }
 

@@ -164,8 +164,7 @@ func (s *span) absorb(outer *span) {
 		s.usage.Provider = cmp.Or(s.usage.Provider, outer.usage.Provider)
 		s.usage.Model = cmp.Or(s.usage.Model, outer.usage.Model)
 	}
-	s.prompt = cmp.Or(s.prompt, outer.prompt)
-	s.standsAlone = s.standsAlone || outer.standsAlone
+	s.input = cmp.Or(s.input, outer.input)
 	s.tie.MaybeSum = s.tie.MaybeSum && outer.tie.MaybeSum
 	s.text = cmp.Or(s.text, outer.text)
 	if len(s.calls) == 0 {

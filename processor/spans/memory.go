@@ -40,14 +40,18 @@ func (m *Memory) Admit(e *events.Event) bool {
 	if !m.exports.admit(e.Span) {
 		return false
 	}
-	if e.Type == events.ToolResult { // its call remembers that it has one
+	if e.Type == events.ToolResult && !e.Span.Quoted { // its call remembers that it has one
 		return m.admitResult(e)
 	}
 	if e.ID != "" && !m.ids.add(xxhash.Sum64String(e.ID)) {
 		return false
 	}
-	if e.Type == events.Turn {
-		return m.runs.admitTurn(e.Span)
+	m.mendClocks(e.Span)
+	switch e.Type {
+	case events.Turn:
+		return m.admitTurn(e)
+	case events.ToolResult:
+		return m.admitResult(e)
 	}
 	defer m.forgetOldCalls()
 	// What an earlier turn did is paid for, but it is no part of this turn's streaks.
@@ -56,7 +60,9 @@ func (m *Memory) Admit(e *events.Event) bool {
 	case events.Usage:
 		return m.admitUsage(e)
 	case events.Text:
-		return m.admitText(e) && !(earlier && m.runs.excuse(e))
+		// Ten graders that each answer "yes" are not a model that repeats itself.
+		isAside := e.Span.NoHistory && !m.runs.beganWith(e.Span)
+		return !isAside && m.admitText(e) && (!earlier || !m.runs.excuse(e))
 	case events.ToolCall:
 		admitted := m.admitCall(e)
 		if admitted && earlier && m.runs.excuse(e) {
@@ -65,6 +71,47 @@ func (m *Memory) Admit(e *events.Event) bool {
 		return admitted
 	}
 	return true
+}
+
+// admitTurn takes a person's turn once for each run, and any other once for each model call.
+func (m *Memory) admitTurn(e *events.Event) bool {
+	if e.Span.MayOpenRun && !m.runs.hasBegun(e.Span) {
+		e.Source = events.Human
+	}
+	if e.Source.Fresh() {
+		return m.runs.admitTurn(e.Span)
+	}
+	c := callOf(e)
+	seen := c.sightings[0]
+	isTwin := slices.ContainsFunc(m.models, func(known modelCall) bool {
+		return known.nests(seen) || known.coincides(&c) && !known.hasSource(seen)
+	})
+	return !isTwin && !m.runs.isOfEarlierTurn(e.Span)
+}
+
+// mendClocks moves the calls that lie too far after a span to just before it. No span comes that
+// late, so a clock is wrong, and the order in which they came is all that is known.
+func (m *Memory) mendClocks(s *events.Span) {
+	horizon := s.End.UnixMicro() + mostLate
+	var ahead []*call
+	var last int64
+	note := func(c *call) {
+		if c.start > horizon {
+			ahead = append(ahead, c)
+			last = max(last, c.end)
+		}
+	}
+	for i := range m.models {
+		note(&m.models[i].call)
+	}
+	for i := range m.tools {
+		note(&m.tools[i].call)
+	}
+	shift := last - s.Start.UnixMicro() + 1
+	for _, c := range ahead {
+		c.start -= shift
+		c.end -= shift
+	}
 }
 
 // forgetOldCalls keeps the calls within their room. The longer list gives way.

@@ -28,7 +28,7 @@ func TestMemoryIsBounded(t *testing.T) {
 			for _, kind := range []events.Type{events.Turn, events.Usage, events.ToolCall, events.ToolResult} {
 				name := fmt.Sprint(i, kind)
 				span := &events.Span{Trace: name, ID: name, Source: fmt.Sprint(i), Start: at, End: at.Add(time.Second), Export: name, Place: 1 << 40, ForParent: true}
-				m.Admit(&events.Event{Type: kind, ID: name, Span: span, Step: events.Step(long + name), CallID: long + fmt.Sprint(i/4), InputTokens: events.MaxTokens})
+				m.Admit(&events.Event{Type: kind, Source: events.Human, ID: name, Span: span, Step: events.Step(long + name), CallID: long + fmt.Sprint(i/4), InputTokens: events.MaxTokens})
 			}
 			if i%20 == 0 {
 				largest = max(largest, len(stored(&m)))
@@ -75,7 +75,7 @@ func TestTheLargestMemoryOfVersion2Opens(t *testing.T) {
 	}
 	result := events.Event{Type: events.ToolResult, Span: span(511), CallID: "call511"}
 	again := events.Event{Type: events.Usage, Span: span(511), ID: "id32767"}
-	turn := events.Event{Type: events.Turn, Span: span(600), ID: "forgotten"}
+	turn := events.Event{Type: events.Turn, Source: events.Human, Span: span(600), ID: "forgotten"}
 	if !m.Admit(&result) || m.Admit(&again) || m.Admit(&turn) {
 		t.Error("it has lost its latest call, id or turn")
 	}

@@ -51,15 +51,23 @@ func (r *runs) find(name uint64) *run {
 	return &r.known[i]
 }
 
+func (r *runs) hasBegun(s *events.Span) bool {
+	return runOf(s) == r.current || r.find(runOf(s)) != nil
+}
+
+// beganWith reports whether a span is the one that began the turn in progress.
+func (r *runs) beganWith(s *events.Span) bool {
+	return runOf(s) == r.current && s.Start.UnixMicro() == r.turnStart
+}
+
 // admitTurn refuses a second turn of one run, and a turn that comes after its own calls or later
 // ones, whose streaks and stops it would clear.
 func (r *runs) admitTurn(s *events.Span) bool {
-	name := runOf(s)
-	if r.find(name) != nil || name == r.current {
+	if r.hasBegun(s) {
 		return false
 	}
 	late := seemsLate(s.Start.UnixMicro(), r.newest)
-	r.known = push(r.known, run{name: name, refused: late}, keepRuns)
+	r.known = push(r.known, run{name: runOf(s), refused: late}, keepRuns)
 	if !late {
 		r.begin(s)
 	}

@@ -91,6 +91,7 @@ const (
 	likeByPlace
 	likeByArguments
 	likeByID
+	likeByBoth
 )
 
 func (m *Memory) sameToolCall(c *toolCall) *toolCall {
@@ -113,25 +114,31 @@ func (m *Memory) likeness(known, c *toolCall) likeness {
 		return unlike
 	}
 	bothHaveIDs := known.id != 0 && c.id != 0
-	otherArguments := known.arguments != 0 && c.arguments != 0 && known.arguments != c.arguments
+	sameID := bothHaveIDs && known.id == c.id
+	sameArguments := known.arguments != 0 && known.arguments == c.arguments
+	otherArguments := known.arguments != 0 && c.arguments != 0 && !sameArguments
 	like := likeByPlace
 	switch {
-	case bothHaveIDs && known.id == c.id:
+	case sameID && sameArguments:
+		like = likeByBoth
+	case sameID:
 		like = likeByID
-	case known.arguments != 0 && known.arguments == c.arguments:
+	case sameArguments:
 		like = likeByArguments
 	}
 	var same bool
 	switch {
-	case bothHaveIDs && known.id != c.id:
+	case bothHaveIDs && !sameID:
 		same = !known.hasSort(seen) && !otherArguments && m.hasTwoIDs(known, c)
 	case !known.hasSort(seen): // one quotes it and the other ran it, perhaps with respelled arguments
 		same = like > likeByPlace || m.askedBy(known, c) != nil
 	case seen.quoted: // by two instrumentations of one model call
 		same = like > likeByPlace && m.quotedBy(known, c.step)
 	default:
-		together := known.coincides(&c.call) && (like == likeByID || !known.hasSource(seen))
-		same = together || known.nests(seen) || like == likeByID && !known.hasSource(seen)
+		// Some providers give every call one id, so one instrumentation's spans need more than that.
+		sentTwice := like == likeByBoth && known.coincides(&c.call)
+		twin := !known.hasSource(seen) && (sameID || known.coincides(&c.call))
+		same = sentTwice || twin || known.nests(seen)
 	}
 	if !same {
 		return unlike
@@ -228,19 +235,33 @@ func (m *Memory) admitResult(e *events.Event) bool {
 }
 
 func (m *Memory) callAnsweredBy(e *events.Event) *toolCall {
+	if e.Span.Quoted {
+		return m.callOfQuotedResult(e)
+	}
+	seen := sightingOf(e.Span)
+	for i := range m.tools {
+		if m.tools[i].hasSpan(seen) {
+			return &m.tools[i]
+		}
+	}
+	return nil
+}
+
+// callOfQuotedResult finds the latest step with a call that fits, as ids may be reused, and there
+// the first that has no result. A result with no id can only answer the model call before it.
+func (m *Memory) callOfQuotedResult(e *events.Event) (found *toolCall) {
 	result := callOf(e)
-	seen := result.sightings[0]
 	id := callIDOf(e)
-	var found *toolCall
+	previous := m.modelBefore(&result)
 	for i := range m.tools {
 		c := &m.tools[i]
+		fits := c.id == id
+		if id == 0 {
+			fits = previous != nil && c.step == previous.step && (e.Tool == "" || c.tool == hashOf(e.Tool))
+		}
 		switch {
-		case !seen.quoted && c.hasSpan(seen):
-			return c
-		case !seen.quoted || c.start > result.start:
-		case id != 0 && c.id == id && (found == nil || c.start >= found.start): // the last, as ids may be reused
-			found = c
-		case id == 0 && c.tool == hashOf(e.Tool) && c.awaited != "" && found == nil:
+		case !fits || c.start > result.start:
+		case found == nil, c.step == found.step && found.awaited == "", c.step != found.step && c.start >= found.start:
 			found = c
 		}
 	}
