@@ -99,3 +99,47 @@ func TestFailingTestsBetweenUnseenEditsAreNoLoop(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 }
+
+// textAgent returns the spans of an agent that writes its calls as text, and gets their results as
+// a user's messages. Its spans are within one trace, or else each has its own.
+func textAgent(count int, oneTrace bool, exchange func(step int) (reply, result string)) (spans []Span) {
+	history := `{"role":"user","content":"Mend it."}`
+	for i := range count {
+		reply, result := exchange(i)
+		answer := fmt.Sprintf(`{"role":"assistant","content":%q}`, reply)
+		span := Span{Trace: i + 1, ID: i + 2, From: float64(i), To: float64(i) + 0.5, Attributes: Attributes{
+			"session.id":                "s",
+			"gen_ai.operation.name":     "chat",
+			"gen_ai.usage.input_tokens": 1,
+			"gen_ai.input.messages":     "[" + history + "]",
+			"gen_ai.output.messages":    "[" + answer + "]",
+		}}
+		if oneTrace {
+			span.Trace, span.Parent = 1, 1
+		}
+		spans = append(spans, span)
+		history += fmt.Sprintf(`,%s,{"role":"user","content":%q}`, answer, result)
+	}
+	return spans
+}
+
+func TestAnAgentWhoseCallsAreTextIsJudged(t *testing.T) {
+	const action = "Thought: I need the invoice.\n<code>\nfetch_invoice(\"INV-1\")\n</code>"
+	for _, oneTrace := range []bool{true, false} {
+		stuck := textAgent(12, oneTrace, func(int) (string, string) { return action, "Error: the invoice service timed out" })
+		hidden := textAgent(40, oneTrace, func(int) (string, string) { return "__REDACTED__", "__REDACTED__" })
+		paging := textAgent(40, oneTrace, func(i int) (string, string) {
+			return action, "Observation: the next page is about " + strings.Repeat(string(rune('g'+i%20)), 4+i/20)
+		})
+		for name, c := range map[string]struct {
+			spans []Span
+			acts  bool
+		}{"stuck": {stuck, true}, "hidden": {hidden, false}, "paging": {paging, false}} {
+			for _, exports := range [][][]Span{{c.spans}, apart(c.spans)} {
+				if got := fold(t, exports...); got.stopped != c.acts || got.blocked && !c.acts {
+					t.Errorf("%s, in one trace: %t, in %d exports: %+v", name, oneTrace, len(exports), got)
+				}
+			}
+		}
+	}
+}
