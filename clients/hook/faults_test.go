@@ -80,13 +80,14 @@ func TestFilesThatFailCountNothingTwiceAndStopNothing(t *testing.T) {
 }
 
 func TestADiskThatFillsWhileEventsAreSent(t *testing.T) {
-	c := newWorld(t, "{}").chat(t, claudeCode{})
+	c := newWorld(t, "max_steps: 5").chat(t, claudeCode{})
 	for n := range 2 * batchSize {
 		c.write(claudeReply(n, ""))
 	}
 	var mend func()
 	c.meanwhile(func() { mend = c.obstruct(".draft") })
-	_, warning := c.try("PreToolUse", makeCall("a"))
+	answer, warning := c.try("PreToolUse", makeCall("a"))
+	rig.Contains(t, answer, "max_steps")
 	rig.Contains(t, warning, "not saved")
 	mend()
 	c.hook("SessionEnd", "")

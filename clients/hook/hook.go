@@ -101,8 +101,8 @@ func (h *handler) handle(ctx context.Context) {
 		h.handleWithoutFiles(ctx, err)
 		return
 	}
-	err = file.sending(func() { h.verdict, h.unsent = s.ask(ctx, inquiry, h.server) })
-	if err != nil {
+	h.verdict, h.unsent = s.ask(ctx, inquiry, h.server)
+	if err := file.update(); err != nil {
 		h.fault = errors.Join(h.fault, fmt.Errorf("the session's file was not saved: %w", err))
 	}
 }

@@ -32,7 +32,8 @@ type outbox struct {
 	Events    []queued  `json:"events"`
 	RestUntil time.Time `json:"rest_until"`
 
-	delivered bool // this process has had events taken
+	// In this process: events were taken, and a rest was begun or ended.
+	delivered, rested bool
 }
 
 type queued struct {
@@ -54,6 +55,7 @@ func (o *outbox) send(ctx context.Context, server *server, question *events.Even
 	if len(o.Events) > 0 && !insist && time.Now().Before(o.RestUntil) {
 		err = errResting
 	}
+	restUntil := o.RestUntil
 	for len(o.Events) > 0 && err == nil {
 		size := min(len(o.Events), batchSize)
 		start := time.Now()
@@ -74,6 +76,7 @@ func (o *outbox) send(ctx context.Context, server *server, question *events.Even
 		}
 	}
 	o.trim()
+	o.rested = !o.RestUntil.Equal(restUntil)
 	return commands, err
 }
 

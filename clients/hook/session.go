@@ -42,6 +42,8 @@ type session struct {
 
 	// forgot is true if the session's file was damaged. What its logs hold so far was most likely reported.
 	forgot bool
+	// answered is true if doomstop's answer has changed the session since it was saved.
+	answered bool
 }
 
 // agentState is the root agent's, under the id "", or a sub-agent's.
@@ -138,7 +140,9 @@ func (s *session) ask(ctx context.Context, in inquiry, server *server) (verdict,
 	insist := in.moment == turnEnd || in.moment == sessionEnd
 	commands, err := s.Outbox.send(ctx, server, in.question, insist)
 	s.takeAdvice(commands)
-	return s.judge(in.notice, refusalOf(in.question, commands), in.pending), err
+	v := s.judge(in.notice, refusalOf(in.question, commands), in.pending)
+	s.answered = s.answered || v != verdict{} || err != nil
+	return v, err
 }
 
 // judge turns a refusal, which may be nil, and any advice that is due into a verdict.
@@ -205,6 +209,7 @@ func (s *session) takeAdvice(commands []events.Command) {
 		}
 		s.Heeded = appendRecent(s.Heeded, c.ID, keptAdvice)
 		s.agent(c.AgentID).Advice = c.Advice
+		s.answered = true
 	}
 }
 

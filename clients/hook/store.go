@@ -26,12 +26,12 @@ const (
 	tidyPatience = time.Second
 )
 
-// A session's files differ in these endings. All but the state are empty, so a full disk has room for them.
+// A session's files differ in these endings. All but the state and its draft are empty, so a full disk has room for them.
 const (
 	stateEnding = ".json"
+	draftEnding = ".draft"
 	lockEnding  = ".lock"
-	// This is there while the state has events to send. It is renamed to the next if they were
-	// sent, and the state could not be saved without them.
+	// This is there while the state has events to send. It is renamed to the next once they are sent.
 	unsentEnding = ".unsent"
 	sentEnding   = ".sent"
 	// The time of this is when the session took over another's history, until the state has it.
@@ -139,7 +139,7 @@ func (f *sessionFile) save() error {
 		return err
 	}
 	hasUnsent := len(f.session.Outbox.Events) > 0
-	draft := f.stem + ".draft"
+	draft := f.stem + draftEnding
 	err = os.WriteFile(draft, data, 0o600)
 	if err == nil && hasUnsent {
 		err = os.WriteFile(f.stem+unsentEnding, nil, 0o600)
@@ -163,12 +163,19 @@ func (f *sessionFile) remove(endings ...string) {
 	}
 }
 
-// sending runs send on a session that has been saved, and saves what came of it. If the disk has
-// filled meanwhile, a rename still keeps what was sent from being sent again.
-func (f *sessionFile) sending(send func()) error {
-	send()
-	err := f.save()
-	if err != nil && f.session.Outbox.delivered {
+// update saves what has come of sending a saved session's events. Most often they were taken and
+// that is all, which a rename can say. So it can if the disk has filled meanwhile, and then nothing
+// is sent twice.
+func (f *sessionFile) update() error {
+	s := f.session
+	var err error
+	if s.answered || len(s.Outbox.Events) > 0 || s.Outbox.rested {
+		err = f.save()
+		if err == nil {
+			return nil
+		}
+	}
+	if s.Outbox.delivered {
 		err = errors.Join(err, os.Rename(f.stem+unsentEnding, f.stem+sentEnding))
 	}
 	return err
@@ -197,8 +204,11 @@ func sendLeftovers(ctx context.Context, stem string, server *server) {
 		return
 	}
 	defer f.close()
-	if f.load() == nil {
-		_ = f.sending(func() { _, _ = f.session.Outbox.send(ctx, server, nil, true) })
+	if f.load() == nil && len(f.session.Outbox.Events) == 0 { // a save that failed has left the mark
+		f.remove(unsentEnding)
+	} else if f.session != nil {
+		_, _ = f.session.Outbox.send(ctx, server, nil, true)
+		_ = f.update()
 	}
 }
 
@@ -208,6 +218,6 @@ func removeIfOld(stem string, state fs.DirEntry) {
 		return
 	}
 	if _, err := os.Stat(stem + unsentEnding); errors.Is(err, fs.ErrNotExist) {
-		fileAt(stem).remove(stateEnding, sentEnding, lockEnding)
+		fileAt(stem).remove(stateEnding, draftEnding, sentEnding, lockEnding)
 	}
 }
