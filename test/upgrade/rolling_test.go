@@ -65,9 +65,11 @@ func (l *load) guarded() {
 	l.AwaitCommand("the stop of "+session, func(c *events.Command) bool { return c.SessionID == session && c.Action == events.Stop })
 }
 
-func TestARollingUpgradeUnderLoadOnApacheKafka(t *testing.T) {
+func TestARollingUpgradeUnderLoadOnApacheKafka(t *testing.T) { eachRelease(t, rollUnderLoad) }
+
+func rollUnderLoad(t *testing.T, r release) {
 	rig.Need(t, "java", "mvn")
-	w := newWorld(t, func() (*rig.Broker, error) { return rig.StartApache(kafka.Options{}) })
+	w := newWorld(t, r, func() (*rig.Broker, error) { return rig.StartApache(kafka.Options{}) })
 	flags := []string{"--policy", rig.File(t, "policy.yaml", "max_steps: off\nmax_cost_usd: off\nbudgets: [{key_id: k, limit_usd: 1000000}]")}
 	dirs := []string{t.TempDir(), t.TempDir(), t.TempDir()}
 	var processors []*rig.Process

@@ -23,8 +23,10 @@ prices:
   dear: {input: 0, output: 1000}
 `
 
-func TestThisBuildTakesUpWhatTheReleaseStored(t *testing.T) {
-	w := newWorld(t, rig.StartBroker)
+func TestThisBuildTakesUpWhatEachReleaseStored(t *testing.T) { eachRelease(t, takeUpWhatWasStored) }
+
+func takeUpWhatWasStored(t *testing.T, r release) {
+	w := newWorld(t, r, rig.StartBroker)
 	dataDir, policyFile := t.TempDir(), rig.File(t, "policy.yaml", policy)
 	processor := w.oldProcessor(dataDir, "--policy", policyFile)
 	processor.URL()
@@ -81,6 +83,7 @@ func TestThisBuildTakesUpWhatTheReleaseStored(t *testing.T) {
 	rig.Equal(t, w.spent("k"), 34*stepCost)
 	rig.Equal(t, w.spent("small"), 125*events.Dollar/100)
 	rig.Contains(t, w.Run("spend", "--by", "key", "--format", "json"), `"k"`, "0.34", "1.25")
+	rig.Contains(t, w.Run("doctor"), "Key k of tenant default is guarded")
 	rig.Contains(t, w.Run("session", "show"), "stopped", "manual", "a look")
 	rig.Contains(t, w.Run("tail", "--dead", "--no-follow", "--tenant", "acme"), "type is required")
 	w.Run("budget", "grant", "1", "--key-id", "small", "--why", "more")
@@ -90,7 +93,7 @@ func TestThisBuildTakesUpWhatTheReleaseStored(t *testing.T) {
 		restarted := w.Start(gateway...)
 		rig.Eventually(t, "the journal's charge", func() bool { return w.spent("proxied") > 0 })
 		restarted.Stop()
-		rig.Equal(t, w.spent("proxied"), events.Dollar)
+		rig.Equal(t, w.spent("proxied"), r.lostCharge)
 	}
 
 	rig.Contains(t, w.Run("replay", "--verify"), "0 differences", "not checked", "another version of the rules")
@@ -98,7 +101,7 @@ func TestThisBuildTakesUpWhatTheReleaseStored(t *testing.T) {
 	rig.Contains(t, w.Run("replay", "--session", "begun"), "shown as they were recorded", "stop repeat_failing")
 	w.Run("export", export)
 	rig.Equal(t, listed(t, w.Run("replay", "--format", "json", export)), listed(t, w.Run("replay", "--format", "json")))
-	w.oldProcessor(t.TempDir()).Fails("format version 2")
+	w.oldProcessor(t.TempDir()).Fails(r.refusal)
 }
 
 type totals struct {

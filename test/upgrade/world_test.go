@@ -18,8 +18,28 @@ import (
 	"github.com/doomstop/doomstop/test/rig"
 )
 
-// version1 is the commit that released version 1 of every stored format.
-const version1 = "6a4e4a5"
+// A release is a commit whose stored data must keep opening.
+type release struct {
+	commit string
+	// lostCharge is what its gateway's journal holds for the request that crashOldGateway loses.
+	lostCharge events.Money
+	// refusal is what it says when it is started again after the upgrade.
+	refusal string
+}
+
+// eachRelease runs a test on each release, beside the others.
+func eachRelease(t *testing.T, test func(*testing.T, release)) {
+	t.Parallel()
+	for name, r := range map[string]release{
+		"version 1": {commit: "6a4e4a5", lostCharge: events.Dollar, refusal: "format version 2"},
+		"version 2": {commit: "d3d2a21", lostCharge: events.Dollar, refusal: "version 3"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, r)
+		})
+	}
+}
 
 var building sync.Mutex
 
@@ -57,9 +77,8 @@ type world struct {
 }
 
 // newWorld has no topics: the released build creates those that it knows.
-func newWorld(t *testing.T, start func() (*rig.Broker, error)) *world {
-	t.Parallel()
-	binary := released(t, version1)
+func newWorld(t *testing.T, r release, start func() (*rig.Broker, error)) *world {
+	binary := released(t, r.commit)
 	broker, err := start()
 	rig.Must(t, err)
 	t.Cleanup(broker.Close)
