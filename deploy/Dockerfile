@@ -8,7 +8,7 @@ RUN CGO_ENABLED=0 go build -trimpath -pgo deploy/doomstop.pgo -ldflags=-s -o /do
 
 FROM gcr.io/distroless/static-debian12:nonroot
 COPY --from=build /doomstop /doomstop
-COPY LICENSE processor/prices/data/genai-prices.LICENSE /licenses/
+COPY LICENSE processor/policy/prices/data/genai-prices.LICENSE /licenses/
 COPY --from=build --chown=65532:65532 /data /data
 USER 65532:65532
 ENV DOOMSTOP_DATA_DIR=/data

@@ -62,7 +62,7 @@ func TestExactSumsCostTheSameAtAnyThreshold(t *testing.T) {
 }
 
 func TestRoundSumsCostTheSameUnderTheBuiltInList(t *testing.T) {
-	list, err := os.ReadFile("../processor/prices/data/genai-prices.json")
+	list, err := os.ReadFile("../processor/policy/prices/data/genai-prices.json")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 )
 
 func TestADeadLetterKnowsItsTenant(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 )
 
 // Publisher writes records at least once, with their first occurrences in order.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/state/codec"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/state/codec"
 )
 

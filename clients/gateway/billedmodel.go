@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/doomstop/doomstop/processor/prices"
+	"github.com/doomstop/doomstop/processor/policy/prices"
 )
 
 // billedModel chooses between the name asked for and the one that the reply gives. The reply

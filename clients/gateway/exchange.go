@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/kafka/view"
 	"github.com/doomstop/doomstop/events/provider"
-	"github.com/doomstop/doomstop/events/view"
 	"github.com/doomstop/doomstop/processor/policy"
 )
 

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/policy/admin"
 )
 
 // errReinstalled means that the topics are no longer those that the feed has been reading.

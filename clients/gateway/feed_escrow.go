@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
 )
 
 // claimBatches is how many batches of claims may wait for one partition. The ledger sends a claim

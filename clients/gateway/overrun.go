@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/prices"
+	"github.com/doomstop/doomstop/processor/policy/prices"
 )
 
 // An overrun is a way in which a provider has lately billed a key that its request did not show.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/kafka/view"
 	"github.com/doomstop/doomstop/events/provider"
-	"github.com/doomstop/doomstop/events/view"
 )
 
 // remembered is how many of an agent's requests, and of its calls, the gateway keeps in mind.

@@ -8,7 +8,7 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
 	"github.com/doomstop/doomstop/events/provider/profile"
-	"github.com/doomstop/doomstop/processor/prices"
+	"github.com/doomstop/doomstop/processor/policy/prices"
 )
 
 // limits are what an ask is held to, by its caller or by the gateway.

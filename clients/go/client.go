@@ -20,9 +20,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/emitter"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/events/kafka/emitter"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/view"
 )
 
 // Config says where doomstop is and how to treat it. The zero value talks to `doomstop dev`.

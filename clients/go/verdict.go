@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/events/kafka/view"
 )
 
 // inForce needs the lock, like asking, emit and takePending.

@@ -11,8 +11,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/importers/transcript"
 	"github.com/doomstop/doomstop/events/provider"
-	"github.com/doomstop/doomstop/events/transcript"
 )
 
 // keptAdvice is how many pieces of advice are remembered, so that none is given twice.

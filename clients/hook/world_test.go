@@ -18,7 +18,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/tidwall/gjson"
 
-	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/test/rig"
 )
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/processor/ops"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
 type budgetAllowancesCmd struct {

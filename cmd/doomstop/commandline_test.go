@@ -22,7 +22,7 @@ func parses(t *testing.T, args ...string) {
 	}
 }
 
-func words(line string) (args []string) {
+func splitWords(line string) (args []string) {
 	for _, word := range regexp.MustCompile(`"[^"]*"|[^\s,]\S*`).FindAllString(line, -1) {
 		args = append(args, strings.Trim(word, `",`))
 	}
@@ -34,7 +34,7 @@ func parsesLines(t *testing.T, text string) int {
 	t.Helper()
 	calls := regexp.MustCompile(`(?m)(?:^[# ]*|\$\(|go run \./cmd/)doomstop ([^>|)#&\n]*)`).FindAllStringSubmatch(text, -1)
 	for _, call := range calls {
-		parses(t, words(call[1])...)
+		parses(t, splitWords(call[1])...)
 	}
 	return len(calls)
 }
@@ -86,7 +86,7 @@ func TestDeployedCommandLinesParse(t *testing.T) {
 		}
 		parsesLines(t, string(text))
 		for _, m := range regexp.MustCompile(`(?m)^ *(?:args:|command:|CMD) \[(.*)\]$`).FindAllSubmatch(text, -1) {
-			parses(t, words(string(m[1]))...)
+			parses(t, splitWords(string(m[1]))...)
 			found++
 		}
 		for _, name := range regexp.MustCompile(`DOOMSTOP_\w+`).FindAll(text, -1) {

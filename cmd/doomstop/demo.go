@@ -11,10 +11,10 @@ import (
 
 	"github.com/doomstop/doomstop/cmd/doomstop/internal/demo"
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/embedded"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor"
+	"github.com/doomstop/doomstop/events/kafka/embedded"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/runtime"
 )
 
 type demoCmd struct {
@@ -49,7 +49,7 @@ func (c *demoCmd) Run(ctx context.Context, env *environment) error {
 	cluster := stream.Open(stream.Config{Brokers: []string{broker.Addr()}, Log: env.Log})
 	defer cluster.Close()
 	config.Cluster, config.Layout.Partitions = cluster, 2
-	p, err := processor.New(ctx, config)
+	p, err := runtime.New(ctx, config)
 	if err != nil {
 		return err
 	}

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/doomstop/doomstop/cmd/doomstop/internal/demo/simfleet"
-	"github.com/doomstop/doomstop/events/embedded"
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/embedded"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/policy"
 )
 

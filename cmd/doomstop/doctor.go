@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/topics"
-	"github.com/doomstop/doomstop/processor/doctor"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/topics"
+	"github.com/doomstop/doomstop/processor/ops/doctor"
+	"github.com/doomstop/doomstop/processor/words"
 )
 
 type doctorCmd struct {
@@ -45,7 +45,7 @@ func (c *doctorCmd) Run(ctx context.Context, env *environment) error {
 		return c.print(env, f)
 	})
 	if err == nil && failed > 0 {
-		return fmt.Errorf("%s failed", report.Plural(failed, "check"))
+		return fmt.Errorf("%s failed", words.Plural(failed, "check"))
 	}
 	return err
 }

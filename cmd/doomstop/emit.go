@@ -11,11 +11,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/emitter"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/topics"
-	"github.com/doomstop/doomstop/events/transcript"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/events/importers/transcript"
+	"github.com/doomstop/doomstop/events/kafka/emitter"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/topics"
+	"github.com/doomstop/doomstop/processor/words"
 )
 
 type emitCmd struct {
@@ -45,7 +45,7 @@ func (c *emitCmd) Run(ctx context.Context, env *environment) error {
 	sent, err := publishFiles(ctx, env, cluster, &files.Reader, c.Files)
 	bar.clear()
 	if err == nil {
-		fmt.Fprintf(env.Stdout, "published %s to %s\n", report.Plural(sent, "event"), cluster.Topics.Events)
+		fmt.Fprintf(env.Stdout, "published %s to %s\n", words.Plural(sent, "event"), cluster.Topics.Events)
 	}
 	return cmp.Or(err, files.err())
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/doomstop/doomstop/clients/gateway"
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 )
 
 type gatewayCmd struct {

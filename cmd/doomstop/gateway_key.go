@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/doomstop/doomstop/clients/gateway"
+	"github.com/doomstop/doomstop/processor/replay/report"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
-	"github.com/doomstop/doomstop/sinks/report"
 )
 
 type gatewayKeyCmd struct {

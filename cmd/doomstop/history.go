@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/transcript"
-	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/events/importers/transcript"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/ops"
+	"github.com/doomstop/doomstop/processor/policy/admin"
 	"github.com/doomstop/doomstop/processor/replay"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/words"
 )
 
 // moment is a flag that takes a time, or how long ago.
@@ -81,5 +81,5 @@ func (r *fileReader) err() error {
 	if r.problems == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s of the input could not be read; the rest was used", report.Plural(r.problems, "part"))
+	return fmt.Errorf("%s of the input could not be read; the rest was used", words.Plural(r.problems, "part"))
 }

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/doomstop/doomstop/events/topics"
-	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/processor/ops"
+	"github.com/doomstop/doomstop/processor/policy/admin"
 )
 
 // writeWait bounds how long a change of policy, prices or topics is retried.

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/policy/admin"
+	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
 type policyCmd struct {

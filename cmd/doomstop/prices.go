@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/admin"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/prices"
+	"github.com/doomstop/doomstop/processor/policy/admin"
+	"github.com/doomstop/doomstop/processor/policy/prices"
 )
 
 type pricesCmd struct {
@@ -78,7 +78,7 @@ func (c *pricesShowCmd) load(ctx context.Context, env *environment) (*policy.Pol
 }
 
 type pricesApplyCmd struct {
-	File string `arg:"" help:"What processor/prices/generate.py writes, or the data.json of genai-prices."`
+	File string `arg:"" help:"What processor/policy/prices/generate.py writes, or the data.json of genai-prices."`
 	Why  string `placeholder:"TEXT" help:"The reason, for the record."`
 	byFlag
 	brokerFlags

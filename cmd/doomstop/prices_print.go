@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/prices"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/policy/prices"
+	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
 type shownQuote struct {

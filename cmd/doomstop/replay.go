@@ -11,11 +11,12 @@ import (
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/coverage"
+	"github.com/doomstop/doomstop/processor/fold/coverage"
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/replay"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/processor/words"
 )
 
 type replayCmd struct {
@@ -144,7 +145,7 @@ func (c *replayCmd) Run(ctx context.Context, env *environment) (err error) {
 
 func describeFiles(files []string) string {
 	if len(files) > 3 {
-		return report.Plural(len(files), "file")
+		return words.Plural(len(files), "file")
 	}
 	var names []string
 	for _, file := range files {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/doomstop/doomstop/processor"
+	"github.com/doomstop/doomstop/processor/runtime"
 	"github.com/doomstop/doomstop/processor/server"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/processor/server/httpd"
@@ -87,8 +87,8 @@ func (f *serveFlags) prepare(env *environment, dataDir string) (s *server.Server
 	return s, err
 }
 
-func processorConfig(env *environment, dataDir string) processor.Config {
-	return processor.Config{DataDir: dataDir, By: whoami(), Log: env.Log, Registry: prometheus.NewRegistry(), Abort: func(err error) { exit(1, err) }}
+func processorConfig(env *environment, dataDir string) runtime.Config {
+	return runtime.Config{DataDir: dataDir, By: whoami(), Log: env.Log, Registry: prometheus.NewRegistry(), Abort: func(err error) { exit(1, err) }}
 }
 
 func (f *serveFlags) routes() ([]notify.Route, error) {

@@ -11,7 +11,8 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/processor/words"
 )
 
 type sessionCmd struct {
@@ -76,7 +77,7 @@ func (c *sessionShowCmd) find(ctx context.Context, service *ops.Service) ([]ops.
 func printSessions(env *environment, sessions ...ops.Session) {
 	table := report.NewTable("SESSION", "TENANT", "KEY", "STEPS", "CALLS", "COST", "STATE")
 	for _, s := range sessions {
-		table.Row(s.ID, s.Tenant, s.KeyID, report.Count(s.Steps), report.Count(s.ToolCalls), s.Cost.USD(), describeState(&s))
+		table.Row(s.ID, s.Tenant, s.KeyID, words.Count(s.Steps), words.Count(s.ToolCalls), s.Cost.USD(), describeState(&s))
 	}
 	fmt.Fprint(env.Stdout, table)
 }
@@ -169,7 +170,7 @@ func (c *sessionResumeCmd) Run(ctx context.Context, env *environment) error {
 			env.Log.Warn("a session that was stopped for its cost stops again, unless its cap has been raised; see --add-usd")
 		}
 		service.CatchUp(ctx)
-		fmt.Fprintf(env.Stdout, "resumed %s\n", report.Plural(len(found), "session"))
+		fmt.Fprintf(env.Stdout, "resumed %s\n", words.Plural(len(found), "session"))
 		return nil
 	})
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
 // spendCell returns a row's value for a dimension.

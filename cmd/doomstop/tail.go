@@ -12,9 +12,9 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/replay/report"
 	"github.com/doomstop/doomstop/sinks"
-	"github.com/doomstop/doomstop/sinks/report"
 )
 
 type tailCmd struct {

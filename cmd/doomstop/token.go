@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/doomstop/doomstop/processor/replay/report"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
-	"github.com/doomstop/doomstop/sinks/report"
 )
 
 type tokenCmd struct {

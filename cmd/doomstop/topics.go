@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/doomstop/doomstop/events/topics"
-	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/events/kafka/topics"
+	"github.com/doomstop/doomstop/processor/policy/admin"
 )
 
 type topicsCmd struct {

@@ -9,8 +9,8 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/policy/admin"
 	"github.com/doomstop/doomstop/processor/summaries"
 )
 

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/admin"
-	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/policy/admin"
 )
 
 // AccountFilter picks accounts. An empty field picks all.

@@ -12,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/test/seeded"
 )

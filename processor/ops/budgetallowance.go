@@ -11,8 +11,8 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/admin"
-	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
+	"github.com/doomstop/doomstop/processor/policy/admin"
 )
 
 // Allowance is what one gateway holds of a key's credit.

@@ -3,8 +3,8 @@ package ops
 import (
 	"time"
 
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
 )
 

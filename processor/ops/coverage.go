@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/doomstop/doomstop/processor/coverage"
+	"github.com/doomstop/doomstop/processor/fold/coverage"
 )
 
 // CoverageQuery asks how much of each key's traffic could be judged.

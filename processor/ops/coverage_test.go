@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/coverage"
-	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/fold/coverage"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
 )
 
 func (b *spendBook) putCoverage(t testing.TB, keyID, model string, day, hour int, counts coverage.Counts) {

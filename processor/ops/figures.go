@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 )
 
 // LatestFigures returns alerts that are firing as they would be worded now. The control topic has

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor"
-	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/processor/fold/session"
+	"github.com/doomstop/doomstop/processor/runtime"
 	"github.com/doomstop/doomstop/processor/summaries"
 )
 
@@ -81,7 +81,7 @@ func (s *Service) eachSession(ctx context.Context, f SessionFilter, visit func(*
 	if err != nil {
 		return false, err
 	}
-	var named, others []processor.Session
+	var named, others []runtime.Session
 	if f.Search != "" {
 		named, err = s.findLive(ctx, f.Tenant, f.Search)
 		if err != nil {
@@ -94,11 +94,11 @@ func (s *Service) eachSession(ctx context.Context, f SessionFilter, visit func(*
 		needed = true
 	}
 	if needed {
-		query := processor.SessionQuery{Accounts: accounts, Effort: listEffort}
+		query := runtime.SessionQuery{Accounts: accounts, Effort: listEffort}
 		if f.thorough {
 			query.Effort = 0
 		}
-		others, truncated, err = processor.RecentSessions(ctx, s.cluster, s.admin, query)
+		others, truncated, err = runtime.RecentSessions(ctx, s.cluster, s.admin, query)
 		if err != nil {
 			return false, err
 		}
@@ -122,7 +122,7 @@ func (s *Service) eachSession(ctx context.Context, f SessionFilter, visit func(*
 	}
 	// Of the three sources, the first that has a session is the most recent.
 	isNamed := func(tenant, id string) bool {
-		return id == f.Search && slices.ContainsFunc(named, func(p processor.Session) bool { return p.Tenant == tenant })
+		return id == f.Search && slices.ContainsFunc(named, func(p runtime.Session) bool { return p.Tenant == tenant })
 	}
 	for i := range named {
 		consider(named[i].Tenant, named[i].ID, &named[i].Summary)
@@ -146,14 +146,14 @@ func (s *Service) eachSession(ctx context.Context, f SessionFilter, visit func(*
 }
 
 // uncaughtAccounts says whose sessions the filter may pick although they have no summary. Nil means everyone's.
-func (f *SessionFilter) uncaughtAccounts(holds Holds) (accounts []processor.Account, needed bool) {
+func (f *SessionFilter) uncaughtAccounts(holds Holds) (accounts []runtime.Account, needed bool) {
 	switch {
 	case f.caughtOnly || f.Tool != "" || f.Shadow:
 		return nil, false
 	case slices.Contains(f.States, Running) && f.Tenant == "" && f.KeyID == "":
 		return nil, true
 	case slices.Contains(f.States, Running):
-		return []processor.Account{{Tenant: f.Tenant, KeyID: f.KeyID}}, true
+		return []runtime.Account{{Tenant: f.Tenant, KeyID: f.KeyID}}, true
 	case !f.picksState(Held):
 		return nil, false
 	}
@@ -161,7 +161,7 @@ func (f *SessionFilter) uncaughtAccounts(holds Holds) (accounts []processor.Acco
 		otherTenant := f.Tenant != "" && f.Tenant != budget.Tenant
 		otherKey := f.KeyID != "" && budget.KeyID != "" && f.KeyID != budget.KeyID
 		if !otherTenant && !otherKey {
-			accounts = append(accounts, processor.Account{Tenant: budget.Tenant, KeyID: cmp.Or(budget.KeyID, f.KeyID)})
+			accounts = append(accounts, runtime.Account{Tenant: budget.Tenant, KeyID: cmp.Or(budget.KeyID, f.KeyID)})
 		}
 	}
 	return accounts, len(accounts) > 0

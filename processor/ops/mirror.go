@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/state/codec"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/policy/admin"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/processor/policy/admin"
 )
 
 // Action is one entry of the admin log.

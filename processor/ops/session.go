@@ -9,10 +9,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor"
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/replay"
-	"github.com/doomstop/doomstop/processor/session"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/processor/runtime"
 )
 
 // State is what keeps a session from running, if anything does.
@@ -109,18 +109,18 @@ func checkNames(names ...string) error {
 	return nil
 }
 
-func (s *Service) findLive(ctx context.Context, tenant, id string) ([]processor.Session, error) {
+func (s *Service) findLive(ctx context.Context, tenant, id string) ([]runtime.Session, error) {
 	if err := checkNames(tenant, id); err != nil {
 		return nil, err
 	}
-	found, err := processor.FindSession(ctx, s.cluster, s.admin, tenant, id)
+	found, err := runtime.FindSession(ctx, s.cluster, s.admin, tenant, id)
 	return s.dropExpired(found), err
 }
 
 // dropExpired is for partitions that have had no event lately, whose clocks stand still.
-func (s *Service) dropExpired(sessions []processor.Session) []processor.Session {
+func (s *Service) dropExpired(sessions []runtime.Session) []runtime.Session {
 	now := s.Now()
-	return slices.DeleteFunc(sessions, func(p processor.Session) bool { return !p.Expires.IsZero() && !now.Before(p.Expires) })
+	return slices.DeleteFunc(sessions, func(p runtime.Session) bool { return !p.Expires.IsZero() && !now.Before(p.Expires) })
 }
 
 // Find returns the live sessions that have an id, in one tenant or, if that is empty, in any.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
 )
 
 // Dimension is something that spend can be grouped by.

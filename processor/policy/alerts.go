@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/coverage"
+	"github.com/doomstop/doomstop/processor/fold/coverage"
 )
 
 // alertDefaults is the part of the built-in defaults that is about alerts.

@@ -3,7 +3,7 @@ package policy
 import (
 	_ "embed"
 
-	"github.com/doomstop/doomstop/processor/prices"
+	"github.com/doomstop/doomstop/processor/policy/prices"
 )
 
 // A Basis is all that a fold's result depends on, apart from the events and the policy's own text.

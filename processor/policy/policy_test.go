@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/rules"
+	"github.com/doomstop/doomstop/processor/fold/rules"
 	"github.com/doomstop/doomstop/test/seeded"
 )
 

@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/prices"
+	"github.com/doomstop/doomstop/processor/policy/prices"
 	"github.com/doomstop/doomstop/test/seeded"
 )
 

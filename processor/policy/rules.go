@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/rules"
+	"github.com/doomstop/doomstop/processor/fold/rules"
 )
 
 // RulesVersion grows with each release whose folds could give other commands for the same events

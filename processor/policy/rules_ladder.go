@@ -1,6 +1,6 @@
 package policy
 
-import "github.com/doomstop/doomstop/processor/rules"
+import "github.com/doomstop/doomstop/processor/fold/rules"
 
 type rung struct {
 	name  string

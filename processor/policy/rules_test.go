@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/doomstop/doomstop/processor/rules"
+	"github.com/doomstop/doomstop/processor/fold/rules"
 )
 
 func TestRungsThatCanNeverFireAreRefused(t *testing.T) {

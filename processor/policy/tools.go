@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/doomstop/doomstop/processor/rules"
+	"github.com/doomstop/doomstop/processor/fold/rules"
 )
 
 // Tool is the policy as it applies to one tool, or to some of its calls.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/doomstop/doomstop/processor/rules"
+	"github.com/doomstop/doomstop/processor/fold/rules"
 )
 
 func TestACaseMatchesOnArguments(t *testing.T) {

@@ -3,10 +3,10 @@ package replay
 import (
 	"slices"
 
-	"github.com/doomstop/doomstop/processor/coverage"
+	"github.com/doomstop/doomstop/processor/fold/coverage"
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/session"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
 // maxKeys bounds the keys whose coverage is told apart.

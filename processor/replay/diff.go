@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
 // Changes calls fn for each session whose fate differs under the new policy. It needs Options.Compare.

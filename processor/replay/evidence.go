@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/session"
 )
 
 // Only a field that looks incidental can be noise. Equal results alone prove little:

@@ -12,9 +12,9 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/admin"
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/processor/policy/admin"
 	"github.com/doomstop/doomstop/sinks"
 )
 

@@ -7,8 +7,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/session"
 	"github.com/doomstop/doomstop/state/codec"
 )
 

@@ -11,9 +11,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/transcript"
+	"github.com/doomstop/doomstop/events/importers/transcript"
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/session"
 	"github.com/doomstop/doomstop/test/seeded"
 )
 

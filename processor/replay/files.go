@@ -3,7 +3,7 @@ package replay
 import (
 	"context"
 
-	"github.com/doomstop/doomstop/events/transcript"
+	"github.com/doomstop/doomstop/events/importers/transcript"
 )
 
 // Files is the history in event files, transcripts and exports. It sets the reader's Event

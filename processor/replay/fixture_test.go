@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/transcript"
+	"github.com/doomstop/doomstop/events/importers/transcript"
 )
 
 // The fixture is an export of version 2, and the commands that its processor published.

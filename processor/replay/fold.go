@@ -9,10 +9,10 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/prices"
-	"github.com/doomstop/doomstop/processor/session"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/policy/prices"
+	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
 // Keep says whose timelines a replay keeps.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/doomstop/doomstop/events/transcript"
+	"github.com/doomstop/doomstop/events/importers/transcript"
 )
 
 // Whatever an export holds, it can be folded and shown.

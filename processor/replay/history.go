@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/transcript"
+	"github.com/doomstop/doomstop/events/importers/transcript"
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/session"
 )
 
 // History calls fn for each entry, every session's in order.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/admin"
-	"github.com/doomstop/doomstop/processor/intake"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/policy/admin"
+	"github.com/doomstop/doomstop/processor/runtime/intake"
 )
 
 // Topic is the events topic as a history, up to the ends that it had when it was opened.

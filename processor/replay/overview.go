@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
 // maxSources bounds the sources whose outcomes are told apart.

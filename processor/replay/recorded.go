@@ -6,8 +6,8 @@ import (
 	"strconv"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/fold/session"
 )
 
 // recording gives the entries of sessions that began under another version of the rules the

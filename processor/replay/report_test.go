@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/transcript"
+	"github.com/doomstop/doomstop/events/importers/transcript"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/replay/report"
 	"github.com/doomstop/doomstop/test/rig"
 )
 

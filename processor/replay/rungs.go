@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/doomstop/doomstop/processor/rules"
-	"github.com/doomstop/doomstop/processor/session"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/fold/rules"
+	"github.com/doomstop/doomstop/processor/fold/session"
+	"github.com/doomstop/doomstop/processor/words"
 	"github.com/doomstop/doomstop/state/codec"
 )
 
@@ -134,9 +134,9 @@ func (v *rungEvidence) choose(healthy, failed peaks, now int64) int64 {
 }
 
 func (v *rungEvidence) effect(healthy, failed peaks, rung int64) string {
-	text := fmt.Sprintf("At %d it interrupts %s", rung, report.Count(healthy.reaching(rung)))
+	text := fmt.Sprintf("At %d it interrupts %s", rung, words.Count(healthy.reaching(rung)))
 	if v.failures > 0 {
-		text += " and catches " + report.Plural(failed.reaching(rung), "failed session")
+		text += " and catches " + words.Plural(failed.reaching(rung), "failed session")
 	}
 	return text + "."
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/session"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/fold/session"
+	"github.com/doomstop/doomstop/processor/words"
 )
 
 // headroom is how far above the largest finished session a suggested cap lies.
@@ -44,18 +44,18 @@ func (r *Result) Suggestion() (string, error) {
 		return nil
 	})
 	var y strings.Builder
-	fmt.Fprintf(&y, "# Suggested from %s. The caps come from the %s that finished:\n", report.Plural(sessions, "session"), report.Count(steps.count))
+	fmt.Fprintf(&y, "# Suggested from %s. The caps come from the %s that finished:\n", words.Plural(sessions, "session"), words.Count(steps.count))
 	y.WriteString("# whole, and either labelled as successful or not failed, caught in a loop or stopped by an operator.\n")
 	y.WriteString("# Try it with `doomstop replay --diff --policy FILE` before you apply it.\n\n")
 	if steps.most > 0 {
-		fmt.Fprintf(&y, "# Steps in an agent's longest turn: %s.\nmax_steps: %d\n\n", steps.describe(report.Count), max(steps.cap(), 10))
+		fmt.Fprintf(&y, "# Steps in an agent's longest turn: %s.\nmax_steps: %d\n\n", steps.describe(words.Count), max(steps.cap(), 10))
 	} else {
 		y.WriteString("# No finished session took a step, so max_steps keeps its default.\n\n")
 	}
 	if cost.most > 0 {
 		usd := func(n int64) string { return events.Money(n).USD() }
 		fmt.Fprintf(&y, "# Cost of the %s with one: %s.\nmax_cost_usd: %s\n\n",
-			report.Plural(cost.count, "session"), cost.describe(usd), max(events.Money(cost.cap()), events.Dollar/100))
+			words.Plural(cost.count, "session"), cost.describe(usd), max(events.Money(cost.cap()), events.Dollar/100))
 	} else {
 		y.WriteString("# No finished session has a cost, so max_cost_usd keeps its default.\n\n")
 	}
@@ -73,7 +73,7 @@ func (v *evidence) suggestTools() string {
 		}
 		if tool.polls() {
 			fmt.Fprintf(&y, "  # Looks like polling: %s of its %s were in %s; the longest took %s.\n",
-				report.Count(tool.waiting), report.Plural(tool.calls, "call"), report.Plural(tool.waits, "wait"), report.Plural(tool.longest, "call"))
+				words.Count(tool.waiting), words.Plural(tool.calls, "call"), words.Plural(tool.waits, "wait"), words.Plural(tool.longest, "call"))
 			fmt.Fprintf(&y, "  # Exempt from the loop rules, it is still bounded by the caps.\n  %s:\n    loop_key: false\n", key)
 			continue
 		}
@@ -82,7 +82,7 @@ func (v *evidence) suggestTools() string {
 			if f := tool.fields[field]; f.noise() {
 				noise = append(noise, strconv.Quote(field))
 				fmt.Fprintf(&y, "  # %s looks like noise: it changed in %s, and the result stayed the same in %s.\n",
-					strconv.Quote(field), report.Plural(f.changed, "otherwise equal call"), report.Count(f.same))
+					strconv.Quote(field), words.Plural(f.changed, "otherwise equal call"), words.Count(f.same))
 			}
 		}
 		if noise != nil {

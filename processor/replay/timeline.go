@@ -10,8 +10,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/session"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/fold/session"
+	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
 const (

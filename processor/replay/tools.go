@@ -7,8 +7,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/session"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/fold/session"
+	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
 const (

@@ -9,10 +9,10 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/admin"
-	"github.com/doomstop/doomstop/processor/fleet"
-	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
+	"github.com/doomstop/doomstop/processor/fold/session"
+	"github.com/doomstop/doomstop/processor/policy/admin"
 )
 
 // settleWait is how long Verify lets running processors catch up.

@@ -3,11 +3,11 @@ package replay
 import (
 	"context"
 
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/admin"
-	"github.com/doomstop/doomstop/processor/fleet"
-	"github.com/doomstop/doomstop/processor/intake"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/policy/admin"
+	"github.com/doomstop/doomstop/processor/runtime/intake"
 )
 
 // replayFleet expects the commands of budgets.

@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/doomstop/doomstop/processor"
 	"github.com/doomstop/doomstop/processor/ops"
+	"github.com/doomstop/doomstop/processor/runtime"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/processor/server/api"
 	"github.com/doomstop/doomstop/processor/server/console"
@@ -23,7 +23,7 @@ import (
 
 // A Server is a processor with its HTTP side and its receivers.
 type Server struct {
-	Config      processor.Config
+	Config      runtime.Config
 	Guard       *access.Guard
 	Listener    net.Listener       // nil for no HTTP
 	Certificate *httpd.Certificate // nil for no TLS
@@ -38,7 +38,7 @@ type Server struct {
 func (s *Server) Run(parent context.Context, also ...func(context.Context)) error {
 	registry := httpd.NewRegistry()
 	s.Config.Registry = registry
-	p, err := processor.New(parent, s.Config)
+	p, err := runtime.New(parent, s.Config)
 	if err != nil {
 		if parent.Err() != nil {
 			return nil

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/state"
 	"github.com/doomstop/doomstop/state/codec"
 )

@@ -12,8 +12,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"pgregory.net/rapid"
 
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/summaries"
 	"github.com/doomstop/doomstop/state"
 	"github.com/doomstop/doomstop/state/codec"

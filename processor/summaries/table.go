@@ -4,8 +4,8 @@ import (
 	"iter"
 	"time"
 
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/fold/session"
 )
 
 // Table holds the latest record of each session. The zero value is empty.

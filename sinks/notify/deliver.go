@@ -10,7 +10,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/sinks"
 )
 

@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/test/seeded"
 )
 

@@ -13,11 +13,11 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
-	"github.com/doomstop/doomstop/sinks/alertmanager"
 	"github.com/doomstop/doomstop/sinks/notify"
-	"github.com/doomstop/doomstop/sinks/pagerduty"
-	"github.com/doomstop/doomstop/sinks/slack"
-	"github.com/doomstop/doomstop/sinks/webhook"
+	"github.com/doomstop/doomstop/sinks/receivers/alertmanager"
+	"github.com/doomstop/doomstop/sinks/receivers/pagerduty"
+	"github.com/doomstop/doomstop/sinks/receivers/slack"
+	"github.com/doomstop/doomstop/sinks/receivers/webhook"
 )
 
 const fileVersion = 1

@@ -8,7 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/transcript"
+	"github.com/doomstop/doomstop/events/importers/transcript"
 	"github.com/doomstop/doomstop/test/model"
 	"github.com/doomstop/doomstop/test/programs"
 	"github.com/doomstop/doomstop/test/rig"

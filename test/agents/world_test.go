@@ -9,7 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/test/model"
 	"github.com/doomstop/doomstop/test/programs"
 	"github.com/doomstop/doomstop/test/rig"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 )
 
 // commands is the Control topic of one program.

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/session"
 	"github.com/doomstop/doomstop/test/bench/workload"
 )
 

@@ -21,8 +21,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/events/provider"
-	"github.com/doomstop/doomstop/events/stream"
 	"github.com/doomstop/doomstop/test/rig"
 )
 

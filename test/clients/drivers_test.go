@@ -17,7 +17,7 @@ import (
 
 	doomstop "github.com/doomstop/doomstop/clients/go"
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/test/programs"
 	"github.com/doomstop/doomstop/test/rig"
 )

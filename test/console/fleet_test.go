@@ -12,10 +12,10 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/doomstop/doomstop/events/embedded"
-	"github.com/doomstop/doomstop/events/topics"
-	"github.com/doomstop/doomstop/processor"
+	"github.com/doomstop/doomstop/events/kafka/embedded"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/runtime"
 	"github.com/doomstop/doomstop/processor/server"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/test/rig"
@@ -58,7 +58,7 @@ func (f *fleet) serve(policyText, tokensFile string) (stop func()) {
 	listener, err := guard.Listen("127.0.0.1:0")
 	rig.Must(t, err)
 	s := &server.Server{
-		Config:   processor.Config{Cluster: f.Cluster, DataDir: t.TempDir(), Policy: p, Log: hclog.NewNullLogger()},
+		Config:   runtime.Config{Cluster: f.Cluster, DataDir: t.TempDir(), Policy: p, Log: hclog.NewNullLogger()},
 		Guard:    guard,
 		Listener: listener,
 		Now:      f.now,

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/test/rig"
 )

@@ -14,7 +14,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/processor/words"
 	"github.com/doomstop/doomstop/test/outside"
 	"github.com/doomstop/doomstop/test/rig"
 )
@@ -70,8 +71,8 @@ func logTable(t *testing.T, ours, strict map[string]*report.Outcomes) {
 	}
 	for _, source := range slices.Sorted(maps.Keys(ours)) {
 		o, s := ours[source], strict[source]
-		table.Row(source, report.Count(o.Successful), report.Count(o.Interrupted), report.Count(s.Interrupted),
-			report.Count(o.Failed), report.Count(o.Caught), report.Count(s.Caught), saved(o), saved(s))
+		table.Row(source, words.Count(o.Successful), words.Count(o.Interrupted), words.Count(s.Interrupted),
+			words.Count(o.Failed), words.Count(o.Caught), words.Count(s.Caught), saved(o), saved(s))
 	}
 	t.Log("\n" + table.String())
 }

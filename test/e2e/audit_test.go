@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/test/outside"
 	"github.com/doomstop/doomstop/test/rig"
 )

@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/test/child"
 	"github.com/doomstop/doomstop/test/rig"
 )

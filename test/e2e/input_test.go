@@ -8,8 +8,8 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/test/child"
 	"github.com/doomstop/doomstop/test/kafka"
 	"github.com/doomstop/doomstop/test/outside"

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/test/rig"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/test/rig"
 )
 

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/processor"
-	"github.com/doomstop/doomstop/processor/admin"
-	fleetfold "github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	fleetfold "github.com/doomstop/doomstop/processor/fold/fleet"
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/session"
+	"github.com/doomstop/doomstop/processor/policy/admin"
+	"github.com/doomstop/doomstop/processor/runtime"
 	"github.com/doomstop/doomstop/test/bench/workload"
 	"github.com/doomstop/doomstop/test/rig"
 )
@@ -94,9 +94,9 @@ func (r *reference) compare(f *fleet) {
 
 	log, err := admin.Load(ctx, f.Cluster, nil)
 	rig.Must(t, err)
-	sessions, err := processor.Sessions(ctx, f.Cluster, log, processor.SessionQuery{})
+	sessions, err := runtime.Sessions(ctx, f.Cluster, log, runtime.SessionQuery{})
 	rig.Must(t, err)
-	sessions = slices.DeleteFunc(sessions, func(s processor.Session) bool { return strings.HasPrefix(s.ID, events.Unattached) })
+	sessions = slices.DeleteFunc(sessions, func(s runtime.Session) bool { return strings.HasPrefix(s.ID, events.Unattached) })
 	if len(sessions) != len(r.sessions) {
 		t.Errorf("%d sessions, want %d", len(sessions), len(r.sessions))
 	}

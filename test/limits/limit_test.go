@@ -11,7 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/embedded"
+	"github.com/doomstop/doomstop/events/kafka/embedded"
 	"github.com/doomstop/doomstop/test/rig"
 )
 

@@ -6,10 +6,10 @@ import (
 	"testing"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/embedded"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/topics"
-	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/events/kafka/embedded"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/topics"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/test/rig"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/embedded"
-	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/events/kafka/embedded"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/test/child"
 	"github.com/doomstop/doomstop/test/model"
 	"github.com/doomstop/doomstop/test/rig"

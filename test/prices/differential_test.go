@@ -16,7 +16,7 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
 	"github.com/doomstop/doomstop/processor/policy"
-	"github.com/doomstop/doomstop/processor/prices"
+	"github.com/doomstop/doomstop/processor/policy/prices"
 	"github.com/doomstop/doomstop/test/programs"
 	"github.com/doomstop/doomstop/test/rig"
 )
@@ -183,7 +183,7 @@ func TestCostsAgreeWithGenaiPrices(t *testing.T) {
 }
 
 func TestTheBuiltInListIsWhatTheScriptWrites(t *testing.T) {
-	output := programs.Python(t, "../../processor/prices/generate.py", programs.Endpoint{}).Run("--date", prices.Default().Date).Succeeds()
+	output := programs.Python(t, "../../processor/policy/prices/generate.py", programs.Endpoint{}).Run("--date", prices.Default().Date).Succeeds()
 	list, err := prices.Import([]byte(output), time.Now())
 	rig.Must(t, err)
 	rig.Equal(t, list.Digest, prices.Default().Digest)

@@ -18,7 +18,7 @@ import (
 
 	doomstop "github.com/doomstop/doomstop/clients/go"
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/test/programs"
 	"github.com/doomstop/doomstop/test/rig"
 )

@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json"
 	kafkago "github.com/segmentio/kafka-go"
 
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 )
 
 func (r *Rig) allowRoles() {

@@ -6,9 +6,9 @@ import (
 	"os"
 	"testing"
 
-	"github.com/doomstop/doomstop/events/embedded"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/events/kafka/embedded"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/test/kafka"
 )
 

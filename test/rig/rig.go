@@ -16,8 +16,8 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 )
 
 // Patience bounds every wait. It is long, because only a failing test spends it.

@@ -13,8 +13,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/otlp"
-	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/events/importers/otlp"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/test/rig"
 )
 

@@ -16,10 +16,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/otlp"
-	"github.com/doomstop/doomstop/events/otlp/otlptest"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/topics"
+	"github.com/doomstop/doomstop/events/importers/otlp"
+	"github.com/doomstop/doomstop/events/importers/otlp/otlptest"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/test/rig"
 )
 

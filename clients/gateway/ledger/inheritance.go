@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
 )
 
 // inheritance is what dead gateways have left to this one: usage to send, and allowances to end.

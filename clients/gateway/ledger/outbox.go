@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/emitter"
+	"github.com/doomstop/doomstop/events/kafka/emitter"
 )
 
 // outbox holds the usage that Kafka does not have yet. None is ever dropped. While Kafka is away, what

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
 )
 
 // A pool is this gateway's share of one key's credit. Its allowance counts against the tenant too.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
 )
 
 // slowAnswer is how long a claim may be open before the fold is taken to be out of reach.

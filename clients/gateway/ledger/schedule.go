@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/doomstop/doomstop/processor/fleet"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
 )
 
 // maxOpenClaims is how many claims of one tenant may be unanswered before all but urgent ones wait.

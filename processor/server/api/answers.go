@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/emitter"
-	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/events/kafka/emitter"
+	"github.com/doomstop/doomstop/events/kafka/view"
 )
 
 // questionWait is the least that the server waits to learn of a session that it does not know.

@@ -15,8 +15,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/view"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/test/rig"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 

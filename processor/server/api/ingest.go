@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/emitter"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/events/kafka/emitter"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/view"
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 

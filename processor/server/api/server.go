@@ -16,9 +16,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 
-	"github.com/doomstop/doomstop/events/emitter"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/events/kafka/emitter"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/view"
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/events/kafka/view"
 )
 
 // subscribers wakes a stream only for the commands that it wants, so that idle ones cost nothing

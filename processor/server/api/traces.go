@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/doomstop/doomstop/events/otlp"
+	"github.com/doomstop/doomstop/events/importers/otlp"
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/doomstop/doomstop/events/otlp"
-	"github.com/doomstop/doomstop/events/stream"
+	"github.com/doomstop/doomstop/events/importers/otlp"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 )
 
 const (

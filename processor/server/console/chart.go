@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/words"
 )
 
 // colours is how many series have a colour of their own. The rest share one more.
@@ -52,7 +52,7 @@ func spendMeasure() measure {
 }
 
 func catchMeasure() measure {
-	return measure{name: "Blocks and stops", value: figures.Catches, format: report.Count[int64]}
+	return measure{name: "Blocks and stops", value: figures.Catches, format: words.Count[int64]}
 }
 
 func (b *breakdown) chart(m measure) chart {

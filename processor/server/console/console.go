@@ -12,9 +12,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/doomstop/doomstop/processor/replay/report"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/processor/server/operator"
-	"github.com/doomstop/doomstop/sinks/report"
 )
 
 //go:embed pages console.css console.js icon.svg

@@ -10,7 +10,7 @@ import (
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/processor/server/operator"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/words"
 )
 
 // The front page shows the head of each list.
@@ -77,9 +77,9 @@ func headline(fleet *ops.Overview) string {
 	case stuck == 1:
 		return "1 session is stuck"
 	case stuck > 1:
-		return report.Count(stuck) + " sessions are stuck"
+		return words.Count(stuck) + " sessions are stuck"
 	case fleet.Stuck.Total > 0:
-		return report.Plural(fleet.Stuck.Total, "session") + " would be blocked or stopped"
+		return words.Plural(fleet.Stuck.Total, "session") + " would be blocked or stopped"
 	}
 	return "Nothing is stuck"
 }
@@ -94,7 +94,7 @@ type tile struct {
 func (p *overviewPage) tiles(fleet *ops.Overview) []tile {
 	inState := func(name string, states ...ops.State) tile {
 		tally := fleet.Tally(states...)
-		t := tile{Name: name, Figure: report.Count(tally.Sessions), Note: tally.Cost.USD() + " spent", Tone: "plain"}
+		t := tile{Name: name, Figure: words.Count(tally.Sessions), Note: tally.Cost.USD() + " spent", Tone: "plain"}
 		if tally.Sessions > 0 {
 			t.Tone = string(states[0])
 		}
@@ -107,7 +107,7 @@ func (p *overviewPage) tiles(fleet *ops.Overview) []tile {
 	}
 	alerts := tile{Name: "Alerts", Figure: "0", Note: "firing now", Tone: "plain", Link: link("alerts", "tenant", p.Tenant)}
 	if len(p.Alerts.Shown) > 0 {
-		alerts.Figure = report.Count(int64(len(p.Alerts.Shown)) + p.Alerts.More)
+		alerts.Figure = words.Count(int64(len(p.Alerts.Shown)) + p.Alerts.More)
 		alerts.Tone = p.Alerts.Shown[0].Severity
 	}
 	return []tile{

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/sinks/report"
+	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
 var (

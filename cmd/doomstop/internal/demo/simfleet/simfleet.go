@@ -16,9 +16,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/emitter"
-	"github.com/doomstop/doomstop/events/stream"
-	"github.com/doomstop/doomstop/events/view"
+	"github.com/doomstop/doomstop/events/kafka/emitter"
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/view"
 )
 
 // Policy has the budgets that the fleet is scripted to run into.

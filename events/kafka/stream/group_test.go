@@ -1,0 +1,115 @@
+package stream_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/test/rig"
+)
+
+type member struct {
+	mu         sync.Mutex
+	current    *stream.Member
+	partitions []int
+	leave      func()
+}
+
+func join(t *testing.T, r *rig.Rig) *member {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	m := &member{leave: func() { cancel(); running.Wait() }}
+	running.Go(func() {
+		err := r.Cluster.Join(ctx, r.Topics.SessionGroup, r.Topics.Events, func(current *stream.Member, partitions []int) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.current, m.partitions = current, partitions
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	})
+	t.Cleanup(m.leave)
+	return m
+}
+
+// holds waits until the member has n partitions.
+func (m *member) holds(t *testing.T, n int) (current *stream.Member, partitions []int) {
+	t.Helper()
+	rig.Eventually(t, "an assignment", func() bool {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		current, partitions = m.current, m.partitions
+		return len(partitions) == n
+	})
+	return current, partitions
+}
+
+func TestMembersSharePartitions(t *testing.T) {
+	r := newRig(t)
+	a := join(t, r)
+	stale, _ := a.holds(t, 3)
+	rig.Must(t, stale.Commit(map[int]int64{0: 7}))
+
+	b := join(t, r)
+	_, kept := a.holds(t, 2)
+	_, moved := b.holds(t, 1)
+	rig.Equal(t, slices.Sorted(slices.Values(slices.Concat(kept, moved))), []int{0, 1, 2})
+	rig.Fails(t, stale.Commit(map[int]int64{0: 9}), nil, "commit")
+	offsets, err := r.Cluster.Committed(rig.Context(t), r.Topics.SessionGroup, r.Topics.Events)
+	rig.Must(t, err)
+	rig.Equal(t, offsets, map[int]int64{0: 7})
+
+	a.leave()
+	b.holds(t, 3)
+}
+
+func TestNewPartitionsAreAssigned(t *testing.T) {
+	r := newRig(t)
+	m := join(t, r)
+	m.holds(t, 3)
+	r.GrowTopic(r.Topics.Events, 5)
+	m.holds(t, 5)
+}
+
+func TestSettleWaitsForTheGroup(t *testing.T) {
+	r := newRig(t)
+	r.Settle()
+	publish(t, r, r.Topics.Events, "a", "b")
+	m, _ := join(t, r).holds(t, 3)
+	rig.Must(t, m.Commit(map[int]int64{0: 1}))
+	soon, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	rig.Fails(t, r.Cluster.Settle(soon), context.DeadlineExceeded)
+	rig.Must(t, m.Commit(map[int]int64{0: 2}))
+	r.Settle()
+}
+
+func TestAnotherEditionStandsByUntilTheGroupIsEmpty(t *testing.T) {
+	r := newRig(t)
+	var standingBy, oldJoined, newJoined atomic.Bool
+	var members errgroup.Group
+	join := func(edition string, joined *atomic.Bool) (leave func()) {
+		ctx, leave := context.WithCancel(rig.Context(t))
+		as := stream.Edition{Name: edition, StandingBy: func() { standingBy.Store(true) }}
+		members.Go(func() error {
+			return r.Cluster.JoinAs(ctx, r.Topics.SessionGroup, r.Topics.Events, as, func(*stream.Member, []int) { joined.Store(true) })
+		})
+		return leave
+	}
+	leaveOld := join("old", &oldJoined)
+	rig.Eventually(t, "the old edition to join", oldJoined.Load)
+	leaveNew := join("new", &newJoined)
+	rig.Eventually(t, "the new edition to stand by", standingBy.Load)
+	rig.Equal(t, newJoined.Load(), false)
+	leaveOld()
+	rig.Eventually(t, "the new edition to join", newJoined.Load)
+	leaveNew()
+	rig.Must(t, members.Wait())
+}

@@ -1,0 +1,134 @@
+package fleet
+
+import (
+	"iter"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/state/codec"
+)
+
+// Balances holds the latest balance of each account, from records of the balances topic, for those
+// who look them up. It leaves out Seen, which only gateways need. The zero value is ready.
+type Balances struct {
+	// Nearly all accounts are idle, and take a tenth of the room when they are packed.
+	packed  map[string][]byte
+	lending map[string]*Balance // those of which gateways hold something
+}
+
+// Add takes in a record, and returns its balance. Records may repeat, and come in any order. One with
+// no value removes its account, and has no balance.
+func (b *Balances) Add(record *stream.Record) (*Balance, error) {
+	if len(record.Value) == 0 {
+		tenant, keyID, _ := ParseAccountKey(record.Key)
+		b.remove(tenant + separator + keyID)
+		return nil, nil
+	}
+	balance, err := DecodeBalance(record.Value)
+	if err == nil {
+		b.Put(balance)
+	}
+	return balance, err
+}
+
+func (b *Balances) remove(name string) {
+	delete(b.packed, name)
+	delete(b.lending, name)
+}
+
+// Put takes in a balance, unless a later one of its account is known.
+func (b *Balances) Put(balance *Balance) {
+	if known := b.Of(balance.Tenant, balance.KeyID); known != nil && balance.Before(known) {
+		return
+	}
+	if b.packed == nil {
+		b.packed = map[string][]byte{}
+		b.lending = map[string]*Balance{}
+	}
+	name := balance.Tenant + separator + balance.KeyID
+	b.remove(name)
+	if balance.lends() {
+		b.lending[name] = balance
+	} else {
+		b.packed[name] = balance.pack()
+	}
+}
+
+// Of returns an account's balance, or nil.
+func (b *Balances) Of(tenant, keyID string) *Balance {
+	name := tenant + separator + keyID
+	data, found := b.packed[name]
+	if !found {
+		return b.lending[name]
+	}
+	balance := &Balance{Tenant: tenant, KeyID: keyID}
+	balance.unpack(data)
+	return balance
+}
+
+// All yields the balances of the accounts that are picked, in no order. Each is valid until the next.
+func (b *Balances) All(picks func(tenant, keyID string) bool) iter.Seq[*Balance] {
+	return func(yield func(*Balance) bool) {
+		for balance := range b.Lending() {
+			if picks(balance.Tenant, balance.KeyID) && !yield(balance) {
+				return
+			}
+		}
+		var balance Balance
+		for name, data := range b.packed {
+			balance.Tenant, balance.KeyID, _ = strings.Cut(name, separator)
+			if !picks(balance.Tenant, balance.KeyID) {
+				continue
+			}
+			balance.unpack(data)
+			if !yield(&balance) {
+				return
+			}
+		}
+	}
+}
+
+// Lending yields the balances of which gateways hold something, in no order.
+func (b *Balances) Lending() iter.Seq[*Balance] { return maps.Values(b.lending) }
+
+func (b *Balance) lends() bool {
+	for _, w := range b.Windows {
+		if len(w.InDoubt) > 0 {
+			return true
+		}
+	}
+	return len(b.Allowances) > 0 || b.Escrow.Held > 0
+}
+
+// pack leaves out the names, Seen and all that is about gateways. The result is never stored, so it has no version.
+func (b *Balance) pack() []byte {
+	var scratch [160]byte
+	c := codec.Writer(scratch[:0])
+	b.walk(c)
+	return append([]byte(nil), c.Written()...)
+}
+
+func (b *Balance) unpack(data []byte) {
+	b.Version = balanceVersion
+	b.walk(codec.Reader(data))
+}
+
+// walk gives the balance a window of each reset. An absent one reads the same as an empty one.
+func (b *Balance) walk(c *codec.Codec) {
+	c.Ints(&b.Clock, &b.Seq, &b.ShortAt)
+	if b.Windows == nil {
+		b.Windows = map[policy.Reset]Window{}
+	}
+	for _, reset := range policy.Resets() {
+		w := b.Windows[reset]
+		const daySeconds = dayMillis / 1000
+		origin := time.Time{}.Unix()
+		day := (w.Start.Unix() - origin) / daySeconds
+		c.Ints(&day, (*int64)(&w.Spent), (*int64)(&w.BYOK), (*int64)(&w.Granted))
+		w.Start = time.Unix(origin+day*daySeconds, 0).UTC()
+		b.Windows[reset] = w
+	}
+}

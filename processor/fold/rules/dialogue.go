@@ -1,0 +1,128 @@
+package rules
+
+import (
+	"slices"
+
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/fold/rules/table"
+	"github.com/doomstop/doomstop/state/codec"
+)
+
+// Some agents write their actions as text and get each result as a user message, so their runs look
+// like chats. In both, a reply and the message after it make an exchange, and a loop is one that
+// keeps coming back. A person who types "go on" repeats the message but gets new replies, and an
+// agent that scrolls repeats the reply but gets new messages.
+
+const (
+	keepExchanges = 16
+
+	// nudgeBytes is the size of "please continue". No framework words a result so briefly.
+	nudgeBytes = 16
+	// mostCounters is how many lines of a message may be counters, such as a time, a size and a cost.
+	mostCounters = 3
+)
+
+// dialogue is an agent's latest exchanges.
+type dialogue struct {
+	reply     reply // the latest with no calls
+	exchanges []exchange
+}
+
+type reply struct {
+	step   int64
+	words  uint64
+	action events.WrittenAction
+}
+
+type exchange struct {
+	words, action uint64 // of the reply, or 0 if unknown
+	message       uint64
+	look          look // of the message
+}
+
+// Message takes the message that began a turn, after the agent's latest step, and returns its size and
+// whether it is new. One that was taken for the result of that step's calls is only remembered.
+func (w *Watcher) Message(e *events.Event, latestStep int64, isResult bool) (isNew bool, size int) {
+	d, m := &w.memory.dialogue, &w.moment
+	var before reply
+	if d.reply.step == latestStep && !isResult {
+		before = d.reply
+	}
+	d.reply = reply{}
+	now := exchange{words: before.words, message: w.outcomes.Hash(e)}
+	if now.message == events.NoOutput {
+		return false, 0
+	}
+	sketch := w.outcomes.Sketch(e)
+	if sketch != nil {
+		size = sketch.Bytes
+		now.look = lookAt(sketch)
+		now.look.shape = int64(sketch.Shape())
+		if !mayAskForMore(sketch, before.action) {
+			now.action = before.action.Hash
+		}
+	}
+	sameMessage := func(old exchange) bool {
+		// To an agent that waits, a counter may be the very thing that it watches.
+		return old.message == now.message || now.sameAction(old) && !before.action.Waits && now.differsOnlyInCounters(old)
+	}
+	isNew = !slices.ContainsFunc(d.exchanges, sameMessage)
+	repeated := slices.ContainsFunc(d.exchanges, func(old exchange) bool { return now.sameReply(old) && sameMessage(old) })
+	if !repeated {
+		table.Push(&d.exchanges, now, keepExchanges)
+	}
+	if isResult {
+		return isNew, size
+	}
+
+	m.polling = before.action.Waits
+	switch {
+	case repeated:
+		m.news = known
+	case isNew || now.action != 0: // news, or the receipt for a new action
+		m.news = fresh
+		w.progress(latestStep, w.memory.rounds.count, false)
+	default:
+		m.news = stale
+	}
+	w.show(exchanged)
+	return isNew, size
+}
+
+// mayAskForMore reports whether a message could be a person's "go on". The words of the reply are then
+// its substance, even if it ends in the same markup as the last one.
+func mayAskForMore(message *events.Sketch, action events.WrittenAction) bool {
+	oneSentence := message.Bytes < receiptBytes && message.Lines == 1
+	return message.Bytes <= nudgeBytes || oneSentence && action.ThoughtBytes >= substantialBytes
+}
+
+func (x *exchange) sameAction(old exchange) bool { return x.action != 0 && x.action == old.action }
+
+func (x *exchange) sameReply(old exchange) bool {
+	return x.words != 0 && x.words == old.words || x.sameAction(old)
+}
+
+// differsOnlyInCounters reports whether two messages differ only in the digits of a few of their lines.
+func (x *exchange) differsOnlyInCounters(old exchange) bool {
+	changed := int64(differentBytes(x.look.bands, old.look.bands))
+	alike := x.look.lines == old.look.lines && x.look.shape == old.look.shape
+	return alike && changed <= mostCounters && 2*max(changed, 1) < x.look.lines
+}
+
+func (d *dialogue) walk(c *codec.Codec) {
+	r := &d.reply
+	replied := r.step != 0
+	c.Bools(&replied, &r.action.Waits)
+	if replied {
+		c.Ints(&r.step)
+		c.Hashes(&r.words, &r.action.Hash)
+		codec.Int(c, &r.action.ThoughtBytes)
+	} else {
+		*r = reply{}
+	}
+	for i := range codec.List(c, &d.exchanges) {
+		x := &d.exchanges[i]
+		c.Hashes(&x.words, &x.action, &x.message)
+		x.look.walk(c)
+	}
+}
