@@ -1,8 +1,11 @@
 version: "2"
 linters:
   default: standard
-  enable: [depguard, errorlint, misspell, unconvert, nolintlint]
+  enable: [depguard, errorlint, forbidigo, misspell, unconvert, nolintlint]
   settings:
+    forbidigo:
+      forbid:
+        - {pattern: '^time\.(Now|Since|Until|After|AfterFunc|Sleep|Tick|NewTicker|NewTimer)$', msg: a fold reads no clock}
     # Each floor imports only from those below it. docs/architecture.md lists them.
     depguard:
       rules:
@@ -33,6 +36,16 @@ linters:
           deny:
             - {pkg: github.com/doomstop/doomstop/cmd, desc: floor 4 imports only floors 1 to 3}
             - {pkg: github.com/doomstop/doomstop/test, desc: floor 4 imports only floors 1 to 3}
+        folds:
+          files: ["${base-path}/processor/fold/**", "!$test"]
+          deny:
+            - {pkg: os, desc: a fold does no I/O}
+            - {pkg: net, desc: a fold does no I/O}
+            - {pkg: log, desc: a fold does no I/O}
+            - {pkg: github.com/hashicorp/go-hclog, desc: a fold does no I/O}
+            - {pkg: math/rand, desc: a fold draws no random numbers}
+            - {pkg: crypto/rand, desc: a fold draws no random numbers}
+            - {pkg: github.com/doomstop/doomstop/processor/runtime, desc: the runtime calls the folds}
         go-client:
           files: ["${base-path}/clients/go/**", "!$test"]
           deny:
@@ -41,8 +54,11 @@ linters:
             - {pkg: github.com/doomstop/doomstop/processor, desc: the Go client imports only floor 1 and no broker}
             - {pkg: github.com/doomstop/doomstop/clients/gateway, desc: the Go client imports only floor 1 and no broker}
             - {pkg: github.com/doomstop/doomstop/clients/hook, desc: the Go client imports only floor 1 and no broker}
-            - {pkg: github.com/doomstop/doomstop/events/embedded, desc: the Go client imports only floor 1 and no broker}
+            - {pkg: github.com/doomstop/doomstop/events/kafka/embedded, desc: the Go client imports only floor 1 and no broker}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {linters: [forbidigo], path-except: ^processor/fold/}
+      - {linters: [forbidigo], path: _test\.go$}
 formatters:
   enable: [gofmt]
