@@ -81,7 +81,7 @@ func (x *exchange) noteAnswer(ending provider.Ending) {
 
 // linkReply remembers a reply that a later request may continue from.
 func (x *exchange) linkReply(a *ask, ending provider.Ending) {
-	if x.api == (provider.Chat{}) || a.reply.ID == "" {
+	if !x.api.Route().StoresReplies || a.reply.ID == "" {
 		return
 	}
 	l := link{}

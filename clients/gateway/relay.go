@@ -53,8 +53,8 @@ func (a *ask) relay() error {
 	heldBytes := 0
 	for {
 		frame, err := a.stream.Next()
-		if errors.Is(err, io.EOF) { // some servers of Chat Completions just close the stream
-			a.complete = a.stream.Finished() || x.api == provider.Chat{}
+		if errors.Is(err, io.EOF) {
+			a.complete = a.stream.Finished() || x.api.Route().EndsByClosing
 			return nil
 		}
 		if err != nil {

@@ -44,10 +44,12 @@ func apiAt(path string, header http.Header) provider.Proxy {
 			return api
 		}
 	}
-	if header.Get("Anthropic-Version") != "" {
-		return provider.Messages{}
+	for _, api := range provider.Proxies() {
+		if header.Get(api.Route().OwnHeader) != "" {
+			return api
+		}
 	}
-	return provider.Chat{}
+	return provider.Proxies()[0]
 }
 
 func (c *caller) serve(path string) *refusal {

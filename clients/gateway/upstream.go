@@ -110,8 +110,8 @@ func (c *Config) upstreamFor(api provider.Proxy, model string) (*upstream, *refu
 func (u *upstream) address(api provider.Proxy, path, query string) *url.URL {
 	address := *u.base
 	// Anthropic's SDKs take a base URL without the version, so that is how providers give it.
-	if api == (provider.Messages{}) && (address.Path == "" || strings.HasSuffix(address.Path, "/anthropic")) {
-		address.Path += "/v1"
+	if address.Path == "" || strings.HasSuffix(address.Path, "/anthropic") {
+		address.Path += api.Route().Version
 	}
 	address.Path += path
 	address.RawPath = ""
@@ -125,8 +125,8 @@ func (u *upstream) authorize(api provider.Proxy, header http.Header) {
 	if u.secret == "" {
 		return
 	}
-	if api == (provider.Messages{}) {
-		header.Set(cmp.Or(u.host.KeyHeader, "X-Api-Key"), u.secret)
+	if own := api.Route().KeyHeader; own != "" {
+		header.Set(cmp.Or(u.host.KeyHeader, own), u.secret)
 		if u.host.KeyHeader != "" {
 			return
 		}

@@ -8,16 +8,24 @@ import (
 
 func (Chat) Route() Route {
 	return Route{
-		Name:         "chat",
-		Path:         "/chat/completions",
-		HistoryField: "messages",
-		CapFields:    []string{"max_tokens", "max_completion_tokens"},
+		Name:          "chat",
+		Path:          "/chat/completions",
+		HistoryField:  "messages",
+		CapFields:     []string{"max_tokens", "max_completion_tokens"},
+		EndsByClosing: true,
 	}
 }
 
 func (Chat) ErrorBody(r Refusal) string { return jsonObject{"error": r}.String() }
 
-func (Chat) prepare(*Ask) {}
+func (Chat) askForUsage(a *Ask) bool {
+	options := a.request.Field("stream_options")
+	if !a.request.Stream || options.Get("include_usage").Bool() {
+		return false
+	}
+	a.set("stream_options", withRaw(options.Raw, "include_usage", "true"))
+	return true
+}
 
 // turnToolsOff sets a choice only beside tools, since OpenAI refuses a choice among none.
 func (Chat) turnToolsOff(a *Ask) {
@@ -43,8 +51,6 @@ func (Chat) tell(a *Ask, note string) {
 	}
 	a.replace(at, withString(entries[at], "content", strings.TrimPrefix(content.String()+"\n\n"+note, "\n\n")))
 }
-
-func textBlock(text string) string { return `{"type":"text","text":` + jsonString(text) + `}` }
 
 func (Chat) answer(a *Ask, reply *Reply, errors []string) {
 	message := joinChatParts(reply.parts)
@@ -94,4 +100,19 @@ func joinChatParts(parts []replyPart) string {
 		message.add(gjson.Parse(part.raw), false)
 	}
 	return message.String()
+}
+
+// In Chat Completions, Gemini signs only the first of a reply's calls, in this field. It refuses
+// a history in which the first call of a step has no signature.
+const (
+	signatureField = "extra_content"
+	signaturePath  = "tool_calls.0." + signatureField
+)
+
+func (Chat) moveSignature(withheld gjson.Result, call string) string {
+	signature := withheld.Get(signaturePath)
+	if !signature.IsObject() || gjson.Get(call, signaturePath).IsObject() {
+		return call
+	}
+	return withRaw(call, signaturePath, signature.Raw)
 }

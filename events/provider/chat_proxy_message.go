@@ -19,42 +19,6 @@ type chatMessage struct {
 	elements int
 }
 
-// pieced is an object whose text fields may go on in later fragments.
-type pieced struct {
-	first string
-	index string
-	id    string
-	texts map[string]*strings.Builder // by path
-}
-
-// extend adds a fragment's text at each of the paths.
-func (p *pieced) extend(fragment gjson.Result, paths ...string) {
-	for _, path := range paths {
-		if piece := fragment.Get(path); piece.Type == gjson.String {
-			p.texts = addText(p.texts, path, piece.Str)
-		}
-	}
-}
-
-func (p *pieced) String() string {
-	object := p.first
-	for path, text := range p.texts {
-		object = withString(object, path, text.String())
-	}
-	return object
-}
-
-func addText(texts map[string]*strings.Builder, name, piece string) map[string]*strings.Builder {
-	if texts == nil {
-		texts = map[string]*strings.Builder{}
-	}
-	if texts[name] == nil {
-		texts[name] = &strings.Builder{}
-	}
-	texts[name].WriteString(piece)
-	return texts
-}
-
 // add takes in some fields of the message. A fragment's calls may continue earlier ones.
 func (m *chatMessage) add(fields gjson.Result, fragment bool) {
 	for name, value := range fields.ForEach {

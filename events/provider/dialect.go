@@ -6,9 +6,9 @@ package provider
 // their shape tells them apart.
 type (
 	// Chat is OpenAI's Chat Completions, which most other providers also speak.
-	Chat struct{}
+	Chat struct{ Defaults }
 	// Responses is OpenAI's Responses.
-	Responses struct{}
+	Responses struct{ Defaults }
 	// Messages is Anthropic's Messages.
-	Messages struct{}
+	Messages struct{ Defaults }
 )

@@ -13,11 +13,15 @@ import (
 
 func (Messages) Route() Route {
 	return Route{
-		Name:         "messages",
-		Path:         "/messages",
-		CountPath:    "/messages/count_tokens",
-		HistoryField: "messages",
-		CapFields:    []string{"max_tokens"},
+		Name:          "messages",
+		Path:          "/messages",
+		CountPath:     "/messages/count_tokens",
+		HistoryField:  "messages",
+		CapFields:     []string{"max_tokens"},
+		Version:       "/v1",
+		KeyHeader:     "X-Api-Key",
+		OwnHeader:     "Anthropic-Version",
+		StoresReplies: true,
 	}
 }
 
@@ -38,8 +42,6 @@ func (Messages) ErrorBody(r Refusal) string {
 	}
 	return jsonObject{"type": "error", "error": failure}.String()
 }
-
-func (Messages) prepare(*Ask) {}
 
 func (Messages) turnToolsOff(a *Ask) {
 	if a.request.HasTools() {
@@ -142,7 +144,8 @@ func blockPart(block string) replyPart {
 	switch gjson.Get(block, "type").Str {
 	case "text":
 	case "tool_use":
-		part.unknown = calledByProvider(gjson.Parse(block))
+		part.awaited = calledByProvider(gjson.Parse(block))
+		part.unknown = part.awaited
 	case "thinking", "redacted_thinking":
 		part.role = boundPart
 	case "server_tool_use", "mcp_tool_use", "compaction":

@@ -17,6 +17,10 @@ type Proxy interface {
 	measure(*Request)
 	// prepare makes the edits that every ask needs.
 	prepare(*Ask)
+	// askForUsage makes a stream end with its usage, and reports whether the caller had not.
+	askForUsage(*Ask) bool
+	// continueFrom makes an ask follow the ending that has an id from endingID.
+	continueFrom(a *Ask, id string)
 	turnToolsOff(*Ask)
 	// tell adds a note for the model to the end of the history.
 	tell(a *Ask, note string)
@@ -28,8 +32,21 @@ type Proxy interface {
 	join(body string, parts []replyPart) string
 	// textPart is a part that says what the gateway has to say.
 	textPart(text string) replyPart
+	// endingID is the id under which the agent can continue from an ending.
+	endingID(Ending) string
+	// moveSignature gives a call what made a withheld one valid as the first of its reply.
+	moveSignature(withheld gjson.Result, call string) string
 	newAssembler() assembler
 }
+
+// Defaults has the methods of a Proxy that most APIs have no use for.
+type Defaults struct{}
+
+func (Defaults) prepare(*Ask)                                     {}
+func (Defaults) askForUsage(*Ask) bool                            { return false }
+func (Defaults) continueFrom(*Ask, string)                        {}
+func (Defaults) endingID(e Ending) string                         { return e.Reply.ID }
+func (Defaults) moveSignature(_ gjson.Result, call string) string { return call }
 
 // Proxies lists the APIs that the gateway serves.
 func Proxies() []Proxy { return []Proxy{Chat{}, Responses{}, Messages{}} }
@@ -43,6 +60,16 @@ type Route struct {
 	// HistoryField holds the conversation. CapFields limit the output.
 	HistoryField string
 	CapFields    []string
+	// Version follows a base URL that has none, where SDKs take it so.
+	Version string
+	// KeyHeader takes the key, if that is not only a bearer token.
+	KeyHeader string
+	// OwnHeader is one that only this API's callers send.
+	OwnHeader string
+	// StoresReplies is set if a later request may continue from a reply's id.
+	StoresReplies bool
+	// EndsByClosing is set if a stream may end with no event that says so.
+	EndsByClosing bool
 }
 
 // A Refusal is an error that the gateway answers with, in the shape that OpenRouter gives

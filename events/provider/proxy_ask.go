@@ -52,16 +52,12 @@ func (a *Ask) SetCap(field string, tokens int64) { a.set(field, strconv.FormatIn
 // Remove takes a field out.
 func (a *Ask) Remove(name string) { a.set(name, "") }
 
-// AskForUsage makes a Chat Completions stream end with its usage, and reports whether the
-// caller had not asked for that itself. The other APIs always send it.
-func (a *Ask) AskForUsage() bool {
-	options := a.request.Field("stream_options")
-	if a.request.API != (Chat{}) || !a.request.Stream || options.Get("include_usage").Bool() {
-		return false
-	}
-	a.set("stream_options", withRaw(options.Raw, "include_usage", "true"))
-	return true
-}
+// AskForUsage makes a stream end with its usage, and reports whether the caller had not asked
+// for that itself.
+func (a *Ask) AskForUsage() bool { return a.request.API.askForUsage(a) }
+
+// ContinueFrom makes the ask follow the ending with that ID.
+func (a *Ask) ContinueFrom(id string) { a.request.API.continueFrom(a, id) }
 
 // TurnToolsOff forbids tool calls. The tools stay, since the prompt cache and the model's
 // earlier thinking are bound to them.
@@ -104,6 +100,12 @@ func (a *Ask) insert(at int, entries ...string) {
 	for _, entry := range entries {
 		a.added += int64(len(entry))
 	}
+}
+
+// setHistory replaces the whole history. The model reads so many bytes more than before.
+func (a *Ask) setHistory(entries []string, added int64) {
+	a.history = entries
+	a.added += added
 }
 
 func (a *Ask) append(entries ...string) { a.insert(len(a.entries()), entries...) }

@@ -83,8 +83,7 @@ func (r *Request) measure() error {
 		return fmt.Errorf("a request may declare at most %d tools", maxTools)
 	}
 
-	storedPrompt := r.API == Responses{} && r.Field("prompt").Exists()
-	if len(r.History) == 0 && r.Continues == "" && !storedPrompt {
+	if len(r.History) == 0 && r.Continues == "" && !r.StoredPrompt {
 		return errors.New(r.API.Route().HistoryField + " must hold at least one message")
 	}
 	return nil

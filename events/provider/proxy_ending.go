@@ -2,6 +2,7 @@ package provider
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -134,21 +135,23 @@ func dropLooseEnds(parts []markedPart) {
 	}
 }
 
-// In Chat Completions, Gemini signs only the first of a reply's calls, in this field. It refuses
-// a history in which the first call of a step has no signature.
-const (
-	signatureField = "extra_content"
-	signaturePath  = "tool_calls.0." + signatureField
-)
-
 // keepSignature moves the signature of a withheld first call to the call that is now first.
 func (e Ending) keepSignature(kept []replyPart) {
 	first := slices.IndexFunc(kept, func(p replyPart) bool { return p.role == callPart })
 	if first < 0 || !e.Withheld[0] {
 		return
 	}
-	signature := e.Reply.callItems()[0].Get(signaturePath)
-	if signature.IsObject() && !gjson.Get(kept[first].raw, signaturePath).IsObject() {
-		kept[first].raw = withRaw(kept[first].raw, signaturePath, signature.Raw)
-	}
+	kept[first].raw = e.Reply.api.moveSignature(e.Reply.callItems()[0], kept[first].raw)
+}
+
+// ID is the id under which the agent can continue from the ending.
+func (e Ending) ID() string { return e.Reply.api.endingID(e) }
+
+// idMark parts a reply's own id from what the gateway has added to it.
+const idMark = "~"
+
+// StoredID is the provider's own id for a reply, whatever the gateway has added to it.
+func StoredID(id string) string {
+	own, _, _ := strings.Cut(id, idMark)
+	return own
 }

@@ -14,7 +14,7 @@ import (
 // Tail returns the end of the history. A reference stands for a reply that the body does not hold.
 func (r *Request) Tail() Tail {
 	from := 0
-	if r.API == (Responses{}) {
+	if r.Demand.Weight.References > 0 {
 		for i, entry := range slices.Backward(r.History) {
 			if entry.Get("type").Str == "item_reference" {
 				from = i + 1

@@ -20,6 +20,8 @@ type replyPart struct {
 	role partRole
 	// unknown is set if we cannot tell what depends on the part or, for a call, how to answer it.
 	unknown bool
+	// awaited is set for a call from code that the provider runs, and which waits for its result.
+	awaited bool
 	said    Message
 }
 
@@ -69,9 +71,9 @@ func (r *Reply) Understood() bool {
 // calls. It cannot if the provider still waits for an answer that we are unable to give.
 func (r *Reply) CanWithhold(request *Request) bool {
 	for _, part := range r.parts {
-		awaited := part.role == callPart || strings.HasSuffix(gjson.Get(part.raw, "type").Str, "_request")
-		providerWaits := request.Continues != "" || calledByProvider(gjson.Parse(part.raw))
-		if part.unknown && awaited && providerWaits {
+		needsAnswer := part.role == callPart || strings.HasSuffix(gjson.Get(part.raw, "type").Str, "_request")
+		providerWaits := request.Continues != "" || part.awaited
+		if part.unknown && needsAnswer && providerWaits {
 			return false
 		}
 	}
@@ -112,7 +114,7 @@ func onlyKnownFields(call gjson.Result) bool {
 				}
 			}
 		case "type", "id", "call_id", "index", "status", "name", "namespace", "caller", "execution", "environment",
-			"arguments", "input", "action", "actions", "operation", "pending_safety_checks", signatureField:
+			"arguments", "input", "action", "actions", "operation", "pending_safety_checks", "extra_content":
 		default:
 			return false
 		}
@@ -141,3 +143,6 @@ func rawParts(parts []replyPart) []string {
 func hasCall(parts []replyPart) bool {
 	return slices.ContainsFunc(parts, func(p replyPart) bool { return p.role == callPart })
 }
+
+// textBlock is text in the form that Chat Completions and Messages share.
+func textBlock(text string) string { return `{"type":"text","text":` + jsonString(text) + `}` }

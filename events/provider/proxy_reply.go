@@ -46,9 +46,11 @@ func newReply(api Proxy, body string, parts []replyPart) *Reply {
 	r.Model = root.Get("model").Str
 	r.Failure = failureIn(root)
 	markServed(parts)
-	var said Message
+	var texts []string
 	for _, part := range parts {
-		said.say(part.said.Text)
+		if part.said.Text != "" {
+			texts = append(texts, part.said.Text)
+		}
 		r.Compacted = r.Compacted || part.said.Compaction
 		if part.role == callPart {
 			r.Calls = append(r.Calls, part.said.Calls[0])
@@ -57,7 +59,7 @@ func newReply(api Proxy, body string, parts []replyPart) *Reply {
 			r.ServedResults = append(r.ServedResults, part.said.Results...)
 		}
 	}
-	r.Text = said.Text
+	r.Text = strings.Join(texts, "\n")
 	// Some servers report a usage of zeros when they have none to report.
 	used, found := Read([]byte(body))
 	if found && (used.InputTokens > 0 || used.OutputTokens > 0 || len(used.Parts) > 0 || used.Cost != nil) {

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -28,7 +29,9 @@ type Request struct {
 	// Continues is the id of the reply or the conversation that the provider keeps the rest
 	// of the history under, or "".
 	Continues string
-	Demand    Demand
+	// StoredPrompt is set if the provider keeps a prompt that stands for a history.
+	StoredPrompt bool
+	Demand       Demand
 
 	known  *profile.Set
 	body   string
@@ -196,4 +199,10 @@ func (r *Request) checkFields() error {
 		}
 	}
 	return nil
+}
+
+// Conversation is the id of a history that the provider adds every ask and reply to, or "".
+func (r *Request) Conversation() string {
+	conversation := r.Field("conversation")
+	return cmp.Or(conversation.Str, conversation.Get("id").Str)
 }

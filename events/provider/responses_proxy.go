@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"cmp"
 	"crypto/rand"
 	"strings"
 
@@ -10,21 +9,16 @@ import (
 
 func (Responses) Route() Route {
 	return Route{
-		Name:         "responses",
-		Path:         "/responses",
-		CountPath:    "/responses/input_tokens",
-		HistoryField: "input",
-		CapFields:    []string{"max_output_tokens"},
+		Name:          "responses",
+		Path:          "/responses",
+		CountPath:     "/responses/input_tokens",
+		HistoryField:  "input",
+		CapFields:     []string{"max_output_tokens"},
+		StoresReplies: true,
 	}
 }
 
-func (Responses) ErrorBody(r Refusal) string { return Chat{}.ErrorBody(r) }
-
-// Conversation is the id of a history that the provider adds every ask and reply to, or "".
-func (r *Request) Conversation() string {
-	conversation := r.Field("conversation")
-	return cmp.Or(conversation.Str, conversation.Get("id").Str)
-}
+func (Responses) ErrorBody(r Refusal) string { return jsonObject{"error": r}.String() }
 
 // ownItem begins the id of an item that the gateway wrote, and that the provider does not know.
 const ownItem = "msg_doomstop"
@@ -45,21 +39,17 @@ func (Responses) prepare(a *Ask) {
 			kept = append(kept, withoutField(entry, "id"))
 		}
 	}
-	a.history = kept
+	a.setHistory(kept, 0)
 }
 
 // A provider that keeps a response also keeps the calls that were withheld from it, and wants
 // their results with the next request. The id that the agent gets lists them, so that any
 // gateway can add them: resp_1~function_call:call_2.
-const (
-	withheldMark   = "~"
-	withheldResult = "[doomstop] This call was not run."
-)
+const withheldResult = "[doomstop] This call was not run."
 
-// ID is the id under which the agent can continue from the ending.
-func (e Ending) ID() string {
+func (Responses) endingID(e Ending) string {
 	id := e.Reply.ID
-	if e.Reply.api != (Responses{}) || gjson.Get(e.Reply.body, "store").Type == gjson.False {
+	if gjson.Get(e.Reply.body, "store").Type == gjson.False {
 		return id
 	}
 	marks := []string{id}
@@ -68,12 +58,11 @@ func (e Ending) ID() string {
 			marks = append(marks, item.Get("type").Str+":"+e.Reply.Calls[i].ID)
 		}
 	}
-	return strings.Join(marks, withheldMark)
+	return strings.Join(marks, idMark)
 }
 
-// ContinueFrom makes a Responses ask follow the ending with that ID.
-func (a *Ask) ContinueFrom(id string) {
-	marks := strings.SplitN(id, withheldMark, maxReplyParts+1)
+func (Responses) continueFrom(a *Ask, id string) {
+	marks := strings.SplitN(id, idMark, maxReplyParts+1)
 	if a.request.Field("previous_response_id").Exists() {
 		a.set("previous_response_id", jsonString(marks[0]))
 	}
@@ -120,8 +109,7 @@ func (Responses) tell(a *Ask, note string) {
 
 func (r Responses) answer(a *Ask, reply *Reply, errors []string) {
 	if a.request.Conversation() != "" { // it holds the last ask and its reply already
-		a.history = []string{}
-		a.added += reply.Size()
+		a.setHistory([]string{}, reply.Size())
 	} else {
 		a.append(itemsToResend(a.request, reply)...)
 	}
