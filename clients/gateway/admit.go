@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/provider"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/policy/prices"
 )
@@ -138,10 +138,10 @@ func (a *ask) checkBounded() *refusal {
 func (a *ask) limitRange() (least, most limits) {
 	w := &a.worst
 	demand := &a.x.request.Demand
-	most.tools = provider.ToolLimits{Uses: 1, ResultTokens: leastResultTokens}
+	most.tools = wire.ToolLimits{Uses: 1, ResultTokens: leastResultTokens}
 	least.tools = most.tools
 	if demand.Hosted.Any() {
-		most.tools = provider.ToolLimits{Uses: mostToolUses, ResultTokens: mostResultTokens}
+		most.tools = wire.ToolLimits{Uses: mostToolUses, ResultTokens: mostResultTokens}
 	}
 
 	switch {

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/provider"
 )
 
 // maxAdaptations is how often an ask is sent again after the upstream refused a field that the
@@ -28,7 +28,7 @@ type ask struct {
 	x *exchange
 	// id labels the step. A provider's own ids can repeat, and would then count once.
 	id      string
-	history *provider.Ask
+	history *wire.Ask
 	models  []string
 
 	// admit sets these.
@@ -41,16 +41,16 @@ type ask struct {
 	charge   *ledger.Charge
 
 	// send sets these.
-	wire       *provider.Ask // history, with the fields that the gateway sets
-	hidesUsage bool          // the gateway asked for the stream's usage, and the caller did not
+	wire       *wire.Ask // history, with the fields that the gateway sets
+	hidesUsage bool      // the gateway asked for the stream's usage, and the caller did not
 	began      time.Time
 	response   *http.Response
-	body       string           // of a whole reply
-	stream     *provider.Stream // of any other
-	held       []provider.Frame // that the agent does not have yet
-	passedCall bool             // the agent has a call already
-	complete   bool             // the reply was read to its end
-	reply      *provider.Reply
+	body       string       // of a whole reply
+	stream     *wire.Stream // of any other
+	held       []wire.Frame // that the agent does not have yet
+	passedCall bool         // the agent has a call already
+	complete   bool         // the reply was read to its end
+	reply      *wire.Reply
 	verdict    verdict
 
 	// sent: the upstream may have the request. hungUp: the gateway left it, as the caller had.
@@ -59,7 +59,7 @@ type ask struct {
 }
 
 func (x *exchange) newAsk(escalation *events.Command) *ask {
-	a := &ask{x: x, id: newID(), history: x.history, models: x.request.Demand.Models, reply: &provider.Reply{}}
+	a := &ask{x: x, id: newID(), history: x.history, models: x.request.Demand.Models, reply: &wire.Reply{}}
 	if escalation != nil {
 		a.models = []string{escalation.Model}
 		a.history = x.history.Clone()
@@ -113,7 +113,7 @@ func (a *ask) try(ctx context.Context, heard func()) error {
 	x := a.x
 	a.sent.Store(false)
 	a.response = nil
-	a.reply = &provider.Reply{}
+	a.reply = &wire.Reply{}
 	a.writeBody()
 	trace := &httptrace.ClientTrace{WroteHeaders: func() { a.sent.Store(true) }}
 	response, err := x.roundTrip(httptrace.WithClientTrace(ctx, trace), a.upstream, x.api.Route().Path, a.wire.Body())
@@ -139,7 +139,7 @@ func (a *ask) try(ctx context.Context, heard func()) error {
 		return a.relay()
 	}
 	a.body, err = x.readWhole(a.upstream, response)
-	a.reply = provider.ReadReply(x.api, a.body)
+	a.reply = wire.ReadReply(x.api, a.body)
 	a.complete = err == nil
 	return err
 }

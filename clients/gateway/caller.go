@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 
@@ -24,7 +24,7 @@ type caller struct {
 	config *Config
 	w      http.ResponseWriter
 	r      *http.Request
-	api    provider.Proxy
+	api    wire.API
 
 	secret string
 	key    owner

@@ -9,7 +9,7 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
-	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events/provider/profile"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
@@ -89,9 +89,9 @@ func (c *Config) resolve() error {
 		return err
 	}
 	return cmp.Or(
-		inRange("default_max_tokens", cmp.Or(c.DefaultMaxTokens, 1), provider.MaxOutputTokens),
-		inRange("image_tokens", cmp.Or(c.ImageTokens, 1), provider.MaxOutputTokens),
-		inRange("context_tokens", c.ContextTokens, provider.MaxOutputTokens),
+		inRange("default_max_tokens", cmp.Or(c.DefaultMaxTokens, 1), wire.MaxOutputTokens),
+		inRange("image_tokens", cmp.Or(c.ImageTokens, 1), wire.MaxOutputTokens),
+		inRange("context_tokens", c.ContextTokens, wire.MaxOutputTokens),
 		inRange("max_buffered_requests", int64(c.MaxBuffered), ledger.MaxBuffer),
 		inRange("max_in_flight_mib", c.MaxInFlightMiB, 1<<20),
 		c.resolveUpstreams(),

@@ -7,7 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/clients/gateway/apis/chat"
+	"github.com/doomstop/doomstop/clients/gateway/apis/messages"
+	"github.com/doomstop/doomstop/clients/gateway/apis/responses"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 
@@ -77,14 +80,14 @@ upstream: {url: "https://openrouter.ai/api/v1", apis: [chat, messages]}
 		t.Fatal(err)
 	}
 	for _, route := range []struct {
-		api         provider.Proxy
+		api         wire.API
 		model, want string
 	}{
-		{provider.Messages{}, "claude-opus-5", "https://api.anthropic.com/v1/messages?beta=true"},
-		{provider.Responses{}, "o3", "https://api.openai.com/v1/responses?x=1&beta=true"},
-		{provider.Chat{}, "o3-mini", "https://openrouter.ai/api/v1/chat/completions?beta=true"},
-		{provider.Messages{}, "gpt-5", "https://openrouter.ai/api/v1/messages?beta=true"},
-		{provider.Responses{}, "claude-opus-5", "no_upstream"},
+		{messages.API{}, "claude-opus-5", "https://api.anthropic.com/v1/messages?beta=true"},
+		{responses.API{}, "o3", "https://api.openai.com/v1/responses?x=1&beta=true"},
+		{chat.API{}, "o3-mini", "https://openrouter.ai/api/v1/chat/completions?beta=true"},
+		{messages.API{}, "gpt-5", "https://openrouter.ai/api/v1/messages?beta=true"},
+		{responses.API{}, "claude-opus-5", "no_upstream"},
 	} {
 		got := ""
 		if u, refusal := c.upstreamFor(route.api, route.model); refusal != nil {
@@ -150,8 +153,8 @@ func FuzzConfig(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if u, refusal := before.upstreamFor(provider.Messages{}, model); refusal == nil {
-			u.address(provider.Messages{}, "/messages", "")
+		if u, refusal := before.upstreamFor(messages.API{}, model); refusal == nil {
+			u.address(messages.API{}, "/messages", "")
 		}
 		if _, err := AddKey(path, Key{KeyID: "k"}); err != nil {
 			return

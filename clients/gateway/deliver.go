@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 )
 
 // endEarly gives a refusal as an HTTP error or, where the agent has the start of a stream, as
@@ -33,7 +33,7 @@ func (x *exchange) passFailure(a *ask) *refusal {
 		x.g.log.Warn("the upstream would not go on after a blocked call", "status", status, "key_id", x.key.KeyID)
 		x.deliver(x.refused, notePrefix+x.refusedWith)
 	case a.stream != nil:
-		a.passHeld(func(frame provider.Frame) bool { return frame.Kind != provider.CallFrame })
+		a.passHeld(func(frame wire.Frame) bool { return frame.Kind != wire.CallFrame })
 	default:
 		x.sendWhole(a.response, a.body)
 	}
@@ -43,17 +43,17 @@ func (x *exchange) passFailure(a *ask) *refusal {
 // deliver ends the exchange with an ask's reply, less its withheld calls.
 func (x *exchange) deliver(a *ask, note string) {
 	x.stopKeepAlive()
-	ending := provider.Ending{Reply: a.reply, Withheld: a.verdict.withheld, Note: note, Edited: a.wire.Edited}
+	ending := wire.Ending{Reply: a.reply, Withheld: a.verdict.withheld, Note: note, Edited: a.wire.Edited}
 	if !x.first.wire.Edited {
 		ending.Unedited = x.first.reply
 	}
-	ending.Answered = slices.DeleteFunc(x.answered, func(reply *provider.Reply) bool { return reply == a.reply })
+	ending.Answered = slices.DeleteFunc(x.answered, func(reply *wire.Reply) bool { return reply == a.reply })
 	x.linkReply(a, ending)
 	x.noteAnswer(ending)
 	untouched := a == x.first && note == "" && !ending.Edited && !slices.Contains(ending.Withheld, true)
 	switch first := x.first; {
 	case untouched && a.stream != nil:
-		a.passHeld(func(provider.Frame) bool { return true })
+		a.passHeld(func(wire.Frame) bool { return true })
 	case untouched:
 		x.sendWhole(a.response, a.body)
 	case first.stream != nil:
@@ -65,7 +65,7 @@ func (x *exchange) deliver(a *ask, note string) {
 }
 
 // noteAnswer remembers what the agent gets, before it can send the request that goes on from it.
-func (x *exchange) noteAnswer(ending provider.Ending) {
+func (x *exchange) noteAnswer(ending wire.Ending) {
 	x.chain.update(func(c *chain) {
 		c.place.answer(ending, x.probe())
 		c.open = false
@@ -80,7 +80,7 @@ func (x *exchange) noteAnswer(ending provider.Ending) {
 }
 
 // linkReply remembers a reply that a later request may continue from.
-func (x *exchange) linkReply(a *ask, ending provider.Ending) {
+func (x *exchange) linkReply(a *ask, ending wire.Ending) {
 	if !x.api.Route().StoresReplies || a.reply.ID == "" {
 		return
 	}

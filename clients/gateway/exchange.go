@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/view"
 	"github.com/doomstop/doomstop/events/provider"
@@ -26,7 +27,7 @@ const notePrefix = "[doomstop] "
 // but for the heartbeat.
 type exchange struct {
 	*caller
-	request  *provider.Request
+	request  *wire.Request
 	tail     provider.Tail
 	settings *policy.Settings
 	prompt   prompt
@@ -42,7 +43,7 @@ type exchange struct {
 	pulse   *time.Timer
 
 	// history is what the next ask sends: the request, and all that the gateway has added.
-	history *provider.Ask
+	history *wire.Ask
 	// escalation asks another model for the next step, or is nil.
 	escalation *events.Command
 	// stop is set once the asks are a stopped run's final turn.
@@ -54,7 +55,7 @@ type exchange struct {
 	refused     *ask
 	refusedWith string
 	// answered are the replies whose calls the gateway has answered itself.
-	answered []*provider.Reply
+	answered []*wire.Reply
 }
 
 func serveExchange(c *caller) *refusal {
@@ -62,14 +63,14 @@ func serveExchange(c *caller) *refusal {
 	if refusal != nil {
 		return refusal
 	}
-	request, err := provider.ParseRequestWith(c.config.known, c.api, body)
+	request, err := wire.ParseRequestWith(c.config.known, c.api, body)
 	if err != nil {
 		return refuse(http.StatusBadRequest, "invalid_request_error", "%v", err)
 	}
 	if what := request.Demand.Unmeterable; what != "" {
 		return refuse(http.StatusBadRequest, "unmetered_request", "this gateway cannot meter %.80s, so it does not forward the request", what)
 	}
-	x := &exchange{caller: c, request: request, tail: request.Tail(), history: provider.NewAsk(request)}
+	x := &exchange{caller: c, request: request, tail: request.Tail(), history: wire.NewAsk(request)}
 	defer x.finish()
 	if refusal := x.prepare(); refusal != nil {
 		return refusal
@@ -156,7 +157,7 @@ func (x *exchange) converse() *refusal {
 
 // cannotMove reports whether a reply follows calls that the gateway answered, and might not be
 // valid in the agent's own history, which lacks them. One that the provider keeps has them.
-func (x *exchange) cannotMove(reply *provider.Reply) bool {
+func (x *exchange) cannotMove(reply *wire.Reply) bool {
 	return x.refused != nil && x.request.Continues == "" && !reply.Understood() && reply.CanWithhold(x.request)
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 )
 
 // heartbeat is the longest that a caller hears nothing while its stream is held back.
@@ -35,7 +35,7 @@ func (x *exchange) beat(first *ask, response *http.Response) {
 	}
 	if time.Since(x.lastHeard) >= heartbeat {
 		opening := ""
-		if at := slices.IndexFunc(first.held, func(f provider.Frame) bool { return f.Opens }); at >= 0 {
+		if at := slices.IndexFunc(first.held, func(f wire.Frame) bool { return f.Opens }); at >= 0 {
 			opening = first.held[at].Raw
 			first.stream.Passed(first.held[at])
 			first.held = slices.Delete(first.held, at, at+1)

@@ -7,7 +7,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 )
 
 const (
@@ -24,7 +24,7 @@ type lessons[Lesson any] struct {
 // A topic is what a lesson is about.
 type topic struct {
 	url   string
-	api   provider.Proxy
+	api   wire.API
 	model string
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
 )
@@ -116,7 +117,7 @@ func (x *exchange) place() place {
 }
 
 // answer notes the reply that the agent got.
-func (p *place) answer(ending provider.Ending, probe bool) {
+func (p *place) answer(ending wire.Ending, probe bool) {
 	reply := ending.Reply
 	var calls []provider.ToolCall
 	for i, call := range reply.Calls {

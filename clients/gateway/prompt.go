@@ -5,7 +5,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events/provider/profile"
 )
 
@@ -30,10 +30,10 @@ const (
 // A prompt is what is known of the size of a request's input before the provider counts it.
 type prompt struct {
 	// whole is all that the request holds.
-	whole provider.Weight
+	whole wire.Weight
 	// counted is what a provider has counted for the start of the prompt, or 0. rest is what follows.
 	counted int64
-	rest    provider.Weight
+	rest    wire.Weight
 	likely  int64
 
 	digests  []uint64 // of the history without its last 0, 1, 2… entries
@@ -90,9 +90,9 @@ func (x *exchange) measurePrompt() prompt {
 // model than the request's counts differently, so earlier counts say nothing about it.
 func (x *exchange) mostTokens(sizes profile.Sizes, anotherModel bool) int64 {
 	demand := &x.request.Demand
-	bound := func(w provider.Weight) int64 {
+	bound := func(w wire.Weight) int64 {
 		if w.OpenEnded || w.References > 0 {
-			return provider.MaxOutputTokens
+			return wire.MaxOutputTokens
 		}
 		tokens := templateTokens + demand.ToolTokens + w.Bytes + w.Tokens + w.Pages*pageTokens
 		tokens += w.Images*sizes.ImageTokens + w.SmallImages*sizes.SmallImageTokens

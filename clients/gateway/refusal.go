@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/provider"
 )
 
 // alertEvery is the least time between two reports that one key met one limit.
@@ -20,12 +20,12 @@ const alertEvery = 10 * time.Second
 
 // A refusal is an answer of the gateway's own.
 type refusal struct {
-	provider.Refusal
+	wire.Refusal
 	retry bool
 }
 
 func refuse(status int, kind, format string, args ...any) *refusal {
-	return &refusal{Refusal: provider.Refusal{Status: status, Kind: kind, Message: "doomstop: " + fmt.Sprintf(format, args...)}}
+	return &refusal{Refusal: wire.Refusal{Status: status, Kind: kind, Message: "doomstop: " + fmt.Sprintf(format, args...)}}
 }
 
 // temporary marks a refusal that is worth retrying.
@@ -119,7 +119,7 @@ func (x *exchange) unreserved(err error, worst events.Money) *refusal {
 		"resets_at":     resets,
 	}
 	if x.g.alertDue(alertKey{x.key, source}) {
-		x.reportLimit(provider.Failure{Status: http.StatusPaymentRequired, Message: r.Message, LimitSource: source})
+		x.reportLimit(wire.Failure{Status: http.StatusPaymentRequired, Message: r.Message, LimitSource: source})
 	}
 	return r
 }
@@ -140,7 +140,7 @@ func (g *Gateway) alertDue(key alertKey) bool {
 }
 
 // reportLimit has the fleet fold raise provider_limit.
-func (x *exchange) reportLimit(failure provider.Failure) {
+func (x *exchange) reportLimit(failure wire.Failure) {
 	e := x.event(events.ProviderError, newID())
 	e.Status = events.Status(fmt.Sprint(failure.Status))
 	e.LimitSource = identifier(failure.LimitSource)

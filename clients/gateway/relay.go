@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 )
 
 // drainWait is how long an upstream has to close a stream after its last event, if the
@@ -41,7 +41,7 @@ func (a *ask) startingPace() pace {
 // frames back for the verdict.
 func (a *ask) relay() error {
 	x := a.x
-	a.stream = provider.NewStream(x.api, a.response.Body, maxBody)
+	a.stream = wire.NewStream(x.api, a.response.Body, maxBody)
 	defer func() { a.reply = a.stream.Reply() }()
 	pace := a.startingPace()
 	if pace == passAll {
@@ -61,7 +61,7 @@ func (a *ask) relay() error {
 			return err
 		}
 		a.finished.Store(a.stream.Finished())
-		if frame.Kind == provider.UsageFrame && a.hidesUsage {
+		if frame.Kind == wire.UsageFrame && a.hidesUsage {
 			continue // a caller that did not ask for usage may well index the choices of every chunk
 		}
 		a.hold(frame)
@@ -70,15 +70,15 @@ func (a *ask) relay() error {
 			a.drain()
 			return nil
 		}
-		if frame.Kind == provider.CallFrame && !a.passedCall && pace != passNothing {
+		if frame.Kind == wire.CallFrame && !a.passedCall && pace != passNothing {
 			a.passedCall = pace == passAll && (x.run == nil || !x.run.suspect())
 			if !a.passedCall {
 				pace = passNothing
 				x.keepAlive()
 			}
 		}
-		if pace == passAll || pace == passContent && frame.Kind == provider.ContentFrame {
-			a.passHeld(func(provider.Frame) bool { return true })
+		if pace == passAll || pace == passContent && frame.Kind == wire.ContentFrame {
+			a.passHeld(func(wire.Frame) bool { return true })
 			continue
 		}
 		heldBytes += len(frame.Raw) + frameBytes
@@ -92,14 +92,14 @@ func (a *ask) relay() error {
 // frameBytes is what holding a frame takes beside its text.
 const frameBytes = 96
 
-func (a *ask) hold(frame provider.Frame) {
+func (a *ask) hold(frame wire.Frame) {
 	a.x.sending.Lock()
 	defer a.x.sending.Unlock()
 	a.held = append(a.held, frame)
 }
 
 // passHeld sends the agent those of the held frames that are wanted, and drops the others.
-func (a *ask) passHeld(wanted func(provider.Frame) bool) {
+func (a *ask) passHeld(wanted func(wire.Frame) bool) {
 	a.x.sending.Lock()
 	defer a.x.sending.Unlock()
 	var events strings.Builder

@@ -7,7 +7,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/clients/gateway/apis"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 )
 
 // ServeHTTP serves the model APIs, with or without /v1 or /api/v1 before their paths.
@@ -38,18 +39,18 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // apiAt returns the API in whose shape a request is answered.
-func apiAt(path string, header http.Header) provider.Proxy {
-	for _, api := range provider.Proxies() {
+func apiAt(path string, header http.Header) wire.API {
+	for _, api := range apis.All() {
 		if strings.HasPrefix(path, api.Route().Path) {
 			return api
 		}
 	}
-	for _, api := range provider.Proxies() {
+	for _, api := range apis.All() {
 		if header.Get(api.Route().OwnHeader) != "" {
 			return api
 		}
 	}
-	return provider.Proxies()[0]
+	return apis.All()[0]
 }
 
 func (c *caller) serve(path string) *refusal {
@@ -65,7 +66,7 @@ func (c *caller) serve(path string) *refusal {
 		return c.listModels(path)
 	}
 	var served []string
-	for _, api := range provider.Proxies() {
+	for _, api := range apis.All() {
 		served = append(served, "/v1"+api.Route().Path)
 	}
 	return refuse(http.StatusNotFound, "unmetered_path", "this gateway cannot meter %s %.80q, so it does not forward it; it serves POST %s",

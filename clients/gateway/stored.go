@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 )
 
 // A tool that a history declares stays in force when the provider stores that history, though
@@ -17,7 +17,7 @@ type storedKey struct {
 }
 
 func (x *exchange) storedKey(id string) storedKey {
-	return storedKey{x.key, strings.Clone(identifier(provider.StoredID(id)))}
+	return storedKey{x.key, strings.Clone(identifier(wire.StoredID(id)))}
 }
 
 func (x *exchange) continuesPlainHistory() bool {

@@ -11,7 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/doomstop/doomstop/events/provider"
+	"github.com/doomstop/doomstop/clients/gateway/apis"
+	"github.com/doomstop/doomstop/clients/gateway/apis/chat"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events/provider/profile"
 )
 
@@ -52,18 +54,18 @@ func newUpstream(name string, written Upstream, known *profile.Set) (*upstream, 
 		return nil, fmt.Errorf("%s.api_key_env must be the name of an environment variable, without $, and not the key itself", name)
 	case u.Timeout < 0:
 		return nil, fmt.Errorf("%s.timeout must be positive, such as 10m", name)
-	case u.MaxTokensField != "" && !slices.Contains(provider.Chat{}.Route().CapFields, u.MaxTokensField):
+	case u.MaxTokensField != "" && !slices.Contains(chat.API{}.Route().CapFields, u.MaxTokensField):
 		return nil, fmt.Errorf("%s.max_tokens_field must be max_tokens or max_completion_tokens", name)
 	}
-	var apis []string
+	var names []string
 	u.base.Path = strings.TrimRight(u.base.Path, "/")
-	for _, api := range provider.Proxies() {
-		apis = append(apis, api.Route().Name)
+	for _, api := range apis.All() {
+		names = append(names, api.Route().Name)
 		u.base.Path = strings.TrimSuffix(u.base.Path, api.Route().Path)
 	}
 	for _, api := range u.APIs {
-		if !slices.Contains(apis, api) {
-			return nil, fmt.Errorf("%s.apis has %q; the APIs are %s", name, api, strings.Join(apis, ", "))
+		if !slices.Contains(names, api) {
+			return nil, fmt.Errorf("%s.apis has %q; the APIs are %s", name, api, strings.Join(names, ", "))
 		}
 	}
 	if len(u.Models) > 0 {
@@ -92,12 +94,12 @@ func (u *upstream) readSecret() error {
 	return nil
 }
 
-func (u *upstream) speaks(api provider.Proxy) bool {
+func (u *upstream) speaks(api wire.API) bool {
 	return len(u.APIs) == 0 || slices.Contains(u.APIs, api.Route().Name)
 }
 
 // upstreamFor returns the first upstream that takes a model in an API.
-func (c *Config) upstreamFor(api provider.Proxy, model string) (*upstream, *refusal) {
+func (c *Config) upstreamFor(api wire.API, model string) (*upstream, *refusal) {
 	for _, u := range c.upstreams {
 		if u.speaks(api) && (u.models == nil || u.models.MatchString(model)) {
 			return u, nil
@@ -107,7 +109,7 @@ func (c *Config) upstreamFor(api provider.Proxy, model string) (*upstream, *refu
 }
 
 // address is the URL of a path, with the caller's query.
-func (u *upstream) address(api provider.Proxy, path, query string) *url.URL {
+func (u *upstream) address(api wire.API, path, query string) *url.URL {
 	address := *u.base
 	// Anthropic's SDKs take a base URL without the version, so that is how providers give it.
 	if address.Path == "" || strings.HasSuffix(address.Path, "/anthropic") {
@@ -121,7 +123,7 @@ func (u *upstream) address(api provider.Proxy, path, query string) *url.URL {
 
 // authorize puts the upstream's key where it looks for one. Servers that imitate Anthropic's
 // API differ on that, so they get it both ways.
-func (u *upstream) authorize(api provider.Proxy, header http.Header) {
+func (u *upstream) authorize(api wire.API, header http.Header) {
 	if u.secret == "" {
 		return
 	}

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/provider"
 	"github.com/doomstop/doomstop/events/provider/profile"
 )
 
@@ -110,7 +110,7 @@ func (a *ask) status() int {
 
 // reportProviderLimit reports an upstream that has run out of credit itself.
 func (a *ask) reportProviderLimit() {
-	failure := *cmp.Or(a.reply.Failure, &provider.Failure{})
+	failure := *cmp.Or(a.reply.Failure, &wire.Failure{})
 	if a.status() >= 300 || failure.Status == 0 {
 		failure.Status = a.status()
 	}

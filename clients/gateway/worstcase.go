@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/events/provider"
 	"github.com/doomstop/doomstop/events/provider/profile"
 	"github.com/doomstop/doomstop/processor/policy/prices"
 )
@@ -15,7 +15,7 @@ import (
 type limits struct {
 	// output is the most of each choice.
 	output int64
-	tools  provider.ToolLimits
+	tools  wire.ToolLimits
 }
 
 // A worstCase is all that the most that an ask can cost follows from, but for its limits.
@@ -32,7 +32,7 @@ type worstCase struct {
 	room   int64
 	// prompt is the most that the model reads before any hosted tool has run.
 	prompt int64
-	hosted provider.HostedTools
+	hosted wire.HostedTools
 	// surcharge is what the provider has lately billed above all this.
 	surcharge events.Money
 }

@@ -1,21 +1,23 @@
 package provider
 
+import "github.com/doomstop/doomstop/events/provider/rawjson"
+
 // readConverseBlock reads a content block of Bedrock's Converse API, which has no type.
-func (m *Message) readConverseBlock(block members) bool {
-	if use := membersOf(block.get("toolUse")); use != nil {
-		m.addCall(namedCall(use.text("toolUseId"), use))
+func (m *Message) readConverseBlock(block rawjson.Members) bool {
+	if use := rawjson.MembersOf(block.Get("toolUse")); use != nil {
+		m.addCall(namedCall(use.Text("toolUseId"), use))
 		return true
 	}
-	answer := membersOf(block.get("toolResult"))
+	answer := rawjson.MembersOf(block.Get("toolResult"))
 	if answer == nil {
 		return false
 	}
-	content := answer.get("content")
+	content := answer.Get("content")
 	if only := content.Get("0.json"); only.Exists() && !content.Get("1").Exists() {
 		content = only
 	}
-	result := ReadResult(content, outcomeFlag(answer.get("status")))
-	result.CallID = answer.text("toolUseId")
+	result := ReadResult(content, outcomeFlag(answer.Get("status")))
+	result.CallID = answer.Text("toolUseId")
 	m.addResult(result)
 	return true
 }

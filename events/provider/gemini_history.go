@@ -4,12 +4,14 @@ import (
 	"cmp"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/doomstop/doomstop/events/provider/rawjson"
 )
 
 // readGeminiContent reads an entry of Gemini's contents. Python's dumps of it are in snake case.
-func readGeminiContent(content members) (Message, bool) {
-	parts := content.get("parts")
-	role := roleNamed(cmp.Or(content.text("role"), "user"))
+func readGeminiContent(content rawjson.Members) (Message, bool) {
+	parts := content.Get("parts")
+	role := roleNamed(cmp.Or(content.Text("role"), "user"))
 	if !parts.Exists() || role == "" {
 		return Message{}, false
 	}
@@ -22,42 +24,42 @@ func ReadParts(role Role, parts gjson.Result) Message { return readParts(role, p
 func readParts(role Role, parts gjson.Result) Message {
 	// A chat keeps each chunk of a streamed reply as an entry of its own.
 	m := Message{Role: role, Partial: role == ModelRole}
-	for entry := range elementsOf(parts) {
+	for entry := range rawjson.Elements(parts) {
 		m.say(entry.Str)
 		if entry.IsObject() {
-			m.readGeminiPart(membersOf(entry))
+			m.readGeminiPart(rawjson.MembersOf(entry))
 		}
 	}
 	return m
 }
 
-func (m *Message) readGeminiPart(part members) {
-	call := membersOf(part.get("functionCall", "function_call"))
-	answer := membersOf(part.get("functionResponse", "function_response"))
+func (m *Message) readGeminiPart(part rawjson.Members) {
+	call := rawjson.MembersOf(part.Get("functionCall", "function_call"))
+	answer := rawjson.MembersOf(part.Get("functionResponse", "function_response"))
 	switch {
 	case call != nil:
-		m.addCall(namedCall(call.text("id"), call))
+		m.addCall(namedCall(call.Text("id"), call))
 	case answer != nil:
 		m.addResult(geminiResult(answer))
-	case part.get("thought").Bool():
+	case part.Get("thought").Bool():
 	case !m.readTextBlock(part):
 		m.noteUnread(part)
 		m.attach(part)
 	}
 }
 
-func geminiResult(answer members) ToolResult {
-	output := answer.get("response")
+func geminiResult(answer rawjson.Members) ToolResult {
+	output := answer.Get("response")
 	flag := Unflagged
-	response := membersOf(output)
-	if failure := response.get("error"); failure.Exists() && failure.Raw != "false" && failure.Raw != `""` {
+	response := rawjson.MembersOf(output)
+	if failure := response.Get("error"); failure.Exists() && failure.Raw != "false" && failure.Raw != `""` {
 		flag = FlaggedFailed
 	}
-	if only := response.get("error", "output", "result", "content"); only.Exists() && len(response) == 1 {
+	if only := response.Get("error", "output", "result", "content"); only.Exists() && len(response) == 1 {
 		output = only
 	}
 	result := ReadResult(output, flag)
-	result.CallID = answer.text("id")
-	result.Tool = answer.text("name")
+	result.CallID = answer.Text("id")
+	result.Tool = answer.Text("name")
 	return result
 }

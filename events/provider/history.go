@@ -1,3 +1,5 @@
+// Package provider owns what each model API's messages and usage mean. The gateway, the importers,
+// the hook and the Go client all read them here. An entry's shape tells the APIs apart.
 package provider
 
 import (
@@ -7,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/provider/rawjson"
 )
 
 // Role says whose entry of a history a Message is.
@@ -82,8 +85,8 @@ func (r ToolResult) Event() events.Event {
 // ReadMessage reads one entry of a history, which must be valid JSON, and reports whether any
 // API writes such entries. Its shape tells the APIs apart, because real logs mix them.
 func ReadMessage(entry gjson.Result) (Message, bool) {
-	fields := membersOf(entry)
-	readers := [...]func(members) (Message, bool){
+	fields := rawjson.MembersOf(entry)
+	readers := [...]func(rawjson.Members) (Message, bool){
 		readLangChainMessage,
 		readResponsesItem,
 		readGeminiContent,
@@ -123,12 +126,12 @@ func roleNamed(name string) Role {
 
 // readContent adds a message's content, which is a string or a list of blocks.
 func (m *Message) readContent(content gjson.Result) {
-	for block := range elementsOf(content) {
+	for block := range rawjson.Elements(content) {
 		if block.Type == gjson.String {
 			m.say(block.Str)
 			continue
 		}
-		fields := membersOf(block)
+		fields := rawjson.MembersOf(block)
 		if !m.readTextBlock(fields) && !m.readMessagesBlock(fields) && !m.readConverseBlock(fields) {
 			m.noteUnread(fields)
 			m.attach(fields)
@@ -136,19 +139,19 @@ func (m *Message) readContent(content gjson.Result) {
 	}
 }
 
-func (m *Message) readTextBlock(block members) bool {
+func (m *Message) readTextBlock(block rawjson.Members) bool {
 	text, ok := textOfBlock(block)
 	m.say(text)
 	return ok
 }
 
-func textOfBlock(block members) (string, bool) {
-	switch block.text("type") {
+func textOfBlock(block rawjson.Members) (string, bool) {
+	switch block.Text("type") {
 	case "", "text", "input_text", "output_text":
-		text := block.get("text")
+		text := block.Get("text")
 		return text.Str, text.Type == gjson.String
 	case "refusal":
-		return block.text("refusal"), true
+		return block.Text("refusal"), true
 	}
 	return "", false
 }
@@ -173,13 +176,13 @@ func (m *Message) say(text string) {
 
 // addCall and addResult keep memory in proportion to a message's bytes. No model writes so many.
 func (m *Message) addCall(call ToolCall) {
-	if len(m.Calls) < maxReplyParts {
+	if len(m.Calls) < rawjson.MaxElements {
 		m.Calls = append(m.Calls, call)
 	}
 }
 
 func (m *Message) addResult(result ToolResult) {
-	if len(m.Results) < maxReplyParts {
+	if len(m.Results) < rawjson.MaxElements {
 		m.Results = append(m.Results, result)
 	}
 }
@@ -192,16 +195,16 @@ func (m Message) finished() Message {
 }
 
 // noteUnread keeps a call in an unknown form from passing as a message with no calls.
-func (m *Message) noteUnread(block members) {
-	if kind := block.text("type"); kind != "" {
+func (m *Message) noteUnread(block rawjson.Members) {
+	if kind := block.Text("type"); kind != "" {
 		if namesCall(kind) {
 			m.Unread = kind
 		}
 		return
 	}
 	for _, field := range block {
-		if namesCall(field.name) {
-			m.Unread = field.name
+		if namesCall(field.Name) {
+			m.Unread = field.Name
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
+
+	"github.com/doomstop/doomstop/events/provider/rawjson"
 )
 
 // This file holds one rule: unknown is never equal. The outcome of a call is all that the model
@@ -18,16 +20,16 @@ import (
 const standInBytes = 400
 
 // attach adds a part that is not text, or that no reader knows, to the message's digest of those.
-func (m *Message) attach(part members) {
+func (m *Message) attach(part rawjson.Members) {
 	if m.Role == ModelRole || m.Role == SystemRole {
 		return
 	}
 	digest := xxhash.New()
 	_, _ = digest.Write(binary.BigEndian.AppendUint64(nil, m.Attached)) // never fails
 	for _, field := range part {
-		if field.name != "cache_control" { // agents move these markers about
-			_, _ = digest.WriteString(field.name)
-			_, _ = digest.WriteString(field.value.Raw)
+		if field.Name != "cache_control" { // agents move these markers about
+			_, _ = digest.WriteString(field.Name)
+			_, _ = digest.WriteString(field.Value.Raw)
 		}
 	}
 	m.Attached = digest.Sum64()
@@ -106,7 +108,7 @@ func (t Tail) Outcomes() []Outcome {
 	}
 	results, beside := t.results()
 	if copies := len(t.Reply.Calls) + len(results); copies > 2 && copies*len(beside.Text) > maxCopiedBytes {
-		beside.attach(members{{value: gjson.Result{Raw: beside.Text}}})
+		beside.attach(rawjson.Members{{Value: gjson.Result{Raw: beside.Text}}})
 		beside.Text = ""
 	}
 	if len(results) == 0 { // so they are in a form that we do not know, or are the user's message
@@ -131,7 +133,7 @@ func (t Tail) Shown() string {
 func (t Tail) results() (results []ToolResult, beside Message) {
 	var texts []string
 	for _, m := range t.After {
-		results = append(results, m.Results[:min(len(m.Results), maxReplyParts-len(results))]...)
+		results = append(results, m.Results[:min(len(m.Results), rawjson.MaxElements-len(results))]...)
 		if m.Role == SystemRole || m.Compaction {
 			continue
 		}

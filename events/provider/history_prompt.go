@@ -57,6 +57,11 @@ func (m Message) repeats(earlier Message) bool {
 	return earlier.Prompt != "" && m.Text != "" && m.Text == earlier.Text
 }
 
+// NamesWakeUpTool reports whether some text could hold a call that has a WakeUp.
+func NamesWakeUpTool(text string) bool {
+	return habit(wakeUpTools).any(func(tool string) bool { return strings.Contains(text, tool) })
+}
+
 // WakeUp returns the prompt that a call asks to be sent later under the user's name, or "".
 func (c ToolCall) WakeUp() string {
 	if !habit(wakeUpTools).any(func(tool string) bool { return tool == c.Tool }) {

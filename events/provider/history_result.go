@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
+
+	"github.com/doomstop/doomstop/events/provider/rawjson"
 )
 
 // ResultFlag is what a format says of a result's outcome, apart from its text.
@@ -36,7 +38,7 @@ func ReadResult(content gjson.Result, flag ResultFlag) ToolResult {
 	if content.Type == gjson.Null {
 		return result
 	}
-	text, plain := plainText(content)
+	text, plain := PlainText(content)
 	if plain {
 		text = withoutTrailingReminders(text)
 	}
@@ -51,8 +53,8 @@ func ReadResult(content gjson.Result, flag ResultFlag) ToolResult {
 	return result
 }
 
-// plainText returns content as text if that is all it holds, and otherwise as JSON.
-func plainText(content gjson.Result) (text string, plain bool) {
+// PlainText returns content as text if that is all it holds, and otherwise as JSON.
+func PlainText(content gjson.Result) (text string, plain bool) {
 	if content.Type == gjson.String {
 		return content.Str, true
 	}
@@ -62,7 +64,7 @@ func plainText(content gjson.Result) (text string, plain bool) {
 	var joined strings.Builder
 	separator := ""
 	for _, block := range content.ForEach {
-		part, ok := textOfBlock(membersOf(block))
+		part, ok := textOfBlock(rawjson.MembersOf(block))
 		if !ok {
 			return content.Raw, false
 		}

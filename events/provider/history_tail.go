@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/doomstop/doomstop/events/provider/rawjson"
 )
 
 // Tail is the end of a request's history: the model's last reply, and what has happened
@@ -42,7 +44,7 @@ func ReadTail(entries []gjson.Result) Tail {
 		next--
 		m = read()
 	}
-	for next >= 0 && m.Role != ModelRole && len(tail.After) < maxReplyParts {
+	for next >= 0 && m.Role != ModelRole && len(tail.After) < rawjson.MaxElements {
 		tail.After = append(tail.After, m)
 		next--
 		m = read()
@@ -50,7 +52,7 @@ func ReadTail(entries []gjson.Result) Tail {
 	slices.Reverse(tail.After)
 	tail.Start = next + 1
 	var reply []Message
-	for m.Role == ModelRole && len(reply) < maxReplyParts && (reply == nil || m.Partial || reply[len(reply)-1].Partial) {
+	for m.Role == ModelRole && len(reply) < rawjson.MaxElements && (reply == nil || m.Partial || reply[len(reply)-1].Partial) {
 		reply = append(reply, m)
 		next--
 		m = read()

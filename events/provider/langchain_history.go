@@ -5,49 +5,51 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/doomstop/doomstop/events/provider/rawjson"
 )
 
 // LangChainFields returns the object that holds a LangChain message's fields: the message
 // itself, or what it keeps under data or kwargs.
 func LangChainFields(message gjson.Result) gjson.Result {
-	if inner := membersOf(message).get("kwargs", "data"); inner.IsObject() {
+	if inner := rawjson.MembersOf(message).Get("kwargs", "data"); inner.IsObject() {
 		return inner
 	}
 	return message
 }
 
-func readLangChainMessage(fields members) (Message, bool) {
-	kind := fields.text("type")
-	if class := fields.get("id"); kind == "constructor" && class.IsArray() {
-		for name := range elementsOf(class) { // the class is the last of its path
+func readLangChainMessage(fields rawjson.Members) (Message, bool) {
+	kind := fields.Text("type")
+	if class := fields.Get("id"); kind == "constructor" && class.IsArray() {
+		for name := range rawjson.Elements(class) { // the class is the last of its path
 			kind = name.Str
 		}
 	}
-	if inner := fields.get("kwargs", "data"); inner.IsObject() {
-		fields = membersOf(inner)
+	if inner := fields.Get("kwargs", "data"); inner.IsObject() {
+		fields = rawjson.MembersOf(inner)
 	}
 	name := strings.TrimSuffix(strings.TrimSuffix(kind, "Chunk"), "Message")
 	if strings.EqualFold(name, "chat") {
-		name = fields.text("role")
+		name = fields.Text("role")
 	}
 	m := Message{Role: roleNamed(name)}
 	switch {
-	case m.Role == "" || !fields.get("content", "tool_calls").Exists():
+	case m.Role == "" || !fields.Get("content", "tool_calls").Exists():
 		return m, false
 	case m.Role == ToolRole:
-		m.readToolMessage(fields.text("tool_call_id"), fields)
+		m.readToolMessage(fields.Text("tool_call_id"), fields)
 		return m, true
 	}
-	m.readContent(fields.get("content"))
+	m.readContent(fields.Get("content"))
 	calls := chatCalls(fields)
-	for entry := range firstElementsOf(fields.get("invalid_tool_calls")) {
-		call := membersOf(entry)
-		invalid := namedCall(call.text("id"), call)
+	for entry := range rawjson.FirstElements(fields.Get("invalid_tool_calls")) {
+		call := rawjson.MembersOf(entry)
+		invalid := namedCall(call.Text("id"), call)
 		invalid.Tool = cmp.Or(invalid.Tool, "unnamed")
 		calls = append(calls, invalid)
 	}
 	if len(calls) == 0 {
-		calls = chatCalls(membersOf(fields.get("additional_kwargs")))
+		calls = chatCalls(rawjson.MembersOf(fields.Get("additional_kwargs")))
 	}
 	if len(calls) > 0 { // the content repeats them, in the provider's own form
 		m.Calls = calls

@@ -5,12 +5,14 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/doomstop/doomstop/events/provider/rawjson"
 )
 
 // readResponsesItem reads an item of the Responses API other than a message, which has a role.
-func readResponsesItem(item members) (Message, bool) {
-	kind := item.text("type")
-	if item.get("role").Exists() && kind != "additional_tools" {
+func readResponsesItem(item rawjson.Members) (Message, bool) {
+	kind := item.Text("type")
+	if item.Get("role").Exists() && kind != "additional_tools" {
 		return Message{}, false
 	}
 	switch {
@@ -30,38 +32,38 @@ func readResponsesItem(item members) (Message, bool) {
 	return Message{}, false
 }
 
-func responsesCall(kind string, item members) Message {
+func responsesCall(kind string, item rawjson.Members) Message {
 	call := ToolCall{
-		ID:        item.text("call_id", "id"),
-		Tool:      cmp.Or(item.text("name"), strings.TrimSuffix(kind, "_call")),
-		Arguments: item.json("arguments", "input", "action", "actions", "operation", "queries", "code"),
+		ID:        item.Text("call_id", "id"),
+		Tool:      cmp.Or(item.Text("name"), strings.TrimSuffix(kind, "_call")),
+		Arguments: item.JSON("arguments", "input", "action", "actions", "operation", "queries", "code"),
 		// Only a call that the agent must answer has a call_id.
-		Upstream: kind != "function_call" && !item.get("call_id").Exists(),
+		Upstream: kind != "function_call" && !item.Get("call_id").Exists(),
 	}
 	m := Message{Role: ModelRole, Partial: true, Calls: []ToolCall{call}}
 	if call.Upstream {
-		result := ReadResult(item.get("error", "output", "outputs", "results"), Unflagged)
+		result := ReadResult(item.Get("error", "output", "outputs", "results"), Unflagged)
 		result.CallID = call.ID
-		result.Failed = result.Failed || item.get("error").Exists() || item.text("status") == "failed"
+		result.Failed = result.Failed || item.Get("error").Exists() || item.Text("status") == "failed"
 		m.Results = []ToolResult{result}
 	}
 	return m
 }
 
-func responsesResult(item members) ToolResult {
+func responsesResult(item rawjson.Members) ToolResult {
 	// The status "completed" says that the item is whole, not that the tool succeeded.
-	flag := outcomeFlag(item.get("is_error"))
-	output := item.get("output", "tools")
-	if item.text("status") == "failed" || item.text("type") == "shell_call_output" && shellFailed(output) {
+	flag := outcomeFlag(item.Get("is_error"))
+	output := item.Get("output", "tools")
+	if item.Text("status") == "failed" || item.Text("type") == "shell_call_output" && shellFailed(output) {
 		flag = FlaggedFailed
 	}
 	result := ReadResult(output, flag)
-	result.CallID = item.text("call_id", "id")
+	result.CallID = item.Text("call_id", "id")
 	return result
 }
 
 func shellFailed(commands gjson.Result) bool {
-	for command := range elementsOf(commands) {
+	for command := range rawjson.Elements(commands) {
 		outcome := command.Get("outcome")
 		if outcome.Get("type").Str == "timeout" || outcome.Get("exit_code").Int() != 0 {
 			return true
