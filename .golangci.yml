@@ -46,6 +46,10 @@ linters:
             - {pkg: math/rand, desc: a fold draws no random numbers}
             - {pkg: crypto/rand, desc: a fold draws no random numbers}
             - {pkg: github.com/doomstop/doomstop/processor/runtime, desc: the runtime calls the folds}
+        gateway:
+          files: ["${base-path}/clients/gateway/**", "!$test"]
+          deny:
+            - {pkg: github.com/doomstop/doomstop/processor/fold, desc: what a gateway shares with a fold is in events}
         go-client:
           files: ["${base-path}/clients/go/**", "!$test"]
           deny:

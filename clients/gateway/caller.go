@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/clients/gateway/wire"
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 
@@ -27,7 +28,7 @@ type caller struct {
 	api    wire.API
 
 	secret string
-	key    owner
+	key    events.Account
 	memory int64 // its part of the bytes in flight
 
 	begun     bool // the status has been sent

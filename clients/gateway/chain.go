@@ -9,6 +9,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/doomstop/doomstop/events"
 )
 
 // A chain is a run that nothing in its requests names: not a header, and not a call's random id.
@@ -36,7 +38,7 @@ type family struct {
 }
 
 type familyKey struct {
-	key  owner
+	key  events.Account
 	line uint64
 }
 
@@ -62,7 +64,7 @@ func newChains() *chains {
 	return c
 }
 
-func (c *chains) family(key owner, prompt string) *family {
+func (c *chains) family(key events.Account, prompt string) *family {
 	for c.count.Load() > maxChains {
 		c.families.RemoveOldest()
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
 	"github.com/doomstop/doomstop/clients/gateway/wire"
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider/profile"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
@@ -41,8 +42,8 @@ type Config struct {
 	path       string
 	known      *profile.Set
 	upstreams  []*upstream
-	keys       access.Holders[owner] // by digest
-	unattended map[string]bool       // likewise
+	keys       access.Holders[events.Account] // by digest
+	unattended map[string]bool                // likewise
 }
 
 // LoadConfig reads a config file.

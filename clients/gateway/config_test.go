@@ -11,6 +11,7 @@ import (
 	"github.com/doomstop/doomstop/clients/gateway/apis/messages"
 	"github.com/doomstop/doomstop/clients/gateway/apis/responses"
 	"github.com/doomstop/doomstop/clients/gateway/wire"
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 
@@ -112,7 +113,7 @@ func TestAddingAKeyKeepsTheRest(t *testing.T) {
 		t.Fatal(err)
 	}
 	text, _ := os.ReadFile(path)
-	if c.keys[access.Digest(secret)] != (owner{"007", "b"}) || c.keys[access.Digest("secret")] != (owner{"default", "a"}) ||
+	if c.keys[access.Digest(secret)] != (events.Account{Tenant: "007", KeyID: "b"}) || c.keys[access.Digest("secret")] != (events.Account{Tenant: "default", KeyID: "a"}) ||
 		c.AwaitTimeout.Seconds() != 5 || !strings.Contains(string(text), "# slow link") {
 		t.Errorf("the file is now:\n%s", text)
 	}

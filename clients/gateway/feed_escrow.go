@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
 )
 
 // claimBatches is how many batches of claims may wait for one partition. The ledger sends a claim
@@ -28,12 +29,12 @@ func (f *feed) followBalances(ctx context.Context) error {
 // nothing is lent.
 func (f *feed) apply(record *stream.Record) {
 	if len(record.Value) == 0 {
-		if tenant, keyID, ok := fleet.ParseAccountKey(record.Key); ok {
-			f.ledger.Forget(tenant, keyID)
+		if account, ok := events.ParseAccountKey(record.Key); ok {
+			f.ledger.Forget(account)
 		}
 		return
 	}
-	balance, err := fleet.DecodeBalance(record.Value)
+	balance, err := escrow.DecodeBalance(record.Value)
 	if err != nil {
 		f.log.Warn("skipping an unreadable balance", "offset", record.Offset, "error", err)
 		return

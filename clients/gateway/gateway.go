@@ -39,7 +39,7 @@ const (
 // A Gateway serves the model APIs in front of its upstreams.
 type Gateway struct {
 	config atomic.Pointer[Config] // each request keeps the one that it began under
-	keys   access.Keyring[owner]
+	keys   access.Keyring[events.Account]
 	// serving is held for reading by each request, and for writing once the gateway has closed.
 	serving sync.RWMutex
 

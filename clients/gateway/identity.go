@@ -26,7 +26,7 @@ type link struct {
 }
 
 type linkKey struct {
-	key  owner
+	key  events.Account
 	kind linkKind
 	id   string
 }

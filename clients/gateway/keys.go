@@ -37,18 +37,16 @@ func (k Key) listed() ListedKey {
 	return ListedKey{
 		ID:     access.ID(string(k.SHA256)),
 		Name:   string(cmp.Or(k.Name, k.KeyID)),
-		Tenant: k.owner().Tenant,
+		Tenant: k.account().Tenant,
 		KeyID:  string(k.KeyID),
 
 		Unattended: k.Unattended,
 	}
 }
 
-// An owner is who pays for a request. Several secrets may have the same one.
-type owner struct{ Tenant, KeyID string }
-
-func (k Key) owner() owner {
-	return owner{Tenant: cmp.Or(string(k.Tenant), events.Default), KeyID: string(k.KeyID)}
+// account is who pays for the requests. Several secrets may have the same one.
+func (k Key) account() events.Account {
+	return events.Account{Tenant: cmp.Or(string(k.Tenant), events.Default), KeyID: string(k.KeyID)}
 }
 
 // AddKey makes a secret for a key, adds its digest to a config file and returns the secret.
@@ -111,13 +109,13 @@ func editKeys(path string, edit func([]Key, yaml.CommentMap) ([]Key, error)) err
 }
 
 func (c *Config) resolveKeys() error {
-	c.keys = access.Holders[owner]{}
+	c.keys = access.Holders[events.Account]{}
 	c.unattended = map[string]bool{}
 	for i, key := range c.Keys {
 		if key.KeyID == "" || key.KeyID == "*" || key.Tenant == "*" || max(len(key.KeyID), len(key.Tenant)) > events.MaxIdentifier {
 			return fmt.Errorf("key %d: key_id is required, and it and tenant must be names of at most 256 bytes, other than *", i+1)
 		}
-		if err := c.keys.Add(string(key.SHA256), key.owner()); err != nil {
+		if err := c.keys.Add(string(key.SHA256), key.account()); err != nil {
 			return fmt.Errorf("key %d: %w", i+1, err)
 		}
 		if key.Unattended {

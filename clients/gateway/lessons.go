@@ -8,6 +8,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/doomstop/doomstop/clients/gateway/wire"
+	"github.com/doomstop/doomstop/events"
 )
 
 const (
@@ -18,7 +19,7 @@ const (
 // lessons are what the gateway has learned from upstreams' answers. A request can provoke almost
 // any answer, so each key has its own lessons: no key can add to another's, or crowd them out.
 type lessons[Lesson any] struct {
-	byKey sync.Map // of owner to *lru.Cache[topic, dated[Lesson]]
+	byKey sync.Map // of events.Account to *lru.Cache[topic, dated[Lesson]]
 }
 
 // A topic is what a lesson is about.
@@ -35,7 +36,7 @@ type dated[Lesson any] struct {
 
 func (a *ask) topic() topic { return topic{a.upstream.URL, a.x.api, a.models[0]} }
 
-func (l *lessons[Lesson]) get(key owner, about topic) (lesson Lesson, found bool) {
+func (l *lessons[Lesson]) get(key events.Account, about topic) (lesson Lesson, found bool) {
 	own, found := l.byKey.Load(key)
 	if !found {
 		return lesson, false
@@ -47,7 +48,7 @@ func (l *lessons[Lesson]) get(key owner, about topic) (lesson Lesson, found bool
 	return entry.lesson, true
 }
 
-func (l *lessons[Lesson]) add(key owner, about topic, lesson Lesson) {
+func (l *lessons[Lesson]) add(key events.Account, about topic, lesson Lesson) {
 	about.model = strings.Clone(about.model) // or it would keep the request's body
 	own, _ := l.byKey.LoadOrStore(key, newCache[topic, dated[Lesson]](lessonsPerKey))
 	own.(*lru.Cache[topic, dated[Lesson]]).Add(about, dated[Lesson]{lesson, time.Now()})

@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/test/seeded"
 )
 
@@ -34,7 +35,7 @@ func TestARefusedCapIsLoweredToNearWhatTheModelTakes(t *testing.T) {
 
 func TestOneKeysLessonsAreNotAnothers(t *testing.T) {
 	var learned lessons[quirks]
-	mine, theirs := owner{Tenant: "acme", KeyID: "a"}, owner{Tenant: "zeta", KeyID: "a"}
+	mine, theirs := events.Account{Tenant: "acme", KeyID: "a"}, events.Account{Tenant: "zeta", KeyID: "a"}
 	learned.add(mine, topic{model: "m"}, quirks{noStreamOptions: true})
 	for i := range 2 * lessonsPerKey {
 		learned.add(theirs, topic{model: fmt.Sprint(i)}, quirks{noCap: true})

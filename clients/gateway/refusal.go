@@ -125,7 +125,7 @@ func (x *exchange) unreserved(err error, worst events.Money) *refusal {
 }
 
 type alertKey struct {
-	key    owner
+	key    events.Account
 	source string
 }
 

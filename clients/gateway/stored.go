@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/doomstop/doomstop/clients/gateway/wire"
+	"github.com/doomstop/doomstop/events"
 )
 
 // A tool that a history declares stays in force when the provider stores that history, though
@@ -12,7 +13,7 @@ import (
 // gateway has seen all of it.
 
 type storedKey struct {
-	key owner
+	key events.Account
 	id  string
 }
 

@@ -27,7 +27,7 @@ type accountsFlags struct {
 	KeyID  string `name:"key-id" aliases:"key" placeholder:"NAME" help:"Only this key."`
 }
 
-func (f accountsFlags) accounts() ops.AccountFilter { return ops.AccountFilter(f) }
+func (f accountsFlags) accounts() events.Account { return events.Account(f) }
 
 // accountFlags name one account.
 type accountFlags struct {
@@ -51,7 +51,7 @@ func (c *budgetShowCmd) Run(ctx context.Context, env *environment) error {
 	})
 }
 
-func showBudgets(ctx context.Context, env *environment, s *ops.Service, accounts ops.AccountFilter, format formatFlag) error {
+func showBudgets(ctx context.Context, env *environment, s *ops.Service, accounts events.Account, format formatFlag) error {
 	s.CatchUp(ctx)
 	budgets, err := s.Budgets(ctx, accounts)
 	if err != nil {
@@ -110,7 +110,7 @@ func (c *budgetGrantCmd) Run(ctx context.Context, env *environment) error {
 		if err := s.Grant(ctx, c.actor(), c.Tenant, c.KeyID, c.Amount); err != nil {
 			return err
 		}
-		return showBudgets(ctx, env, s, ops.AccountFilter(c.accountFlags), formatFlag{})
+		return showBudgets(ctx, env, s, events.Account(c.accountFlags), formatFlag{})
 	})
 }
 
@@ -130,11 +130,11 @@ func (*budgetAdjustCmd) Help() string {
 func (c *budgetAdjustCmd) Run(ctx context.Context, env *environment) error {
 	return c.operate(ctx, env, func(s *ops.Service) error {
 		s.CatchUp(ctx) // the charge must be counted before it can be taken back
-		err := s.Adjust(ctx, c.actor(), ops.Adjustment{Tenant: c.Tenant, KeyID: c.KeyID, Change: c.Change, Day: c.Day.at})
+		err := s.Adjust(ctx, c.actor(), ops.Adjustment{Account: events.Account(c.accountFlags), Change: c.Change, Day: c.Day.at})
 		if err != nil {
 			return err
 		}
-		return showBudgets(ctx, env, s, ops.AccountFilter(c.accountFlags), formatFlag{})
+		return showBudgets(ctx, env, s, events.Account(c.accountFlags), formatFlag{})
 	})
 }
 

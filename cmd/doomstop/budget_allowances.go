@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/replay/report"
 )
@@ -26,7 +27,7 @@ func (c *budgetAllowancesCmd) Run(ctx context.Context, env *environment) error {
 	})
 }
 
-func showAllowances(ctx context.Context, env *environment, s *ops.Service, accounts ops.AccountFilter, format formatFlag) error {
+func showAllowances(ctx context.Context, env *environment, s *ops.Service, accounts events.Account, format formatFlag) error {
 	s.CatchUp(ctx)
 	allowances, err := s.Allowances(ctx, accounts)
 	if err != nil {

@@ -134,7 +134,7 @@ func awaitShown(ctx context.Context, shown func(context.Context) bool) {
 }
 
 // GrantAndShow is Grant that returns the account's budgets, once they have the credit.
-func (s *Service) GrantAndShow(ctx context.Context, actor Actor, account AccountFilter, amount events.Money) ([]Budget, error) {
+func (s *Service) GrantAndShow(ctx context.Context, actor Actor, account events.Account, amount events.Money) ([]Budget, error) {
 	before, err := s.OwnBudgets(ctx, account)
 	if err != nil {
 		return nil, err

@@ -7,21 +7,9 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
-	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/processor/policy/admin"
 )
-
-// AccountFilter picks accounts. An empty field picks all.
-type AccountFilter struct{ Tenant, KeyID string }
-
-func (f AccountFilter) picks(tenant, keyID string) bool {
-	return (f.Tenant == "" || f.Tenant == tenant) && (f.KeyID == "" || f.KeyID == keyID)
-}
-
-func (f AccountFilter) compare(other AccountFilter) int {
-	return cmp.Or(cmp.Compare(f.Tenant, other.Tenant), cmp.Compare(f.KeyID, other.KeyID))
-}
 
 // BudgetState says how near an account is to a limit.
 type BudgetState string
@@ -35,19 +23,16 @@ const (
 // Budget is where a key, or with no KeyID a tenant, stands against one budget. For an account that
 // has none, it holds only all that the account has ever spent.
 type Budget struct {
-	Tenant    string        `json:"tenant"`
-	KeyID     string        `json:"key_id,omitzero"`
+	events.Account
 	Spent     events.Money  `json:"spent_usd"`
 	Limit     *events.Money `json:"limit_usd,omitzero"`
 	Remaining *events.Money `json:"remaining_usd,omitzero"`
 	// Held is the part of Remaining that gateways have as allowances, or that is in doubt.
 	Held     events.Money `json:"held_usd,omitzero"`
-	Reset    policy.Reset `json:"limit_reset,omitzero"`
+	Reset    escrow.Reset `json:"limit_reset,omitzero"`
 	ResetsAt time.Time    `json:"resets_at,omitzero"`
 	State    BudgetState  `json:"state,omitzero"`
 }
-
-func (b Budget) account() AccountFilter { return AccountFilter{Tenant: b.Tenant, KeyID: b.KeyID} }
 
 // used is the share of the limit that is spent, up to 1.
 func (b Budget) used() float64 {
@@ -57,10 +42,9 @@ func (b Budget) used() float64 {
 	return float64(b.Spent) / float64(*b.Limit)
 }
 
-func budgetOf(b *fleet.Balance, standing fleet.Standing) Budget {
+func budgetOf(b *escrow.Balance, standing escrow.Standing) Budget {
 	budget := Budget{
-		Tenant:    b.Tenant,
-		KeyID:     b.KeyID,
+		Account:   b.Account,
 		Spent:     standing.Spent,
 		Limit:     new(standing.Limit),
 		Remaining: new(standing.Remaining()),
@@ -77,27 +61,27 @@ func budgetOf(b *fleet.Balance, standing fleet.Standing) Budget {
 	return budget
 }
 
-func (s *Service) eachBudget(ctx context.Context, filter AccountFilter, visit func(Budget)) error {
+func (s *Service) eachBudget(ctx context.Context, filter events.Account, visit func(Budget)) error {
 	return consult(ctx, s, s.cluster.Topics.Balances, func(book *budgetBook) {
 		book.eachBudget(filter, s.admin.Latest().Policy, s.Now(), visit)
 	})
 }
 
 // Budgets lists each budget of each account that has spent or asked for something, by tenant and key.
-func (s *Service) Budgets(ctx context.Context, filter AccountFilter) (budgets []Budget, err error) {
+func (s *Service) Budgets(ctx context.Context, filter events.Account) (budgets []Budget, err error) {
 	err = s.eachBudget(ctx, filter, func(b Budget) { budgets = append(budgets, b) })
-	slices.SortStableFunc(budgets, func(a, b Budget) int { return a.account().compare(b.account()) })
+	slices.SortStableFunc(budgets, func(a, b Budget) int { return a.Compare(b.Account) })
 	return budgets, err
 }
 
 // OwnBudgets lists the budgets of one key or, with no KeyID, of the tenant alone.
-func (s *Service) OwnBudgets(ctx context.Context, account AccountFilter) (budgets []Budget, err error) {
+func (s *Service) OwnBudgets(ctx context.Context, account events.Account) (budgets []Budget, err error) {
 	err = consult(ctx, s, s.cluster.Topics.Balances, func(book *budgetBook) {
-		balance := book.Of(account.Tenant, account.KeyID)
+		balance := book.Of(account)
 		if balance == nil {
 			return
 		}
-		for _, standing := range balance.Standings(s.admin.Latest().Policy.For(account.Tenant), s.Now()) {
+		for _, standing := range balance.Standings(s.admin.Latest().Policy.BudgetsOf(account), s.Now()) {
 			budgets = append(budgets, budgetOf(balance, standing))
 		}
 	})
@@ -105,9 +89,9 @@ func (s *Service) OwnBudgets(ctx context.Context, account AccountFilter) (budget
 }
 
 // FullestBudgets returns at most limit of the budgets that have one, the most used first, and counts the rest.
-func (s *Service) FullestBudgets(ctx context.Context, filter AccountFilter, limit int) (budgets []Budget, more int64, err error) {
+func (s *Service) FullestBudgets(ctx context.Context, filter events.Account, limit int) (budgets []Budget, more int64, err error) {
 	fullest := shortlist[Budget]{limit: limit, compare: func(a, b Budget) int {
-		return cmp.Or(cmp.Compare(b.used(), a.used()), a.account().compare(b.account()), cmp.Compare(a.Reset, b.Reset))
+		return cmp.Or(cmp.Compare(b.used(), a.used()), a.Compare(b.Account), cmp.Compare(a.Reset, b.Reset))
 	}}
 	err = s.eachBudget(ctx, filter, func(b Budget) {
 		if b.Limit != nil {
@@ -118,14 +102,14 @@ func (s *Service) FullestBudgets(ctx context.Context, filter AccountFilter, limi
 }
 
 // Holds has the exhausted budget of each account whose sessions are stopped by one.
-type Holds map[AccountFilter]*Budget
+type Holds map[events.Account]*Budget
 
 // On returns the budget that holds a key's sessions, which may be its tenant's, or nil.
 func (h Holds) On(tenant, keyID string) *Budget {
-	if budget := h[AccountFilter{Tenant: tenant, KeyID: keyID}]; budget != nil {
+	if budget := h[events.Account{Tenant: tenant, KeyID: keyID}]; budget != nil {
 		return budget
 	}
-	return h[AccountFilter{Tenant: tenant}]
+	return h[events.Account{Tenant: tenant}]
 }
 
 // Holds finds the accounts that are held now. In shadow mode none is.
@@ -154,8 +138,8 @@ const maxAddition = 1_000_000 * Amount(events.Dollar)
 
 // Adjustment corrects the spend of a key and of its tenant or, with no KeyID, of the tenant alone.
 type Adjustment struct {
-	Tenant, KeyID string
-	Change        Amount
+	events.Account
+	Change Amount
 	// Day is when the wrong charge was made. It may be left out.
 	Day time.Time
 }
@@ -176,7 +160,7 @@ func (s *Service) Adjust(ctx context.Context, actor Actor, a Adjustment) error {
 	if a.Change < 0 {
 		spent := false
 		err := consult(ctx, s, s.cluster.Topics.Balances, func(book *budgetBook) {
-			balance := book.Of(a.Tenant, a.KeyID)
+			balance := book.Of(a.Account)
 			spent = balance != nil && balance.Lifetime() > 0
 		})
 		if err != nil {

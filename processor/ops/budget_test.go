@@ -12,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/test/seeded"
 )
@@ -28,10 +28,10 @@ func dailyLimit(t testing.TB, dollars int) *policy.Policy {
 
 // put adds the balance of a key that has spent only on one day.
 func (b *budgetBook) put(t testing.TB, keyID string, at time.Time, spent events.Money) {
-	balance := fleet.Balance{Version: 1, Tenant: "acme", KeyID: keyID, Clock: at.UnixMilli(), Seq: at.UnixMicro(), Windows: map[policy.Reset]fleet.Window{}}
-	for _, reset := range policy.Resets() {
+	balance := escrow.Balance{Version: 1, Account: events.Account{Tenant: "acme", KeyID: keyID}, Clock: at.UnixMilli(), Seq: at.UnixMicro(), Windows: map[escrow.Reset]escrow.Window{}}
+	for _, reset := range escrow.Resets() {
 		start, _ := reset.Window(at)
-		balance.Windows[reset] = fleet.Window{Start: start, Spent: spent}
+		balance.Windows[reset] = escrow.Window{Start: start, Spent: spent}
 	}
 	if err := b.Add(&stream.Record{Value: balance.Encode()}); err != nil {
 		t.Fatal(err)
@@ -43,7 +43,7 @@ func TestHoldsFollowSpendPoliciesAndWindows(t *testing.T) {
 	expect := func(p *policy.Policy, now time.Time, want ...string) {
 		t.Helper()
 		var got []string
-		for _, account := range slices.SortedFunc(maps.Keys(book.holds(p, now)), AccountFilter.compare) {
+		for _, account := range slices.SortedFunc(maps.Keys(book.holds(p, now)), events.Account.Compare) {
 			got = append(got, account.KeyID)
 		}
 		if !slices.Equal(got, want) {
@@ -94,7 +94,7 @@ func BenchmarkConsoleKeys(b *testing.B) {
 	runtime.ReadMemStats(&memory)
 	p := dailyLimit(b, 1)
 	for b.Loop() {
-		budgets.eachBudget(AccountFilter{}, p, november(11, 9, 0), func(Budget) {})
+		budgets.eachBudget(events.Account{}, p, november(11, 9, 0), func(Budget) {})
 		spend.query(SpendQuery{By: []Dimension{ByHour, ByTenant, ByKey}, MostKeys: 200})
 	}
 	b.ReportMetric(float64(memory.HeapAlloc)/keys, "bytes/key")

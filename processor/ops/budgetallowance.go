@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -11,16 +10,16 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/policy/admin"
 )
 
 // Allowance is what one gateway holds of a key's credit.
 type Allowance struct {
-	Gateway string       `json:"gateway"`
-	Tenant  string       `json:"tenant"`
-	KeyID   string       `json:"key_id"`
-	Held    events.Money `json:"held_usd"`
+	Gateway string `json:"gateway"`
+	events.Account
+	Held events.Money `json:"held_usd"`
 	// InDoubt is the part that is kept for requests whose cost was lost in a crash, or never reported.
 	InDoubt events.Money `json:"in_doubt_usd"`
 	// InUse is the part that requests had reserved or spent when the gateway was last Heard.
@@ -33,16 +32,14 @@ type Allowance struct {
 }
 
 // Allowances lists what gateways hold, by tenant, key and gateway.
-func (s *Service) Allowances(ctx context.Context, filter AccountFilter) ([]Allowance, error) {
-	var balances []*fleet.Balance
+func (s *Service) Allowances(ctx context.Context, filter events.Account) ([]Allowance, error) {
+	var balances []*escrow.Balance
 	err := consult(ctx, s, s.cluster.Topics.Balances, func(book *budgetBook) { balances = slices.Collect(book.Lending()) })
 	if err != nil {
 		return nil, err
 	}
-	balances = slices.DeleteFunc(balances, func(b *fleet.Balance) bool { return !filter.picks(b.Tenant, b.KeyID) })
-	slices.SortFunc(balances, func(a, b *fleet.Balance) int {
-		return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.KeyID, b.KeyID))
-	})
+	balances = slices.DeleteFunc(balances, func(b *escrow.Balance) bool { return !filter.Picks(b.Account) })
+	slices.SortFunc(balances, func(a, b *escrow.Balance) int { return a.Compare(b.Account) })
 	var held []Allowance
 	for _, b := range balances {
 		for _, gateway := range slices.Sorted(maps.Keys(b.Allowances)) {
@@ -54,13 +51,12 @@ func (s *Service) Allowances(ctx context.Context, filter AccountFilter) ([]Allow
 			heard := time.UnixMilli(a.Heard).UTC()
 			held = append(held, Allowance{
 				Gateway:    gateway,
-				Tenant:     b.Tenant,
-				KeyID:      b.KeyID,
+				Account:    b.Account,
 				Held:       events.Sum(a.Held(), inDoubt),
 				InDoubt:    inDoubt,
 				InUse:      a.InUse,
 				Heard:      heard,
-				Silent:     a.Ended || a.Silent || a.Held() > 0 && s.Now().Sub(heard) > fleet.Silence,
+				Silent:     a.Ended || a.Silent || a.Held() > 0 && s.Now().Sub(heard) > escrow.Silence,
 				unanswered: a.Released,
 			})
 		}
@@ -70,7 +66,7 @@ func (s *Service) Allowances(ctx context.Context, filter AccountFilter) ([]Allow
 
 // Release frees what a gateway holds of the accounts that the filter picks. One that is running keeps
 // what it claims again. Release waits to see that, unless the processors are behind.
-func (s *Service) Release(ctx context.Context, actor Actor, gateway string, filter AccountFilter) error {
+func (s *Service) Release(ctx context.Context, actor Actor, gateway string, filter events.Account) error {
 	held, err := s.Allowances(ctx, filter)
 	if err != nil {
 		return err
@@ -87,7 +83,7 @@ func (s *Service) Release(ctx context.Context, actor Actor, gateway string, filt
 
 // awaitAnswer waits until a gateway has claimed or lost each allowance that was released. The release
 // is recorded, so a failure here only leaves what is shown next out of date.
-func (s *Service) awaitAnswer(ctx context.Context, gateway string, filter AccountFilter) {
+func (s *Service) awaitAnswer(ctx context.Context, gateway string, filter events.Account) {
 	ctx, cancel := context.WithTimeout(ctx, 3*fleet.ReleaseWait)
 	defer cancel()
 	errUnanswered := errors.New("the gateway has not answered")

@@ -3,6 +3,8 @@ package ops
 import (
 	"time"
 
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
@@ -14,7 +16,7 @@ type budgetBook struct {
 	fleet.Balances
 	policy *policy.Policy
 	// spentOut has every account that was exhausted, under the policy, when it last changed.
-	spentOut map[AccountFilter]bool
+	spentOut map[events.Account]bool
 }
 
 func (b *budgetBook) Add(record *stream.Record) error {
@@ -25,27 +27,27 @@ func (b *budgetBook) Add(record *stream.Record) error {
 	return err
 }
 
-func (b *budgetBook) note(balance *fleet.Balance) {
-	if fleet.Exhausted(balance.Standings(b.policy.For(balance.Tenant), time.Time{})) != nil {
-		b.spentOut[AccountFilter{Tenant: balance.Tenant, KeyID: balance.KeyID}] = true
+func (b *budgetBook) note(balance *escrow.Balance) {
+	if escrow.Exhausted(balance.Standings(b.policy.BudgetsOf(balance.Account), time.Time{})) != nil {
+		b.spentOut[balance.Account] = true
 	}
 }
 
 func (b *budgetBook) holds(p *policy.Policy, now time.Time) Holds {
 	if p != b.policy {
 		b.policy = p
-		b.spentOut = map[AccountFilter]bool{}
-		for balance := range b.All(func(tenant, _ string) bool { return len(p.For(tenant).Budgets) > 0 }) {
+		b.spentOut = map[events.Account]bool{}
+		for balance := range b.All(func(account events.Account) bool { return len(p.For(account.Tenant).Budgets) > 0 }) {
 			b.note(balance)
 		}
 	}
 	holds := Holds{}
 	for account := range b.spentOut {
 		settings := p.For(account.Tenant)
-		var exhausted *fleet.Standing
-		balance := b.Of(account.Tenant, account.KeyID)
+		var exhausted *escrow.Standing
+		balance := b.Of(account)
 		if balance != nil {
-			exhausted = fleet.Exhausted(balance.Standings(settings, now))
+			exhausted = escrow.Exhausted(balance.Standings(p.BudgetsOf(account), now))
 		}
 		if exhausted == nil {
 			delete(b.spentOut, account)
@@ -57,14 +59,14 @@ func (b *budgetBook) holds(p *policy.Policy, now time.Time) Holds {
 }
 
 // eachBudget passes on each budget of the accounts that a filter picks, in no order of accounts.
-func (b *budgetBook) eachBudget(filter AccountFilter, p *policy.Policy, now time.Time, visit func(Budget)) {
-	for balance := range b.All(filter.picks) {
-		standings := balance.Standings(p.For(balance.Tenant), now)
+func (b *budgetBook) eachBudget(filter events.Account, p *policy.Policy, now time.Time, visit func(Budget)) {
+	for balance := range b.All(filter.Picks) {
+		standings := balance.Standings(p.BudgetsOf(balance.Account), now)
 		for _, standing := range standings {
 			visit(budgetOf(balance, standing))
 		}
 		if len(standings) == 0 {
-			visit(Budget{Tenant: balance.Tenant, KeyID: balance.KeyID, Spent: balance.Lifetime()})
+			visit(Budget{Account: balance.Account, Spent: balance.Lifetime()})
 		}
 	}
 }

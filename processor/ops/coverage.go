@@ -8,12 +8,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/fold/coverage"
 )
 
 // CoverageQuery asks how much of each key's traffic could be judged.
 type CoverageQuery struct {
-	AccountFilter
+	events.Account
 	// Since is rounded down to the hour. The zero value is a day ago.
 	Since time.Time
 	// Limit is how many keys are listed. The zero value is DefaultLimit.
@@ -105,12 +106,12 @@ func (c *Coverage) add(key coverage.Summary) {
 
 // accountsSince yields each account that a query picks once, with the days on which it may have records.
 // It builds no table of them, since there may be a million.
-func (b *spendBook) accountsSince(q CoverageQuery) iter.Seq2[AccountFilter, []int64] {
+func (b *spendBook) accountsSince(q CoverageQuery) iter.Seq2[events.Account, []int64] {
 	days := slices.DeleteFunc(slices.Collect(maps.Keys(b.days)), func(start int64) bool { return start+24*3600 <= q.Since.Unix() })
-	return func(yield func(AccountFilter, []int64) bool) {
+	return func(yield func(events.Account, []int64) bool) {
 		for i, start := range days {
 			for account := range b.days[start] {
-				if !q.picks(account.Tenant, account.KeyID) {
+				if !q.Picks(account) {
 					continue
 				}
 				yielded := slices.ContainsFunc(days[:i], func(earlier int64) bool { return b.days[earlier][account] != nil })
@@ -123,7 +124,7 @@ func (b *spendBook) accountsSince(q CoverageQuery) iter.Seq2[AccountFilter, []in
 }
 
 // hoursOf yields the coverage of each model and hour of an account, with the hour's Unix time.
-func (b *spendBook) hoursOf(account AccountFilter, days []int64, since time.Time) iter.Seq2[int64, coverage.Counts] {
+func (b *spendBook) hoursOf(account events.Account, days []int64, since time.Time) iter.Seq2[int64, coverage.Counts] {
 	return func(yield func(int64, coverage.Counts) bool) {
 		for _, day := range days {
 			for _, model := range b.unpack(b.days[day][account]) {

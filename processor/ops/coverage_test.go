@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/fold/coverage"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
 )
 
 func (b *spendBook) putCoverage(t testing.TB, keyID, model string, day, hour int, counts coverage.Counts) {
-	spend := fleet.DaySpend{Version: 2, Tenant: "acme", KeyID: keyID, Model: model, Day: november(day, 0, 0)}
+	spend := fleet.DaySpend{Version: 2, Account: events.Account{Tenant: "acme", KeyID: keyID}, Model: model, Day: november(day, 0, 0)}
 	spend.Hours = []fleet.HourSpend{{Hour: hour, Amounts: fleet.Amounts{Coverage: counts}}}
 	if err := b.Add(&stream.Record{Key: spend.Key(), Value: spend.Encode()}); err != nil {
 		t.Fatal(err)

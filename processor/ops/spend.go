@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
 )
 
@@ -96,12 +97,12 @@ type spendSums struct {
 
 func (b *spendBook) query(q SpendQuery) []SpendRow {
 	sums := map[spendGroup]*spendSums{}
-	var named map[AccountFilter]bool
+	var named map[events.Account]bool
 	if q.MostKeys > 0 && slices.Contains(q.By, ByKey) {
 		named = b.dearestKeys(q)
 	}
 	for spend := range b.picked(q) {
-		if named != nil && !named[AccountFilter{Tenant: spend.Tenant, KeyID: spend.KeyID}] {
+		if named != nil && !named[spend.Account] {
 			spend.KeyID = OtherKeys
 		}
 		q.add(sums, spend)

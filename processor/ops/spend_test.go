@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/test/seeded"
@@ -21,7 +22,7 @@ func november(day, hour, minute int) time.Time {
 
 // putDay adds a record with the same spend in each of some hours.
 func (b *spendBook) putDay(t testing.TB, keyID, model string, day int, seq, nano int64, hours ...int) {
-	spend := fleet.DaySpend{Version: 2, Tenant: "acme", KeyID: keyID, Model: model, Day: november(day, 0, 0), Seq: seq}
+	spend := fleet.DaySpend{Version: 2, Account: events.Account{Tenant: "acme", KeyID: keyID}, Model: model, Day: november(day, 0, 0), Seq: seq}
 	for _, hour := range hours {
 		spend.Hours = append(spend.Hours, fleet.HourSpend{Hour: hour, Amounts: fleet.Amounts{Spent: nano}})
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/state/codec"
@@ -15,7 +16,7 @@ import (
 // A spendBook holds the spend topic's records by the Unix time of their day, and then by account.
 // They are packed, since there may be a million accounts.
 type spendBook struct {
-	days    map[int64]map[AccountFilter][]byte
+	days    map[int64]map[events.Account][]byte
 	tenants map[string]string // each name once
 	// Scratch space.
 	records []fleet.DaySpend
@@ -31,16 +32,16 @@ func (b *spendBook) Add(record *stream.Record) error {
 		return err
 	}
 	if b.days == nil {
-		b.days = map[int64]map[AccountFilter][]byte{}
+		b.days = map[int64]map[events.Account][]byte{}
 		b.tenants = map[string]string{}
 	}
 	day := b.days[spend.Day.Unix()]
 	if day == nil {
-		day = map[AccountFilter][]byte{}
+		day = map[events.Account][]byte{}
 		b.days[spend.Day.Unix()] = day
 	}
 	b.tenants[spend.Tenant] = cmp.Or(b.tenants[spend.Tenant], spend.Tenant)
-	account := AccountFilter{Tenant: b.tenants[spend.Tenant], KeyID: spend.KeyID}
+	account := events.Account{Tenant: b.tenants[spend.Tenant], KeyID: spend.KeyID}
 
 	records := b.unpack(day[account])
 	i := slices.IndexFunc(records, func(known fleet.DaySpend) bool { return known.Model == spend.Model && known.Part == spend.Part })
@@ -84,14 +85,14 @@ func walkSpend(c *codec.Codec, records *[]fleet.DaySpend) {
 
 // picked yields the records that a query may count. Each is valid until the next.
 func (b *spendBook) picked(q SpendQuery) iter.Seq[*fleet.DaySpend] {
-	filter := AccountFilter{Tenant: q.Tenant, KeyID: q.KeyID}
+	filter := events.Account{Tenant: q.Tenant, KeyID: q.KeyID}
 	return func(yield func(*fleet.DaySpend) bool) {
 		for start, day := range b.days {
 			if !q.overlaps(start, 24*3600) {
 				continue
 			}
 			for account, data := range day {
-				if !filter.picks(account.Tenant, account.KeyID) {
+				if !filter.Picks(account) {
 					continue
 				}
 				for i := range b.unpack(data) {
@@ -109,12 +110,12 @@ func (b *spendBook) picked(q SpendQuery) iter.Seq[*fleet.DaySpend] {
 }
 
 // dearestKeys returns the query's MostKeys accounts that spent most, or nil if there are no more than that.
-func (b *spendBook) dearestKeys(q SpendQuery) map[AccountFilter]bool {
-	spent := map[AccountFilter]float64{}
+func (b *spendBook) dearestKeys(q SpendQuery) map[events.Account]bool {
+	spent := map[events.Account]float64{}
 	for spend := range b.picked(q) {
 		for _, hour := range spend.Hours {
 			if q.overlaps(spend.Day.Unix()+int64(hour.Hour)*3600, 3600) {
-				spent[AccountFilter{Tenant: spend.Tenant, KeyID: spend.KeyID}] += float64(hour.Spent)
+				spent[spend.Account] += float64(hour.Spent)
 			}
 		}
 	}
@@ -122,18 +123,18 @@ func (b *spendBook) dearestKeys(q SpendQuery) map[AccountFilter]bool {
 		return nil
 	}
 	type spender struct {
-		AccountFilter
+		events.Account
 		spent float64
 	}
 	dearest := shortlist[spender]{limit: q.MostKeys, compare: func(x, y spender) int {
-		return cmp.Or(cmp.Compare(y.spent, x.spent), x.compare(y.AccountFilter))
+		return cmp.Or(cmp.Compare(y.spent, x.spent), x.Compare(y.Account))
 	}}
 	for account, amount := range spent {
-		dearest.offer(spender{AccountFilter: account, spent: amount})
+		dearest.offer(spender{Account: account, spent: amount})
 	}
-	keys := map[AccountFilter]bool{}
+	keys := map[events.Account]bool{}
 	for _, one := range dearest.values {
-		keys[one.AccountFilter] = true
+		keys[one.Account] = true
 	}
 	return keys
 }

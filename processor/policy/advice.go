@@ -3,6 +3,8 @@ package policy
 import (
 	"maps"
 	"slices"
+
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 // Advice lists what a production policy would have and this one lacks.
@@ -10,7 +12,7 @@ func (p *Policy) Advice() []string {
 	var budget, neverResets, loopKey bool
 	for _, s := range append(slices.Collect(maps.Values(p.tenants)), p.base) {
 		budget = budget || len(s.Budgets) > 0
-		neverResets = neverResets || slices.ContainsFunc(s.Budgets, func(b Budget) bool { return b.Reset == Never })
+		neverResets = neverResets || slices.ContainsFunc(s.Budgets, func(b escrow.Budget) bool { return b.Reset == escrow.Never })
 		for _, tool := range s.tools.byName {
 			loopKey = loopKey || tool.Exempt || tool.LoopKey != nil
 		}

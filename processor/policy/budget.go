@@ -5,10 +5,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 // EachKey is the key_id of a budget that applies to every key by itself.
@@ -16,15 +16,6 @@ const EachKey = "*"
 
 // keyGlobsSince is the first version of the rules in which a key_id other than EachKey can be a glob.
 const keyGlobsSince = 3
-
-// Budget limits the spend of a key, of each key that a glob matches or, with no KeyID, of a whole tenant.
-type Budget struct {
-	KeyID       string
-	Limit       events.Money
-	Reset       Reset
-	WarnAt      []float64 // shares of the limit, ascending
-	IncludeBYOK bool
-}
 
 // budgetIndex finds a key's budgets without a look at those that name other keys. It holds their
 // places in Settings.Budgets.
@@ -40,7 +31,7 @@ type keyGlob struct {
 
 // BudgetsFor returns the budgets of one key, or of the tenant if keyID is "", in the policy's order.
 // For each reset it is the one that names the key, or else the most specific glob that matches it.
-func (s *Settings) BudgetsFor(keyID string) []Budget {
+func (s *Settings) BudgetsFor(keyID string) []escrow.Budget {
 	var room [4]int // one for each reset
 	places := append(room[:0], s.budgetsByKey[keyID]...)
 	for _, glob := range s.keyGlobs {
@@ -50,11 +41,16 @@ func (s *Settings) BudgetsFor(keyID string) []Budget {
 		}
 	}
 	slices.Sort(places)
-	var found []Budget
+	var found []escrow.Budget
 	for _, place := range places {
 		found = append(found, s.Budgets[place])
 	}
 	return found
+}
+
+// BudgetsOf returns the budgets of an account.
+func (p *Policy) BudgetsOf(account events.Account) []escrow.Budget {
+	return p.For(account.Tenant).BudgetsFor(account.KeyID)
 }
 
 // IsKeyGlob reports whether a key_id is one of the policy's globs, and so stands for other keys.
@@ -64,7 +60,7 @@ func (s *Settings) IsKeyGlob(keyID string) bool {
 
 // compareSpecificity puts the glob with more fixed characters first. Of two with as many, one that has
 // no * comes first, and then the one with the lower limit. So the order in the file decides nothing.
-func compareSpecificity(a, b Budget) int {
+func compareSpecificity(a, b escrow.Budget) int {
 	fixed := func(glob string) int {
 		return utf8.RuneCountInString(glob) - strings.Count(glob, "*") - strings.Count(glob, "?")
 	}
@@ -75,36 +71,6 @@ func compareSpecificity(a, b Budget) int {
 		cmp.Compare(a.Limit, b.Limit),
 		cmp.Compare(a.KeyID, b.KeyID),
 	)
-}
-
-// Reset says when a budget starts again.
-type Reset string
-
-const (
-	Daily   Reset = "daily"
-	Weekly  Reset = "weekly"
-	Monthly Reset = "monthly"
-	Never   Reset = "never"
-)
-
-// Resets lists every Reset, shortest first.
-func Resets() []Reset { return []Reset{Daily, Weekly, Monthly, Never} }
-
-// Window returns the UTC calendar window that holds t. For Never, both ends are zero.
-func (r Reset) Window(t time.Time) (start, end time.Time) {
-	year, month, day := t.UTC().Date()
-	start = time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
-	switch r {
-	case Daily:
-		return start, start.AddDate(0, 0, 1)
-	case Weekly:
-		start = start.AddDate(0, 0, -(int(start.Weekday())+6)%7)
-		return start, start.AddDate(0, 0, 7)
-	case Monthly:
-		start = start.AddDate(0, 0, 1-day)
-		return start, start.AddDate(0, 1, 0)
-	}
-	return time.Time{}, time.Time{}
 }
 
 func readBudgets(n node, s *Settings) {
@@ -126,9 +92,9 @@ func readBudgets(n node, s *Settings) {
 	slices.SortStableFunc(s.keyGlobs, func(a, b keyGlob) int { return compareSpecificity(s.Budgets[a.place], s.Budgets[b.place]) })
 }
 
-func readBudget(n node) Budget {
+func readBudget(n node) escrow.Budget {
 	n.only("key_id", "limit_usd", "limit_reset", "warn_at", "include_byok_in_limit")
-	b := Budget{Reset: Never, IncludeBYOK: true}
+	b := escrow.Budget{Reset: escrow.Never, IncludeBYOK: true}
 	if key := n.child("key_id"); key.value != nil {
 		b.KeyID = key.name()
 	}
@@ -136,7 +102,7 @@ func readBudget(n node) Budget {
 		n.fail("needs limit_usd")
 	}
 	n.child("limit_usd").money(&b.Limit)
-	oneOf(n.child("limit_reset"), &b.Reset, Resets()...)
+	oneOf(n.child("limit_reset"), &b.Reset, escrow.Resets()...)
 	n.child("include_byok_in_limit").boolean(&b.IncludeBYOK)
 	for _, item := range n.child("warn_at").items() {
 		var share float64

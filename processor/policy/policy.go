@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 // Policy is one parsed policy file.
@@ -42,7 +43,7 @@ type Settings struct {
 	MaxAgents      int64
 	SessionTTL     time.Duration
 
-	Budgets []Budget
+	Budgets []escrow.Budget
 	Alerts  Alerts
 
 	rulesVersion int // of the basis

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/processor/fold/rules"
 	"github.com/doomstop/doomstop/test/seeded"
 )
@@ -47,7 +48,7 @@ func TestTenantsAndToolsInherit(t *testing.T) {
 	for what, holds := range map[string]bool{
 		"caps":          base.MaxCost == events.Dollar/2 && acme.MaxCost == 2*events.Dollar && acme.MaxSteps == 15,
 		"maps merge":    acme.Tool("x").Rules[rules.Index("repeat_failing")] == Ladder{rules.Rungs{Observe: 2, Block: 4, Stop: 9}, true},
-		"lists replace": len(acme.BudgetsFor("k")) == 0 && acme.BudgetsFor("")[0].Reset == Never,
+		"lists replace": len(acme.BudgetsFor("k")) == 0 && acme.BudgetsFor("")[0].Reset == escrow.Never,
 		"a named key":   len(base.BudgetsFor("big")) == 1 && base.BudgetsFor("big")[0].Limit == 500*events.Dollar && base.BudgetsFor("k")[0].IncludeBYOK,
 		"globs":         acme.Tool("fetch_user").LoopKey != nil && acme.Tool("fetch_status").Exempt && acme.Tool("prefetch_user").LoopKey == nil,
 		"a tool's rule": base.Tool("bash").Rules[rules.Index("stall")].Stop == 0 && base.Tool("x").Rules[rules.Index("stall")].Stop == 15,
@@ -124,10 +125,10 @@ func TestDamageGivesAPolicyOrAnError(t *testing.T) {
 func TestWindowsTileTime(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		at := time.Unix(rapid.Int64Range(0, 4e9).Draw(t, "time"), 0).In(time.FixedZone("", -5*3600))
-		for _, reset := range []Reset{Daily, Weekly, Monthly} {
+		for _, reset := range []escrow.Reset{escrow.Daily, escrow.Weekly, escrow.Monthly} {
 			start, end := reset.Window(at)
 			if next, _ := reset.Window(end); at.Before(start) || !at.Before(end) || !next.Equal(end) || start.Unix()%86400 != 0 ||
-				reset == Weekly && start.Weekday() != time.Monday || reset == Monthly && start.Day() != 1 {
+				reset == escrow.Weekly && start.Weekday() != time.Monday || reset == escrow.Monthly && start.Day() != 1 {
 				t.Fatalf("%s at %s: %s to %s", reset, at, start, end)
 			}
 		}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/stream"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy/admin"
 )
@@ -205,7 +204,7 @@ func (v *verifier) published(r *stream.Record, caused bool) error {
 // differs reports a difference, unless retention or another version of the rules explains it.
 func (v *verifier) differs(d Difference, clock int64) error {
 	c, install := d.Command, v.admin.Installation()
-	lost := v.totalsLost[fleet.Subject{Tenant: c.Tenant}.Home(len(install.Totals))]
+	lost := v.totalsLost[stream.Home(c.Tenant, len(install.Totals))]
 	otherRules := v.earlierTenants[c.Tenant]
 	if c.SessionID != "" {
 		t, err := v.result.sessions.find(session.Key(nil, c.Tenant, c.SessionID))

@@ -16,10 +16,9 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/fold/session"
-	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/state"
 	"github.com/doomstop/doomstop/state/codec"
 )
@@ -52,9 +51,9 @@ func (w *world) summaries() string {
 	}
 	spent := map[string]string{}
 	for _, r := range w.logs[w.topics.Balances][0].Records {
-		b, err := fleet.DecodeBalance(r.Value)
+		b, err := escrow.DecodeBalance(r.Value)
 		w.must(err)
-		spent[string(r.Key)] = fmt.Sprintf("account %s/%s: $%s\n", b.Tenant, b.KeyID, b.Windows[policy.Never].Spent)
+		spent[string(r.Key)] = fmt.Sprintf("account %s/%s: $%s\n", b.Tenant, b.KeyID, b.Windows[escrow.Never].Spent)
 	}
 	return strings.Join(slices.Sorted(slices.Values(slices.AppendSeq(lines, maps.Values(spent)))), "")
 }
@@ -99,10 +98,10 @@ func (w *world) publish(lines ...string) {
 func (w *world) credit() string {
 	lines := map[string]string{}
 	for _, r := range w.logs[w.topics.Balances][0].Records {
-		b, err := fleet.DecodeBalance(r.Value)
+		b, err := escrow.DecodeBalance(r.Value)
 		w.must(err)
 		line := ""
-		if granted := b.Windows[policy.Never].Granted; granted > 0 {
+		if granted := b.Windows[escrow.Never].Granted; granted > 0 {
 			line = fmt.Sprintf("grant to %s/%s: $%s\n", b.Tenant, b.KeyID, granted)
 		}
 		for _, gateway := range slices.Sorted(maps.Keys(b.Allowances)) {

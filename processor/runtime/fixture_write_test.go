@@ -14,10 +14,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/importers/otlp"
 	"github.com/doomstop/doomstop/events/importers/otlp/otlptest"
 	"github.com/doomstop/doomstop/events/kafka/stream"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/policy/admin"
 )
@@ -117,7 +117,7 @@ func (w *world) manageCredit() {
 	ctx := w.t.Context()
 	w.must(w.admin().Submit(ctx, admin.Entry{Kind: admin.Grant, Tenant: "acme", KeyID: "granted", Amount: 2 * events.Dollar, By: "test"}))
 	w.must(w.admin().Submit(ctx, admin.Entry{Kind: admin.Adjust, Tenant: "acme", KeyID: "lent", Change: -int64(cent), By: "test"}))
-	for _, claim := range []fleet.Claim{
+	for _, claim := range []escrow.Claim{
 		{Gateway: "live", Seq: 1, InUse: 10 * cent, Least: cent, Need: events.Dollar, Want: 2 * events.Dollar},
 		{Gateway: "dead", Seq: 1, Least: cent, Need: events.Dollar, Want: events.Dollar},
 		{Gateway: "dead", InUse: 30 * cent, Ended: true},

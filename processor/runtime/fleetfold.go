@@ -108,13 +108,13 @@ func (f *fleetFold) queue(out fleet.Output) error {
 		if err != nil {
 			return err
 		}
-		f.outbox.Add(topics.Stops, 0, stream.Record{Key: fleet.AccountKey(c.Tenant, c.KeyID), Value: value})
+		f.outbox.Add(topics.Stops, 0, stream.Record{Key: c.Account().RecordKey(), Value: value})
 	}
 	for _, key := range out.Deleted {
 		f.outbox.Add(topics.Balances, 0, stream.Record{Key: key})
 	}
 	for _, b := range out.Balances {
-		f.outbox.Add(topics.Balances, 0, stream.Record{Key: fleet.AccountKey(b.Tenant, b.KeyID), Value: b.Encode()})
+		f.outbox.Add(topics.Balances, 0, stream.Record{Key: b.RecordKey(), Value: b.Encode()})
 	}
 	return nil
 }

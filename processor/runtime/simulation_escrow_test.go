@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/policy/admin"
@@ -45,7 +46,7 @@ type market struct {
 	callers  int // of each gateway
 	requests int
 	landed   map[string]bool
-	decoded  map[int64]*fleet.Balance
+	decoded  map[int64]*escrow.Balance
 
 	billed map[string]events.Money // by key, by key and day, and in all under ""
 	// wrongBy is how far a broker's clock jumps now and then. It is 0 in half of the markets.
@@ -56,7 +57,7 @@ type market struct {
 
 func newMarket(t *testing.T, seed uint64, log *admin.Log) *market {
 	m := &market{world: newWorld(t, seed), seed: seed, callers: 4,
-		landed: map[string]bool{}, decoded: map[int64]*fleet.Balance{}, billed: map[string]events.Money{}}
+		landed: map[string]bool{}, decoded: map[int64]*escrow.Balance{}, billed: map[string]events.Money{}}
 	m.now = time.Date(2026, 11, 12, 23, 59, 20+m.rand.IntN(35), 0, time.UTC)
 	if seed%2 == 1 {
 		m.wrongBy = []time.Duration{24, -24, 50 * 24}[m.rand.IntN(3)] * time.Hour
@@ -229,7 +230,7 @@ func TestSimulatedGatewaysKeepToOneLimit(t *testing.T) {
 		m.close()
 		// A jump that ends every session also ends what they know of events that come twice.
 		mayCountTwice := m.wrongBy > p.For("acme").SessionTTL
-		if counted := m.balances().Of("acme", "").Lifetime(); counted < m.charged || counted > m.charged && !mayCountTwice {
+		if counted := m.balances().Of(events.Account{Tenant: "acme"}).Lifetime(); counted < m.charged || counted > m.charged && !mayCountTwice {
 			t.Fatalf("the promise is broken by schedule %d: the gateways charged $%s, and the fold counted $%s", seed, m.charged, counted)
 		}
 		for what, n := range m.counts {
@@ -252,10 +253,10 @@ func TestSimulatedGatewaysKeepToOneLimit(t *testing.T) {
 func TestSimulationCatchesBrokenEscrow(t *testing.T) {
 	const ledger = "../../clients/gateway/ledger/"
 	expectBroken(t, "TestSimulatedGatewaysKeepToOneLimit", map[string][]string{
-		"the fold forgets what others hold":            {"fleet/escrow.go", "standing.Lendable()-others)", "standing.Lendable()-others*0)"},
-		"what is in doubt is lent again":               {"fleet/escrow.go", "c.Gateway, c.Doubt, f.clock)", "c.Gateway, 0, f.clock)"},
-		"a window that comes again is empty":           {"fleet/window.go", "f.keepWindow(s, reset, former)", ""},
-		"what is past a limit counts nowhere else":     {"fleet/window.go", "if p.budget != nil {\n", "if false {\n"},
+		"the fold forgets what others hold":            {"../fold/fleet/escrow.go", "standing.Lendable()-others)", "standing.Lendable()-others*0)"},
+		"what is in doubt is lent again":               {"../fold/fleet/escrow.go", "c.Gateway, c.Doubt, f.clock)", "c.Gateway, 0, f.clock)"},
+		"a window that comes again is empty":           {"../fold/fleet/window.go", "f.keepWindow(s, reset, former)", ""},
+		"what is past a limit counts nowhere else":     {"../fold/fleet/window.go", "if p.budget != nil {\n", "if false {\n"},
 		"counted spend frees its allowance":            {ledger + "charge.go", "p.loan.counted += c.cost()", ""},
 		"a lost request holds only what it is charged": {ledger + "charge.go", "lost.Doubt = c.reserved - cost", ""},
 	})

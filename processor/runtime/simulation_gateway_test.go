@@ -10,9 +10,9 @@ import (
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/emitter"
 	"github.com/doomstop/doomstop/events/kafka/stream"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
 )
 
 // A gateway is a real ledger with a real journal. Its callers, its emitter and its feed are simulated.
@@ -227,9 +227,9 @@ func (g *gateway) confirm() {
 }
 
 // balance decodes a record of the balances topic once, however many gateways read it.
-func (m *market) balance(record stream.Record) *fleet.Balance {
+func (m *market) balance(record stream.Record) *escrow.Balance {
 	if m.decoded[record.Offset] == nil {
-		b, err := fleet.DecodeBalance(record.Value)
+		b, err := escrow.DecodeBalance(record.Value)
 		m.must(err)
 		m.decoded[record.Offset] = b
 	}

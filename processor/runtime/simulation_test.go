@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/fold/session"
@@ -104,7 +105,7 @@ func (w *world) outcome() map[string]string {
 			w.must(err)
 			for key, value := range values {
 				var stored struct {
-					Account struct{ Balance fleet.Balance }
+					Account struct{ Balance escrow.Balance }
 				}
 				if kind.name == "fleet" && strings.HasPrefix(key, "day") {
 					var stored struct{ Day fleet.DaySpend }

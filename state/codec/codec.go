@@ -5,27 +5,18 @@ package codec
 
 import (
 	"encoding/binary"
-	"errors"
-	"fmt"
+
+	"github.com/doomstop/doomstop/events/versioned"
 )
 
+// Binary records fail as those in JSON do.
 var (
-	// ErrDamaged marks bytes that no release wrote.
-	ErrDamaged = errors.New("damaged record")
-	// ErrNewer marks a record written by a later release.
-	ErrNewer = errors.New("run the release that wrote it, or a later one")
+	ErrDamaged = versioned.ErrDamaged
+	ErrNewer   = versioned.ErrNewer
 )
 
 // CheckVersion refuses a format that this release cannot read, by name.
-func CheckVersion(what string, found, known int) error {
-	switch {
-	case found > known:
-		return fmt.Errorf("%s has format version %d and this release reads up to %d: %w", what, found, known, ErrNewer)
-	case found < 1:
-		return fmt.Errorf("%s has no format version: %w", what, ErrDamaged)
-	}
-	return nil
-}
+func CheckVersion(what string, found, known int) error { return versioned.Check(what, found, known) }
 
 // A Codec writes or reads the fields it is shown. After a failure, what it has read means nothing.
 type Codec struct {

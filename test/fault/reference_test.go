@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	fleetfold "github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/fold/session"
@@ -113,7 +114,7 @@ func (r *reference) compare(f *fleet) {
 	}))
 	spent := map[[2]string]events.Money{}
 	for b := range balances.All(func(tenant, _ string) bool { return !strings.HasPrefix(tenant, roundTenantPrefix) }) {
-		spent[[2]string{b.Tenant, b.KeyID}] = b.Windows[policy.Never].Spent
+		spent[[2]string{b.Tenant, b.KeyID}] = b.Windows[escrow.Never].Spent
 	}
 	t.Logf("%d sessions and %d accounts compared", len(sessions), len(spent))
 	if !maps.Equal(spent, r.spent) {

@@ -9,7 +9,6 @@ import (
 	"github.com/doomstop/doomstop/events/kafka/embedded"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/events/kafka/topics"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
@@ -85,7 +84,7 @@ func TestTheLimitHoldsWhateverHappensToTheBalances(t *testing.T) {
 	for range 40 {
 		g.expect("a", capped, http.StatusOK)
 	}
-	key := fleet.AccountKey("acme", "a")
+	key := events.Account{Tenant: "acme", KeyID: "a"}.RecordKey()
 	rig.Must(t, w.Cluster.Publish(rig.Context(t), w.Topics.Balances, 0, []stream.Record{
 		{Key: key},
 		{Key: key, Value: []byte("not a balance")},

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/emitter"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
 )
 
@@ -33,7 +33,7 @@ func (c *Charge) Reserved() events.Money { return c.reserved }
 func (c *Charge) cost() events.Money { return min(c.priced.Cost, events.MaxAmount) }
 
 // countedIn reports whether a balance of its key holds a charge that has landed.
-func (c *Charge) countedIn(b *fleet.Balance) bool { return c.at.Offset < b.Seen[c.at.Partition] }
+func (c *Charge) countedIn(b *escrow.Balance) bool { return c.at.Offset < b.Seen[c.at.Partition] }
 
 // Shrink gives back the part of a reservation that the request cannot use.
 func (l *Ledger) Shrink(c *Charge, to events.Money) {
@@ -101,7 +101,7 @@ func (l *Ledger) noteDoubt(p *pool) {
 	if p.loan.asked != nil {
 		doubt += p.loan.asked.Doubt
 	}
-	l.note(entry{Tenant: p.id.tenant, KeyID: p.id.keyID, Doubt: doubt})
+	l.note(entry{Account: p.id, Doubt: doubt})
 }
 
 func (l *Ledger) settle(c *Charge, usage *events.Event) {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 const (
@@ -17,13 +17,13 @@ const (
 	// resendAfter is how long a claim stays unanswered before it is sent again.
 	resendAfter = 3 * time.Second
 	// renewAfter keeps a gateway that holds something from being taken for silent.
-	renewAfter = fleet.Silence / 3
+	renewAfter = escrow.Silence / 3
 	// pauseAfter is how long a gap between calls of Claims means that the process was paused.
 	pauseAfter = 2 * time.Second
 )
 
 // claim returns what to send for a pool now, or nil.
-func (l *Ledger) claim(p *pool, now time.Time) *fleet.Claim {
+func (l *Ledger) claim(p *pool, now time.Time) *escrow.Claim {
 	if p.loan.asked != nil {
 		if now.Sub(p.loan.sentAt) < resendAfter {
 			return nil
@@ -50,8 +50,8 @@ func (l *Ledger) claim(p *pool, now time.Time) *fleet.Claim {
 }
 
 // nextClaim works out the claim that a pool would make now, and whether it should.
-func (l *Ledger) nextClaim(p *pool, credit credit, now time.Time) (claim fleet.Claim, due bool) {
-	claim = fleet.Claim{Gateway: l.Name(), Tenant: p.id.tenant, KeyID: p.id.keyID, Doubt: p.doubt}
+func (l *Ledger) nextClaim(p *pool, credit credit, now time.Time) (claim escrow.Claim, due bool) {
+	claim = escrow.Claim{Gateway: l.Name(), Account: p.id, Doubt: p.doubt}
 	loan := &p.loan
 	if loan.asked != nil {
 		return claim, false

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/processor/policy"
 )
 
@@ -24,7 +24,7 @@ type credit struct {
 }
 
 type budget struct {
-	fleet.Standing
+	escrow.Standing
 	ofTenant bool
 	// held is in doubt or with silent gateways, which heldBy names.
 	held   events.Money
@@ -40,9 +40,9 @@ type budget struct {
 func (b budget) firm() events.Money { return max(0, b.Remaining()-b.held) }
 
 // budgeted is false in shadow mode, where the fleet fold says what would be stopped.
-func budgeted(p *policy.Policy, key accountID) bool {
-	settings := p.For(key.tenant)
-	return settings.Enforce && len(settings.BudgetsFor(key.keyID))+len(settings.BudgetsFor("")) > 0
+func budgeted(p *policy.Policy, key events.Account) bool {
+	settings := p.For(key.Tenant)
+	return settings.Enforce && len(settings.BudgetsFor(key.KeyID))+len(settings.BudgetsFor("")) > 0
 }
 
 func (l *Ledger) budgeted(p *pool) bool { return budgeted(l.policies[len(l.policies)-1], p.id) }
@@ -55,18 +55,18 @@ func (l *Ledger) counted(p *pool) bool {
 
 func (l *Ledger) credit(p *pool, now time.Time) credit {
 	var c credit
-	own := l.balance(p.id).Allowances[l.Name()].Escrow(l.Name())
-	for _, id := range []accountID{p.id, {tenant: p.id.tenant}} {
+	own := l.balance(p.id).Allowances[l.Name()].Holdings(l.Name())
+	for _, id := range []events.Account{p.id, p.id.WholeTenant()} {
 		balance := l.balance(id)
 		clock := balance.foldClock(now)
 		c.short = c.short || balance.Short()
-		c.contested = c.contested || balance.OtherWaiter(l.Name(), p.id.keyID, clock.UnixMilli()) != nil
-		ofTenant := id.keyID == ""
+		c.contested = c.contested || balance.OtherWaiter(l.Name(), p.id.KeyID, clock.UnixMilli()) != nil
+		ofTenant := id.KeyID == ""
 		here, reported := p.flying+len(p.waiting), own.Requests
 		if ofTenant {
 			here, reported = p.tenant.requests, p.tenant.reported
 		}
-		for _, standing := range balance.Standings(l.settings(id.tenant), clock) {
+		for _, standing := range balance.Standings(l.settings(id.Tenant).BudgetsFor(id.KeyID), clock) {
 			b := budget{
 				Standing:  standing,
 				ofTenant:  ofTenant,
@@ -83,7 +83,7 @@ func (l *Ledger) credit(p *pool, now time.Time) credit {
 
 // A heardBalance is a balance, and when it came.
 type heardBalance struct {
-	*fleet.Balance
+	*escrow.Balance
 	at time.Time
 }
 
@@ -95,11 +95,11 @@ func (b heardBalance) foldClock(now time.Time) time.Time {
 	return time.UnixMilli(b.Clock).Add(now.Sub(b.at))
 }
 
-func (l *Ledger) balance(id accountID) heardBalance {
+func (l *Ledger) balance(id events.Account) heardBalance {
 	if b, found := l.balances[id]; found {
 		return b
 	}
-	return heardBalance{Balance: &fleet.Balance{Tenant: id.tenant, KeyID: id.keyID}}
+	return heardBalance{Balance: &escrow.Balance{Account: id}}
 }
 
 // least returns the smallest of a figure over the budgets.
@@ -147,7 +147,7 @@ type Shortfall struct {
 	// `doomstop budget release` frees it, given one of the gateways' names in HeldBy.
 	Held   events.Money
 	HeldBy []string
-	Reset  policy.Reset
+	Reset  escrow.Reset
 	Resets time.Time // zero for never
 }
 

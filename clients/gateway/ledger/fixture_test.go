@@ -5,6 +5,8 @@ import (
 	"os"
 	"slices"
 	"testing"
+
+	"github.com/doomstop/doomstop/events"
 )
 
 // The fixture is the journal of a gateway that died with a predecessor's doubt still to report,
@@ -17,7 +19,7 @@ func TestAVersion2JournalIsChargedOnce(t *testing.T) {
 	left := must(parseJournal(must(os.ReadFile(dir + "/stored.journal"))))
 	var doubts []string
 	for _, dead := range left.predecessors {
-		doubts = append(doubts, fmt.Sprint(dead.Gateway, " ", dead.doubt(accountID{tenant: "acme", keyID: "k"})))
+		doubts = append(doubts, fmt.Sprint(dead.Gateway, " ", dead.doubt(events.Account{Tenant: "acme", KeyID: "k"})))
 	}
 	if want := []string{"first 0.75", "second 1.5"}; !slices.Equal(doubts, want) {
 		t.Errorf("got the doubts %q, want %q", doubts, want)

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
-	"github.com/doomstop/doomstop/processor/policy"
 )
 
 func (b *bench) run(d time.Duration) {
@@ -58,7 +58,7 @@ func TestWhatIsInDoubtIsHeldThroughARestartAtAnyMoment(t *testing.T) {
 				b.run(2 * time.Second)
 			}
 			want := &Shortfall{Tenant: true, Limit: 1000 * cent, Remaining: 300 * cent, Held: 600 * cent, HeldBy: []string{first},
-				Reset: policy.Daily, Resets: time.Date(2026, 11, 13, 0, 0, 0, 0, time.UTC)}
+				Reset: escrow.Daily, Resets: time.Date(2026, 11, 13, 0, 0, 0, 0, time.UTC)}
 			if got := b.refusal("other", 301*cent); !reflect.DeepEqual(got, want) {
 				t.Errorf("got %+v, want %+v", got, want)
 			}

@@ -4,7 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/doomstop/doomstop/processor/fold/fleet"
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 // inheritance is what dead gateways have left to this one: usage to send, and allowances to end.
@@ -15,7 +16,7 @@ type inheritance struct {
 	// keeps only those that hold something.
 	predecessors []predecessor
 	// unended holds the keys on which a predecessor may hold something.
-	unended map[accountID]bool
+	unended map[events.Account]bool
 	endedAt time.Time
 }
 
@@ -47,7 +48,7 @@ func (l *Ledger) Recover(landed map[string]bool) {
 			l.note(entry{ID: e.ID})
 			continue
 		}
-		c := &Charge{pool: l.pool(accountOf(e.Usage)), sent: e.Sent, inherited: true}
+		c := &Charge{pool: l.pool(e.Usage.Account()), sent: e.Sent, inherited: true}
 		c.pool.charges++
 		l.owe(c, e.Usage)
 		l.backlog = append(l.backlog, c)
@@ -60,12 +61,12 @@ func (l *Ledger) Recover(landed map[string]bool) {
 	l.sendBacklog()
 }
 
-func (p predecessor) holds(b *fleet.Balance) bool {
+func (p predecessor) holds(b *escrow.Balance) bool {
 	allowance := b.Allowances[p.Gateway]
 	return allowance.Held() > 0 && !allowance.Ended
 }
 
-func (l *Ledger) watchPredecessors(key accountID, b *fleet.Balance) {
+func (l *Ledger) watchPredecessors(key events.Account, b *escrow.Balance) {
 	if slices.ContainsFunc(l.predecessors, func(dead predecessor) bool { return dead.holds(b) }) {
 		l.unended[key] = true
 	} else {
@@ -75,22 +76,22 @@ func (l *Ledger) watchPredecessors(key accountID, b *fleet.Balance) {
 
 // endPredecessors returns the claims that end dead gateways' allowances. It waits until all that they
 // spent is counted. What their lost requests may have cost beyond the estimates stays held.
-func (l *Ledger) endPredecessors(now time.Time) (claims []fleet.Claim) {
+func (l *Ledger) endPredecessors(now time.Time) (claims []escrow.Claim) {
 	if len(l.predecessors) == 0 || !l.confirmed || now.Sub(l.endedAt) < retryAfter {
 		return nil
 	}
 	l.endedAt = now
 	l.journal.predecessors = nil
 	for _, dead := range l.predecessors {
-		var held []accountID
+		var held []events.Account
 		for id := range l.unended {
 			if dead.holds(l.balance(id).Balance) {
 				held = append(held, id)
 			}
 		}
-		slices.SortFunc(held, accountID.compare)
+		slices.SortFunc(held, events.Account.Compare)
 		for _, id := range held {
-			claims = append(claims, fleet.Claim{Gateway: dead.Gateway, Tenant: id.tenant, KeyID: id.keyID, InUse: dead.doubt(id), Ended: true})
+			claims = append(claims, escrow.Claim{Gateway: dead.Gateway, Account: id, InUse: dead.doubt(id), Ended: true})
 		}
 		if len(held) > 0 {
 			l.journal.predecessors = append(l.journal.predecessors, dead)

@@ -35,14 +35,13 @@ type predecessor struct {
 	Doubts map[string]map[string]events.Money `json:"doubts,omitempty"`
 }
 
-func (p predecessor) doubt(key accountID) events.Money { return p.Doubts[key.tenant][key.keyID] }
+func (p predecessor) doubt(key events.Account) events.Money { return p.Doubts[key.Tenant][key.KeyID] }
 
 // entry is any other line. It is about a charge or, from version 3 on, a key. The last entry about
 // each is the one that counts.
 type entry struct {
-	ID     string `json:"id,omitzero"`
-	Tenant string `json:"tenant,omitzero"`
-	KeyID  string `json:"key_id,omitzero"`
+	ID string `json:"id,omitzero"`
+	events.Account
 	// Usage is the event to send if the gateway dies now. It is nil once nothing is owed.
 	Usage *events.Event `json:"usage,omitzero"`
 	// Doubt is how much more than Usage a request in flight may cost. For a key, it is how much more
@@ -57,15 +56,17 @@ type entry struct {
 // debts is what a journal holds.
 type debts struct {
 	owed         map[string]entry
-	doubts       map[accountID]events.Money
+	doubts       map[events.Account]events.Money
 	predecessors []predecessor
 }
 
-func newDebts() debts { return debts{owed: map[string]entry{}, doubts: map[accountID]events.Money{}} }
+func newDebts() debts {
+	return debts{owed: map[string]entry{}, doubts: map[events.Account]events.Money{}}
+}
 
 func (d *debts) apply(e entry) {
 	if e.ID == "" {
-		key := accountID{tenant: e.Tenant, keyID: e.KeyID}
+		key := e.Account
 		d.doubts[key] = e.Doubt
 		if e.Doubt == 0 {
 			delete(d.doubts, key)
@@ -96,8 +97,8 @@ func (d *debts) encode(gateway string) ([]byte, error) {
 	for _, e := range d.entries() {
 		lines = append(lines, e)
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(d.doubts), accountID.compare) {
-		lines = append(lines, entry{Tenant: key.tenant, KeyID: key.keyID, Doubt: d.doubts[key]})
+	for _, key := range slices.SortedFunc(maps.Keys(d.doubts), events.Account.Compare) {
+		lines = append(lines, entry{Account: key, Doubt: d.doubts[key]})
 	}
 	var data []byte
 	for _, line := range lines {
@@ -156,15 +157,15 @@ func (d *debts) markWorstCases() {
 // takeDoubts moves the doubts out of the entries, so that a later successor does not add them again.
 func (d *debts) takeDoubts(gateway string) predecessor {
 	dead := predecessor{Gateway: gateway, Doubts: map[string]map[string]events.Money{}}
-	add := func(key accountID, doubt events.Money) {
-		if dead.Doubts[key.tenant] == nil {
-			dead.Doubts[key.tenant] = map[string]events.Money{}
+	add := func(key events.Account, doubt events.Money) {
+		if dead.Doubts[key.Tenant] == nil {
+			dead.Doubts[key.Tenant] = map[string]events.Money{}
 		}
-		dead.Doubts[key.tenant][key.keyID] = events.Sum(dead.doubt(key), doubt)
+		dead.Doubts[key.Tenant][key.KeyID] = events.Sum(dead.doubt(key), doubt)
 	}
 	for id, e := range d.owed {
 		if e.Doubt > 0 {
-			add(accountOf(e.Usage), e.Doubt)
+			add(e.Usage.Account(), e.Doubt)
 			e.Doubt = 0
 			d.owed[id] = e
 		}

@@ -7,7 +7,6 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,8 +17,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/emitter"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/state/timers"
 )
@@ -46,13 +45,6 @@ type Config struct {
 	Now func() time.Time
 }
 
-// An accountID names a key or, with no keyID, a tenant.
-type accountID struct{ tenant, keyID string }
-
-func (a accountID) compare(b accountID) int {
-	return cmp.Or(cmp.Compare(a.tenant, b.tenant), cmp.Compare(a.keyID, b.keyID))
-}
-
 // A Ledger is safe for concurrent use.
 type Ledger struct {
 	config Config
@@ -61,8 +53,8 @@ type Ledger struct {
 
 	mu       sync.Mutex
 	journal  *journal
-	balances map[accountID]heardBalance
-	pools    map[accountID]*pool
+	balances map[events.Account]heardBalance
+	pools    map[events.Account]*pool
 	tenants  map[string]*tenant
 	crowded  map[*tenant]bool // those with deferred pools
 	// looks has the time, since opened, at which each pool may next need a claim.
@@ -98,8 +90,8 @@ func Open(config Config) (*Ledger, error) {
 		known:     make(chan struct{}),
 		due:       make(chan struct{}, 1),
 		journal:   j,
-		balances:  map[accountID]heardBalance{},
-		pools:     map[accountID]*pool{},
+		balances:  map[events.Account]heardBalance{},
+		pools:     map[events.Account]*pool{},
 		tenants:   map[string]*tenant{},
 		crowded:   map[*tenant]bool{},
 		opened:    config.Now(),
@@ -109,7 +101,7 @@ func Open(config Config) (*Ledger, error) {
 	l.merging = map[mergeKey]*Charge{}
 	l.inherited = j.entries()
 	l.predecessors = j.predecessors
-	l.unended = map[accountID]bool{}
+	l.unended = map[events.Account]bool{}
 	return l, nil
 }
 
@@ -155,10 +147,10 @@ func (l *Ledger) settings(tenant string) *policy.Settings {
 
 // Apply takes in a balance, which may answer a claim and may hold charges that have landed. Balances
 // may repeat and come in any order.
-func (l *Ledger) Apply(balance *fleet.Balance) {
+func (l *Ledger) Apply(balance *escrow.Balance) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	id := accountID{tenant: balance.Tenant, keyID: balance.KeyID}
+	id := balance.Account
 	p := l.pools[id]
 	allowance := balance.Allowances[l.Name()]
 	answers := p != nil && p.loan.awaits(allowance)
@@ -166,7 +158,7 @@ func (l *Ledger) Apply(balance *fleet.Balance) {
 	if found && balance.Before(known.Balance) && !answers {
 		return
 	}
-	if p == nil && id.keyID != "" && len(balance.Allowances) == 0 {
+	if p == nil && id.KeyID != "" && len(balance.Allowances) == 0 {
 		delete(l.balances, id) // most keys may pass no gateway, and a claim brings the balance of one that does
 		return
 	}
@@ -175,7 +167,7 @@ func (l *Ledger) Apply(balance *fleet.Balance) {
 	if p != nil {
 		l.hear(p, balance)
 	}
-	if t := l.tenants[id.tenant]; t != nil && id.keyID == "" && balance.Short() {
+	if t := l.tenants[id.Tenant]; t != nil && id.KeyID == "" && balance.Short() {
 		for p := range t.sparing {
 			l.stir(p, true)
 		}
@@ -184,7 +176,7 @@ func (l *Ledger) Apply(balance *fleet.Balance) {
 }
 
 // hear gives a pool its key's balance.
-func (l *Ledger) hear(p *pool, balance *fleet.Balance) {
+func (l *Ledger) hear(p *pool, balance *escrow.Balance) {
 	asked := p.loan.asked
 	p.tenant.reported -= p.loan.requests
 	p.loan.hear(balance.Allowances[l.Name()])
@@ -204,10 +196,10 @@ func (l *Ledger) hear(p *pool, balance *fleet.Balance) {
 
 // Forget drops the balance of an account whose record has been deleted. The limit holds all the
 // same: the fold decides on each allowance, and its next answer brings the balance back.
-func (l *Ledger) Forget(tenant, keyID string) {
+func (l *Ledger) Forget(account events.Account) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.balances, accountID{tenant: tenant, keyID: keyID})
+	delete(l.balances, account)
 }
 
 // Tick offers held-back usage to the emitter. Call it about once a second.

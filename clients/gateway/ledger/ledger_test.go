@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/emitter"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/fold/session"
@@ -78,7 +79,7 @@ func (b *bench) exchange() {
 		b.fold.Claim(b.policy, &claim, b.now.UnixMilli())
 	}
 	for _, balance := range b.fold.Take().Balances {
-		b.Apply(must(fleet.DecodeBalance(balance.Encode())))
+		b.Apply(must(escrow.DecodeBalance(balance.Encode())))
 	}
 }
 

@@ -29,7 +29,7 @@ func (l *Ledger) dispatch(c *Charge) {
 	}
 	key := mergeKey{pool: c.pool, session: c.usage.SessionID, provider: c.usage.Provider, model: c.usage.Model, estimated: c.priced.Estimated}
 	if l.merging[key] == nil && len(l.merging) >= l.config.Buffer {
-		key.session = events.Unattached + c.pool.id.keyID
+		key.session = events.Unattached + c.pool.id.KeyID
 		unattached := *c.usage
 		unattached.SessionID = key.session
 		c.usage = &unattached

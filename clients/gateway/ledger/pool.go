@@ -4,12 +4,12 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 // A pool is this gateway's share of one key's credit. Its allowance counts against the tenant too.
 type pool struct {
-	id      accountID
+	id      events.Account
 	tenant  *tenant
 	loan    loan
 	demand  demand
@@ -28,18 +28,14 @@ type pool struct {
 	landed   []*Charge    // the part of unseen that Kafka has, in order
 }
 
-func (l *Ledger) pool(id accountID) *pool {
-	if l.tenants[id.tenant] == nil {
-		l.tenants[id.tenant] = &tenant{sparing: map[*pool]bool{}}
+func (l *Ledger) pool(id events.Account) *pool {
+	if l.tenants[id.Tenant] == nil {
+		l.tenants[id.Tenant] = &tenant{sparing: map[*pool]bool{}}
 	}
 	if l.pools[id] == nil {
-		l.pools[id] = &pool{id: id, tenant: l.tenants[id.tenant]}
+		l.pools[id] = &pool{id: id, tenant: l.tenants[id.Tenant]}
 	}
 	return l.pools[id]
-}
-
-func accountOf(usage *events.Event) accountID {
-	return accountID{tenant: usage.Tenant, keyID: usage.KeyID}
 }
 
 func (p *pool) inUse() events.Money { return p.reserved + p.unseen + p.doubt }
@@ -79,11 +75,11 @@ type loan struct {
 	// fresh is set while the requests are served that an answer has just come for.
 	fresh bool
 
-	asked           *fleet.Claim // nil once it is answered
-	askedAt, sentAt time.Time    // when the latest claim was first and last sent
-	answered        int64        // the Seq of the latest claim that was
-	denied          bool         // its answer was less than it wanted
-	queued          bool         // and too little for the first request, whose place the fold may keep
+	asked           *escrow.Claim // nil once it is answered
+	askedAt, sentAt time.Time     // when the latest claim was first and last sent
+	answered        int64         // the Seq of the latest claim that was
+	denied          bool          // its answer was less than it wanted
+	queued          bool          // and too little for the first request, whose place the fold may keep
 }
 
 func (n *loan) usable(now time.Time) events.Money {
@@ -94,7 +90,7 @@ func (n *loan) usable(now time.Time) events.Money {
 }
 
 // ask opens a claim. From here on only what it keeps may be used, since the fold may give away the rest.
-func (n *loan) ask(claim fleet.Claim, now time.Time) {
+func (n *loan) ask(claim escrow.Claim, now time.Time) {
 	n.lent = claim.Keep
 	n.counted = 0
 	n.asked = &claim
@@ -102,13 +98,13 @@ func (n *loan) ask(claim fleet.Claim, now time.Time) {
 	n.sentAt = now
 }
 
-func (n *loan) awaits(a fleet.Allowance) bool { return n.asked != nil && a.Seq == n.asked.Seq }
+func (n *loan) awaits(a escrow.Allowance) bool { return n.asked != nil && a.Seq == n.asked.Seq }
 
 // hear takes in what a balance says of this gateway. Only the answer to the open claim can raise the
 // allowance. An operator's release, or a new window, lowers it at any time.
-func (n *loan) hear(a fleet.Allowance) {
+func (n *loan) hear(a escrow.Allowance) {
 	n.held = a.Held()
-	n.requests = a.Escrow("").Requests
+	n.requests = a.Holdings("").Requests
 	n.called = n.held > 0 && (a.AnswerBy != 0 || a.Silent)
 	usable := a.Lent
 	if a.Released {

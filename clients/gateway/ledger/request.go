@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/fold/fleet"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 // slowAnswer is how long a claim may be open before the fold is taken to be out of reach.
@@ -57,7 +57,7 @@ func (l *Ledger) Queue(r Request) *Ticket {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r.Most = max(r.Least, r.Most)
-	t := &Ticket{Decided: make(chan struct{}), request: r, pool: l.pool(accountOf(r.Estimate)), since: l.config.Now()}
+	t := &Ticket{Decided: make(chan struct{}), request: r, pool: l.pool(r.Estimate.Account()), since: l.config.Now()}
 	t.pool.count(r.flexible(), 1)
 	t.pool.waiting = append(t.pool.waiting, t)
 	l.serve(t.pool)
@@ -118,7 +118,7 @@ func (l *Ledger) serveAll() {
 }
 
 // serve decides what it can of a pool's waiting requests, in order of arrival, and has a claim
-// considered. Smaller ones may pass one that must wait on, as far as fleet.MayPass allows.
+// considered. Smaller ones may pass one that must wait on, as far as escrow.MayPass allows.
 func (l *Ledger) serve(p *pool) {
 	if len(l.policies) == 0 {
 		return
@@ -141,7 +141,7 @@ func (l *Ledger) serve(p *pool) {
 	for i := 0; i < len(p.waiting); {
 		t := p.waiting[i]
 		if !l.try(t, credit, passing, now) {
-			passing = min(passing, fleet.MayPass(t.request.Least, credit.firm())-t.passed)
+			passing = min(passing, escrow.MayPass(t.request.Least, credit.firm())-t.passed)
 			i++
 			continue
 		}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/doomstop/doomstop/processor/fold/fleet"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 // maxOpenClaims is how many claims of one tenant may be unanswered before all but urgent ones wait.
@@ -26,7 +26,7 @@ type tenant struct {
 func (l *Ledger) Due() <-chan struct{} { return l.due }
 
 // Claims returns the claims to publish now. Any may be lost, come late or come twice.
-func (l *Ledger) Claims() []fleet.Claim {
+func (l *Ledger) Claims() []escrow.Claim {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := l.now()
@@ -36,7 +36,7 @@ func (l *Ledger) Claims() []fleet.Claim {
 	}
 	claims := l.endPredecessors(now)
 	due := l.looks.Due(l.age(now))
-	slices.SortFunc(due, func(a, b *pool) int { return a.id.compare(b.id) })
+	slices.SortFunc(due, func(a, b *pool) int { return a.id.Compare(b.id) })
 	for _, p := range due {
 		if claim := l.look(p, now); claim != nil {
 			claims = append(claims, *claim)
@@ -59,7 +59,7 @@ func (l *Ledger) Claims() []fleet.Claim {
 }
 
 // look returns the claim that a pool makes now, or nil, and sets when it is next looked at.
-func (l *Ledger) look(p *pool, now time.Time) *fleet.Claim {
+func (l *Ledger) look(p *pool, now time.Time) *escrow.Claim {
 	if len(p.waiting) > 0 {
 		l.serve(p) // its tenant's balance may have changed
 	}

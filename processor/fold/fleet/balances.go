@@ -6,8 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
-	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/state/codec"
 )
 
@@ -16,23 +17,26 @@ import (
 type Balances struct {
 	// Nearly all accounts are idle, and take a tenth of the room when they are packed.
 	packed  map[string][]byte
-	lending map[string]*Balance // those of which gateways hold something
+	lending map[string]*escrow.Balance // those of which gateways hold something
 }
 
 // Add takes in a record, and returns its balance. Records may repeat, and come in any order. One with
 // no value removes its account, and has no balance.
-func (b *Balances) Add(record *stream.Record) (*Balance, error) {
+func (b *Balances) Add(record *stream.Record) (*escrow.Balance, error) {
 	if len(record.Value) == 0 {
-		tenant, keyID, _ := ParseAccountKey(record.Key)
-		b.remove(tenant + separator + keyID)
+		account, _ := events.ParseAccountKey(record.Key)
+		b.remove(nameOf(account))
 		return nil, nil
 	}
-	balance, err := DecodeBalance(record.Value)
+	balance, err := escrow.DecodeBalance(record.Value)
 	if err == nil {
 		b.Put(balance)
 	}
 	return balance, err
 }
+
+// nameOf takes less room than an account, as the key of a map.
+func nameOf(account events.Account) string { return account.Tenant + separator + account.KeyID }
 
 func (b *Balances) remove(name string) {
 	delete(b.packed, name)
@@ -40,50 +44,50 @@ func (b *Balances) remove(name string) {
 }
 
 // Put takes in a balance, unless a later one of its account is known.
-func (b *Balances) Put(balance *Balance) {
-	if known := b.Of(balance.Tenant, balance.KeyID); known != nil && balance.Before(known) {
+func (b *Balances) Put(balance *escrow.Balance) {
+	if known := b.Of(balance.Account); known != nil && balance.Before(known) {
 		return
 	}
 	if b.packed == nil {
 		b.packed = map[string][]byte{}
-		b.lending = map[string]*Balance{}
+		b.lending = map[string]*escrow.Balance{}
 	}
-	name := balance.Tenant + separator + balance.KeyID
+	name := nameOf(balance.Account)
 	b.remove(name)
-	if balance.lends() {
+	if lends(balance) {
 		b.lending[name] = balance
 	} else {
-		b.packed[name] = balance.pack()
+		b.packed[name] = pack(balance)
 	}
 }
 
 // Of returns an account's balance, or nil.
-func (b *Balances) Of(tenant, keyID string) *Balance {
-	name := tenant + separator + keyID
+func (b *Balances) Of(account events.Account) *escrow.Balance {
+	name := nameOf(account)
 	data, found := b.packed[name]
 	if !found {
 		return b.lending[name]
 	}
-	balance := &Balance{Tenant: tenant, KeyID: keyID}
-	balance.unpack(data)
+	balance := &escrow.Balance{Account: account}
+	unpackBalance(balance, data)
 	return balance
 }
 
 // All yields the balances of the accounts that are picked, in no order. Each is valid until the next.
-func (b *Balances) All(picks func(tenant, keyID string) bool) iter.Seq[*Balance] {
-	return func(yield func(*Balance) bool) {
+func (b *Balances) All(picks func(events.Account) bool) iter.Seq[*escrow.Balance] {
+	return func(yield func(*escrow.Balance) bool) {
 		for balance := range b.Lending() {
-			if picks(balance.Tenant, balance.KeyID) && !yield(balance) {
+			if picks(balance.Account) && !yield(balance) {
 				return
 			}
 		}
-		var balance Balance
+		var balance escrow.Balance
 		for name, data := range b.packed {
 			balance.Tenant, balance.KeyID, _ = strings.Cut(name, separator)
-			if !picks(balance.Tenant, balance.KeyID) {
+			if !picks(balance.Account) {
 				continue
 			}
-			balance.unpack(data)
+			unpackBalance(&balance, data)
 			if !yield(&balance) {
 				return
 			}
@@ -92,9 +96,9 @@ func (b *Balances) All(picks func(tenant, keyID string) bool) iter.Seq[*Balance]
 }
 
 // Lending yields the balances of which gateways hold something, in no order.
-func (b *Balances) Lending() iter.Seq[*Balance] { return maps.Values(b.lending) }
+func (b *Balances) Lending() iter.Seq[*escrow.Balance] { return maps.Values(b.lending) }
 
-func (b *Balance) lends() bool {
+func lends(b *escrow.Balance) bool {
 	for _, w := range b.Windows {
 		if len(w.InDoubt) > 0 {
 			return true
@@ -104,25 +108,25 @@ func (b *Balance) lends() bool {
 }
 
 // pack leaves out the names, Seen and all that is about gateways. The result is never stored, so it has no version.
-func (b *Balance) pack() []byte {
+func pack(b *escrow.Balance) []byte {
 	var scratch [160]byte
 	c := codec.Writer(scratch[:0])
-	b.walk(c)
+	walkBalance(b, c)
 	return append([]byte(nil), c.Written()...)
 }
 
-func (b *Balance) unpack(data []byte) {
-	b.Version = balanceVersion
-	b.walk(codec.Reader(data))
+func unpackBalance(b *escrow.Balance, data []byte) {
+	b.Version = escrow.BalanceVersion
+	walkBalance(b, codec.Reader(data))
 }
 
-// walk gives the balance a window of each reset. An absent one reads the same as an empty one.
-func (b *Balance) walk(c *codec.Codec) {
+// walkBalance gives the balance a window of each reset. An absent one reads the same as an empty one.
+func walkBalance(b *escrow.Balance, c *codec.Codec) {
 	c.Ints(&b.Clock, &b.Seq, &b.ShortAt)
 	if b.Windows == nil {
-		b.Windows = map[policy.Reset]Window{}
+		b.Windows = map[escrow.Reset]escrow.Window{}
 	}
-	for _, reset := range policy.Resets() {
+	for _, reset := range escrow.Resets() {
 		w := b.Windows[reset]
 		const daySeconds = dayMillis / 1000
 		origin := time.Time{}.Unix()

@@ -10,7 +10,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 const (
@@ -22,8 +22,9 @@ const (
 	spenderMemory = 15 * time.Minute
 )
 
-type account struct {
-	Balance Balance `json:"balance"`
+// books is all that is remembered of an account's money.
+type books struct {
+	Balance escrow.Balance `json:"balance"`
 	// Latest is the latest command, and Cause what it is a stop for, or "" if it is a resume.
 	Latest *events.Command `json:"latest,omitzero"`
 	Cause  string          `json:"cause,omitzero"`
@@ -33,17 +34,17 @@ type account struct {
 	Republished int64 `json:"republished,omitzero"`
 	// Kept holds a few windows of each reset beside the present one, the last to change last. Spend
 	// may come late for one, and a clock that has jumped may return to one.
-	Kept map[policy.Reset][]Window `json:"kept,omitempty"`
+	Kept map[escrow.Reset][]escrow.Window `json:"kept,omitempty"`
 	// Emptied is the clock since which the account has held nothing, or 0.
 	Emptied int64 `json:"emptied,omitzero"`
 }
 
-// accounts returns a key's account and its tenant's, or with no keyID the tenant's alone. Their windows
+// accounts returns a key's account and its tenant's, or with no KeyID the tenant's alone. Their windows
 // are the present ones.
-func (f *Fold) accounts(tenant, keyID string) []*subject {
+func (f *Fold) accounts(account events.Account) []*subject {
 	accounts := slices.Compact([]*subject{
-		f.find(Subject{Kind: Spend, Tenant: tenant, KeyID: keyID}),
-		f.find(Subject{Kind: Spend, Tenant: tenant}),
+		f.find(Subject{Kind: Spend, Account: account}),
+		f.find(Subject{Kind: Spend, Account: account.WholeTenant()}),
 	})
 	for _, s := range accounts {
 		f.turnWindows(s)
@@ -53,14 +54,14 @@ func (f *Fold) accounts(tenant, keyID string) []*subject {
 
 // spend charges a key and its tenant, in the windows of the total's date.
 func (f *Fold) spend(key *subject, t *Total, added Counts) {
-	accounts := f.accounts(t.Tenant, t.KeyID)
+	accounts := f.accounts(t.Account)
 	for _, s := range accounts {
 		s.noteExamples(t.Sessions, f.clock, spenderMemory)
 	}
 	f.watchSpend(accounts[len(accounts)-1], t.Clock, added)
-	before := key.Account.Balance.Lifetime()
+	before := key.Books.Balance.Lifetime()
 	for _, s := range accounts {
-		b := &s.Account.Balance
+		b := &s.Books.Balance
 		if late := f.postSpend(s, t.Clock, added); late {
 			f.warnOfLateSpend(t.Clock)
 		}
@@ -70,11 +71,11 @@ func (f *Fold) spend(key *subject, t *Total, added Counts) {
 		b.Seen[t.Source] = t.Next
 		f.review(s, nil)
 	}
-	f.book(key.Subject, "", t.Clock, Amounts{Spent: int64(key.Account.Balance.Lifetime() - before)})
+	f.book(key.Subject, "", t.Clock, Amounts{Spent: int64(key.Books.Balance.Lifetime() - before)})
 }
 
 func (f *Fold) reviewBudgets(s *subject, operator *Operator) {
-	a := s.Account
+	a := s.Books
 	if a.Balance.Clock > f.clock+toleranceMillis {
 		// The clock was set back, so a stop or an alert that has ended may begin again.
 		a.Eased++
@@ -83,14 +84,14 @@ func (f *Fold) reviewBudgets(s *subject, operator *Operator) {
 	}
 	a.Balance.Seq = f.nextSeq(a.Balance.Seq)
 	a.Balance.Clock = f.clock
-	standings := a.Balance.Standings(f.policy.For(s.Tenant), f.now())
+	standings := a.Balance.Standings(f.budgets(s), f.now())
 	for _, standing := range standings {
 		// Any other window ends without a word: readers of a balance see that it has.
 		if standing.Alarming() && !standing.End.IsZero() {
 			s.Wake = min(s.Wake, standing.End.UnixMilli())
 		}
 	}
-	f.command(s, Exhausted(standings), operator)
+	f.command(s, escrow.Exhausted(standings), operator)
 	f.budgetAlerts(s, standings)
 	f.heldAlert(s, standings)
 
@@ -116,18 +117,18 @@ func (s *subject) republishRound(clock int64) (round, end int64) {
 
 // holdsNothing reports whether an account is no different from one that was never made.
 func (s *subject) holdsNothing() bool {
-	b := &s.Account.Balance
+	b := &s.Books.Balance
 	for _, w := range b.Windows {
 		if w.Spent != 0 || w.Granted != 0 || len(w.InDoubt) > 0 {
 			return false
 		}
 	}
-	return len(s.Open) == 0 && s.Account.Cause == "" && len(b.Allowances) == 0 && b.Escrow.Held == 0
+	return len(s.Open) == 0 && s.Books.Cause == "" && len(b.Allowances) == 0 && b.Escrow.Held == 0
 }
 
 // watchEmpty has an account that holds nothing woken when it may be deleted.
 func (f *Fold) watchEmpty(s *subject) {
-	a := s.Account
+	a := s.Books
 	if !s.holdsNothing() {
 		a.Emptied = 0
 		return
@@ -138,7 +139,7 @@ func (f *Fold) watchEmpty(s *subject) {
 
 // abandoned reports whether an account has held nothing for so long that no total of it can come again.
 func (s *subject) abandoned(clock int64) bool {
-	return s.Account != nil && s.Account.Emptied != 0 && clock >= s.Account.Emptied+moneyMemory
+	return s.Books != nil && s.Books.Emptied != 0 && clock >= s.Books.Emptied+moneyMemory
 }
 
 // nextSeq keeps up with the clock, so that a sequence goes on even where an account's state was lost.
@@ -146,8 +147,8 @@ func (s *subject) abandoned(clock int64) bool {
 func (f *Fold) nextSeq(last int64) int64 { return max(last+1, f.clock*1000) }
 
 // command keeps one stop in force for as long as any budget is exhausted.
-func (f *Fold) command(s *subject, exhausted *Standing, operator *Operator) {
-	a := s.Account
+func (f *Fold) command(s *subject, exhausted *escrow.Standing, operator *Operator) {
+	a := s.Books
 	settings := f.policy.For(s.Tenant)
 	cause := ""
 	if exhausted != nil {
@@ -181,7 +182,7 @@ func (f *Fold) command(s *subject, exhausted *Standing, operator *Operator) {
 
 // endStop resumes an account, unless another stop is about to replace the one that ends.
 func (f *Fold) endStop(s *subject, replaced bool, operator *Operator) {
-	a := s.Account
+	a := s.Books
 	windowEnded := !a.Latest.Until.IsZero() && !f.now().Before(a.Latest.Until)
 	if !windowEnded {
 		a.Eased++
@@ -213,7 +214,7 @@ func (f *Fold) accountCommand(s *subject, action events.Action, reason events.Re
 }
 
 func (f *Fold) publish(s *subject, c *events.Command) {
-	a := s.Account
+	a := s.Books
 	var last int64
 	if a.Latest != nil {
 		last = a.Latest.Seq

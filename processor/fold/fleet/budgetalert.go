@@ -7,11 +7,11 @@ import (
 	"strconv"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 // budgetAlerts keeps an alert firing for each share of a budget that the spend has reached.
-func (f *Fold) budgetAlerts(s *subject, standings []Standing) {
+func (f *Fold) budgetAlerts(s *subject, standings []escrow.Standing) {
 	due := map[string]bool{}
 	for _, standing := range standings {
 		for _, share := range append(slices.Clone(standing.Budget.WarnAt), 1) {
@@ -25,7 +25,7 @@ func (f *Fold) budgetAlerts(s *subject, standings []Standing) {
 				f.update(in, latest)
 				continue
 			}
-			in := f.fire(s, cause, latest, cause, standing.Limit.String(), strconv.FormatInt(s.Account.Eased, 10))
+			in := f.fire(s, cause, latest, cause, standing.Limit.String(), strconv.FormatInt(s.Books.Eased, 10))
 			in.Ends = standing.End
 		}
 	}
@@ -35,7 +35,7 @@ func (f *Fold) budgetAlerts(s *subject, standings []Standing) {
 			continue
 		}
 		if in.Ends.IsZero() || f.now().Before(in.Ends) {
-			s.Account.Eased++
+			s.Books.Eased++
 		}
 		f.resolve(s, cause)
 	}
@@ -49,19 +49,19 @@ func (s *subject) accountName() string {
 	return fmt.Sprintf("Key %s of tenant %s", s.KeyID, s.Tenant)
 }
 
-// span is the word for a budget, such as daily.
-func (s Standing) span() string {
-	if s.Budget.Reset == policy.Never {
+// adjective is the word for a budget, such as daily.
+func adjective(s escrow.Standing) string {
+	if s.Budget.Reset == escrow.Never {
 		return "total"
 	}
 	return string(s.Budget.Reset)
 }
 
-func budgetReading(s *subject, standing Standing, share float64) reading {
+func budgetReading(s *subject, standing escrow.Standing, share float64) reading {
 	alert := events.Alert{
 		Name:     events.AlertBudgetExhausted,
 		Severity: events.Critical,
-		Summary:  fmt.Sprintf("%s has spent %s of its %s budget of %s.", s.accountName(), standing.Spent.USD(), standing.span(), standing.Limit.USD()),
+		Summary:  fmt.Sprintf("%s has spent %s of its %s budget of %s.", s.accountName(), standing.Spent.USD(), adjective(standing), standing.Limit.USD()),
 		Figures:  map[string]events.Number{"spent_usd": standing.Spent.Number(), "limit_usd": standing.Limit.Number()},
 		Sessions: s.sessions(),
 	}

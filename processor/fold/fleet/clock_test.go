@@ -9,8 +9,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/processor/fold/session"
-	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/test/seeded"
 )
 
@@ -45,8 +45,8 @@ func TestOneRecordFromAWrongClockLeavesTheBudgetAsItWas(t *testing.T) {
 		b.expect("stop key until 2026-11-13 00:00:00", exhausted)
 		b.wait(aDay)
 		b.spend(4)
-		b.expectSpent("k", policy.Daily, 4)
-		b.expectSpent("k", policy.Monthly, 9)
+		b.expectSpent("k", escrow.Daily, 4)
+		b.expectSpent("k", escrow.Monthly, 9)
 		b.expectDays("2026-11-12 k/ 5", "2026-11-13 k/ 4")
 	}
 }
@@ -79,7 +79,7 @@ func TestLateSpendFillsItsOwnWindowAndThenThePresentOne(t *testing.T) {
 	b.wait(2 * time.Hour)
 	b.spendDated(yesterday, 4)
 	b.expect()
-	b.expectSpent("k", policy.Daily, 0)
+	b.expectSpent("k", escrow.Daily, 0)
 	b.spendDated(yesterday, 5)
 	b.expect(jumped, "stop key until 2026-11-14 00:00:00", exhausted)
 	b.expectDays("2026-11-12 k/ 10")
@@ -91,7 +91,7 @@ func TestALiveGatewayKeepsItsAllowanceThroughAJump(t *testing.T) {
 		b.expectLent("g1", "k", 5)
 		b.appendOneAt(wrongBy)
 		b.expectLent("g2", "k", 0)
-		if a := b.balances.Of("acme", "k").Allowances["g1"]; a.Silent {
+		if a := b.balances.Of(ofAcme("k")).Allowances["g1"]; a.Silent {
 			t.Errorf("the allowance is %+v", a)
 		}
 	}
@@ -112,7 +112,7 @@ func TestEachWindowThatAClockShowsPaysForOneLimit(t *testing.T) {
 		for seq := range int64(rapid.IntRange(1, 40).Draw(t, "requests")) {
 			right = right.Add(time.Second)
 			b.now = read("the claim's clock")
-			lent := b.claim(Claim{Gateway: "g", KeyID: "k", Seq: seq + 1, Least: 2 * events.Dollar, Need: 2 * events.Dollar, Want: 2 * events.Dollar}).Lent
+			lent := b.claim(escrow.Claim{Gateway: "g", Account: ofAcme("k"), Seq: seq + 1, Least: 2 * events.Dollar, Need: 2 * events.Dollar, Want: 2 * events.Dollar}).Lent
 			if lent == 0 {
 				continue
 			}

@@ -17,7 +17,7 @@ func (f *Fold) cover(t *Total, added Counts) {
 	if threshold.Window == 0 || added.Coverage.IsZero() {
 		return
 	}
-	name := Subject{Kind: runsOfKey, Tenant: t.Tenant, KeyID: t.KeyID}
+	name := Subject{Kind: runsOfKey, Account: t.Account}
 	if hasRuns := added.Coverage.Calls > 0 || added.Coverage.Unseen > 0; !hasRuns {
 		if known := f.load(name.Key()); known == nil || known.expired(f.clock) {
 			return

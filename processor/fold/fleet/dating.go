@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 // Undated reports whether the loaded state is of version 1, which has balances but no days of spend.
@@ -46,14 +47,14 @@ func (f *Fold) DateSpend(h *History, clock int64) {
 	f.clock = clock
 	for _, name := range slices.Sorted(maps.Keys(f.subjects)) {
 		s := f.subjects[name]
-		if s.Account == nil || s.KeyID == "" {
+		if s.Books == nil || s.KeyID == "" {
 			continue
 		}
 		hours := map[int64]events.Money{}
 		if key := h.keys[s.Subject]; key != nil {
 			hours = key.hours
 		}
-		addLostHours(hours, &s.Account.Balance)
+		addLostHours(hours, &s.Books.Balance)
 		for _, start := range slices.Sorted(maps.Keys(hours)) {
 			f.book(s.Subject, "", start, Amounts{Spent: int64(hours[start])})
 		}
@@ -63,8 +64,8 @@ func (f *Fold) DateSpend(h *History, clock int64) {
 
 // addLostHours adds the spend whose totals retention has removed. Each part goes to the start of
 // the shortest window that holds it, which for the oldest is 1970.
-func addLostHours(hours map[int64]events.Money, b *Balance) {
-	latestFirst := slices.SortedFunc(maps.Values(b.Windows), func(x, y Window) int { return y.Start.Compare(x.Start) })
+func addLostHours(hours map[int64]events.Money, b *escrow.Balance) {
+	latestFirst := slices.SortedFunc(maps.Values(b.Windows), func(x, y escrow.Window) int { return y.Start.Compare(x.Start) })
 	for _, w := range latestFirst {
 		start := max(0, w.Start.UnixMilli())
 		var known events.Money

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/processor/policy"
 )
 
@@ -19,13 +20,13 @@ func (f *Fold) holdInDoubt(accounts []*subject, gateway string, amount events.Mo
 		return
 	}
 	limiting := slices.Concat(f.budgets(accounts[0]), f.budgets(accounts[len(accounts)-1]))
-	add := func(w *Window, part events.Money) {
+	add := func(w *escrow.Window, part events.Money) {
 		if w.InDoubt == nil {
-			w.InDoubt = map[string]events.Money{}
+			w.InDoubt = escrow.ByGateway{}
 		}
 		w.InDoubt[gateway] = events.Sum(w.InDoubt[gateway], part)
 	}
-	for _, reset := range policy.Resets() {
+	for _, reset := range escrow.Resets() {
 		if budgetOf(limiting, reset) == nil {
 			continue
 		}
@@ -35,22 +36,11 @@ func (f *Fold) holdInDoubt(accounts []*subject, gateway string, amount events.Mo
 	}
 }
 
-// InDoubt is the most that any present window of the account holds in doubt for a gateway.
-func (b *Balance) InDoubt(gateway string, now time.Time) (most events.Money) {
-	for reset, stored := range b.Windows {
-		if len(stored.InDoubt) > 0 {
-			w, _ := b.window(reset, now)
-			most = max(most, w.InDoubt[gateway])
-		}
-	}
-	return most
-}
-
 // Release frees what a gateway holds, on an operator's word.
 type Release struct {
 	Gateway string
-	// Tenant and KeyID, where set, narrow it.
-	Tenant, KeyID string
+	// Account is a filter, whose fields narrow the release where they are set.
+	events.Account
 }
 
 // Release folds a release. It frees what is in doubt, and the allowances of a gateway that is silent.
@@ -73,21 +63,21 @@ func (f *Fold) Release(p *policy.Policy, r Release, appended int64) {
 }
 
 func (f *Fold) release(key *subject, gateway string) {
-	allowance, found := key.Account.Balance.Allowances[gateway]
+	allowance, found := key.Books.Balance.Allowances[gateway]
 	if !found {
 		return
 	}
 	if allowance.Silent {
-		allowance.empty()
+		revoke(&allowance)
 	} else if allowance.Held() > 0 {
 		allowance.Released = true
 		allowance.AnswerBy = f.clock + ReleaseWait.Milliseconds()
 	}
-	key.Account.Balance.Allowances[gateway] = allowance
+	key.Books.Balance.Allowances[gateway] = allowance
 
-	accounts := f.accounts(key.Tenant, key.KeyID)
-	for _, reset := range policy.Resets() {
-		for _, w := range append(slices.Clone(key.Account.Kept[reset]), key.Account.Balance.Windows[reset]) {
+	accounts := f.accounts(key.Account)
+	for _, reset := range escrow.Resets() {
+		for _, w := range append(slices.Clone(key.Books.Kept[reset]), key.Books.Balance.Windows[reset]) {
 			f.endDoubt(accounts, reset, w, gateway)
 		}
 	}
@@ -95,13 +85,13 @@ func (f *Fold) release(key *subject, gateway string) {
 }
 
 // endDoubt takes what one window of a key holds in doubt off the key and its tenant.
-func (f *Fold) endDoubt(accounts []*subject, reset policy.Reset, ofKey Window, gateway string) {
+func (f *Fold) endDoubt(accounts []*subject, reset escrow.Reset, ofKey escrow.Window, gateway string) {
 	amount := ofKey.InDoubt[gateway]
 	if amount == 0 {
 		return
 	}
 	for _, s := range accounts {
-		f.editWindow(s, reset, ofKey.Start.UnixMilli(), func(w *Window) {
+		f.editWindow(s, reset, ofKey.Start.UnixMilli(), func(w *escrow.Window) {
 			if w.InDoubt[gateway] <= amount {
 				delete(w.InDoubt, gateway)
 			} else {

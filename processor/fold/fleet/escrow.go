@@ -1,10 +1,10 @@
 package fleet
 
 import (
-	"maps"
 	"reflect"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/processor/policy"
 )
 
@@ -13,10 +13,10 @@ import (
 // A gateway spends only what is counted already or what it holds. The fold lets an allowance grow only
 // while the spend, what is in doubt and all allowances fit in every limit. So the gateways together
 // never pass one.
-func (f *Fold) Claim(p *policy.Policy, c *Claim, appended int64) {
+func (f *Fold) Claim(p *policy.Policy, c *escrow.Claim, appended int64) {
 	f.Tick(p, appended)
-	accounts := f.accounts(c.Tenant, c.KeyID)
-	key := &accounts[0].Account.Balance
+	accounts := f.accounts(c.Account)
+	key := &accounts[0].Books.Balance
 	allowance := key.Allowances[c.Gateway]
 	switch {
 	case allowance.Ended || c.Seq < allowance.Seq && !c.Ended:
@@ -26,20 +26,20 @@ func (f *Fold) Claim(p *policy.Policy, c *Claim, appended int64) {
 		allowance.Ended = true
 	case c.Seq == allowance.Seq:
 		// The gateway may have missed the answer, and gets it again.
-		allowance = Allowance{Seq: c.Seq, Lent: f.stillLent(allowance), InUse: c.InUse, Requests: c.Requests, Heard: f.clock}
+		allowance = escrow.Allowance{Seq: c.Seq, Lent: f.stillLent(allowance), InUse: c.InUse, Requests: c.Requests, Heard: f.clock}
 	default:
 		f.holdInDoubt(accounts, c.Gateway, c.Doubt, f.clock)
-		allowance = Allowance{Seq: c.Seq, Lent: f.lend(accounts, allowance, c), InUse: c.InUse, Requests: c.Requests, Heard: f.clock}
+		allowance = escrow.Allowance{Seq: c.Seq, Lent: f.lend(accounts, allowance, c), InUse: c.InUse, Requests: c.Requests, Heard: f.clock}
 	}
 	if key.Allowances == nil {
-		key.Allowances = map[string]Allowance{}
+		key.Allowances = map[string]escrow.Allowance{}
 	}
 	key.Allowances[c.Gateway] = allowance
 	f.reviewLending(accounts)
 }
 
 // stillLent is 0 on any other day than the claim's, since that window's credit may have gone to others.
-func (f *Fold) stillLent(a Allowance) events.Money {
+func (f *Fold) stillLent(a escrow.Allowance) events.Money {
 	if !f.sameDay(a.Heard) {
 		return 0
 	}
@@ -50,7 +50,7 @@ func (f *Fold) sameDay(clock int64) bool { return clock/dayMillis == f.clock/day
 
 // lend returns as much of a claim as every budget can lend in place of a former allowance. Without a
 // budget nothing is added: the gateway has heard of one before the fold.
-func (f *Fold) lend(accounts []*subject, former Allowance, c *Claim) events.Money {
+func (f *Fold) lend(accounts []*subject, former escrow.Allowance, c *escrow.Claim) events.Money {
 	lent := min(c.Keep, max(0, f.stillLent(former)-c.Doubt))
 	room := c.Want
 	offers := map[*subject]events.Money{} // the most that each account with a budget could lend
@@ -61,7 +61,7 @@ func (f *Fold) lend(accounts []*subject, former Allowance, c *Claim) events.Mone
 		}
 		offers[s] = free
 		if free < c.Need {
-			s.Account.Balance.ShortAt = f.clock
+			s.Books.Balance.ShortAt = f.clock
 		} else {
 			free -= (free - c.Need) / 4 // what it only wants must leave something for others' needs
 		}
@@ -71,25 +71,25 @@ func (f *Fold) lend(accounts []*subject, former Allowance, c *Claim) events.Mone
 		lent = max(lent, room)
 	}
 	for s, free := range offers {
-		f.noteTurn(&s.Account.Balance, c, free, lent)
+		f.noteTurn(&s.Books.Balance, c, free, lent)
 		for _, budget := range f.budgets(s) {
-			f.editWindow(s, budget.Reset, f.clock, func(w *Window) { w.Lent = w.Lent || lent > 0 })
+			f.editWindow(s, budget.Reset, f.clock, func(w *escrow.Window) { w.Lent = w.Lent || lent > 0 })
 		}
 	}
 	return lent
 }
 
 // freeFor returns what an account's budgets leave for a claim, beside all other allowances.
-func (f *Fold) freeFor(s *subject, former Allowance, c *Claim) (free events.Money, budgeted bool) {
-	b := &s.Account.Balance
+func (f *Fold) freeFor(s *subject, former escrow.Allowance, c *escrow.Claim) (free events.Money, budgeted bool) {
+	b := &s.Books.Balance
 	others := b.Escrow.Held - former.Held()
 	ahead := f.aheadOf(b, c)
 	free = events.MaxMoney
-	standings := b.Standings(f.policy.For(s.Tenant), f.now())
+	standings := b.Standings(f.budgets(s), f.now())
 	for _, standing := range standings {
 		left := max(0, standing.Lendable()-others)
 		if ahead != nil {
-			left = ahead.leaves(left, standing.Lendable(), c)
+			left = leftBehind(ahead, left, standing.Lendable(), c)
 		}
 		free = min(free, left)
 	}
@@ -107,65 +107,20 @@ func (f *Fold) reviewLending(accounts []*subject) {
 // sumAllowances works out a key's Escrow, and changes its tenant's by as much: a tenant's keys are
 // never walked. It reports whether there was a change.
 func (f *Fold) sumAllowances(key *subject) bool {
-	b := &key.Account.Balance
-	var sum Escrow
+	b := &key.Books.Balance
+	var sum escrow.Holdings
 	for gateway, allowance := range b.Allowances {
-		sum.add(allowance.Escrow(gateway), 1)
+		sum.Add(allowance.Holdings(gateway), 1)
 	}
 	if reflect.DeepEqual(sum, b.Escrow) {
 		return false
 	}
-	tenant := f.find(Subject{Kind: Spend, Tenant: key.Tenant})
-	total := &tenant.Account.Balance.Escrow
-	total.add(b.Escrow, -1)
-	total.add(sum, 1)
+	tenant := f.find(Subject{Kind: Spend, Account: key.WholeTenant()})
+	total := &tenant.Books.Balance.Escrow
+	total.Add(b.Escrow, -1)
+	total.Add(sum, 1)
 	b.Escrow = sum
 	f.unsaved[key.Key()] = true
 	f.unsaved[tenant.Key()] = true
 	return true
-}
-
-// Escrow is the sum of some allowances.
-type Escrow struct {
-	Held events.Money `json:"held_usd,omitzero"`
-	// Silent is the part of Held that silent gateways have, by gateway. The other figures leave it out.
-	Silent   map[string]events.Money `json:"silent_usd,omitempty"`
-	InUse    events.Money            `json:"in_use_usd,omitzero"`
-	Holders  int                     `json:"holders,omitzero"`
-	Requests int                     `json:"requests,omitzero"`
-}
-
-// Escrow is what a gateway's allowance adds to a sum.
-func (a Allowance) Escrow(gateway string) Escrow {
-	switch {
-	case a.Held() == 0:
-		return Escrow{}
-	case a.Silent:
-		return Escrow{Held: a.Held(), Silent: map[string]events.Money{gateway: a.Held()}}
-	}
-	return Escrow{Held: a.Held(), InUse: a.InUse, Holders: 1, Requests: a.Requests}
-}
-
-// add adds another sum or, with a sign of -1, takes it off.
-func (e *Escrow) add(other Escrow, sign int) {
-	shift := func(from, by events.Money) events.Money {
-		if sign < 0 {
-			return max(0, from-by)
-		}
-		return events.Sum(from, by)
-	}
-	e.Held = shift(e.Held, other.Held)
-	e.InUse = shift(e.InUse, other.InUse)
-	e.Holders += sign * other.Holders
-	e.Requests += sign * other.Requests
-	for gateway, held := range other.Silent {
-		if e.Silent == nil {
-			e.Silent = map[string]events.Money{}
-		}
-		e.Silent[gateway] = shift(e.Silent[gateway], held)
-	}
-	maps.DeleteFunc(e.Silent, func(_ string, held events.Money) bool { return held == 0 })
-	if len(e.Silent) == 0 {
-		e.Silent = nil
-	}
 }

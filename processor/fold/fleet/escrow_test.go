@@ -10,15 +10,15 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/test/seeded"
 )
 
 // claim folds a claim on a key of acme, and returns the answer.
-func (b *bench) claim(c Claim) Allowance {
-	c.Tenant = "acme"
-	b.fold.Claim(b.policy, must(DecodeClaim(c.Record().Value)), b.now.UnixMilli())
+func (b *bench) claim(c escrow.Claim) escrow.Allowance {
+	b.fold.Claim(b.policy, must(escrow.DecodeClaim(c.Record().Value)), b.now.UnixMilli())
 	b.step()
-	return b.balances.Of("acme", c.KeyID).Allowances[c.Gateway]
+	return b.balances.Of(ofAcme(c.KeyID)).Allowances[c.Gateway]
 }
 
 // expectLent has a gateway ask for all that it can get.
@@ -26,7 +26,7 @@ func (b *bench) expectLent(gateway, keyID string, dollars events.Money) {
 	b.t.Helper()
 	b.now = b.now.Add(time.Millisecond)
 	all := 1000 * events.Dollar
-	if got := b.claim(Claim{Gateway: gateway, KeyID: keyID, Seq: b.now.UnixMilli(), Need: all, Want: all}); got.Lent != dollars*events.Dollar {
+	if got := b.claim(escrow.Claim{Gateway: gateway, Account: ofAcme(keyID), Seq: b.now.UnixMilli(), Need: all, Want: all}); got.Lent != dollars*events.Dollar {
 		b.t.Errorf("at %s, %s was lent $%s, want $%d", b.now, gateway, got.Lent, dollars)
 	}
 }
@@ -37,7 +37,7 @@ func TestAnAllowanceFitsTheKeyAndTheTenant(t *testing.T) {
 	b.expectLent("g1", "k", 7)
 	b.expectLent("g2", "k", 0)
 	b.expectLent("g2", "other", 5)
-	if !b.balances.Of("acme", "").Short() {
+	if !b.balances.Of(ofAcme("")).Short() {
 		t.Error("nobody is asked to give back")
 	}
 	b.release("g1")
@@ -59,7 +59,7 @@ const (
 func TestAReleaseFreesWhatIsInDoubtAndLeavesWhatIsInFlight(t *testing.T) {
 	b := newBench(t, "2026-11-12 09:00", "budgets: [{limit_usd: 10}]")
 	b.expectLent("g1", "k", 10)
-	inFlight := Claim{Gateway: "g1", KeyID: "k", Seq: b.now.UnixMilli() + 1, InUse: 3 * events.Dollar, Doubt: 5 * events.Dollar}
+	inFlight := escrow.Claim{Gateway: "g1", Account: ofAcme("k"), Seq: b.now.UnixMilli() + 1, InUse: 3 * events.Dollar, Doubt: 5 * events.Dollar}
 	b.claim(inFlight)
 	b.claim(inFlight)
 	if summary := b.figures[events.AlertCreditHeld].Summary; !strings.Contains(summary, "$5.00 of") || !strings.Contains(summary, "budget release g1") {
@@ -78,11 +78,11 @@ func TestAReleaseFreesWhatIsInDoubtAndLeavesWhatIsInFlight(t *testing.T) {
 
 func TestWhatIsInDoubtEndsWithEachWindow(t *testing.T) {
 	b := newBench(t, "2026-11-29 09:00", "budgets: [{key_id: k, limit_usd: 10, limit_reset: daily}, {limit_usd: 14, limit_reset: monthly}]")
-	b.claim(Claim{Gateway: "g", KeyID: "k", Seq: 1, Doubt: 6 * events.Dollar})
+	b.claim(escrow.Claim{Gateway: "g", Account: ofAcme("k"), Seq: 1, Doubt: 6 * events.Dollar})
 	b.expect(held, held)
 	for _, want := range []events.Money{4, 8, 10} {
 		b.expectLent("g", "k", want)
-		b.claim(Claim{Gateway: "g", KeyID: "k", Seq: b.now.UnixMilli() + 1})
+		b.claim(escrow.Claim{Gateway: "g", Account: ofAcme("k"), Seq: b.now.UnixMilli() + 1})
 		b.wait(24 * time.Hour)
 	}
 	b.expect(freed, freed)
@@ -92,7 +92,7 @@ func TestASilentGatewayRaisesAnAlertUntilItIsHeardOrReleased(t *testing.T) {
 	b := newBench(t, "2026-11-12 09:00", "budgets: [{key_id: k, limit_usd: 10}]")
 	for range 2 {
 		b.expectLent("g1", "k", 10)
-		b.wait(Silence + time.Second)
+		b.wait(escrow.Silence + time.Second)
 	}
 	b.release("g1")
 	b.expect(held, freed, held, freed)
@@ -105,7 +105,7 @@ func TestCreditThatComesBackGoesToTheLongestWait(t *testing.T) {
 	ask := func(keyID string, inUse, first events.Money, waited int64) events.Money {
 		seq++
 		need := (inUse + first) * events.Dollar
-		c := Claim{Gateway: "g", KeyID: keyID, Seq: seq, InUse: inUse * events.Dollar, Least: need, Need: need, Want: need, First: first * events.Dollar, Waited: waited}
+		c := escrow.Claim{Gateway: "g", Account: ofAcme(keyID), Seq: seq, InUse: inUse * events.Dollar, Least: need, Need: need, Want: need, First: first * events.Dollar, Waited: waited}
 		return b.claim(c).Lent / events.Dollar
 	}
 	got := []events.Money{ask("busy", 0, 9, 0), ask("late", 0, 6, 500), ask("busy", 5, 1, 0), ask("busy", 0, 5, 0), ask("late", 0, 6, 600)}
@@ -123,12 +123,12 @@ func TestASilentGatewaysAllowanceLapsesWithEachWindow(t *testing.T) {
 	b.expectLent("gone", "k", 10)
 	b.wait(15 * time.Second)
 	b.expectLent("alive", "k", 0) // what is in flight at midnight is charged to the new day
-	b.wait(Silence)
+	b.wait(escrow.Silence)
 	b.expectLent("alive", "k", 4)
 	b.wait(24 * time.Hour)
 	b.expectLent("alive", "k", 10)
 	b.wait(48 * time.Hour)
-	if left := b.balances.Of("acme", ""); left.Escrow.Held != 0 || left.InDoubt("alive", b.now) != 10*events.Dollar {
+	if left := b.balances.Of(ofAcme("")); left.Escrow.Held != 0 || left.InDoubt("alive", b.now) != 10*events.Dollar {
 		t.Errorf("the tenant's escrow is %+v", left)
 	}
 }
@@ -136,7 +136,7 @@ func TestASilentGatewaysAllowanceLapsesWithEachWindow(t *testing.T) {
 func TestASuccessorEndsAnAllowanceForGood(t *testing.T) {
 	b := newBench(t, "2026-11-12 09:00", "budgets: [{key_id: k, limit_usd: 10}]")
 	b.expectLent("dead", "k", 10)
-	b.claim(Claim{Gateway: "dead", KeyID: "k", InUse: 2 * events.Dollar, Ended: true})
+	b.claim(escrow.Claim{Gateway: "dead", Account: ofAcme("k"), InUse: 2 * events.Dollar, Ended: true})
 	b.expectLent("dead", "k", 0)
 	b.expectLent("next", "k", 8)
 }
@@ -147,17 +147,17 @@ func TestClaimsInAnyOrderAreNeverLentMoreThanTheLimit(t *testing.T) {
 		amounts := rapid.Map(rapid.Int64Range(0, 12), func(n int64) events.Money { return events.Money(n) * events.Dollar })
 		for range rapid.IntRange(1, 15).Draw(t, "claims") {
 			b.wait(rapid.SampledFrom([]time.Duration{0, time.Second, 40 * time.Second}).Draw(t, "pause"))
-			b.claim(Claim{
+			b.claim(escrow.Claim{
 				Gateway: rapid.SampledFrom([]string{"g1", "g2", "g3"}).Draw(t, "gateway"),
-				KeyID:   rapid.SampledFrom([]string{"a", "b"}).Draw(t, "key"),
+				Account: ofAcme(rapid.SampledFrom([]string{"a", "b"}).Draw(t, "key")),
 				Seq:     rapid.Int64Range(1, 6).Draw(t, "seq"),
 				Keep:    amounts.Draw(t, "keep"), Need: amounts.Draw(t, "need"), Want: amounts.Draw(t, "want"),
 			})
 			usable := map[string]events.Money{}
-			var sum Escrow
+			var sum escrow.Holdings
 			for balance := range b.balances.All(everyAccount) {
 				for gateway, a := range balance.Allowances {
-					sum.add(a.Escrow(gateway), 1)
+					sum.Add(a.Holdings(gateway), 1)
 					if time.UnixMilli(a.Heard).Add(a.Life()).After(b.now) {
 						usable[balance.KeyID] += a.Lent
 					}
@@ -166,7 +166,7 @@ func TestClaimsInAnyOrderAreNeverLentMoreThanTheLimit(t *testing.T) {
 			if max(usable["a"], usable["b"]) > 10*events.Dollar || usable["a"]+usable["b"] > 15*events.Dollar {
 				t.Fatalf("gateways may spend %v", usable)
 			}
-			if total := b.balances.Of("acme", "").Escrow; !reflect.DeepEqual(total, sum) {
+			if total := b.balances.Of(ofAcme("")).Escrow; !reflect.DeepEqual(total, sum) {
 				t.Fatalf("the tenant has %+v, and its keys %+v", total, sum)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
@@ -60,7 +61,7 @@ func (b *bench) step() {
 		_, _ = b.balances.Add(&stream.Record{Key: key})
 	}
 	for _, balance := range out.Balances {
-		b.balances.Put(must(DecodeBalance(balance.Encode())))
+		b.balances.Put(must(escrow.DecodeBalance(balance.Encode())))
 	}
 	for _, day := range reports.Spend {
 		b.days[string(day.Key())] = must(DecodeDaySpend(day.Encode()))
@@ -74,7 +75,9 @@ func (b *bench) step() {
 	b.tally = Tally{Store: b.tally.Store, minute: b.tally.minute}
 }
 
-func everyAccount(string, string) bool { return true }
+func everyAccount(events.Account) bool { return true }
+
+func ofAcme(keyID string) events.Account { return events.Account{Tenant: "acme", KeyID: keyID} }
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -180,7 +183,7 @@ func TestGrantsAndPoliciesLiftAndRestoreAStop(t *testing.T) {
 	b.expect("resume key limit_raised", "observe key budget_exhausted")
 	b.apply(ten)
 	b.expect(stop)
-	b.fold.Grant(b.policy, Grant{Tenant: "acme", KeyID: "k", Amount: 5 * events.Dollar}, b.now.UnixMilli())
+	b.fold.Grant(b.policy, Grant{Account: ofAcme("k"), Amount: 5 * events.Dollar}, b.now.UnixMilli())
 	b.step()
 	b.expect("resume key operator", restored)
 	b.spend(3)
@@ -278,8 +281,8 @@ func TestRedeliveredTotalsCountOnce(t *testing.T) {
 		for _, tally := range tallies {
 			flush(tally)
 		}
-		balance, err := DecodeBalance(fold.find(Subject{Kind: Spend, Tenant: "acme"}).Account.Balance.Encode())
-		if err != nil || balance.Windows[policy.Never].Spent != all || balance.Windows[policy.Daily].Spent != today {
+		balance, err := escrow.DecodeBalance(fold.find(Subject{Kind: Spend, Account: ofAcme("")}).Books.Balance.Encode())
+		if err != nil || balance.Windows[escrow.Never].Spent != all || balance.Windows[escrow.Daily].Spent != today {
 			t.Fatalf("%+v, want %s and %s today (%v)", balance, all, today, err)
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/state/timers"
 )
@@ -21,10 +22,10 @@ type Output struct {
 	Control []events.Control
 	// Stops are for the compacted topic: each account's latest stop or resume.
 	Stops []*events.Command
-	// Deleted holds the AccountKey of each account that is gone. Publish that before the Balances.
+	// Deleted holds the RecordKey of each account that is gone. Publish that before the Balances.
 	Deleted [][]byte
 	// Balances are valid until the fold's next call.
-	Balances []*Balance
+	Balances []*escrow.Balance
 }
 
 // Reports is what only people read, so it can wait. It is valid until the fold's next call.
@@ -49,7 +50,7 @@ type Fold struct {
 	// What has changed and is not yet stored or published.
 	unsaved, untimed map[string]bool
 	out              Output
-	balances         map[string]*Balance
+	balances         map[string]*escrow.Balance
 	days             map[string]*DaySpend
 	figures          map[string]*events.Alert
 
@@ -67,7 +68,7 @@ type subject struct {
 	Heard int64 `json:"heard"`
 	Wake  int64 `json:"wake"`
 
-	Account  *account  `json:"account,omitzero"`
+	Books    *books    `json:"account,omitzero"`
 	Day      *DaySpend `json:"day,omitzero"`
 	Group    group     `json:"group,omitzero"`
 	Buckets  []bucket  `json:"buckets,omitempty"`
@@ -85,7 +86,7 @@ func newFold(store Store) *Fold {
 		subjects: map[string]*subject{},
 		unsaved:  map[string]bool{},
 		untimed:  map[string]bool{},
-		balances: map[string]*Balance{},
+		balances: map[string]*escrow.Balance{},
 		days:     map[string]*DaySpend{},
 		figures:  map[string]*events.Alert{},
 	}
@@ -140,8 +141,8 @@ func (f *Fold) Apply(p *policy.Policy, appended int64) {
 		budgets := p.For(tenant).Budgets
 		return len(budgets) > 0 && (former == nil || !reflect.DeepEqual(budgets, former.For(tenant).Budgets))
 	}
-	f.eachAccount(string(Spend)+separator, hasNewBudgets, func(key string, b *Balance) {
-		if slices.ContainsFunc(b.Standings(p.For(b.Tenant), f.now()), Standing.Alarming) {
+	f.eachAccount(string(Spend)+separator, hasNewBudgets, func(key string, b *escrow.Balance) {
+		if slices.ContainsFunc(b.Standings(p.BudgetsOf(b.Account), f.now()), escrow.Standing.Alarming) {
 			due = append(due, key)
 		}
 	})
@@ -195,7 +196,7 @@ func (f *Fold) review(s *subject, operator *Operator) {
 	f.unsaved[key] = true
 	s.Wake = Never
 	f.resolveQuiet(s)
-	if s.Account != nil {
+	if s.Books != nil {
 		f.turnWindows(s)
 		f.reviewAllowances(s)
 		f.reviewBudgets(s, operator)

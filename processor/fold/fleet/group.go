@@ -30,7 +30,7 @@ const (
 )
 
 func (f *Fold) groupOf(a *events.Alert) *subject {
-	s := f.find(Subject{Kind: alertGroup, Tenant: a.Tenant, Name: a.Name + " " + a.Severity})
+	s := f.find(Subject{Kind: alertGroup, Account: events.Account{Tenant: a.Tenant}, Name: a.Name + " " + a.Severity})
 	s.Heard = f.clock
 	return s
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 const (
@@ -16,9 +17,9 @@ const (
 )
 
 // heldAlert keeps an alert firing while credit is held that no request in flight will give back.
-func (f *Fold) heldAlert(s *subject, standings []Standing) {
+func (f *Fold) heldAlert(s *subject, standings []escrow.Standing) {
 	in := s.Open[events.AlertCreditHeld]
-	var worst *Standing
+	var worst *escrow.Standing
 	var most events.Money
 	for i, standing := range standings {
 		held, _ := standing.Withheld("")
@@ -35,7 +36,7 @@ func (f *Fold) heldAlert(s *subject, standings []Standing) {
 		f.resolve(s, events.AlertCreditHeld)
 		return
 	case in == nil:
-		f.fire(s, events.AlertCreditHeld, heldReading(s, *worst), strconv.FormatInt(s.Account.Balance.Seq, 10))
+		f.fire(s, events.AlertCreditHeld, heldReading(s, *worst), strconv.FormatInt(s.Books.Balance.Seq, 10))
 	default:
 		f.update(in, heldReading(s, *worst))
 	}
@@ -44,13 +45,13 @@ func (f *Fold) heldAlert(s *subject, standings []Standing) {
 	}
 }
 
-func heldReading(s *subject, standing Standing) reading {
+func heldReading(s *subject, standing escrow.Standing) reading {
 	held, gateways := standing.Withheld("")
 	var causes []string
-	if amount := total(standing.InDoubt); amount > 0 {
+	if amount := standing.InDoubt.Total(); amount > 0 {
 		causes = append(causes, amount.USD()+" for requests whose cost was lost in a crash or never reported")
 	}
-	if amount := total(standing.Escrow.Silent); amount > 0 {
+	if amount := standing.Escrow.Silent.Total(); amount > 0 {
 		causes = append(causes, amount.USD()+" by a gateway that has gone silent")
 	}
 	who := gateways[0]
@@ -59,7 +60,7 @@ func heldReading(s *subject, standing Standing) reading {
 	}
 	summary := fmt.Sprintf("%s cannot use %s of its %s budget of %s. It is held: %s. Add what the provider billed with `doomstop budget adjust`, "+
 		"and free the rest with `doomstop budget release %s`. `doomstop budget allowances` lists all that is held.",
-		s.accountName(), held.USD(), standing.span(), standing.Limit.USD(), strings.Join(causes, ", and "), who)
+		s.accountName(), held.USD(), adjective(standing), standing.Limit.USD(), strings.Join(causes, ", and "), who)
 	return reading{size: int64(max(held, events.Dollar)), alert: events.Alert{
 		Name:     events.AlertCreditHeld,
 		Severity: events.Warning,

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/processor/policy"
 )
 
@@ -12,17 +13,17 @@ type Operator struct{ By, Why string }
 
 // Grant is an addition to an account's limits, until each next resets.
 type Grant struct {
-	Tenant, KeyID string
-	Amount        events.Money
+	events.Account
+	Amount events.Money
 	Operator
 }
 
 // Grant folds a grant.
 func (f *Fold) Grant(p *policy.Policy, g Grant, appended int64) {
 	f.Tick(p, appended)
-	s := f.find(Subject{Kind: Spend, Tenant: g.Tenant, KeyID: g.KeyID})
+	s := f.find(Subject{Kind: Spend, Account: g.Account})
 	f.turnWindows(s)
-	s.Account.Balance.change(f.now(), func(_ policy.Reset, w *Window) {
+	changeWindows(&s.Books.Balance, f.now(), func(_ escrow.Reset, w *escrow.Window) {
 		w.Granted = events.Sum(w.Granted, g.Amount)
 	})
 	f.review(s, &g.Operator)
@@ -30,7 +31,7 @@ func (f *Fold) Grant(p *policy.Policy, g Grant, appended int64) {
 
 // Adjustment corrects the spend of a key and of its tenant or, with no KeyID, of the tenant alone.
 type Adjustment struct {
-	Tenant, KeyID string
+	events.Account
 	// Change is in nano-dollars. A negative one takes a charge back.
 	Change int64
 	// Day is that of the charge, if the operator gave it.
@@ -45,26 +46,26 @@ func (f *Fold) Adjust(p *policy.Policy, a Adjustment, appended int64) {
 	if !a.Day.IsZero() && a.Day.Before(at) {
 		at = a.Day
 	}
-	accounts := f.accounts(a.Tenant, a.KeyID)
-	own := &accounts[0].Account.Balance
-	tenant := &accounts[len(accounts)-1].Account.Balance
+	accounts := f.accounts(a.Account)
+	own := &accounts[0].Books.Balance
+	tenant := &accounts[len(accounts)-1].Books.Balance
 	before := own.Lifetime()
 	change := max(events.Money(a.Change), -before)
 
-	changed := map[policy.Reset]events.Money{}
-	own.change(at, func(reset policy.Reset, w *Window) {
+	changed := map[escrow.Reset]events.Money{}
+	changeWindows(own, at, func(reset escrow.Reset, w *escrow.Window) {
 		// A window that holds less than is taken back cannot be one that the charge was made in.
 		if w.Spent >= -change || !a.Day.IsZero() {
-			changed[reset] = w.correct(change)
+			changed[reset] = correct(w, change)
 		}
 	})
 	f.review(accounts[0], &a.Operator)
 	if own != tenant {
-		tenant.change(at, func(reset policy.Reset, w *Window) {
+		changeWindows(tenant, at, func(reset escrow.Reset, w *escrow.Window) {
 			if w.Spent == events.MaxMoney {
 				f.addUpKeys(a.Tenant, reset, w)
 			} else {
-				w.correct(changed[reset])
+				correct(w, changed[reset])
 			}
 		})
 		f.review(accounts[1], &a.Operator)
@@ -74,7 +75,7 @@ func (f *Fold) Adjust(p *policy.Policy, a Adjustment, appended int64) {
 }
 
 // correct changes the spend as far as it can, and returns how far that was.
-func (w *Window) correct(change events.Money) events.Money {
+func correct(w *escrow.Window, change events.Money) events.Money {
 	before := w.Spent
 	if change < 0 {
 		w.Spent = max(0, w.Spent+change)
@@ -86,14 +87,24 @@ func (w *Window) correct(change events.Money) events.Money {
 }
 
 // addUpKeys works out a tenant's window from its keys. One that is full has lost count of them.
-func (f *Fold) addUpKeys(tenant string, reset policy.Reset, total *Window) {
+func (f *Fold) addUpKeys(tenant string, reset escrow.Reset, total *escrow.Window) {
 	total.Spent = 0
 	total.BYOK = 0
 	prefix := string(Spend) + separator + tenant + separator
-	f.eachAccount(prefix, func(string) bool { return true }, func(_ string, b *Balance) {
+	f.eachAccount(prefix, func(string) bool { return true }, func(_ string, b *escrow.Balance) {
 		if w := b.Windows[reset]; b.KeyID != "" && w.Start.Equal(total.Start) {
 			total.Spent = events.Sum(total.Spent, w.Spent)
 			total.BYOK = events.Sum(total.BYOK, w.BYOK)
 		}
 	})
+}
+
+// changeWindows edits each of the present windows that holds t.
+func changeWindows(b *escrow.Balance, t time.Time, edit func(escrow.Reset, *escrow.Window)) {
+	for _, reset := range escrow.Resets() {
+		if w := b.Windows[reset]; !w.Start.After(t) {
+			edit(reset, &w)
+			b.Windows[reset] = w
+		}
+	}
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 
 // reviewAllowances deals with the gateways of a key that have not been heard from, and sets the key's wake.
 func (f *Fold) reviewAllowances(key *subject) {
-	b := &key.Account.Balance
+	b := &key.Books.Balance
 	if len(b.Allowances) == 0 {
 		return
 	}
@@ -26,8 +28,8 @@ func (f *Fold) reviewAllowances(key *subject) {
 		a := f.checkSilence(b.Allowances[gateway])
 		// Nobody can spend from it any more, and nobody will say what was spent.
 		if lost := a.Ended || a.Silent && !f.sameDay(a.Heard); lost && a.Held() > 0 {
-			f.holdInDoubt(f.accounts(key.Tenant, key.KeyID), gateway, a.Held(), a.Heard)
-			a.empty()
+			f.holdInDoubt(f.accounts(key.Account), gateway, a.Held(), a.Heard)
+			revoke(&a)
 			tenantChanged = true
 		}
 		next := f.nextLook(a, b.InDoubt(gateway, f.now()) > 0)
@@ -39,14 +41,16 @@ func (f *Fold) reviewAllowances(key *subject) {
 		key.Wake = min(key.Wake, next)
 	}
 	if f.sumAllowances(key) || tenantChanged {
-		f.review(f.find(Subject{Kind: Spend, Tenant: key.Tenant}), nil)
+		f.review(f.find(Subject{Kind: Spend, Account: key.WholeTenant()}), nil)
 	}
 }
 
 // deadline is the clock by which the allowance's gateway must claim again.
-func (a Allowance) deadline() int64 { return cmp.Or(a.AnswerBy, a.Heard+Silence.Milliseconds()) }
+func deadline(a escrow.Allowance) int64 {
+	return cmp.Or(a.AnswerBy, a.Heard+escrow.Silence.Milliseconds())
+}
 
-func (a *Allowance) empty() {
+func revoke(a *escrow.Allowance) {
 	a.Lent = 0
 	a.InUse = 0
 	a.AnswerBy = 0
@@ -54,12 +58,12 @@ func (a *Allowance) empty() {
 }
 
 // checkSilence returns an allowance as it is once its deadline has been held against the clock.
-func (f *Fold) checkSilence(a Allowance) Allowance {
+func (f *Fold) checkSilence(a escrow.Allowance) escrow.Allowance {
 	if a.Held() == 0 || a.Silent || a.Ended {
 		return a
 	}
-	overdue := f.clock - a.deadline()
-	setBack := -overdue > Silence.Milliseconds()+toleranceMillis
+	overdue := f.clock - deadline(a)
+	setBack := -overdue > escrow.Silence.Milliseconds()+toleranceMillis
 	switch {
 	case overdue > missedMillis || setBack:
 		a.AnswerBy = f.clock + secondChanceMillis
@@ -67,18 +71,18 @@ func (f *Fold) checkSilence(a Allowance) Allowance {
 		a.Silent = true
 		a.AnswerBy = 0
 		if a.Released {
-			a.empty()
+			revoke(&a)
 		}
 	}
 	return a
 }
 
 // nextLook is the clock at which an allowance may change by itself. If that has passed, it can be dropped.
-func (f *Fold) nextLook(a Allowance, inDoubt bool) int64 {
+func (f *Fold) nextLook(a escrow.Allowance, inDoubt bool) int64 {
 	midnight := (f.clock/dayMillis + 1) * dayMillis
 	switch {
 	case a.Held() > 0 && !a.Silent:
-		return a.deadline()
+		return deadline(a)
 	case a.Held() > 0 || inDoubt:
 		return midnight
 	}

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/versioned"
 	"github.com/doomstop/doomstop/processor/fold/coverage"
 )
 
@@ -15,11 +17,10 @@ const dayOfSpend Kind = "day"
 // DaySpend is a record of the spend topic: what a key spent on a model in one UTC day. The records of
 // a key add up to its balance. Those with no Model hold what no model accounts for.
 type DaySpend struct {
-	Version int       `json:"version"`
-	Tenant  string    `json:"tenant"`
-	KeyID   string    `json:"key_id,omitzero"`
-	Model   string    `json:"model,omitzero"`
-	Day     time.Time `json:"day"`
+	Version int `json:"version"`
+	events.Account
+	Model string    `json:"model,omitzero"`
+	Day   time.Time `json:"day"`
 	// Part sets apart what came for a day after the fold had forgotten it. The parts add up.
 	Part int64 `json:"part,omitzero"`
 	// Clock and Seq order the writes of one record, as a Balance's do.
@@ -45,7 +46,7 @@ type Amounts struct {
 
 // Key is the record's key in the spend topic.
 func (d *DaySpend) Key() []byte {
-	return encode([]string{d.Tenant, d.KeyID, d.Model, d.Day.Format(time.DateOnly), strconv.FormatInt(d.Part, 10)})
+	return versioned.Encode([]string{d.Tenant, d.KeyID, d.Model, d.Day.Format(time.DateOnly), strconv.FormatInt(d.Part, 10)})
 }
 
 // Before reports whether this is an earlier write than another of the same record.
@@ -54,12 +55,12 @@ func (d *DaySpend) Before(other *DaySpend) bool {
 }
 
 // Encode returns the record as JSON.
-func (d *DaySpend) Encode() []byte { return encode(d) }
+func (d *DaySpend) Encode() []byte { return versioned.Encode(d) }
 
 // DecodeDaySpend reads a record of the spend topic.
 func DecodeDaySpend(data []byte) (*DaySpend, error) {
 	var d DaySpend
-	if err := decode("a day of spend", data, &d, &d.Version, formatVersion); err != nil {
+	if err := versioned.Decode("a day of spend", data, &d, &d.Version, formatVersion); err != nil {
 		return nil, err
 	}
 	return &d, nil
@@ -105,11 +106,11 @@ func (f *Fold) book(account Subject, model string, at int64, more Amounts) {
 func (f *Fold) findDay(account Subject, model string, at int64) *subject {
 	start := at - at%dayMillis
 	day := time.UnixMilli(start).UTC()
-	s := f.find(Subject{Kind: dayOfSpend, Tenant: account.Tenant, KeyID: account.KeyID, Name: day.Format(time.DateOnly) + model})
+	s := f.find(Subject{Kind: dayOfSpend, Account: account.Account, Name: day.Format(time.DateOnly) + model})
 	if s.Day != nil {
 		return s
 	}
-	s.Day = &DaySpend{Version: formatVersion, Tenant: account.Tenant, KeyID: account.KeyID, Model: model, Day: day}
+	s.Day = &DaySpend{Version: formatVersion, Account: account.Account, Model: model, Day: day}
 	mayBeForgotten := max(f.clock, f.jumps.Furthest) >= start+dayOfSpend.memory()
 	if mayBeForgotten && !f.undated {
 		s.Day.Part = f.clock

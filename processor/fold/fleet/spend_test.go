@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/test/seeded"
@@ -36,16 +37,15 @@ func (b *bench) expectDays(want ...string) {
 	}
 }
 
-func (b *bench) expectSpent(keyID string, reset policy.Reset, dollars events.Money) {
+func (b *bench) expectSpent(keyID string, reset escrow.Reset, dollars events.Money) {
 	b.t.Helper()
-	window, _ := b.balances.Of("acme", keyID).window(reset, b.now)
+	window, _ := b.balances.Of(ofAcme(keyID)).WindowAt(reset, b.now)
 	if window.Spent != dollars*events.Dollar {
 		b.t.Errorf("%q has spent $%s (%s), want $%d", keyID, window.Spent, reset, dollars)
 	}
 }
 
 func (b *bench) adjust(a Adjustment) {
-	a.Tenant = "acme"
 	b.fold.Adjust(b.policy, a, b.now.UnixMilli())
 	b.step()
 }
@@ -73,17 +73,17 @@ func TestAnAdjustmentCorrectsTheKeyAndItsTenantAndLiftsTheStop(t *testing.T) {
 	b.use("k", "m", 15)
 	b.use("other", "m", 2)
 	b.expect("stop key budget_exhausted", exhausted)
-	b.adjust(Adjustment{KeyID: "k", Change: -12 * dollar})
+	b.adjust(Adjustment{Account: ofAcme("k"), Change: -12 * dollar})
 	b.expect("resume key operator", restored)
-	b.expectSpent("k", policy.Daily, 3)
-	b.expectSpent("", policy.Daily, 5)
+	b.expectSpent("k", escrow.Daily, 3)
+	b.expectSpent("", escrow.Daily, 5)
 	b.expectDays("2026-11-12 k/ -12", "2026-11-12 k/m 15", "2026-11-12 other/m 2")
 
-	b.adjust(Adjustment{KeyID: "k", Change: 7 * dollar})
+	b.adjust(Adjustment{Account: ofAcme("k"), Change: 7 * dollar})
 	b.expect("stop key budget_exhausted", exhausted)
-	b.adjust(Adjustment{KeyID: "k", Change: -1000 * dollar})
-	b.expectSpent("k", policy.Never, 0)
-	b.expectSpent("", policy.Never, 2)
+	b.adjust(Adjustment{Account: ofAcme("k"), Change: -1000 * dollar})
+	b.expectSpent("k", escrow.Never, 0)
+	b.expectSpent("", escrow.Never, 2)
 }
 
 func TestAnEarlierDaysChargeIsNotTakenFromToday(t *testing.T) {
@@ -92,11 +92,11 @@ func TestAnEarlierDaysChargeIsNotTakenFromToday(t *testing.T) {
 	charged := b.now
 	b.wait(72 * time.Hour) // Sunday of the same week, by when the fold has forgotten the day
 	b.use("k", "m", 5)
-	b.adjust(Adjustment{KeyID: "k", Change: -20 * dollar})
-	b.adjust(Adjustment{KeyID: "k", Change: -3 * dollar, Day: charged})
+	b.adjust(Adjustment{Account: ofAcme("k"), Change: -20 * dollar})
+	b.adjust(Adjustment{Account: ofAcme("k"), Change: -3 * dollar, Day: charged})
 	for _, keyID := range []string{"k", ""} {
-		b.expectSpent(keyID, policy.Daily, 5)
-		b.expectSpent(keyID, policy.Weekly, 32)
+		b.expectSpent(keyID, escrow.Daily, 5)
+		b.expectSpent(keyID, escrow.Weekly, 32)
 	}
 	b.expectDays("2026-11-12 k/ -3", "2026-11-12 k/m 50", "2026-11-15 k/ -20", "2026-11-15 k/m 5")
 }
@@ -110,11 +110,11 @@ func TestAnAccountThatVersion1FilledIsRescuedAndCountsOn(t *testing.T) {
 			b.storeTally(version1("k", b.now, checkpointed))
 			b.use("k", "", 1) // lost in the full account
 			b.records = nil
-			b.adjust(Adjustment{KeyID: "k", Change: -math.MaxInt64})
+			b.adjust(Adjustment{Account: ofAcme("k"), Change: -math.MaxInt64})
 			b.expect("resume tenant operator", restored)
 			b.use("k", "", 4)
-			b.expectSpent("k", policy.Daily, 4)
-			b.expectSpent("", policy.Daily, 6)
+			b.expectSpent("k", escrow.Daily, 4)
+			b.expectSpent("", escrow.Daily, 6)
 			b.expectDays("2026-11-12 k/ 4", "2026-11-12 other/ 2")
 		})
 	}
@@ -125,7 +125,7 @@ func TestEventsThatVersion1CountedGainAModelAndNothingElse(t *testing.T) {
 	b.deliver(version1("k", b.now, 10*dollar))
 	b.storeTally(version1("k", b.now, 7*dollar)) // its last checkpoint
 	b.use("k", "m", 3)
-	b.expectSpent("k", policy.Never, 10)
+	b.expectSpent("k", escrow.Never, 10)
 	b.expectDays("2026-11-12 k/ 7", "2026-11-12 k/m 3")
 	b.use("k", "m", 1)
 	b.expectDays("2026-11-12 k/ 7", "2026-11-12 k/m 4")
@@ -137,7 +137,7 @@ func TestVersion1StateIsDatedFromItsTotalsOrElseItsWindows(t *testing.T) {
 		`"account":{"balance":{"version":1,"tenant":"acme","key_id":"k","seq":9,"windows":{` +
 		`"daily":{"start":"2026-11-12T00:00:00Z","spent_usd":3},"weekly":{"start":"2026-11-09T00:00:00Z","spent_usd":8},` +
 		`"monthly":{"start":"2026-11-01T00:00:00Z","spent_usd":20},"never":{"spent_usd":120}}}}}`
-	b.stored = MemoryStore{Subject{Kind: Spend, Tenant: "acme", KeyID: "k"}.Key(): []byte(stored)}
+	b.stored = MemoryStore{Subject{Kind: Spend, Account: ofAcme("k")}.Key(): []byte(stored)}
 	b.fold = must(Open(b.stored))
 	if !b.fold.Undated() {
 		t.Fatal("it passes for dated")
@@ -173,7 +173,7 @@ func TestTheDaysOfAKeyAddUpToItsBalance(t *testing.T) {
 			b.deliver(rapid.SampledFrom(sent).Draw(t, "redelivery"))
 			if rapid.Bool().Draw(t, "adjust") {
 				day := b.now.AddDate(0, 0, -rapid.IntRange(0, 5).Draw(t, "days ago"))
-				b.adjust(Adjustment{KeyID: "k", Change: rapid.Int64Range(-2e12, 1e12).Draw(t, "change"), Day: day})
+				b.adjust(Adjustment{Account: ofAcme("k"), Change: rapid.Int64Range(-2e12, 1e12).Draw(t, "change"), Day: day})
 			}
 		}
 		var sum Amounts
@@ -183,7 +183,7 @@ func TestTheDaysOfAKeyAddUpToItsBalance(t *testing.T) {
 				sum.Estimated += hour.Estimated
 			}
 		}
-		key, tenant := b.balances.Of("acme", "k").Lifetime(), b.balances.Of("acme", "").Lifetime()
+		key, tenant := b.balances.Of(ofAcme("k")).Lifetime(), b.balances.Of(ofAcme("")).Lifetime()
 		if sum.Spent != int64(key) || tenant != key || sum.Estimated != estimated {
 			t.Fatalf("the days hold %+v, the key %d, the tenant %d, and %d was estimated", sum, key, tenant, estimated)
 		}
@@ -194,6 +194,6 @@ func TestAPartAtAnotherModelIsBookedToThatModel(t *testing.T) {
 	b := newBench(t, "2026-11-12 09:00", noSpikes)
 	advisor := policy.Share{Model: "advisor", Cost: 2 * events.Dollar}
 	b.count(1, events.Event{Tenant: "acme", KeyID: "k", Model: "m"}, session.Output{Spend: 3 * events.Dollar, OtherModels: []policy.Share{advisor}})
-	b.expectSpent("k", policy.Never, 3)
+	b.expectSpent("k", escrow.Never, 3)
 	b.expectDays("2026-11-12 k/advisor 2", "2026-11-12 k/m 1")
 }

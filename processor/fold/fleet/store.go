@@ -10,6 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/doomstop/doomstop/events/escrow"
+	"github.com/doomstop/doomstop/events/versioned"
 	"github.com/doomstop/doomstop/state/codec"
 )
 
@@ -106,7 +108,7 @@ func Open(store Store) (*Fold, error) {
 func (f *Fold) migrateVersion2() {
 	for _, key := range slices.Sorted(f.timers.Keys()) {
 		s := f.load(key)
-		if s == nil || s.Account == nil {
+		if s == nil || s.Books == nil {
 			continue
 		}
 		if s.KeyID != "" {
@@ -125,8 +127,8 @@ func (f *Fold) loadVersion1(_, value []byte) error {
 	}
 	f.subjects[s.Key()] = s
 	f.unsaved[s.Key()] = true
-	f.undated = f.undated || s.Account != nil
-	if len(s.Open) > 0 || s.Account != nil && s.Account.Latest != nil {
+	f.undated = f.undated || s.Books != nil
+	if len(s.Open) > 0 || s.Books != nil && s.Books.Latest != nil {
 		f.timers.Set(s.Key(), s.Wake)
 	}
 	return nil
@@ -134,7 +136,7 @@ func (f *Fold) loadVersion1(_, value []byte) error {
 
 func decodeSubject(data []byte) (*subject, error) {
 	s := new(subject)
-	err := decode("the fleet's state", data, s, &s.Version, formatVersion)
+	err := versioned.Decode("the fleet's state", data, s, &s.Version, formatVersion)
 	s.Version = formatVersion
 	if err == nil && !s.whole() {
 		err = fmt.Errorf("the fleet's state: %w", codec.ErrDamaged)
@@ -149,10 +151,10 @@ func (s *subject) whole() bool {
 			return false
 		}
 	}
-	if s.Account == nil {
+	if s.Books == nil {
 		return s.Kind != Spend
 	}
-	return s.Kind == Spend && (s.Account.Cause == "" || s.Account.Latest != nil)
+	return s.Kind == Spend && (s.Books.Cause == "" || s.Books.Latest != nil)
 }
 
 // Err is the first failure of the store. After one, nothing that the fold gives may be used.
@@ -188,7 +190,7 @@ func (f *Fold) find(name Subject) *subject {
 	}
 	s = &subject{Version: formatVersion, Subject: name}
 	if name.Kind == Spend {
-		s.Account = &account{Balance: Balance{Version: balanceVersion, Tenant: name.Tenant, KeyID: name.KeyID}}
+		s.Books = &books{Balance: escrow.Balance{Version: escrow.BalanceVersion, Account: name.Account}}
 	} else {
 		s.Heard = f.clock
 	}
@@ -222,7 +224,7 @@ func Expired(key, value []byte, clock int64) bool {
 }
 
 // eachAccount passes on the balances whose key has a prefix and whose tenant is wanted, in no order.
-func (f *Fold) eachAccount(prefix string, wanted func(tenant string) bool, fn func(key string, b *Balance)) {
+func (f *Fold) eachAccount(prefix string, wanted func(tenant string) bool, fn func(key string, b *escrow.Balance)) {
 	f.Save()
 	err := f.store.Each([]byte(prefix), func(key, value []byte) error {
 		_, names, _ := bytes.Cut(key, []byte(separator))
@@ -232,7 +234,7 @@ func (f *Fold) eachAccount(prefix string, wanted func(tenant string) bool, fn fu
 		}
 		var stored struct {
 			Account struct {
-				Balance Balance `json:"balance"`
+				Balance escrow.Balance `json:"balance"`
 			} `json:"account"`
 		}
 		if json.Unmarshal(value, &stored) != nil {
@@ -253,19 +255,19 @@ func (f *Fold) deleteAccount(s *subject) {
 	delete(f.unsaved, key)
 	f.timers.Delete(key)
 	delete(f.balances, key)
-	f.out.Deleted = append(f.out.Deleted, AccountKey(s.Tenant, s.KeyID))
+	f.out.Deleted = append(f.out.Deleted, s.RecordKey())
 }
 
 // Save puts what has changed in the store.
 func (f *Fold) Save() {
-	head := append([]byte{formatVersion}, encode(storedClock{Clock: f.clock, Jumps: f.jumps})...)
+	head := append([]byte{formatVersion}, versioned.Encode(storedClock{Clock: f.clock, Jumps: f.jumps})...)
 	if !bytes.Equal(head, f.head) {
 		f.store.Put([]byte(versionKey), head)
 		f.head = head
 	}
 	for _, key := range slices.Sorted(maps.Keys(f.unsaved)) {
 		s := f.subjects[key]
-		f.store.Put([]byte(key), encode(s))
+		f.store.Put([]byte(key), versioned.Encode(s))
 		if wake, timed := f.timers.Get(key); timed {
 			f.store.Put([]byte(timerTag+key), binary.BigEndian.AppendUint64(nil, uint64(wake)))
 		} else if f.untimed[key] {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
 )
@@ -29,8 +30,8 @@ func TestIdleAccountsLeaveMemoryAndStillCount(t *testing.T) {
 		}
 	}
 	b.use("k7", "", 1)
-	b.expectSpent("k0", policy.Daily, 2)
-	b.expectSpent("", policy.Daily, 2*keys+1)
+	b.expectSpent("k0", escrow.Daily, 2)
+	b.expectSpent("", escrow.Daily, 2*keys+1)
 	if b.fold.Wake() != Never {
 		t.Error("an idle account asks to be woken")
 	}
@@ -42,12 +43,12 @@ func TestAnAccountThatHoldsNothingIsDeleted(t *testing.T) {
 	b := newBench(t, "2026-11-12 09:00", noSpikes+"budgets: [{key_id: '*', limit_usd: 10, limit_reset: daily}]")
 	b.use("spender", "", 1)
 	b.use("refunded", "", 10)
-	b.adjust(Adjustment{KeyID: "refunded", Change: -10 * dollar})
-	b.fold.Claim(b.policy, &Claim{Gateway: "g", Tenant: "zeta", KeyID: "unused", Seq: 1, Want: events.Dollar}, b.now.UnixMilli())
+	b.adjust(Adjustment{Account: ofAcme("refunded"), Change: -10 * dollar})
+	b.fold.Claim(b.policy, &escrow.Claim{Gateway: "g", Account: events.Account{Tenant: "zeta", KeyID: "unused"}, Seq: 1, Want: events.Dollar}, b.now.UnixMilli())
 	b.step()
 	accounts := func() (names []string) {
 		for balance := range b.balances.All(everyAccount) {
-			if b.stored[Subject{Kind: Spend, Tenant: balance.Tenant, KeyID: balance.KeyID}.Key()] == nil {
+			if b.stored[Subject{Kind: Spend, Account: balance.Account}.Key()] == nil {
 				t.Errorf("%+v is published and not stored", balance)
 			}
 			names = append(names, balance.Tenant+"/"+balance.KeyID)
@@ -69,16 +70,16 @@ func TestAnAccountThatHoldsNothingIsDeleted(t *testing.T) {
 		}
 	}
 	b.use("refunded", "", 2)
-	b.expectSpent("refunded", policy.Never, 2)
+	b.expectSpent("refunded", escrow.Never, 2)
 }
 
 // FuzzRecords folds whatever decodes as a total or a claim, and opens the state again.
 func FuzzRecords(f *testing.F) {
 	f.Add([]byte(`{"version":1,"kind":"spend","tenant":"acme","key_id":"k","source":0,"counts":{"nano":9223372036854775807},"clock":1794474000000,"next":1}`))
 	for _, total := range []Total{
-		{Subject: Subject{Kind: Model, Tenant: "acme", KeyID: "k", Name: "m"}, Round: 1, Counts: Counts{Nano: 5, Catches: Catches{Stops: 1}}, Clock: 1794474000000},
+		{Subject: Subject{Kind: Model, Account: ofAcme("k"), Name: "m"}, Round: 1, Counts: Counts{Nano: 5, Catches: Catches{Stops: 1}}, Clock: 1794474000000},
 		{Subject: Subject{Kind: Tool, Name: "t"}, Counts: Counts{Count: 50, Failing: 50}, Sessions: []events.AlertSession{{Tenant: "a", ID: "s", Cost: 1}}},
-		{Subject: Subject{Kind: Spend, Tenant: "acme"}, Counts: Counts{Nano: 1}, Clock: 9e18},
+		{Subject: Subject{Kind: Spend, Account: ofAcme("")}, Counts: Counts{Nano: 1}, Clock: 9e18},
 	} {
 		f.Add(total.Encode())
 	}
@@ -91,11 +92,11 @@ func FuzzRecords(f *testing.F) {
 		if total, err := DecodeTotal(data); err == nil {
 			fold.Add(p, total, clock)
 		}
-		if claim, err := DecodeClaim(data); err == nil {
+		if claim, err := escrow.DecodeClaim(data); err == nil {
 			fold.Claim(p, claim, clock)
 		}
 		for _, balance := range fold.Take().Balances {
-			must(DecodeBalance(balance.Encode()))
+			must(escrow.DecodeBalance(balance.Encode()))
 		}
 		for _, day := range fold.TakeReports().Spend {
 			must(DecodeDaySpend(day.Encode()))
@@ -106,7 +107,7 @@ func FuzzRecords(f *testing.F) {
 		if fold.Err() != nil {
 			t.Fatal(fold.Err())
 		}
-		_, _ = DecodeBalance(data)
+		_, _ = escrow.DecodeBalance(data)
 		_, _ = DecodeDaySpend(data)
 	})
 }
@@ -115,7 +116,7 @@ func FuzzRecords(f *testing.F) {
 func FuzzState(f *testing.F) {
 	const text = "budgets: [{key_id: '*', limit_usd: 10, limit_reset: daily, warn_at: [0.5]}, {limit_usd: 15}]"
 	b := newBench(f, "2026-11-12 09:00", text)
-	b.fold.Claim(b.policy, &Claim{Gateway: "g", Tenant: "acme", KeyID: "k", Seq: 1, Want: events.Dollar}, b.now.UnixMilli())
+	b.fold.Claim(b.policy, &escrow.Claim{Gateway: "g", Account: ofAcme("k"), Seq: 1, Want: events.Dollar}, b.now.UnixMilli())
 	b.count(1, events.Event{SessionID: "s", Model: "m"}, session.Output{Spend: 11 * events.Dollar, Unpriced: true})
 	for _, key := range slices.Sorted(maps.Keys(b.stored)) {
 		f.Add(b.stored[key])
@@ -129,7 +130,7 @@ func FuzzState(f *testing.F) {
 		fold := must(Open(MemoryStore{s.Key(): data}))
 		fold.DateSpend(&History{}, clock)
 		fold.Add(b.policy, &Total{Version: formatVersion, Subject: s.Subject, Source: 1, Counts: Counts{Count: 1, Nano: 1}, Clock: clock}, clock)
-		fold.Claim(b.policy, &Claim{Gateway: "g", Tenant: s.Tenant, KeyID: s.KeyID, Seq: 2, Want: events.Dollar}, clock)
+		fold.Claim(b.policy, &escrow.Claim{Gateway: "g", Account: s.Account, Seq: 2, Want: events.Dollar}, clock)
 		fold.Apply(b.policy, clock+40*dayMillis)
 		fold.Save()
 		if _, err := Open(fold.store); err != nil || fold.Err() != nil {

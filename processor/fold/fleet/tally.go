@@ -86,13 +86,13 @@ func (t *Tally) Count(e *events.Event, out *session.Output, clock, next int64) {
 	who := events.AlertSession{Tenant: e.Tenant, ID: e.SessionID, Tool: cmp.Or(out.Tool, out.SessionTool), Cost: out.Cost}
 	if out.Stopped {
 		who.Tool = cmp.Or(out.Stop.Tool, who.Tool)
-		t.add(Subject{Kind: Stops, Tenant: e.Tenant}, Counts{Count: 1}).name(who)
+		t.add(Subject{Kind: Stops, Account: events.Account{Tenant: e.Tenant}}, Counts{Count: 1}).name(who)
 	}
 	t.countUsage(e, out, who)
 	t.countCoverage(e, out, who)
 	if out.Caught != "" {
 		catches := Catches{Observes: oneIf(out.Caught == events.Observe), Blocks: oneIf(out.Caught == events.Block), Stops: oneIf(out.Caught == events.Stop)}
-		t.add(Subject{Kind: Model, Tenant: e.Tenant, KeyID: e.KeyID, Name: out.Model}, Counts{Catches: catches})
+		t.add(Subject{Kind: Model, Account: e.Account(), Name: out.Model}, Counts{Catches: catches})
 	}
 	calls := Counts{Count: oneIf(out.Failed), OK: oneIf(out.Succeeded), Failing: oneIf(out.NewlyFailing), Looping: oneIf(out.NewlyLooping)}
 	if !calls.isZero() {
@@ -102,7 +102,7 @@ func (t *Tally) Count(e *events.Event, out *session.Output, clock, next int64) {
 		}
 	}
 	if e.Type == events.ProviderError && (e.Status == "402" || e.LimitSource != "") {
-		t.add(Subject{Kind: Provider, Tenant: e.Tenant, KeyID: e.KeyID, Name: e.LimitSource}, Counts{Count: 1}).name(who)
+		t.add(Subject{Kind: Provider, Account: e.Account(), Name: e.LimitSource}, Counts{Count: 1}).name(who)
 	}
 }
 
@@ -111,14 +111,14 @@ func (t *Tally) countUsage(e *events.Event, out *session.Output, who events.Aler
 	if spend > 0 {
 		// Budgets go by the key's total alone, which is the same whichever release folded the events.
 		// The model's total only says where a part of it went.
-		t.add(Subject{Kind: Spend, Tenant: e.Tenant, KeyID: e.KeyID}, Counts{Nano: spend, BYOK: int64(out.BYOKSpend)}).name(who)
+		t.add(Subject{Kind: Spend, Account: e.Account()}, Counts{Nano: spend, BYOK: int64(out.BYOKSpend)}).name(who)
 		t.countModels(e, out)
 	}
 	if out.Unpriced {
-		t.add(Subject{Kind: Unpriced, Tenant: e.Tenant, Name: out.UnpricedModel}, Counts{Count: 1, Nano: spend}).name(who)
+		t.add(Subject{Kind: Unpriced, Account: events.Account{Tenant: e.Tenant}, Name: out.UnpricedModel}, Counts{Count: 1, Nano: spend}).name(who)
 	}
 	if out.Unreported {
-		t.add(Subject{Kind: Unreported, Tenant: e.Tenant, Name: e.Model}, Counts{Count: 1, Nano: spend}).name(who)
+		t.add(Subject{Kind: Unreported, Account: events.Account{Tenant: e.Tenant}, Name: e.Model}, Counts{Count: 1, Nano: spend}).name(who)
 	}
 }
 
@@ -127,12 +127,12 @@ func (t *Tally) countCoverage(e *events.Event, out *session.Output, who events.A
 	if out.Coverage.IsZero() {
 		return
 	}
-	total := t.add(Subject{Kind: Model, Tenant: e.Tenant, KeyID: out.KeyID, Name: out.Model}, Counts{Coverage: out.Coverage})
+	total := t.add(Subject{Kind: Model, Account: events.Account{Tenant: e.Tenant, KeyID: out.KeyID}, Name: out.Model}, Counts{Coverage: out.Coverage})
 	if out.Coverage.Unguarded > 0 {
 		total.name(who)
 	}
 	if out.Coverage.Unread > 0 {
-		t.add(Subject{Kind: Unread, Tenant: e.Tenant, KeyID: out.KeyID, Name: e.Span.Unread}, Counts{Count: 1}).name(who)
+		t.add(Subject{Kind: Unread, Account: events.Account{Tenant: e.Tenant, KeyID: out.KeyID}, Name: e.Span.Unread}, Counts{Count: 1}).name(who)
 	}
 }
 
@@ -141,7 +141,7 @@ func (t *Tally) countModels(e *events.Event, out *session.Output) {
 	count := func(model string, cost events.Money, estimated bool) {
 		if cost > 0 {
 			counts := Counts{Nano: int64(cost), Estimated: int64(cost) * oneIf(estimated)}
-			t.add(Subject{Kind: Model, Tenant: e.Tenant, KeyID: e.KeyID, Name: model}, counts)
+			t.add(Subject{Kind: Model, Account: e.Account(), Name: model}, counts)
 		}
 	}
 	rest := out.Spend

@@ -24,10 +24,9 @@ const (
 
 // Subject is what a total is about.
 type Subject struct {
-	Kind   Kind   `json:"kind"`
-	Tenant string `json:"tenant,omitzero"`
-	KeyID  string `json:"key_id,omitzero"`
-	Name   string `json:"name,omitzero"`
+	Kind Kind `json:"kind"`
+	events.Account
+	Name string `json:"name,omitzero"`
 }
 
 // separator is not valid UTF-8, so no name holds it.

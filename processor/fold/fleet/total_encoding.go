@@ -6,6 +6,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/doomstop/doomstop/events/versioned"
 	"github.com/doomstop/doomstop/state/codec"
 )
 
@@ -57,7 +58,7 @@ func DecodeTotal(data []byte) (*Total, error) {
 		t.Version = formatVersion
 		err = t.walk(codec.Reader(stored)).End()
 	} else {
-		err = decode("a total", data, t, &t.Version, formatVersion)
+		err = versioned.Decode("a total", data, t, &t.Version, formatVersion)
 	}
 	if err == nil {
 		err = t.check()

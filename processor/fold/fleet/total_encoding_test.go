@@ -41,7 +41,7 @@ func TestATotalIsReadAsItWasWritten(t *testing.T) {
 }
 
 func TestOnlyATotalOfALaterReleaseIsCalledNewer(t *testing.T) {
-	notText := Total{Subject: Subject{Kind: Spend, Tenant: "\xc3"}}
+	notText := Total{Subject: Subject{Kind: Spend, Account: events.Account{Tenant: "\xc3"}}}
 	for data, want := range map[string]error{
 		"\xff\x09":               codec.ErrNewer,
 		`{"version":9}`:          codec.ErrNewer,

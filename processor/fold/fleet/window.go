@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
-	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 // How many windows of one reset an account keeps beside the present one, with a budget and without.
@@ -14,68 +14,49 @@ const (
 	keptWithout    = 1
 )
 
-// Window is the spend between two resets.
-type Window struct {
-	Start   time.Time    `json:"start,omitzero"`
-	Spent   events.Money `json:"spent_usd"`
-	BYOK    events.Money `json:"byok_usd,omitzero"` // part of Spent
-	Granted events.Money `json:"granted_usd,omitzero"`
-	// InDoubt is what a provider may have billed beyond what was charged, by gateway. None of it is lent.
-	InDoubt map[string]events.Money `json:"in_doubt_usd,omitempty"`
-	// Lent is set once a gateway has had an allowance from this window.
-	Lent bool `json:"lent,omitzero"`
+func isBlank(w escrow.Window) bool {
+	return w.Spent == 0 && w.Granted == 0 && len(w.InDoubt) == 0 && !w.Lent
 }
 
-func (w Window) empty() bool { return w.Spent == 0 && w.Granted == 0 && len(w.InDoubt) == 0 && !w.Lent }
-
-// against returns the window's standing against a budget, but for what gateways hold.
-func (w Window) against(budget policy.Budget) Standing {
-	standing := Standing{Budget: budget, Start: w.Start, Limit: events.Sum(budget.Limit, w.Granted), Spent: w.Spent, InDoubt: w.InDoubt}
-	if !budget.IncludeBYOK {
-		standing.Spent -= w.BYOK
-	}
-	return standing
-}
-
-func startOf(reset policy.Reset, clock int64) time.Time {
+func startOf(reset escrow.Reset, clock int64) time.Time {
 	start, _ := reset.Window(utc(clock))
 	return start
 }
 
 // budgetOf returns an account's budget of one reset, or nil.
-func budgetOf(budgets []policy.Budget, reset policy.Reset) *policy.Budget {
-	i := slices.IndexFunc(budgets, func(b policy.Budget) bool { return b.Reset == reset })
+func budgetOf(budgets []escrow.Budget, reset escrow.Reset) *escrow.Budget {
+	i := slices.IndexFunc(budgets, func(b escrow.Budget) bool { return b.Reset == reset })
 	if i < 0 {
 		return nil
 	}
 	return &budgets[i]
 }
 
-func (f *Fold) budgets(s *subject) []policy.Budget { return f.policy.For(s.Tenant).BudgetsFor(s.KeyID) }
+func (f *Fold) budgets(s *subject) []escrow.Budget { return f.policy.BudgetsOf(s.Account) }
 
 // turnWindows makes an account's windows those that hold the clock. A window that comes round a
 // second time has what it had.
 func (f *Fold) turnWindows(s *subject) {
-	b := &s.Account.Balance
+	b := &s.Books.Balance
 	if b.Windows == nil {
-		b.Windows = map[policy.Reset]Window{}
+		b.Windows = map[escrow.Reset]escrow.Window{}
 	}
-	for _, reset := range policy.Resets() {
+	for _, reset := range escrow.Resets() {
 		start := startOf(reset, f.clock)
 		former := b.Windows[reset]
 		if !former.Start.Equal(start) {
-			b.Windows[reset] = s.Account.takeWindow(reset, start)
+			b.Windows[reset] = s.Books.takeWindow(reset, start)
 			f.keepWindow(s, reset, former)
 		}
 	}
 }
 
 // takeWindow removes a window from those that are kept. It returns an empty one if there is none.
-func (a *account) takeWindow(reset policy.Reset, start time.Time) Window {
+func (a *books) takeWindow(reset escrow.Reset, start time.Time) escrow.Window {
 	kept := a.Kept[reset]
-	i := slices.IndexFunc(kept, func(w Window) bool { return w.Start.Equal(start) })
+	i := slices.IndexFunc(kept, func(w escrow.Window) bool { return w.Start.Equal(start) })
 	if i < 0 {
-		return Window{Start: start}
+		return escrow.Window{Start: start}
 	}
 	w := kept[i]
 	a.Kept[reset] = slices.Delete(kept, i, i+1)
@@ -83,45 +64,45 @@ func (a *account) takeWindow(reset policy.Reset, start time.Time) Window {
 }
 
 // keepWindow keeps a window that is not the present one, in place of the one that was changed longest ago.
-func (f *Fold) keepWindow(s *subject, reset policy.Reset, w Window) {
-	if w.empty() {
+func (f *Fold) keepWindow(s *subject, reset escrow.Reset, w escrow.Window) {
+	if isBlank(w) {
 		return
 	}
 	most := keptWithout
 	if budgetOf(f.budgets(s), reset) != nil {
 		most = keptWithBudget
 	}
-	a := s.Account
+	a := s.Books
 	if a.Kept == nil {
-		a.Kept = map[policy.Reset][]Window{}
+		a.Kept = map[escrow.Reset][]escrow.Window{}
 	}
 	kept := append(a.Kept[reset], w)
 	a.Kept[reset] = kept[max(0, len(kept)-most):]
 }
 
 // editWindow changes the window that holds a time. The account's windows must have been turned.
-func (f *Fold) editWindow(s *subject, reset policy.Reset, at int64, edit func(*Window)) {
+func (f *Fold) editWindow(s *subject, reset escrow.Reset, at int64, edit func(*escrow.Window)) {
 	start := startOf(reset, at)
-	windows := s.Account.Balance.Windows
+	windows := s.Books.Balance.Windows
 	if w := windows[reset]; w.Start.Equal(start) {
 		edit(&w)
 		windows[reset] = w
 		return
 	}
-	w := s.Account.takeWindow(reset, start)
+	w := s.Books.takeWindow(reset, start)
 	edit(&w)
 	f.keepWindow(s, reset, w)
 }
 
 // A posting is an amount to count in the windows of one reset.
 type posting struct {
-	reset  policy.Reset
-	budget *policy.Budget // nil if none limits it
+	reset  escrow.Reset
+	budget *escrow.Budget // nil if none limits it
 	amount events.Money
 	// dated is a time in the window that it belongs to, and overflow one in the window that takes
 	// what no window has room for.
 	dated, overflow int64
-	add             func(w *Window, part events.Money)
+	add             func(w *escrow.Window, part events.Money)
 }
 
 // post counts an amount in its own window as far as the limit goes. The rest goes where it still
@@ -132,10 +113,10 @@ func (f *Fold) post(s *subject, p posting) (overflowed bool) {
 		if p.amount == 0 {
 			return
 		}
-		f.editWindow(s, p.reset, at, func(w *Window) {
+		f.editWindow(s, p.reset, at, func(w *escrow.Window) {
 			part := p.amount
 			if p.budget != nil {
-				part = min(part, w.against(*p.budget).Lendable())
+				part = min(part, w.Against(*p.budget).Lendable())
 			}
 			if part > 0 {
 				p.add(w, part)
@@ -150,7 +131,7 @@ func (f *Fold) post(s *subject, p posting) (overflowed bool) {
 	fill(p.overflow)
 	if f.jumps.Unsettled > 0 {
 		// The request may have been admitted on the credit of a window that the clock has since left.
-		for _, w := range slices.Clone(s.Account.Kept[p.reset]) {
+		for _, w := range slices.Clone(s.Books.Kept[p.reset]) {
 			if w.Lent {
 				fill(w.Start.UnixMilli())
 			}
@@ -166,22 +147,22 @@ func (f *Fold) post(s *subject, p posting) (overflowed bool) {
 func (f *Fold) postSpend(s *subject, dated int64, added Counts) (late bool) {
 	byok := events.Money(min(added.BYOK, added.Nano))
 	budgets := f.budgets(s)
-	for _, reset := range policy.Resets() {
+	for _, reset := range escrow.Resets() {
 		p := posting{reset: reset, budget: budgetOf(budgets, reset), dated: min(dated, f.clock), overflow: f.clock}
 		p.amount = events.Money(added.Nano) - byok
-		p.add = func(w *Window, part events.Money) { w.Spent = events.Sum(w.Spent, part) }
+		p.add = func(w *escrow.Window, part events.Money) { w.Spent = events.Sum(w.Spent, part) }
 		overflowed := f.post(s, p)
 
 		if p.budget != nil && !p.budget.IncludeBYOK {
 			p.budget = nil
 		}
 		p.amount = byok
-		p.add = func(w *Window, part events.Money) {
+		p.add = func(w *escrow.Window, part events.Money) {
 			w.Spent = events.Sum(w.Spent, part)
 			w.BYOK = events.Sum(w.BYOK, part)
 		}
 		overflowed = f.post(s, p) || overflowed
-		late = late || overflowed && dated < s.Account.Balance.Windows[reset].Start.UnixMilli()
+		late = late || overflowed && dated < s.Books.Balance.Windows[reset].Start.UnixMilli()
 	}
 	return late
 }

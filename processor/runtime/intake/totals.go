@@ -1,6 +1,8 @@
 package intake
 
 import (
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/policy"
@@ -18,8 +20,8 @@ func (t Totals) Read(p *policy.Policy, record *stream.Record, clock int64) error
 	t.Fold.Tick(p, clock)
 	switch {
 	case len(record.Value) == 0:
-	case fleet.IsClaim(record):
-		claim, err := fleet.DecodeClaim(record.Value)
+	case escrow.IsClaim(record):
+		claim, err := escrow.DecodeClaim(record.Value)
 		if err != nil {
 			return err
 		}
@@ -38,19 +40,20 @@ func (t Totals) Read(p *policy.Policy, record *stream.Record, clock int64) error
 
 // Apply folds an admin entry.
 func (t Totals) Apply(e *admin.Entry, clock int64) {
+	account := events.Account{Tenant: e.Tenant, KeyID: e.KeyID}
 	operator := fleet.Operator{By: e.By, Why: e.Why}
 	switch {
 	case e.ChangesPolicy():
 		t.Fold.Apply(e.Policy, clock)
 	case e.Kind == admin.Release:
-		t.Fold.Release(e.Policy, fleet.Release{Gateway: e.Gateway, Tenant: e.Tenant, KeyID: e.KeyID}, clock)
+		t.Fold.Release(e.Policy, fleet.Release{Gateway: e.Gateway, Account: account}, clock)
 	case e.Kind == admin.Grant && t.holds(e.Tenant):
-		t.Fold.Grant(e.Policy, fleet.Grant{Tenant: e.Tenant, KeyID: e.KeyID, Amount: e.Amount, Operator: operator}, clock)
+		t.Fold.Grant(e.Policy, fleet.Grant{Account: account, Amount: e.Amount, Operator: operator}, clock)
 	case e.Kind == admin.Adjust && t.holds(e.Tenant):
-		t.Fold.Adjust(e.Policy, fleet.Adjustment{Tenant: e.Tenant, KeyID: e.KeyID, Change: e.Change, Day: e.Day, Operator: operator}, clock)
+		t.Fold.Adjust(e.Policy, fleet.Adjustment{Account: account, Change: e.Change, Day: e.Day, Operator: operator}, clock)
 	}
 }
 
 func (t Totals) holds(tenant string) bool {
-	return fleet.Subject{Tenant: tenant}.Home(t.Homes) == t.Partition
+	return stream.Home(tenant, t.Homes) == t.Partition
 }

@@ -6,6 +6,7 @@ import (
 	"html/template"
 	"net/http"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/server/operator"
 )
@@ -31,7 +32,7 @@ type confirmPage struct {
 	Session *ops.Session
 	Tool    string
 	Table   sessionTable
-	Account ops.AccountFilter
+	Account events.Account
 	Budgets budgetList
 
 	// What was typed, and what is wrong with it.

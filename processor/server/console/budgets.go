@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/server/operator"
 )
@@ -24,7 +25,7 @@ func (c *Console) listBudgets(ctx context.Context, q *operator.Request, limit in
 }
 
 type budgetsPage struct {
-	Filter  ops.AccountFilter
+	Filter  events.Account
 	Budgets budgetList
 }
 

@@ -5,13 +5,14 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/server/operator"
 )
 
 type coveragePage struct {
 	ops.Coverage
-	Filter ops.AccountFilter
+	Filter events.Account
 	Range  string
 	Ranges []tab
 }
@@ -31,6 +32,6 @@ func (c *Console) coverage(ctx context.Context, q *operator.Request, _ *http.Req
 	}
 	body.Ranges = tabs("coverage", q.Values, "range", body.Range, "1h", "1 hour", "24h", "24 hours", "7d", "7 days")
 	var err error
-	body.Coverage, err = c.Service.Coverage(ctx, ops.CoverageQuery{AccountFilter: body.Filter, Since: c.Service.Now().Add(-length), Limit: maxRows})
+	body.Coverage, err = c.Service.Coverage(ctx, ops.CoverageQuery{Account: body.Filter, Since: c.Service.Now().Add(-length), Limit: maxRows})
 	return &page{Template: "coverage", Title: "Coverage", Section: "coverage", Live: true, Body: body}, err
 }

@@ -149,9 +149,9 @@ func (c Config) getSpend(ctx context.Context, q *Request, _ *http.Request) (any,
 
 func (c Config) getCoverage(ctx context.Context, q *Request, _ *http.Request) (any, error) {
 	query := ops.CoverageQuery{
-		AccountFilter: q.Account(),
-		Since:         q.Moment("since", c.Service.Now()),
-		Limit:         parse(q, "limit", strconv.Atoi, "a whole number"),
+		Account: q.Account(),
+		Since:   q.Moment("since", c.Service.Now()),
+		Limit:   parse(q, "limit", strconv.Atoi, "a whole number"),
 	}
 	if q.Err != nil {
 		return nil, q.Err

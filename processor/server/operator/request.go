@@ -187,8 +187,8 @@ func (q *Request) Content() bool {
 func (q *Request) Actor() ops.Actor { return ops.Actor{By: q.Grant.Name, Why: q.Text("why")} }
 
 // Account returns the tenant and key that the request is limited to.
-func (q *Request) Account() ops.AccountFilter {
-	return ops.AccountFilter{Tenant: q.Tenant(), KeyID: q.Text("key_id")}
+func (q *Request) Account() events.Account {
+	return events.Account{Tenant: q.Tenant(), KeyID: q.Text("key_id")}
 }
 
 // SessionList returns the filter and the page of a list of sessions.

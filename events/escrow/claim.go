@@ -1,4 +1,4 @@
-package fleet
+package escrow
 
 import (
 	"errors"
@@ -6,15 +6,15 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/versioned"
 )
 
 const (
+	claimVersion = 3
 	// claimKey sets a claim apart from the totals in their topic, which have no key.
 	claimKey = "claim"
 	// Silence is how long a gateway that holds an allowance may go unheard. It claims far more often.
 	Silence = 30 * time.Second
-	// shortMillis is how long an account counts as short after a claim did not fit.
-	shortMillis = 2000
 )
 
 // A Claim is a gateway's word on what it holds of a key's credit, and what it would like to hold. It
@@ -25,9 +25,8 @@ const (
 type Claim struct {
 	Version int    `json:"version"`
 	Gateway string `json:"gateway"`
-	Tenant  string `json:"tenant"`
-	KeyID   string `json:"key_id"`
-	Seq     int64  `json:"seq"`
+	events.Account
+	Seq int64 `json:"seq"`
 	// InUse is reserved for requests in flight, or spent and not yet seen. It is held whatever the limit.
 	InUse events.Money `json:"in_use_usd,omitzero"`
 	// Keep is what the gateway may use of its former allowance until it has the answer.
@@ -52,12 +51,12 @@ type Claim struct {
 
 // Record returns the claim as a record of the totals topic.
 func (c Claim) Record() stream.Record {
-	c.Version = formatVersion
-	return stream.Record{Key: []byte(claimKey), Value: encode(c)}
+	c.Version = claimVersion
+	return stream.Record{Key: []byte(claimKey), Value: versioned.Encode(c)}
 }
 
 // Home returns the claim's partition, which is that of its tenant's totals.
-func (c Claim) Home(partitions int) int { return Subject{Tenant: c.Tenant}.Home(partitions) }
+func (c Claim) Home(partitions int) int { return stream.Home(c.Tenant, partitions) }
 
 // IsClaim reports whether a record of the totals topic is meant as a claim.
 func IsClaim(record *stream.Record) bool { return string(record.Key) == claimKey }
@@ -65,7 +64,7 @@ func IsClaim(record *stream.Record) bool { return string(record.Key) == claimKey
 // DecodeClaim reads a claim.
 func DecodeClaim(data []byte) (*Claim, error) {
 	var c Claim
-	if err := decode("a claim", data, &c, &c.Version, formatVersion); err != nil {
+	if err := versioned.Decode("a claim", data, &c, &c.Version, claimVersion); err != nil {
 		return nil, err
 	}
 	if c.Gateway == "" || c.Tenant == "" || c.KeyID == "" {
@@ -76,35 +75,3 @@ func DecodeClaim(data []byte) (*Claim, error) {
 	}
 	return &c, nil
 }
-
-// An Allowance is the answer to a gateway's latest claim on a key.
-type Allowance struct {
-	Seq int64 `json:"seq"`
-	// Lent is the most that the gateway may put to use. It may have had more InUse already, such as
-	// from before the budget was made.
-	Lent  events.Money `json:"lent_usd"`
-	InUse events.Money `json:"in_use_usd,omitzero"`
-	// Requests is the claim's.
-	Requests int `json:"requests,omitzero"`
-	// Heard is the fold's clock at the claim.
-	Heard int64 `json:"heard"`
-	// AnswerBy, if set, is the clock by which the gateway must claim again. If it does not it is Silent,
-	// and if an operator has Released the allowance, it loses it.
-	AnswerBy int64 `json:"answer_by,omitzero"`
-	Released bool  `json:"released,omitzero"`
-	Silent   bool  `json:"silent,omitzero"`
-	Ended    bool  `json:"ended,omitzero"`
-}
-
-// Held is what the allowance keeps from other gateways.
-func (a Allowance) Held() events.Money { return max(a.Lent, a.InUse) }
-
-// Life is for how long after its claim the allowance may be used: until midnight, when windows begin.
-// A gateway counts this from when it sent the claim, so no two clocks need agree.
-func (a Allowance) Life() time.Duration {
-	return time.Duration(dayMillis-a.Heard%dayMillis) * time.Millisecond
-}
-
-// Short reports whether some gateway has lately been given less than it needs. The others then
-// give back what they are not using.
-func (b *Balance) Short() bool { return b.ShortAt != 0 && b.Clock-b.ShortAt < shortMillis }

@@ -1,0 +1,91 @@
+package escrow
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/doomstop/doomstop/events"
+)
+
+// Standing is an account against one budget.
+type Standing struct {
+	Budget     Budget
+	Start, End time.Time    // zero for a budget that never resets
+	Limit      events.Money // grants included
+	Spent      events.Money
+	InDoubt    ByGateway // by gateway
+	Escrow     Holdings
+}
+
+// Remaining is the credit that is left, of which gateways may hold some.
+func (s Standing) Remaining() events.Money { return max(0, s.Limit-s.Spent) }
+
+// Lendable is the most that gateways may hold together.
+func (s Standing) Lendable() events.Money { return max(0, s.Remaining()-s.InDoubt.Total()) }
+
+// Withheld is the credit that no request in flight will give back, and the gateways that it is held
+// for, in order. It is in doubt, or with a gateway that is silent. The one that asks knows that it is not.
+func (s Standing) Withheld(asking string) (held events.Money, gateways []string) {
+	if len(s.InDoubt)+len(s.Escrow.Silent) == 0 {
+		return 0, nil
+	}
+	silent := maps.Clone(s.Escrow.Silent)
+	delete(silent, asking)
+	gateways = slices.AppendSeq(slices.Collect(maps.Keys(silent)), maps.Keys(s.InDoubt))
+	slices.Sort(gateways)
+	return events.Sum(s.InDoubt.Total(), silent.Total()), slices.Compact(gateways)
+}
+
+// Reached reports whether the spend has come to a share of the limit.
+func (s Standing) Reached(share float64) bool {
+	return s.Remaining() == 0 || share < 1 && float64(s.Spent) >= share*float64(s.Limit)
+}
+
+// Alarming reports whether the spend has come to the limit or to a warn_at.
+func (s Standing) Alarming() bool {
+	return s.Reached(1) || slices.ContainsFunc(s.Budget.WarnAt, s.Reached)
+}
+
+// Standings returns the account's standing against each of its budgets, at now or at the balance's
+// own clock, whichever is later.
+func (b *Balance) Standings(budgets []Budget, now time.Time) (standings []Standing) {
+	if now.UnixMilli() < b.Clock {
+		now = time.UnixMilli(b.Clock)
+	}
+	for _, budget := range budgets {
+		w, end := b.WindowAt(budget.Reset, now)
+		standing := w.Against(budget)
+		standing.End = end
+		standing.Escrow = b.Escrow
+		if b.Clock < w.Start.UnixMilli() {
+			standing.Escrow.Silent = nil // it belongs to a window that has ended since the balance was made
+		}
+		standings = append(standings, standing)
+	}
+	return standings
+}
+
+// Exhausted returns, of the budgets that have nothing left, the last to reset. It is nil if there is none.
+func Exhausted(standings []Standing) *Standing {
+	var last *Standing
+	for i := range standings {
+		s := &standings[i]
+		if s.Remaining() > 0 {
+			continue
+		}
+		if last == nil || s.End.IsZero() || !last.End.IsZero() && s.End.After(last.End) {
+			last = s
+		}
+	}
+	return last
+}
+
+// Against returns the window's standing against a budget, but for what gateways hold.
+func (w Window) Against(budget Budget) Standing {
+	standing := Standing{Budget: budget, Start: w.Start, Limit: events.Sum(budget.Limit, w.Granted), Spent: w.Spent, InDoubt: w.InDoubt}
+	if !budget.IncludeBYOK {
+		standing.Spent -= w.BYOK
+	}
+	return standing
+}
