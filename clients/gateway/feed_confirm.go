@@ -29,11 +29,11 @@ func (f *feed) keepConfirmed(ctx context.Context) error {
 func (f *feed) recover(ctx context.Context) error {
 	landed := map[string]bool{}
 	earliest := map[int]time.Time{}
-	for _, doubt := range f.ledger.Doubts() {
-		landed[doubt.EventID] = false
-		partition := stream.Home(doubt.SessionID, f.eventHomes)
-		if earliest[partition].IsZero() || doubt.Sent.Before(earliest[partition]) {
-			earliest[partition] = doubt.Sent
+	for _, offer := range f.ledger.Offers() {
+		landed[offer.EventID] = false
+		partition := stream.Home(offer.SessionID, f.eventHomes)
+		if earliest[partition].IsZero() || offer.Sent.Before(earliest[partition]) {
+			earliest[partition] = offer.Sent
 		}
 	}
 	topic := f.cluster.Topics.Events
@@ -48,7 +48,7 @@ func (f *feed) recover(ctx context.Context) error {
 			if decoder.Decode(record.Value, &e) != nil {
 				return nil
 			}
-			if _, doubted := landed[e.ID]; doubted {
+			if _, offered := landed[e.ID]; offered {
 				landed[e.ID] = true
 			}
 			return nil

@@ -62,7 +62,7 @@ func (a *ask) pay(used *events.Event) {
 	if a.stoppedByHangUp() && oneCall {
 		ledger.Shrink(a.charge, a.mostUntilNow(used))
 	}
-	ledger.SettleInDoubt(a.charge, used)
+	ledger.SettleEstimate(a.charge, used)
 }
 
 // mostUntilNow is the worst case of a reply that the upstream has just stopped writing.

@@ -36,13 +36,13 @@ func showAllowances(ctx context.Context, env *environment, s *ops.Service, accou
 	if format.json() {
 		return printEach(env, "allowance", allowances)
 	}
-	table := report.NewTable("GATEWAY", "TENANT", "KEY", "HELD", "IN USE", "IN DOUBT", "LAST HEARD")
+	table := report.NewTable("GATEWAY", "TENANT", "KEY", "HELD", "IN USE", "UNACCOUNTED", "LAST HEARD")
 	for _, a := range allowances {
 		heard := a.Heard.Format(time.DateTime) + " UTC"
 		if a.Silent {
 			heard += " (silent)"
 		}
-		table.Row(a.Gateway, a.Tenant, a.KeyID, a.Held.USD(), a.InUse.USD(), a.InDoubt.USD(), heard)
+		table.Row(a.Gateway, a.Tenant, a.KeyID, a.Held.USD(), a.InUse.USD(), a.Unaccounted.USD(), heard)
 	}
 	_, err = fmt.Fprint(env.Stdout, table)
 	return err
@@ -56,7 +56,7 @@ type budgetReleaseCmd struct {
 }
 
 func (*budgetReleaseCmd) Help() string {
-	return examples("The provider may have billed what is in doubt, and what a silent gateway had in use. Add that with 'budget adjust', or the limit can be passed by as much. "+
+	return examples("The provider may have billed what is unaccounted for, and what a silent gateway had in use. Add that with 'budget adjust', or the limit can be passed by as much. "+
 		"A gateway that is running keeps what its requests in flight need.",
 		`doomstop budget release gateway-7f9c-k3qzt5mw --why "its node is gone"`)
 }

@@ -43,8 +43,8 @@ type Window struct {
 	Spent   events.Money `json:"spent_usd"`
 	BYOK    events.Money `json:"byok_usd,omitzero"` // part of Spent
 	Granted events.Money `json:"granted_usd,omitzero"`
-	// InDoubt is what a provider may have billed beyond what was charged, by gateway. None of it is lent.
-	InDoubt ByGateway `json:"in_doubt_usd,omitempty"`
+	// Unaccounted is what a provider may have billed beyond what was charged, by gateway. None of it is lent.
+	Unaccounted ByGateway `json:"unaccounted_usd,omitempty"`
 	// Lent is set once a gateway has had an allowance from this window.
 	Lent bool `json:"lent,omitzero"`
 }
@@ -89,12 +89,12 @@ func (b *Balance) WindowAt(reset Reset, now time.Time) (w Window, end time.Time)
 // Lifetime is all that the account has ever spent.
 func (b *Balance) Lifetime() events.Money { return b.Windows[Never].Spent }
 
-// InDoubt is the most that any present window of the account holds in doubt for a gateway.
-func (b *Balance) InDoubt(gateway string, now time.Time) (most events.Money) {
+// Unaccounted is the most that any present window of the account holds as unaccounted for for a gateway.
+func (b *Balance) Unaccounted(gateway string, now time.Time) (most events.Money) {
 	for reset, stored := range b.Windows {
-		if len(stored.InDoubt) > 0 {
+		if len(stored.Unaccounted) > 0 {
 			w, _ := b.WindowAt(reset, now)
-			most = max(most, w.InDoubt[gateway])
+			most = max(most, w.Unaccounted[gateway])
 		}
 	}
 	return most

@@ -41,9 +41,9 @@ type Claim struct {
 	Waited int64        `json:"waited,omitzero"`
 	// Requests counts those, in flight or waiting, that take what credit they can get.
 	Requests int `json:"requests,omitzero"`
-	// Doubt is what requests that have ended since the last claim may have cost beyond their charges.
+	// Unaccounted is what requests that have ended since the last claim may have cost beyond their charges.
 	// It passes from the allowance to the key's windows, and no level includes it.
-	Doubt events.Money `json:"doubt_usd,omitzero"`
+	Unaccounted events.Money `json:"unaccounted_usd,omitzero"`
 	// Ended is set by the successor of a gateway that died. InUse is then what the requests that it
 	// lost may have cost beyond their estimates.
 	Ended bool `json:"ended,omitzero"`

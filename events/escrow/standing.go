@@ -10,31 +10,31 @@ import (
 
 // Standing is an account against one budget.
 type Standing struct {
-	Budget     Budget
-	Start, End time.Time    // zero for a budget that never resets
-	Limit      events.Money // grants included
-	Spent      events.Money
-	InDoubt    ByGateway // by gateway
-	Escrow     Holdings
+	Budget      Budget
+	Start, End  time.Time    // zero for a budget that never resets
+	Limit       events.Money // grants included
+	Spent       events.Money
+	Unaccounted ByGateway // by gateway
+	Escrow      Holdings
 }
 
 // Remaining is the credit that is left, of which gateways may hold some.
 func (s Standing) Remaining() events.Money { return max(0, s.Limit-s.Spent) }
 
 // Lendable is the most that gateways may hold together.
-func (s Standing) Lendable() events.Money { return max(0, s.Remaining()-s.InDoubt.Total()) }
+func (s Standing) Lendable() events.Money { return max(0, s.Remaining()-s.Unaccounted.Total()) }
 
 // Withheld is the credit that no request in flight will give back, and the gateways that it is held
-// for, in order. It is in doubt, or with a gateway that is silent. The one that asks knows that it is not.
+// for, in order. It is unaccounted for, or with a gateway that is silent. The one that asks knows that it is not.
 func (s Standing) Withheld(asking string) (held events.Money, gateways []string) {
-	if len(s.InDoubt)+len(s.Escrow.Silent) == 0 {
+	if len(s.Unaccounted)+len(s.Escrow.Silent) == 0 {
 		return 0, nil
 	}
 	silent := maps.Clone(s.Escrow.Silent)
 	delete(silent, asking)
-	gateways = slices.AppendSeq(slices.Collect(maps.Keys(silent)), maps.Keys(s.InDoubt))
+	gateways = slices.AppendSeq(slices.Collect(maps.Keys(silent)), maps.Keys(s.Unaccounted))
 	slices.Sort(gateways)
-	return events.Sum(s.InDoubt.Total(), silent.Total()), slices.Compact(gateways)
+	return events.Sum(s.Unaccounted.Total(), silent.Total()), slices.Compact(gateways)
 }
 
 // Reached reports whether the spend has come to a share of the limit.
@@ -83,7 +83,7 @@ func Exhausted(standings []Standing) *Standing {
 
 // Against returns the window's standing against a budget, but for what gateways hold.
 func (w Window) Against(budget Budget) Standing {
-	standing := Standing{Budget: budget, Start: w.Start, Limit: events.Sum(budget.Limit, w.Granted), Spent: w.Spent, InDoubt: w.InDoubt}
+	standing := Standing{Budget: budget, Start: w.Start, Limit: events.Sum(budget.Limit, w.Granted), Spent: w.Spent, Unaccounted: w.Unaccounted}
 	if !budget.IncludeBYOK {
 		standing.Spent -= w.BYOK
 	}

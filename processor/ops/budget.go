@@ -27,7 +27,7 @@ type Budget struct {
 	Spent     events.Money  `json:"spent_usd"`
 	Limit     *events.Money `json:"limit_usd,omitzero"`
 	Remaining *events.Money `json:"remaining_usd,omitzero"`
-	// Held is the part of Remaining that gateways have as allowances, or that is in doubt.
+	// Held is the part of Remaining that gateways have as allowances, or that is unaccounted for.
 	Held     events.Money `json:"held_usd,omitzero"`
 	Reset    escrow.Reset `json:"limit_reset,omitzero"`
 	ResetsAt time.Time    `json:"resets_at,omitzero"`

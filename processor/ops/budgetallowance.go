@@ -20,8 +20,8 @@ type Allowance struct {
 	Gateway string `json:"gateway"`
 	events.Account
 	Held events.Money `json:"held_usd"`
-	// InDoubt is the part that is kept for requests whose cost was lost in a crash, or never reported.
-	InDoubt events.Money `json:"in_doubt_usd"`
+	// Unaccounted is the part that is kept for requests whose cost was lost in a crash, or never reported.
+	Unaccounted events.Money `json:"unaccounted_usd"`
 	// InUse is the part that requests had reserved or spent when the gateway was last Heard.
 	InUse events.Money `json:"in_use_usd"`
 	Heard time.Time    `json:"heard_at"`
@@ -44,20 +44,20 @@ func (s *Service) Allowances(ctx context.Context, filter events.Account) ([]Allo
 	for _, b := range balances {
 		for _, gateway := range slices.Sorted(maps.Keys(b.Allowances)) {
 			a := b.Allowances[gateway]
-			inDoubt := b.InDoubt(gateway, s.Now())
-			if a.Held() == 0 && inDoubt == 0 {
+			unaccounted := b.Unaccounted(gateway, s.Now())
+			if a.Held() == 0 && unaccounted == 0 {
 				continue
 			}
 			heard := time.UnixMilli(a.Heard).UTC()
 			held = append(held, Allowance{
-				Gateway:    gateway,
-				Account:    b.Account,
-				Held:       events.Sum(a.Held(), inDoubt),
-				InDoubt:    inDoubt,
-				InUse:      a.InUse,
-				Heard:      heard,
-				Silent:     a.Ended || a.Silent || a.Held() > 0 && s.Now().Sub(heard) > escrow.Silence,
-				unanswered: a.Released,
+				Gateway:     gateway,
+				Account:     b.Account,
+				Held:        events.Sum(a.Held(), unaccounted),
+				Unaccounted: unaccounted,
+				InUse:       a.InUse,
+				Heard:       heard,
+				Silent:      a.Ended || a.Silent || a.Held() > 0 && s.Now().Sub(heard) > escrow.Silence,
+				unanswered:  a.Released,
 			})
 		}
 	}

@@ -105,7 +105,7 @@ func (w *world) credit() string {
 			line = fmt.Sprintf("grant to %s/%s: $%s\n", b.Tenant, b.KeyID, granted)
 		}
 		for _, gateway := range slices.Sorted(maps.Keys(b.Allowances)) {
-			held := b.Allowances[gateway].Held() + b.InDoubt(gateway, time.UnixMilli(b.Clock))
+			held := b.Allowances[gateway].Held() + b.Unaccounted(gateway, time.UnixMilli(b.Clock))
 			line += fmt.Sprintf("allowance of %s on %s/%s: $%s\n", gateway, b.Tenant, b.KeyID, held)
 		}
 		lines[string(r.Key)] = line

@@ -243,7 +243,7 @@ func TestSimulatedGatewaysKeepToOneLimit(t *testing.T) {
 		}
 	}
 	t.Log(counts)
-	for _, what := range []string{"limit reached", "refusal", "request lost in a crash", "reply in doubt", "clock jump", "paused gateway", "crash", "late write", "repeated write"} {
+	for _, what := range []string{"limit reached", "refusal", "request lost in a crash", "reply unaccounted for", "clock jump", "paused gateway", "crash", "late write", "repeated write"} {
 		if counts[what] < *markets/4 {
 			t.Errorf("%s happened only %d times", what, counts[what])
 		}
@@ -254,10 +254,10 @@ func TestSimulationCatchesBrokenEscrow(t *testing.T) {
 	const ledger = "../../clients/gateway/ledger/"
 	expectBroken(t, "TestSimulatedGatewaysKeepToOneLimit", map[string][]string{
 		"the fold forgets what others hold":            {"../fold/fleet/escrow.go", "standing.Lendable()-others)", "standing.Lendable()-others*0)"},
-		"what is in doubt is lent again":               {"../fold/fleet/escrow.go", "c.Gateway, c.Doubt, f.clock)", "c.Gateway, 0, f.clock)"},
+		"what is unaccounted for is lent again":        {"../fold/fleet/escrow.go", "c.Gateway, c.Unaccounted, f.clock)", "c.Gateway, 0, f.clock)"},
 		"a window that comes again is empty":           {"../fold/fleet/window.go", "f.keepWindow(s, reset, former)", ""},
 		"what is past a limit counts nowhere else":     {"../fold/fleet/window.go", "if p.budget != nil {\n", "if false {\n"},
-		"counted spend frees its allowance":            {ledger + "charge.go", "p.loan.counted += c.cost()", ""},
-		"a lost request holds only what it is charged": {ledger + "charge.go", "lost.Doubt = c.reserved - cost", ""},
+		"counted spend frees its allowance":            {ledger + "charge.go", "p.allowance.counted += c.cost()", ""},
+		"a lost request holds only what it is charged": {ledger + "charge.go", "lost.Unaccounted = c.reserved - cost", ""},
 	})
 }

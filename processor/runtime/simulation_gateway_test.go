@@ -166,8 +166,8 @@ func (g *gateway) advance(c *call) bool {
 	}
 	if g.rand.IntN(12) == 0 {
 		*c.usage.Cost /= 4 // an estimate, below the bill
-		g.ledger.SettleInDoubt(c.charge, &c.usage)
-		g.counts["reply in doubt"]++
+		g.ledger.SettleEstimate(c.charge, &c.usage)
+		g.counts["reply unaccounted for"]++
 	} else {
 		g.ledger.Settle(c.charge, &c.usage)
 	}

@@ -113,7 +113,7 @@ func (r *reference) compare(f *fleet) {
 		return err
 	}))
 	spent := map[[2]string]events.Money{}
-	for b := range balances.All(func(tenant, _ string) bool { return !strings.HasPrefix(tenant, roundTenantPrefix) }) {
+	for b := range balances.All(func(a events.Account) bool { return !strings.HasPrefix(a.Tenant, roundTenantPrefix) }) {
 		spent[[2]string{b.Tenant, b.KeyID}] = b.Windows[escrow.Never].Spent
 	}
 	t.Logf("%d sessions and %d accounts compared", len(sessions), len(spent))

@@ -59,7 +59,7 @@ func (l *Ledger) ifLost(c *Charge) entry {
 	}
 	lost := entry{ID: estimate.ID, Usage: &estimate}
 	if l.budgeted(c.pool) {
-		lost.Doubt = c.reserved - cost
+		lost.Unaccounted = c.reserved - cost
 	}
 	return lost
 }
@@ -82,26 +82,26 @@ func (l *Ledger) Settle(c *Charge, usage *events.Event) {
 	l.settle(c, usage)
 }
 
-// SettleInDoubt is Settle for a reply whose usage could not be had. It charges the estimate, and the
+// SettleEstimate is Settle for a reply whose usage could not be had. It charges the estimate, and the
 // rest of the reservation stays held until the budget's window resets or an operator releases it.
-func (l *Ledger) SettleInDoubt(c *Charge, usage *events.Event) {
+func (l *Ledger) SettleEstimate(c *Charge, usage *events.Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	rest := c.reserved - l.settings(usage.Tenant).Charge(usage).Cost
 	if rest > 0 && l.budgeted(c.pool) {
-		c.pool.doubt += rest
-		l.noteDoubt(c.pool) // before the usage, or a crash between the two would free it
+		c.pool.unaccounted += rest
+		l.noteUnaccounted(c.pool) // before the usage, or a crash between the two would free it
 	}
 	l.settle(c, usage)
 }
 
-// noteDoubt writes down what a pool has in doubt that the fold may not know of.
-func (l *Ledger) noteDoubt(p *pool) {
-	doubt := p.doubt
-	if p.loan.asked != nil {
-		doubt += p.loan.asked.Doubt
+// noteUnaccounted writes down what a pool has unaccounted for that the fold may not know of.
+func (l *Ledger) noteUnaccounted(p *pool) {
+	unaccounted := p.unaccounted
+	if p.allowance.asked != nil {
+		unaccounted += p.allowance.asked.Unaccounted
 	}
-	l.note(entry{Account: p.id, Doubt: doubt})
+	l.note(entry{Account: p.id, Unaccounted: unaccounted})
 }
 
 func (l *Ledger) settle(c *Charge, usage *events.Event) {
@@ -115,14 +115,14 @@ func (l *Ledger) settle(c *Charge, usage *events.Event) {
 
 func (c *Charge) endFlight() {
 	c.pool.reserved -= c.reserved
-	c.pool.flying--
+	c.pool.inFlight--
 	c.pool.count(c.flexible, -1)
 }
 
 func (l *Ledger) owe(c *Charge, usage *events.Event) {
 	c.usage = usage
 	c.priced = l.settings(usage.Tenant).Charge(usage)
-	c.pool.unseen += c.cost()
+	c.pool.unconfirmed += c.cost()
 }
 
 // land ends the journal's duty: a restart waits until the folds have counted all of Kafka.
@@ -133,7 +133,7 @@ func (l *Ledger) land(c *Charge, at emitter.Position) {
 	c.landedAt = l.config.Now()
 	l.note(entry{ID: c.usage.ID})
 	if c.inherited {
-		l.unlanded--
+		l.inheritedUnsent--
 	}
 	p := c.pool
 	// No balance will come for nothing spent, and a key with no budget waits for none.
@@ -162,7 +162,7 @@ func (l *Ledger) dropCounted(p *pool, counted func(*Charge) bool) {
 
 // drop frees no credit: what was in use is now spent, until the next claim.
 func (p *pool) drop(c *Charge) {
-	p.unseen -= c.cost()
-	p.loan.counted += c.cost()
+	p.unconfirmed -= c.cost()
+	p.allowance.counted += c.cost()
 	p.charges--
 }

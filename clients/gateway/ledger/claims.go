@@ -24,12 +24,12 @@ const (
 
 // claim returns what to send for a pool now, or nil.
 func (l *Ledger) claim(p *pool, now time.Time) *escrow.Claim {
-	if p.loan.asked != nil {
-		if now.Sub(p.loan.sentAt) < resendAfter {
+	if p.allowance.asked != nil {
+		if now.Sub(p.allowance.sentAt) < resendAfter {
 			return nil
 		}
-		p.loan.sentAt = now
-		return p.loan.asked
+		p.allowance.sentAt = now
+		return p.allowance.asked
 	}
 	claim, due := l.nextClaim(p, l.credit(p, now), now)
 	if !due {
@@ -42,22 +42,22 @@ func (l *Ledger) claim(p *pool, now time.Time) *escrow.Claim {
 			t.claim = cmp.Or(t.claim, claim.Seq)
 		}
 	}
-	p.loan.ask(claim, now)
+	p.allowance.ask(claim, now)
 	p.tenant.open++
-	p.doubt = 0
+	p.unaccounted = 0
 	p.refused = false
 	return &claim
 }
 
 // nextClaim works out the claim that a pool would make now, and whether it should.
 func (l *Ledger) nextClaim(p *pool, credit credit, now time.Time) (claim escrow.Claim, due bool) {
-	claim = escrow.Claim{Gateway: l.Name(), Account: p.id, Doubt: p.doubt}
-	loan := &p.loan
-	if loan.asked != nil {
+	claim = escrow.Claim{Gateway: l.Name(), Account: p.id, Unaccounted: p.unaccounted}
+	allowance := &p.allowance
+	if allowance.asked != nil {
 		return claim, false
 	}
 	if !l.budgeted(p) {
-		return claim, loan.held > 0 || p.refused || p.doubt > 0
+		return claim, allowance.held > 0 || p.refused || p.unaccounted > 0
 	}
 	var spare events.Money
 	if !l.leaving {
@@ -67,7 +67,7 @@ func (l *Ledger) nextClaim(p *pool, credit credit, now time.Time) (claim escrow.
 	if l.counted(p) {
 		waiting = p.waiting
 	}
-	claim.InUse = p.reserved + p.unseen
+	claim.InUse = p.reserved + p.unconfirmed
 	claim.Requests = p.flexible
 	claim.Need = claim.InUse
 	claim.Want = events.Sum(claim.InUse, spare)
@@ -82,29 +82,29 @@ func (l *Ledger) nextClaim(p *pool, credit credit, now time.Time) (claim escrow.
 		claim.Need = events.Sum(claim.Need, t.request.Least)
 		claim.Want = events.Sum(claim.Want, t.share(credit))
 	}
-	claim.Keep = min(max(0, loan.usable(now)-p.doubt), claim.Want)
+	claim.Keep = min(max(0, allowance.usable(now)-p.unaccounted), claim.Want)
 	if credit.short {
 		// Scraps that are too small for a request here may add up to one elsewhere.
 		claim.Keep = min(claim.Keep, claim.InUse)
 	}
 
-	pause := now.Sub(loan.askedAt)
-	tooMuch := loan.held-spare/2 > claim.Want
+	pause := now.Sub(allowance.askedAt)
+	tooMuch := allowance.held-spare/2 > claim.Want
 	tooLittle := p.available(now) < spare/2
 	// Others would go on leaving credit for requests that have ended, or given up.
-	crowdGone := loan.requests > 0 && p.flexible == 0 || loan.queued && len(waiting) == 0
+	crowdGone := allowance.requests > 0 && p.flexible == 0 || allowance.queued && len(waiting) == 0
 	switch {
-	case len(waiting) > 0 && p.hasUnclaimed(), loan.called:
+	case len(waiting) > 0 && p.hasUnclaimed(), allowance.mustAnswer:
 		return claim, true
 	case tooMuch && (credit.short || l.leaving):
 		return claim, true
-	case len(waiting) > 0, p.doubt > 0, crowdGone, tooMuch, tooLittle && !loan.denied:
+	case len(waiting) > 0, p.unaccounted > 0, crowdGone, tooMuch, tooLittle && !allowance.denied:
 		return claim, pause >= ClaimEvery
 	case tooLittle, p.refused:
 		return claim, pause >= retryAfter
 	}
-	expired := !now.Before(loan.until)
-	return claim, loan.held > 0 && (pause >= renewAfter || expired && pause >= ClaimEvery)
+	expired := !now.Before(allowance.until)
+	return claim, allowance.held > 0 && (pause >= renewAfter || expired && pause >= ClaimEvery)
 }
 
 // Leave has the ledger give back all that it is not using. Go on with Claims and Apply while Holding.
@@ -113,7 +113,7 @@ func (l *Ledger) Leave() {
 	defer l.mu.Unlock()
 	l.leaving = true
 	for _, p := range l.pools {
-		l.stir(p, true)
+		l.checkSoon(p, true)
 	}
 }
 
@@ -126,7 +126,7 @@ func (l *Ledger) Holding() bool {
 
 func (l *Ledger) holding() bool {
 	for _, p := range l.pools {
-		if p.loan.held > 0 || p.loan.asked != nil || p.doubt > 0 {
+		if p.allowance.held > 0 || p.allowance.asked != nil || p.unaccounted > 0 {
 			return true
 		}
 	}

@@ -5,11 +5,11 @@ import (
 	"time"
 )
 
-// A Mark is a moment in a ledger's life.
+// A Mark records how far a ledger had come when a confirmation began.
 type Mark struct {
-	landings int64
-	policies int
-	era      int
+	landings     int64
+	policies     int
+	installation int
 }
 
 // Mark begins a confirmation. It reports whether one is due: at the start, after a change
@@ -17,8 +17,8 @@ type Mark struct {
 func (l *Ledger) Mark(overdue time.Time) (m Mark, due bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	m = Mark{landings: l.landings, policies: len(l.policies), era: l.era}
-	if len(l.policies) == 0 || len(l.inherited) > 0 || l.unlanded > 0 {
+	m = Mark{landings: l.landings, policies: len(l.policies), installation: l.installation}
+	if len(l.policies) == 0 || len(l.inherited) > 0 || l.inheritedUnsent > 0 {
 		return m, false // it would not cover all that dead gateways spent
 	}
 	due = !l.confirmed || len(l.policies) > 1
@@ -33,7 +33,7 @@ func (l *Ledger) Mark(overdue time.Time) (m Mark, due bool) {
 func (l *Ledger) Confirm(m Mark) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if m.era != l.era {
+	if m.installation != l.installation {
 		return
 	}
 	moreAreCounted := !l.confirmed || m.policies > 1
@@ -53,7 +53,7 @@ func (l *Ledger) Confirm(m Mark) {
 func (l *Ledger) StartOver() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.era++
+	l.installation++
 	l.confirmed = false
 	clear(l.balances)
 	clear(l.unended)
@@ -62,10 +62,10 @@ func (l *Ledger) StartOver() {
 		t.reported = 0
 	}
 	for _, p := range l.pools {
-		if p.loan.asked != nil {
-			p.doubt += p.loan.asked.Doubt
+		if p.allowance.asked != nil {
+			p.unaccounted += p.allowance.asked.Unaccounted
 		}
-		p.loan = loan{}
-		l.stir(p, false)
+		p.allowance = allowance{}
+		l.checkSoon(p, false)
 	}
 }

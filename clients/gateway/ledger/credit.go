@@ -26,7 +26,7 @@ type credit struct {
 type budget struct {
 	escrow.Standing
 	ofTenant bool
-	// held is in doubt or with silent gateways, which heldBy names.
+	// held is unaccounted for or with silent gateways, which heldBy names.
 	held   events.Money
 	heldBy []string
 	// What other gateways, or this one for other keys, use, and how many allowances they have.
@@ -36,8 +36,8 @@ type budget struct {
 	crowd int
 }
 
-// firm is what would be left if the requests in flight cost nothing.
-func (b budget) firm() events.Money { return max(0, b.Remaining()-b.held) }
+// spendable is what would be left if the requests in flight cost nothing.
+func (b budget) spendable() events.Money { return max(0, b.Remaining()-b.held) }
 
 // budgeted is false in shadow mode, where the fleet fold says what would be stopped.
 func budgeted(p *policy.Policy, key events.Account) bool {
@@ -62,7 +62,7 @@ func (l *Ledger) credit(p *pool, now time.Time) credit {
 		c.short = c.short || balance.Short()
 		c.contested = c.contested || balance.OtherWaiter(l.Name(), p.id.KeyID, clock.UnixMilli()) != nil
 		ofTenant := id.KeyID == ""
-		here, reported := p.flying+len(p.waiting), own.Requests
+		here, reported := p.inFlight+len(p.waiting), own.Requests
 		if ofTenant {
 			here, reported = p.tenant.requests, p.tenant.reported
 		}
@@ -111,13 +111,13 @@ func (c credit) least(figure func(budget) events.Money) events.Money {
 	return least
 }
 
-func (c credit) firm() events.Money { return c.least(budget.firm) }
+func (c credit) spendable() events.Money { return c.least(budget.spendable) }
 
 // share is what a request that can take more or less should get. One alone gets three quarters
 // of the credit that is free. A crowd shares half, so that there is always some left for the next.
 func (c credit) share(p *pool) events.Money {
 	return c.least(func(b budget) events.Money {
-		free := max(0, b.firm()-p.inUse()-b.othersUse)
+		free := max(0, b.spendable()-p.inUse()-b.othersUse)
 		if b.crowd <= 1 {
 			return free - free/4
 		}
@@ -131,7 +131,7 @@ func (c credit) spare(p *pool, now time.Time) events.Money {
 	if c.short || demand == 0 {
 		return 0
 	}
-	most := c.least(func(b budget) events.Money { return b.firm() / events.Money(spareShare*(b.others+1)) })
+	most := c.least(func(b budget) events.Money { return b.spendable() / events.Money(spareShare*(b.others+1)) })
 	// However little a key has needed so far, it gets enough to go on for a while without Kafka.
 	return min(max(demand, most/5), most)
 }
@@ -156,7 +156,7 @@ func (*Shortfall) Error() string { return "the request does not fit the budget" 
 // shortfall returns the budget with the least left, if cost does not fit it.
 func (l *Ledger) shortfall(c credit, p *pool, cost events.Money) (worst *Shortfall) {
 	for _, b := range c.budgets {
-		left := max(0, b.firm()-p.unseen-p.doubt)
+		left := max(0, b.spendable()-p.unconfirmed-p.unaccounted)
 		fits := cost <= left && b.Remaining() > 0
 		if fits || worst != nil && left >= worst.Remaining {
 			continue
@@ -166,12 +166,12 @@ func (l *Ledger) shortfall(c credit, p *pool, cost events.Money) (worst *Shortfa
 			Limit:     b.Limit,
 			Remaining: left,
 			Reserved:  min(p.reserved, left),
-			Held:      events.Sum(b.held, p.doubt),
+			Held:      events.Sum(b.held, p.unaccounted),
 			HeldBy:    b.heldBy,
 			Reset:     b.Budget.Reset,
 			Resets:    b.End,
 		}
-		if p.doubt > 0 && !slices.Contains(b.heldBy, l.Name()) {
+		if p.unaccounted > 0 && !slices.Contains(b.heldBy, l.Name()) {
 			worst.HeldBy = append(slices.Clip(b.heldBy), l.Name())
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/doomstop/doomstop/events"
 )
 
-// The fixture is the journal of a gateway that died with a predecessor's doubt still to report,
+// The fixture is the journal of a gateway that died with a predecessor's unaccounted credit still to report,
 // one request in flight, and usage in every state from landed to merged.
 func TestAVersion2JournalIsChargedOnce(t *testing.T) {
 	dir := t.TempDir()
@@ -17,12 +17,12 @@ func TestAVersion2JournalIsChargedOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	left := must(parseJournal(must(os.ReadFile(dir + "/stored.journal"))))
-	var doubts []string
+	var unaccounted []string
 	for _, dead := range left.predecessors {
-		doubts = append(doubts, fmt.Sprint(dead.Gateway, " ", dead.doubt(events.Account{Tenant: "acme", KeyID: "k"})))
+		unaccounted = append(unaccounted, fmt.Sprint(dead.Gateway, " ", dead.unaccountedOn(events.Account{Tenant: "acme", KeyID: "k"})))
 	}
-	if want := []string{"first 0.75", "second 1.5"}; !slices.Equal(doubts, want) {
-		t.Errorf("got the doubts %q, want %q", doubts, want)
+	if want := []string{"first 0.75", "second 1.5"}; !slices.Equal(unaccounted, want) {
+		t.Errorf("got the unaccounted amounts %q, want %q", unaccounted, want)
 	}
 
 	b := newBench(t, dir, "")

@@ -32,14 +32,14 @@ func (b *bench) refusal(keyID string, cost events.Money) *Shortfall {
 	return nil
 }
 
-func (b *bench) settleInDoubt(reserved, estimate events.Money) {
+func (b *bench) settleEstimate(reserved, estimate events.Money) {
 	charge := b.admit(reserved)
 	usage := *charge.usage
 	usage.Cost = &estimate
-	b.SettleInDoubt(charge, &usage)
+	b.SettleEstimate(charge, &usage)
 }
 
-func TestWhatIsInDoubtIsHeldThroughARestartAtAnyMoment(t *testing.T) {
+func TestWhatIsUnaccountedIsHeldThroughARestartAtAnyMoment(t *testing.T) {
 	for name, beforeCrash := range map[string]func(*bench){
 		"before the claim":  func(*bench) {},
 		"the claim is lost": func(b *bench) { b.now = b.now.Add(ClaimEvery); b.Claims() },
@@ -49,7 +49,7 @@ func TestWhatIsInDoubtIsHeldThroughARestartAtAnyMoment(t *testing.T) {
 			dir := t.TempDir()
 			b := newBench(t, dir, "budgets: [{limit_usd: 10, limit_reset: daily}]")
 			first := b.Name()
-			b.settleInDoubt(700*cent, 100*cent)
+			b.settleEstimate(700*cent, 100*cent)
 			beforeCrash(b)
 			for range 2 {
 				b.journal.die()
@@ -69,10 +69,10 @@ func TestWhatIsInDoubtIsHeldThroughARestartAtAnyMoment(t *testing.T) {
 	}
 }
 
-func TestReleasingARunningGatewayFreesOnlyWhatIsInDoubt(t *testing.T) {
+func TestReleasingARunningGatewayFreesOnlyWhatIsUnaccounted(t *testing.T) {
 	b := newBench(t, t.TempDir(), "budgets: [{limit_usd: 10}]")
 	b.admit(400 * cent)
-	b.settleInDoubt(500*cent, 0)
+	b.settleEstimate(500*cent, 0)
 	if short := b.refusal("k", 501*cent); short == nil || short.Held != 500*cent {
 		t.Fatalf("got %+v", short)
 	}

@@ -10,8 +10,8 @@ import (
 
 // inheritance is what dead gateways have left to this one: usage to send, and allowances to end.
 type inheritance struct {
-	inherited []entry // until Recover
-	unlanded  int     // how many of them Kafka does not have yet
+	inherited       []entry // until Recover
+	inheritedUnsent int     // how many of them Kafka does not have yet
 	// predecessors are watched for good, since a claim of theirs may still be on its way. The journal
 	// keeps only those that hold something.
 	predecessors []predecessor
@@ -20,22 +20,22 @@ type inheritance struct {
 	endedAt time.Time
 }
 
-// Doubt is a usage event that a dead gateway offered to Kafka, which may or may not hold it.
-type Doubt struct {
+// An Offer is a usage event that a dead gateway offered to Kafka, which may or may not hold it.
+type Offer struct {
 	SessionID, EventID string
 	Sent               time.Time
 }
 
-// Doubts lists what Recover needs to be told about.
-func (l *Ledger) Doubts() (doubts []Doubt) {
+// Offers lists what Recover needs to be told about.
+func (l *Ledger) Offers() (offers []Offer) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, e := range l.inherited {
 		if !e.Sent.IsZero() {
-			doubts = append(doubts, Doubt{SessionID: e.Usage.SessionID, EventID: e.ID, Sent: e.Sent})
+			offers = append(offers, Offer{SessionID: e.Usage.SessionID, EventID: e.ID, Sent: e.Sent})
 		}
 	}
-	return doubts
+	return offers
 }
 
 // Recover sends what dead gateways owed, but for the event ids that are known to have
@@ -52,10 +52,10 @@ func (l *Ledger) Recover(landed map[string]bool) {
 		c.pool.charges++
 		l.owe(c, e.Usage)
 		l.backlog = append(l.backlog, c)
-		l.unlanded++
+		l.inheritedUnsent++
 	}
-	if l.unlanded > 0 {
-		l.config.Log.Info("charging the requests of a gateway that stopped", "requests", l.unlanded)
+	if l.inheritedUnsent > 0 {
+		l.config.Log.Info("charging the requests of a gateway that stopped", "requests", l.inheritedUnsent)
 	}
 	l.inherited = nil
 	l.sendBacklog()
@@ -91,7 +91,7 @@ func (l *Ledger) endPredecessors(now time.Time) (claims []escrow.Claim) {
 		}
 		slices.SortFunc(held, events.Account.Compare)
 		for _, id := range held {
-			claims = append(claims, escrow.Claim{Gateway: dead.Gateway, Account: id, InUse: dead.doubt(id), Ended: true})
+			claims = append(claims, escrow.Claim{Gateway: dead.Gateway, Account: id, InUse: dead.unaccountedOn(id), Ended: true})
 		}
 		if len(held) > 0 {
 			l.journal.predecessors = append(l.journal.predecessors, dead)

@@ -31,11 +31,13 @@ type header struct {
 // A predecessor is a dead gateway whose allowances have not been ended yet.
 type predecessor struct {
 	Gateway string `json:"gateway"`
-	// Doubts sums the Doubt of the requests that it lost, by tenant and key.
-	Doubts map[string]map[string]events.Money `json:"doubts,omitempty"`
+	// Unaccounted sums the Unaccounted of the requests that it lost, by tenant and key.
+	Unaccounted map[string]map[string]events.Money `json:"doubts,omitempty"`
 }
 
-func (p predecessor) doubt(key events.Account) events.Money { return p.Doubts[key.Tenant][key.KeyID] }
+func (p predecessor) unaccountedOn(key events.Account) events.Money {
+	return p.Unaccounted[key.Tenant][key.KeyID]
+}
 
 // entry is any other line. It is about a charge or, from version 3 on, a key. The last entry about
 // each is the one that counts.
@@ -44,9 +46,9 @@ type entry struct {
 	events.Account
 	// Usage is the event to send if the gateway dies now. It is nil once nothing is owed.
 	Usage *events.Event `json:"usage,omitzero"`
-	// Doubt is how much more than Usage a request in flight may cost. For a key, it is how much more
+	// Unaccounted is how much more than Usage a request in flight may cost. For a key, it is how much more
 	// than their charges its ended requests may have cost, as far as the fold has not acknowledged that.
-	Doubt events.Money `json:"doubt_usd,omitzero"`
+	Unaccounted events.Money `json:"doubt_usd,omitzero"`
 	// Sent is when the event was first offered to Kafka. From then on it may be there.
 	Sent time.Time `json:"sent,omitzero"`
 	// Absorbs names a charge that Usage now includes. One line says both, so no crash comes between.
@@ -56,20 +58,20 @@ type entry struct {
 // debts is what a journal holds.
 type debts struct {
 	owed         map[string]entry
-	doubts       map[events.Account]events.Money
+	unaccounted  map[events.Account]events.Money
 	predecessors []predecessor
 }
 
 func newDebts() debts {
-	return debts{owed: map[string]entry{}, doubts: map[events.Account]events.Money{}}
+	return debts{owed: map[string]entry{}, unaccounted: map[events.Account]events.Money{}}
 }
 
 func (d *debts) apply(e entry) {
 	if e.ID == "" {
 		key := e.Account
-		d.doubts[key] = e.Doubt
-		if e.Doubt == 0 {
-			delete(d.doubts, key)
+		d.unaccounted[key] = e.Unaccounted
+		if e.Unaccounted == 0 {
+			delete(d.unaccounted, key)
 		}
 		return
 	}
@@ -97,8 +99,8 @@ func (d *debts) encode(gateway string) ([]byte, error) {
 	for _, e := range d.entries() {
 		lines = append(lines, e)
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(d.doubts), events.Account.Compare) {
-		lines = append(lines, entry{Account: key, Doubt: d.doubts[key]})
+	for _, key := range slices.SortedFunc(maps.Keys(d.unaccounted), events.Account.Compare) {
+		lines = append(lines, entry{Account: key, Unaccounted: d.unaccounted[key]})
 	}
 	var data []byte
 	for _, line := range lines {
@@ -136,7 +138,7 @@ func parseJournal(data []byte) (debts, error) {
 	if head.Version == 1 {
 		left.markWorstCases()
 	} else {
-		left.predecessors = append(left.predecessors, left.takeDoubts(head.Gateway))
+		left.predecessors = append(left.predecessors, left.takeUnaccounted(head.Gateway))
 	}
 	return left, nil
 }
@@ -154,25 +156,25 @@ func (d *debts) markWorstCases() {
 	}
 }
 
-// takeDoubts moves the doubts out of the entries, so that a later successor does not add them again.
-func (d *debts) takeDoubts(gateway string) predecessor {
-	dead := predecessor{Gateway: gateway, Doubts: map[string]map[string]events.Money{}}
-	add := func(key events.Account, doubt events.Money) {
-		if dead.Doubts[key.Tenant] == nil {
-			dead.Doubts[key.Tenant] = map[string]events.Money{}
+// takeUnaccounted moves the unaccounted amounts out of the entries, so that a later successor does not add them again.
+func (d *debts) takeUnaccounted(gateway string) predecessor {
+	dead := predecessor{Gateway: gateway, Unaccounted: map[string]map[string]events.Money{}}
+	add := func(key events.Account, unaccounted events.Money) {
+		if dead.Unaccounted[key.Tenant] == nil {
+			dead.Unaccounted[key.Tenant] = map[string]events.Money{}
 		}
-		dead.Doubts[key.Tenant][key.KeyID] = events.Sum(dead.doubt(key), doubt)
+		dead.Unaccounted[key.Tenant][key.KeyID] = events.Sum(dead.unaccountedOn(key), unaccounted)
 	}
 	for id, e := range d.owed {
-		if e.Doubt > 0 {
-			add(e.Usage.Account(), e.Doubt)
-			e.Doubt = 0
+		if e.Unaccounted > 0 {
+			add(e.Usage.Account(), e.Unaccounted)
+			e.Unaccounted = 0
 			d.owed[id] = e
 		}
 	}
-	for key, doubt := range d.doubts {
-		add(key, doubt)
+	for key, unaccounted := range d.unaccounted {
+		add(key, unaccounted)
 	}
-	clear(d.doubts)
+	clear(d.unaccounted)
 	return dead
 }

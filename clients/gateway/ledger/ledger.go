@@ -57,8 +57,8 @@ type Ledger struct {
 	pools    map[events.Account]*pool
 	tenants  map[string]*tenant
 	crowded  map[*tenant]bool // those with deferred pools
-	// looks has the time, since opened, at which each pool may next need a claim.
-	looks  timers.Set[*pool]
+	// checks has the time, since opened, at which each pool may next need a claim.
+	checks timers.Set[*pool]
 	opened time.Time
 	// uncounted holds the pools with a charge that Kafka has, and no balance yet.
 	uncounted map[*pool]bool
@@ -67,10 +67,10 @@ type Ledger struct {
 	leaving   bool
 
 	// policies runs from the one in force at the last Confirm to the one in force now.
-	policies  []*policy.Policy
-	confirmed bool
-	era       int // of the installation, which grows with each StartOver
-	landings  int64
+	policies     []*policy.Policy
+	confirmed    bool
+	installation int // grows with each StartOver
+	landings     int64
 
 	outbox
 	inheritance
@@ -152,8 +152,7 @@ func (l *Ledger) Apply(balance *escrow.Balance) {
 	defer l.mu.Unlock()
 	id := balance.Account
 	p := l.pools[id]
-	allowance := balance.Allowances[l.Name()]
-	answers := p != nil && p.loan.awaits(allowance)
+	answers := p != nil && p.allowance.awaits(balance.Allowances[l.Name()])
 	known, found := l.balances[id]
 	if found && balance.Before(known.Balance) && !answers {
 		return
@@ -169,7 +168,7 @@ func (l *Ledger) Apply(balance *escrow.Balance) {
 	}
 	if t := l.tenants[id.Tenant]; t != nil && id.KeyID == "" && balance.Short() {
 		for p := range t.sparing {
-			l.stir(p, true)
+			l.checkSoon(p, true)
 		}
 		t.sparing = map[*pool]bool{}
 	}
@@ -177,21 +176,21 @@ func (l *Ledger) Apply(balance *escrow.Balance) {
 
 // hear gives a pool its key's balance.
 func (l *Ledger) hear(p *pool, balance *escrow.Balance) {
-	asked := p.loan.asked
-	p.tenant.reported -= p.loan.requests
-	p.loan.hear(balance.Allowances[l.Name()])
-	p.tenant.reported += p.loan.requests
-	answered := asked != nil && p.loan.asked == nil
+	asked := p.allowance.asked
+	p.tenant.reported -= p.allowance.requests
+	p.allowance.hear(balance.Allowances[l.Name()])
+	p.tenant.reported += p.allowance.requests
+	answered := asked != nil && p.allowance.asked == nil
 	if answered {
 		p.tenant.open--
-		if asked.Doubt > 0 {
-			l.noteDoubt(p)
+		if asked.Unaccounted > 0 {
+			l.noteUnaccounted(p)
 		}
 	}
 	l.dropCounted(p, func(c *Charge) bool { return c.countedIn(balance) })
-	p.loan.fresh = answered
+	p.allowance.justAnswered = answered
 	l.serve(p)
-	p.loan.fresh = false
+	p.allowance.justAnswered = false
 }
 
 // Forget drops the balance of an account whose record has been deleted. The limit holds all the
@@ -248,9 +247,9 @@ func (l *Ledger) Status() Status {
 	var s Status
 	for _, p := range l.pools {
 		s.Reserved += p.reserved
-		s.Unconfirmed += p.unseen
+		s.Unconfirmed += p.unconfirmed
 		s.Buffered += p.charges
-		s.Allowance += p.loan.held
+		s.Allowance += p.allowance.held
 	}
 	switch {
 	case !l.confirmed:

@@ -109,17 +109,17 @@ func (b *bench) admit(cost events.Money) *Charge {
 
 func TestASteadyStreamOfRequestsNeverWaits(t *testing.T) {
 	b := newBench(t, t.TempDir(), "budgets: [{key_id: k, limit_usd: 200}]")
-	flying := []*Charge{b.admit(cent)}
+	inFlight := []*Charge{b.admit(cent)}
 	for i := range 3000 {
 		for range 4 {
 			ticket := b.queue(cent, cent)
 			if !decided(ticket) {
 				t.Fatalf("request %d has to wait", b.requests)
 			}
-			flying = append(flying, must(b.Collect(ticket)))
+			inFlight = append(inFlight, must(b.Collect(ticket)))
 		}
-		for ; i > 5 && len(flying) > 20; flying = flying[1:] {
-			b.Settle(flying[0], flying[0].usage)
+		for ; i > 5 && len(inFlight) > 20; inFlight = inFlight[1:] {
+			b.Settle(inFlight[0], inFlight[0].usage)
 		}
 		b.exchange()
 	}

@@ -9,23 +9,23 @@ import (
 
 // A pool is this gateway's share of one key's credit. Its allowance counts against the tenant too.
 type pool struct {
-	id      events.Account
-	tenant  *tenant
-	loan    loan
-	demand  demand
-	waiting []*Ticket // in order of arrival
+	id        events.Account
+	tenant    *tenant
+	allowance allowance
+	demand    demand
+	waiting   []*Ticket // in order of arrival
 	// refused is set if a request was refused on the word of a balance since the last claim. The next
 	// claim brings a fresh one.
 	refused  bool
 	deferred bool // it is in its tenant's list
 
-	reserved events.Money // for requests in flight
-	unseen   events.Money // spent, and not in the key's balance
-	doubt    events.Money // perhaps billed beyond what was charged, and in no claim yet
-	flying   int          // the requests behind reserved
-	flexible int          // the requests, in flight or waiting, that take what credit they can get
-	charges  int          // behind reserved and unseen
-	landed   []*Charge    // the part of unseen that Kafka has, in order
+	reserved    events.Money // for requests in flight
+	unconfirmed events.Money // spent, and not in the key's balance
+	unaccounted events.Money // perhaps billed beyond what was charged, and in no claim yet
+	inFlight    int          // the requests behind reserved
+	flexible    int          // the requests, in flight or waiting, that take what credit they can get
+	charges     int          // behind reserved and unconfirmed
+	landed      []*Charge    // the part of unconfirmed that Kafka has, in order
 }
 
 func (l *Ledger) pool(id events.Account) *pool {
@@ -38,7 +38,7 @@ func (l *Ledger) pool(id events.Account) *pool {
 	return l.pools[id]
 }
 
-func (p *pool) inUse() events.Money { return p.reserved + p.unseen + p.doubt }
+func (p *pool) inUse() events.Money { return p.reserved + p.unconfirmed + p.unaccounted }
 
 // count notes that a request has begun or, with -1, ended.
 func (p *pool) count(flexible bool, change int) {
@@ -54,14 +54,14 @@ func (p *pool) hasUnclaimed() bool {
 }
 
 // available is what further requests may reserve. It is negative if more is in use than was lent.
-func (p *pool) available(now time.Time) events.Money { return p.loan.usable(now) - p.inUse() }
+func (p *pool) available(now time.Time) events.Money { return p.allowance.usable(now) - p.inUse() }
 
 func (p *pool) idle() bool {
-	return p.charges == 0 && len(p.waiting) == 0 && p.loan.held == 0 && p.loan.asked == nil && p.doubt == 0 && !p.refused && !p.deferred
+	return p.charges == 0 && len(p.waiting) == 0 && p.allowance.held == 0 && p.allowance.asked == nil && p.unaccounted == 0 && !p.refused && !p.deferred
 }
 
-// A loan is the gateway's side of an allowance. One claim is open at a time.
-type loan struct {
+// An allowance is the gateway's side of an escrow.Allowance. One claim is open at a time.
+type allowance struct {
 	// lent is the allowance or, while a claim is open, the part of it that the claim keeps.
 	lent events.Money
 	// counted is what the balance has come to hold since the latest claim, which lent had to cover.
@@ -69,11 +69,11 @@ type loan struct {
 	until   time.Time
 	// held is what the fold keeps from others for this gateway.
 	held events.Money
-	// requests is how many the fold counts, and called whether it doubts that the gateway is running.
-	requests int
-	called   bool
-	// fresh is set while the requests are served that an answer has just come for.
-	fresh bool
+	// requests is how many the fold counts, and mustAnswer whether it wants a sign of life.
+	requests   int
+	mustAnswer bool
+	// justAnswered is set while the requests are served that an answer has just come for.
+	justAnswered bool
 
 	asked           *escrow.Claim // nil once it is answered
 	askedAt, sentAt time.Time     // when the latest claim was first and last sent
@@ -82,50 +82,52 @@ type loan struct {
 	queued          bool          // and too little for the first request, whose place the fold may keep
 }
 
-func (n *loan) usable(now time.Time) events.Money {
-	if !now.Before(n.until) {
+func (a *allowance) usable(now time.Time) events.Money {
+	if !now.Before(a.until) {
 		return 0
 	}
-	return max(0, n.lent-n.counted)
+	return max(0, a.lent-a.counted)
 }
 
 // ask opens a claim. From here on only what it keeps may be used, since the fold may give away the rest.
-func (n *loan) ask(claim escrow.Claim, now time.Time) {
-	n.lent = claim.Keep
-	n.counted = 0
-	n.asked = &claim
-	n.askedAt = now
-	n.sentAt = now
+func (a *allowance) ask(claim escrow.Claim, now time.Time) {
+	a.lent = claim.Keep
+	a.counted = 0
+	a.asked = &claim
+	a.askedAt = now
+	a.sentAt = now
 }
 
-func (n *loan) awaits(a escrow.Allowance) bool { return n.asked != nil && a.Seq == n.asked.Seq }
+func (a *allowance) awaits(answer escrow.Allowance) bool {
+	return a.asked != nil && answer.Seq == a.asked.Seq
+}
 
 // hear takes in what a balance says of this gateway. Only the answer to the open claim can raise the
 // allowance. An operator's release, or a new window, lowers it at any time.
-func (n *loan) hear(a escrow.Allowance) {
-	n.held = a.Held()
-	n.requests = a.Holdings("").Requests
-	n.called = n.held > 0 && (a.AnswerBy != 0 || a.Silent)
-	usable := a.Lent
-	if a.Released {
+func (a *allowance) hear(answer escrow.Allowance) {
+	a.held = answer.Held()
+	a.requests = answer.Holdings("").Requests
+	a.mustAnswer = a.held > 0 && (answer.AnswerBy != 0 || answer.Silent)
+	usable := answer.Lent
+	if answer.Released {
 		usable = 0
 	}
-	if !n.awaits(a) {
-		n.lent = min(n.lent, usable)
+	if !a.awaits(answer) {
+		a.lent = min(a.lent, usable)
 		return
 	}
-	n.lent = usable
-	n.until = n.askedAt.Add(a.Life())
-	n.answered = a.Seq
-	n.denied = a.Lent < n.asked.Want
-	n.queued = n.asked.First > 0 && a.Lent < n.asked.InUse+n.asked.First
-	n.asked = nil
+	a.lent = usable
+	a.until = a.askedAt.Add(answer.Life())
+	a.answered = answer.Seq
+	a.denied = answer.Lent < a.asked.Want
+	a.queued = a.asked.First > 0 && answer.Lent < a.asked.InUse+a.asked.First
+	a.asked = nil
 }
 
 // void stops the use of the allowance until a claim that is made from now on has been answered.
-func (n *loan) void() {
-	n.until = time.Time{}
-	n.askedAt = time.Time{}
+func (a *allowance) void() {
+	a.until = time.Time{}
+	a.askedAt = time.Time{}
 }
 
 // demandSpan is half of how long demand is remembered. So a spare outlasts the failover of a processor.

@@ -94,7 +94,7 @@ func (l *Ledger) lastChance(t *Ticket) (*Charge, error) {
 		return nil, short
 	}
 	// Without the fold, nobody knows whether other gateways still need what they held.
-	if p.loan.asked != nil && now.Sub(p.loan.askedAt) >= slowAnswer {
+	if p.allowance.asked != nil && now.Sub(p.allowance.askedAt) >= slowAnswer {
 		return nil, ErrUnknown
 	}
 	return nil, ErrBusy
@@ -103,7 +103,7 @@ func (l *Ledger) lastChance(t *Ticket) (*Charge, error) {
 // room is what may be reserved now. Spend that passes no gateway, or a lowered limit, can leave less
 // than the allowance.
 func (c credit) room(p *pool, now time.Time) events.Money {
-	return max(0, min(p.available(now), c.firm()-p.inUse()))
+	return max(0, min(p.available(now), c.spendable()-p.inUse()))
 }
 
 // share is what the request should get.
@@ -128,11 +128,11 @@ func (l *Ledger) serve(p *pool) {
 			t.decide(l.reserve(t, t.request.Most))
 		}
 		p.waiting = nil
-		l.stir(p, false)
+		l.checkSoon(p, false)
 		return
 	}
 	if !l.counted(p) {
-		l.stir(p, false)
+		l.checkSoon(p, false)
 		return
 	}
 	now := l.now()
@@ -141,7 +141,7 @@ func (l *Ledger) serve(p *pool) {
 	for i := 0; i < len(p.waiting); {
 		t := p.waiting[i]
 		if !l.try(t, credit, passing, now) {
-			passing = min(passing, escrow.MayPass(t.request.Least, credit.firm())-t.passed)
+			passing = min(passing, escrow.MayPass(t.request.Least, credit.spendable())-t.passed)
 			i++
 			continue
 		}
@@ -153,30 +153,30 @@ func (l *Ledger) serve(p *pool) {
 			}
 		}
 	}
-	if p.loan.held > p.inUse() {
+	if p.allowance.held > p.inUse() {
 		p.tenant.sparing[p] = true
 	}
 	_, due := l.nextClaim(p, credit, now)
-	l.stir(p, due)
+	l.checkSoon(p, due)
 }
 
 // try reports whether it has decided a request, which may reserve no more than passing.
 func (l *Ledger) try(t *Ticket, credit credit, passing events.Money, now time.Time) bool {
 	p := t.pool
 	_, heard := l.balances[p.id]
-	if hopeless := credit.firm() < t.request.Least || credit.least(budget.Remaining) == 0; hopeless && heard {
+	if hopeless := credit.spendable() < t.request.Least || credit.least(budget.Remaining) == 0; hopeless && heard {
 		t.decide(nil, l.shortfall(credit, p, t.request.Least))
 		p.refused = true
 		return true
 	}
 	room := credit.room(p, now)
 	amount := t.share(credit)
-	if t.claim != 0 && t.claim <= p.loan.answered {
+	if t.claim != 0 && t.claim <= p.allowance.answered {
 		// The fold has given what it could, and those who wait share that.
 		amount = min(amount, max(t.request.Least, room/events.Money(len(p.waiting))))
 	}
 	// What a request here has given back goes through the fold, which knows who has waited longest.
-	outOfTurn := credit.contested && !p.loan.fresh || amount > passing
+	outOfTurn := credit.contested && !p.allowance.justAnswered || amount > passing
 	if amount > room || outOfTurn || !heard {
 		p.demand.at(now).reach(p.reserved + min(amount, events.MaxAmount)) // so that its claim brings a spare too
 		return false
@@ -203,7 +203,7 @@ func (l *Ledger) reserve(t *Ticket, amount events.Money) (*Charge, error) {
 		return nil, fmt.Errorf("%w: %w", ErrJournal, err)
 	}
 	p.reserved += c.reserved
-	p.flying++
+	p.inFlight++
 	p.charges++
 	p.demand.at(l.config.Now()).reach(p.reserved)
 	return c, nil

@@ -35,10 +35,10 @@ func (l *Ledger) Claims() []escrow.Claim {
 		return nil
 	}
 	claims := l.endPredecessors(now)
-	due := l.looks.Due(l.age(now))
+	due := l.checks.Due(l.age(now))
 	slices.SortFunc(due, func(a, b *pool) int { return a.id.Compare(b.id) })
 	for _, p := range due {
-		if claim := l.look(p, now); claim != nil {
+		if claim := l.check(p, now); claim != nil {
 			claims = append(claims, *claim)
 		}
 	}
@@ -47,7 +47,7 @@ func (l *Ledger) Claims() []escrow.Claim {
 			p := t.deferred[0]
 			t.deferred = t.deferred[1:]
 			p.deferred = false
-			if claim := l.look(p, now); claim != nil {
+			if claim := l.check(p, now); claim != nil {
 				claims = append(claims, *claim)
 			}
 		}
@@ -58,54 +58,54 @@ func (l *Ledger) Claims() []escrow.Claim {
 	return claims
 }
 
-// look returns the claim that a pool makes now, or nil, and sets when it is next looked at.
-func (l *Ledger) look(p *pool, now time.Time) *escrow.Claim {
+// check returns the claim that a pool makes now, or nil, and sets when it is next checked.
+func (l *Ledger) check(p *pool, now time.Time) *escrow.Claim {
 	if len(p.waiting) > 0 {
 		l.serve(p) // its tenant's balance may have changed
 	}
 	crowded := p.tenant.open >= maxOpenClaims || p.deferred
-	urgent := p.hasUnclaimed() || p.loan.called && p.flying > 0
-	if crowded && !urgent && p.loan.asked == nil {
+	urgent := p.hasUnclaimed() || p.allowance.mustAnswer && p.inFlight > 0
+	if crowded && !urgent && p.allowance.asked == nil {
 		if !p.deferred {
 			p.deferred = true
 			p.tenant.deferred = append(p.tenant.deferred, p)
 			l.crowded[p.tenant] = true
 		}
-		l.looks.Delete(p)
+		l.checks.Delete(p)
 		return nil
 	}
 	claim := l.claim(p, now)
 	if p.idle() && p.demand.at(now).spare() == 0 {
-		l.looks.Delete(p)
+		l.checks.Delete(p)
 		delete(p.tenant.sparing, p)
 		delete(l.pools, p.id)
 		return claim
 	}
-	l.looks.Set(p, l.age(now)+int64(max(p.rest(now), ClaimEvery)))
+	l.checks.Set(p, l.age(now)+int64(max(p.quietFor(now), ClaimEvery)))
 	return claim
 }
 
-// rest is how long a pool needs no look, unless a request or a balance comes.
-func (p *pool) rest(now time.Time) time.Duration {
-	loan := &p.loan
+// quietFor is how long a pool needs no check, unless a request or a balance comes.
+func (p *pool) quietFor(now time.Time) time.Duration {
+	allowance := &p.allowance
 	switch {
 	case len(p.waiting) > 0:
 		return 0
-	case loan.asked != nil:
-		return resendAfter - now.Sub(loan.sentAt)
-	case now.Sub(loan.askedAt) < ClaimEvery:
+	case allowance.asked != nil:
+		return resendAfter - now.Sub(allowance.sentAt)
+	case now.Sub(allowance.askedAt) < ClaimEvery:
 		return 0 // it may have held a claim back
-	case loan.denied || p.refused:
+	case allowance.denied || p.refused:
 		return retryAfter
 	}
 	rest := demandSpan - now.Sub(p.demand.at(now).since)
-	if loan.held > 0 {
-		rest = min(rest, renewAfter-now.Sub(loan.askedAt), loan.until.Sub(now))
+	if allowance.held > 0 {
+		rest = min(rest, renewAfter-now.Sub(allowance.askedAt), allowance.until.Sub(now))
 	}
 	return rest
 }
 
-// age is a time as the looks have it.
+// age is a time as the checks have it.
 func (l *Ledger) age(now time.Time) int64 { return int64(now.Sub(l.opened)) }
 
 // now reads the clock. After a pause no allowance can be trusted, since an operator may have released it.
@@ -115,16 +115,16 @@ func (l *Ledger) now() time.Time {
 	if max(now.Sub(l.awake), now.Round(0).Sub(l.awake)) > pauseAfter {
 		l.awake = now
 		for _, p := range l.pools {
-			p.loan.void()
-			l.stir(p, true)
+			p.allowance.void()
+			l.checkSoon(p, true)
 		}
 	}
 	return now
 }
 
-// stir has a pool looked at by the next call of Claims, and asks for that call if it is urgent.
-func (l *Ledger) stir(p *pool, urgent bool) {
-	l.looks.Set(p, 0)
+// checkSoon has a pool checked by the next call of Claims, and asks for that call if it is urgent.
+func (l *Ledger) checkSoon(p *pool, urgent bool) {
+	l.checks.Set(p, 0)
 	if urgent {
 		l.signal()
 	}

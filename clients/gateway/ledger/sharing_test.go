@@ -92,8 +92,8 @@ func TestManyKeysAreNeitherWalkedNorClaimedAtOnce(t *testing.T) {
 		b.Release(must(b.Collect(ticket)))
 	}
 	b.run(time.Second)
-	if due := b.looks.Due(b.age(b.now.Add(5 * time.Second))); len(due) > 0 {
-		t.Errorf("%d idle keys are looked at", len(due))
+	if due := b.checks.Due(b.age(b.now.Add(5 * time.Second))); len(due) > 0 {
+		t.Errorf("%d idle keys are checked", len(due))
 	}
 	b.now = b.now.Add(time.Minute)
 	claims := b.Claims()

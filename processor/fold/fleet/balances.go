@@ -100,7 +100,7 @@ func (b *Balances) Lending() iter.Seq[*escrow.Balance] { return maps.Values(b.le
 
 func lends(b *escrow.Balance) bool {
 	for _, w := range b.Windows {
-		if len(w.InDoubt) > 0 {
+		if len(w.Unaccounted) > 0 {
 			return true
 		}
 	}

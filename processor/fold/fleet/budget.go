@@ -47,7 +47,7 @@ func (f *Fold) accounts(account events.Account) []*subject {
 		f.find(Subject{Kind: Spend, Account: account.WholeTenant()}),
 	})
 	for _, s := range accounts {
-		f.turnWindows(s)
+		f.rollWindows(s)
 	}
 	return accounts
 }
@@ -119,7 +119,7 @@ func (s *subject) republishRound(clock int64) (round, end int64) {
 func (s *subject) holdsNothing() bool {
 	b := &s.Books.Balance
 	for _, w := range b.Windows {
-		if w.Spent != 0 || w.Granted != 0 || len(w.InDoubt) > 0 {
+		if w.Spent != 0 || w.Granted != 0 || len(w.Unaccounted) > 0 {
 			return false
 		}
 	}

@@ -12,8 +12,8 @@ const (
 	// ClockTolerance is how far two brokers' clocks may differ before one of them is taken to be wrong.
 	ClockTolerance  = time.Minute
 	toleranceMillis = int64(ClockTolerance / time.Millisecond)
-	// unsettledMillis outlasts any request that was admitted before the clock was set back.
-	unsettledMillis = hourMillis
+	// setBackMillis outlasts any request that was admitted before the clock was set back.
+	setBackMillis = hourMillis
 	// brokersClock is the kind of the one subject that holds the alert about clocks.
 	brokersClock Kind = "clock"
 )
@@ -29,8 +29,8 @@ type timeline struct {
 type jumps struct {
 	// Furthest is the latest time that the clock has been set back from.
 	Furthest int64 `json:"furthest,omitzero"`
-	// Unsettled is how much longer the clock must run before its last jump back is forgotten.
-	Unsettled int64 `json:"unsettled,omitzero"`
+	// SetBackFor is how much longer the clock must run before its last jump back is forgotten.
+	SetBackFor int64 `json:"set_back_for,omitzero"`
 	// Ahead is the date of the last total that was reported as lying in the future.
 	Ahead int64 `json:"ahead,omitzero"`
 }
@@ -49,14 +49,14 @@ func (f *Fold) setClock(appended int64) {
 	case step < -toleranceMillis:
 		f.setBack(appended)
 	case step > 0:
-		if returns := f.jumps.Unsettled > 0 && f.clock < f.jumps.Furthest && appended >= f.jumps.Furthest; returns {
+		if returns := f.jumps.SetBackFor > 0 && f.clock < f.jumps.Furthest && appended >= f.jumps.Furthest; returns {
 			// It was the earlier time that was wrong. The alert about that must not end with it.
 			s := f.find(Subject{Kind: brokersClock})
 			s.shiftQuiet(f.jumps.Furthest - f.clock)
 			f.unsaved[s.Key()] = true
 		}
 		f.clock = appended
-		f.jumps.Unsettled = max(0, f.jumps.Unsettled-min(step, toleranceMillis))
+		f.jumps.SetBackFor = max(0, f.jumps.SetBackFor-min(step, toleranceMillis))
 	}
 }
 
@@ -65,7 +65,7 @@ func (f *Fold) setBack(to int64) {
 	from := f.clock
 	f.clock = to
 	f.jumps.Furthest = max(f.jumps.Furthest, from)
-	f.jumps.Unsettled = unsettledMillis
+	f.jumps.SetBackFor = setBackMillis
 	timed := slices.Sorted(f.timers.Keys())
 	for _, key := range timed {
 		if s := f.load(key); s != nil {

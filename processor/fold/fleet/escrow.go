@@ -11,7 +11,7 @@ import (
 // Claim folds a claim. The answer is in the key's next balance.
 //
 // A gateway spends only what is counted already or what it holds. The fold lets an allowance grow only
-// while the spend, what is in doubt and all allowances fit in every limit. So the gateways together
+// while the spend, what is unaccounted for and all allowances fit in every limit. So the gateways together
 // never pass one.
 func (f *Fold) Claim(p *policy.Policy, c *escrow.Claim, appended int64) {
 	f.Tick(p, appended)
@@ -28,7 +28,7 @@ func (f *Fold) Claim(p *policy.Policy, c *escrow.Claim, appended int64) {
 		// The gateway may have missed the answer, and gets it again.
 		allowance = escrow.Allowance{Seq: c.Seq, Lent: f.stillLent(allowance), InUse: c.InUse, Requests: c.Requests, Heard: f.clock}
 	default:
-		f.holdInDoubt(accounts, c.Gateway, c.Doubt, f.clock)
+		f.holdUnaccounted(accounts, c.Gateway, c.Unaccounted, f.clock)
 		allowance = escrow.Allowance{Seq: c.Seq, Lent: f.lend(accounts, allowance, c), InUse: c.InUse, Requests: c.Requests, Heard: f.clock}
 	}
 	if key.Allowances == nil {
@@ -51,7 +51,7 @@ func (f *Fold) sameDay(clock int64) bool { return clock/dayMillis == f.clock/day
 // lend returns as much of a claim as every budget can lend in place of a former allowance. Without a
 // budget nothing is added: the gateway has heard of one before the fold.
 func (f *Fold) lend(accounts []*subject, former escrow.Allowance, c *escrow.Claim) events.Money {
-	lent := min(c.Keep, max(0, f.stillLent(former)-c.Doubt))
+	lent := min(c.Keep, max(0, f.stillLent(former)-c.Unaccounted))
 	room := c.Want
 	offers := map[*subject]events.Money{} // the most that each account with a budget could lend
 	for _, s := range accounts {
@@ -71,7 +71,7 @@ func (f *Fold) lend(accounts []*subject, former escrow.Allowance, c *escrow.Clai
 		lent = max(lent, room)
 	}
 	for s, free := range offers {
-		f.noteTurn(&s.Books.Balance, c, free, lent)
+		f.noteWaiter(&s.Books.Balance, c, free, lent)
 		for _, budget := range f.budgets(s) {
 			f.editWindow(s, budget.Reset, f.clock, func(w *escrow.Window) { w.Lent = w.Lent || lent > 0 })
 		}

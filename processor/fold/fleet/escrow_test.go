@@ -56,10 +56,10 @@ const (
 	freed = "credit_held resolved warning"
 )
 
-func TestAReleaseFreesWhatIsInDoubtAndLeavesWhatIsInFlight(t *testing.T) {
+func TestAReleaseFreesWhatIsUnaccountedAndLeavesWhatIsInFlight(t *testing.T) {
 	b := newBench(t, "2026-11-12 09:00", "budgets: [{limit_usd: 10}]")
 	b.expectLent("g1", "k", 10)
-	inFlight := escrow.Claim{Gateway: "g1", Account: ofAcme("k"), Seq: b.now.UnixMilli() + 1, InUse: 3 * events.Dollar, Doubt: 5 * events.Dollar}
+	inFlight := escrow.Claim{Gateway: "g1", Account: ofAcme("k"), Seq: b.now.UnixMilli() + 1, InUse: 3 * events.Dollar, Unaccounted: 5 * events.Dollar}
 	b.claim(inFlight)
 	b.claim(inFlight)
 	if summary := b.figures[events.AlertCreditHeld].Summary; !strings.Contains(summary, "$5.00 of") || !strings.Contains(summary, "budget release g1") {
@@ -70,15 +70,15 @@ func TestAReleaseFreesWhatIsInDoubtAndLeavesWhatIsInFlight(t *testing.T) {
 	b.expect(held, freed)
 	b.expectLent("g2", "other", 7)
 	inFlight.Seq++
-	inFlight.Doubt = 0
+	inFlight.Unaccounted = 0
 	b.claim(inFlight)
 	b.wait(2 * ReleaseWait)
 	b.expectLent("g2", "other", 7)
 }
 
-func TestWhatIsInDoubtEndsWithEachWindow(t *testing.T) {
+func TestWhatIsUnaccountedEndsWithEachWindow(t *testing.T) {
 	b := newBench(t, "2026-11-29 09:00", "budgets: [{key_id: k, limit_usd: 10, limit_reset: daily}, {limit_usd: 14, limit_reset: monthly}]")
-	b.claim(escrow.Claim{Gateway: "g", Account: ofAcme("k"), Seq: 1, Doubt: 6 * events.Dollar})
+	b.claim(escrow.Claim{Gateway: "g", Account: ofAcme("k"), Seq: 1, Unaccounted: 6 * events.Dollar})
 	b.expect(held, held)
 	for _, want := range []events.Money{4, 8, 10} {
 		b.expectLent("g", "k", want)
@@ -128,7 +128,7 @@ func TestASilentGatewaysAllowanceLapsesWithEachWindow(t *testing.T) {
 	b.wait(24 * time.Hour)
 	b.expectLent("alive", "k", 10)
 	b.wait(48 * time.Hour)
-	if left := b.balances.Of(ofAcme("")); left.Escrow.Held != 0 || left.InDoubt("alive", b.now) != 10*events.Dollar {
+	if left := b.balances.Of(ofAcme("")); left.Escrow.Held != 0 || left.Unaccounted("alive", b.now) != 10*events.Dollar {
 		t.Errorf("the tenant's escrow is %+v", left)
 	}
 }

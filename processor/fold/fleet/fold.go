@@ -64,7 +64,7 @@ type subject struct {
 	Version int `json:"version"`
 	Subject
 	Sources map[int]source `json:"sources,omitempty"`
-	// Heard is when a total last added to it, and Wake when it next needs a look.
+	// Heard is when a total last added to it, and Wake when it next needs a review.
 	Heard int64 `json:"heard"`
 	Wake  int64 `json:"wake"`
 
@@ -197,7 +197,7 @@ func (f *Fold) review(s *subject, operator *Operator) {
 	s.Wake = Never
 	f.resolveQuiet(s)
 	if s.Books != nil {
-		f.turnWindows(s)
+		f.rollWindows(s)
 		f.reviewAllowances(s)
 		f.reviewBudgets(s, operator)
 		f.watchEmpty(s)

@@ -48,7 +48,7 @@ func (f *Fold) heldAlert(s *subject, standings []escrow.Standing) {
 func heldReading(s *subject, standing escrow.Standing) reading {
 	held, gateways := standing.Withheld("")
 	var causes []string
-	if amount := standing.InDoubt.Total(); amount > 0 {
+	if amount := standing.Unaccounted.Total(); amount > 0 {
 		causes = append(causes, amount.USD()+" for requests whose cost was lost in a crash or never reported")
 	}
 	if amount := standing.Escrow.Silent.Total(); amount > 0 {

@@ -22,7 +22,7 @@ type Grant struct {
 func (f *Fold) Grant(p *policy.Policy, g Grant, appended int64) {
 	f.Tick(p, appended)
 	s := f.find(Subject{Kind: Spend, Account: g.Account})
-	f.turnWindows(s)
+	f.rollWindows(s)
 	changeWindows(&s.Books.Balance, f.now(), func(_ escrow.Reset, w *escrow.Window) {
 		w.Granted = events.Sum(w.Granted, g.Amount)
 	})

@@ -28,11 +28,11 @@ func (f *Fold) reviewAllowances(key *subject) {
 		a := f.checkSilence(b.Allowances[gateway])
 		// Nobody can spend from it any more, and nobody will say what was spent.
 		if lost := a.Ended || a.Silent && !f.sameDay(a.Heard); lost && a.Held() > 0 {
-			f.holdInDoubt(f.accounts(key.Account), gateway, a.Held(), a.Heard)
+			f.holdUnaccounted(f.accounts(key.Account), gateway, a.Held(), a.Heard)
 			revoke(&a)
 			tenantChanged = true
 		}
-		next := f.nextLook(a, b.InDoubt(gateway, f.now()) > 0)
+		next := f.nextReview(a, b.Unaccounted(gateway, f.now()) > 0)
 		if next <= f.clock {
 			delete(b.Allowances, gateway)
 			continue
@@ -77,13 +77,13 @@ func (f *Fold) checkSilence(a escrow.Allowance) escrow.Allowance {
 	return a
 }
 
-// nextLook is the clock at which an allowance may change by itself. If that has passed, it can be dropped.
-func (f *Fold) nextLook(a escrow.Allowance, inDoubt bool) int64 {
+// nextReview is the clock at which an allowance may change by itself. If that has passed, it can be dropped.
+func (f *Fold) nextReview(a escrow.Allowance, unaccounted bool) int64 {
 	midnight := (f.clock/dayMillis + 1) * dayMillis
 	switch {
 	case a.Held() > 0 && !a.Silent:
 		return deadline(a)
-	case a.Held() > 0 || inDoubt:
+	case a.Held() > 0 || unaccounted:
 		return midnight
 	}
 	return a.Heard + emptyAllowanceMillis

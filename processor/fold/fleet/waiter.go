@@ -20,8 +20,8 @@ func leftBehind(w *escrow.Waiter, free, credit events.Money, c *escrow.Claim) ev
 	return max(free-w.Needs, min(free, events.Sum(c.InUse, passing)))
 }
 
-// noteTurn keeps an account's Waiter up to date with a claim, what the account had free for it, and its answer.
-func (f *Fold) noteTurn(b *escrow.Balance, c *escrow.Claim, free, lent events.Money) {
+// noteWaiter keeps an account's Waiter up to date with a claim, what the account had free for it, and its answer.
+func (f *Fold) noteWaiter(b *escrow.Balance, c *escrow.Claim, free, lent events.Money) {
 	if ahead := f.aheadOf(b, c); ahead != nil {
 		ahead.Passed = events.Sum(ahead.Passed, max(0, lent-max(c.Keep, c.InUse)))
 		return

@@ -15,7 +15,7 @@ const (
 )
 
 func isBlank(w escrow.Window) bool {
-	return w.Spent == 0 && w.Granted == 0 && len(w.InDoubt) == 0 && !w.Lent
+	return w.Spent == 0 && w.Granted == 0 && len(w.Unaccounted) == 0 && !w.Lent
 }
 
 func startOf(reset escrow.Reset, clock int64) time.Time {
@@ -34,9 +34,9 @@ func budgetOf(budgets []escrow.Budget, reset escrow.Reset) *escrow.Budget {
 
 func (f *Fold) budgets(s *subject) []escrow.Budget { return f.policy.BudgetsOf(s.Account) }
 
-// turnWindows makes an account's windows those that hold the clock. A window that comes round a
+// rollWindows makes an account's windows those that hold the clock. A window that comes round a
 // second time has what it had.
-func (f *Fold) turnWindows(s *subject) {
+func (f *Fold) rollWindows(s *subject) {
 	b := &s.Books.Balance
 	if b.Windows == nil {
 		b.Windows = map[escrow.Reset]escrow.Window{}
@@ -80,7 +80,7 @@ func (f *Fold) keepWindow(s *subject, reset escrow.Reset, w escrow.Window) {
 	a.Kept[reset] = kept[max(0, len(kept)-most):]
 }
 
-// editWindow changes the window that holds a time. The account's windows must have been turned.
+// editWindow changes the window that holds a time. The account's windows must have been rolled.
 func (f *Fold) editWindow(s *subject, reset escrow.Reset, at int64, edit func(*escrow.Window)) {
 	start := startOf(reset, at)
 	windows := s.Books.Balance.Windows
@@ -129,7 +129,7 @@ func (f *Fold) post(s *subject, p posting) (overflowed bool) {
 		return false
 	}
 	fill(p.overflow)
-	if f.jumps.Unsettled > 0 {
+	if f.jumps.SetBackFor > 0 {
 		// The request may have been admitted on the credit of a window that the clock has since left.
 		for _, w := range slices.Clone(s.Books.Kept[p.reset]) {
 			if w.Lent {

@@ -13,18 +13,18 @@ import (
 // ReleaseWait is how long a gateway that has not gone silent has to answer a release.
 const ReleaseWait = 3 * time.Second
 
-// holdInDoubt keeps from all gateways what a provider may have billed on a key, beyond what was
+// holdUnaccounted keeps from all gateways what a provider may have billed on a key, beyond what was
 // charged. Like spend it lies in windows, and ends with them.
-func (f *Fold) holdInDoubt(accounts []*subject, gateway string, amount events.Money, at int64) {
+func (f *Fold) holdUnaccounted(accounts []*subject, gateway string, amount events.Money, at int64) {
 	if amount == 0 {
 		return
 	}
 	limiting := slices.Concat(f.budgets(accounts[0]), f.budgets(accounts[len(accounts)-1]))
 	add := func(w *escrow.Window, part events.Money) {
-		if w.InDoubt == nil {
-			w.InDoubt = escrow.ByGateway{}
+		if w.Unaccounted == nil {
+			w.Unaccounted = escrow.ByGateway{}
 		}
-		w.InDoubt[gateway] = events.Sum(w.InDoubt[gateway], part)
+		w.Unaccounted[gateway] = events.Sum(w.Unaccounted[gateway], part)
 	}
 	for _, reset := range escrow.Resets() {
 		if budgetOf(limiting, reset) == nil {
@@ -43,7 +43,7 @@ type Release struct {
 	events.Account
 }
 
-// Release folds a release. It frees what is in doubt, and the allowances of a gateway that is silent.
+// Release folds a release. It frees what is unaccounted for, and the allowances of a gateway that is silent.
 // Any other may be running, with requests in flight. It keeps those that it claims again within ReleaseWait.
 func (f *Fold) Release(p *policy.Policy, r Release, appended int64) {
 	f.Tick(p, appended)
@@ -78,24 +78,24 @@ func (f *Fold) release(key *subject, gateway string) {
 	accounts := f.accounts(key.Account)
 	for _, reset := range escrow.Resets() {
 		for _, w := range append(slices.Clone(key.Books.Kept[reset]), key.Books.Balance.Windows[reset]) {
-			f.endDoubt(accounts, reset, w, gateway)
+			f.endUnaccounted(accounts, reset, w, gateway)
 		}
 	}
 	f.reviewLending(accounts)
 }
 
-// endDoubt takes what one window of a key holds in doubt off the key and its tenant.
-func (f *Fold) endDoubt(accounts []*subject, reset escrow.Reset, ofKey escrow.Window, gateway string) {
-	amount := ofKey.InDoubt[gateway]
+// endUnaccounted takes what one window of a key holds as unaccounted for off the key and its tenant.
+func (f *Fold) endUnaccounted(accounts []*subject, reset escrow.Reset, ofKey escrow.Window, gateway string) {
+	amount := ofKey.Unaccounted[gateway]
 	if amount == 0 {
 		return
 	}
 	for _, s := range accounts {
 		f.editWindow(s, reset, ofKey.Start.UnixMilli(), func(w *escrow.Window) {
-			if w.InDoubt[gateway] <= amount {
-				delete(w.InDoubt, gateway)
+			if w.Unaccounted[gateway] <= amount {
+				delete(w.Unaccounted, gateway)
 			} else {
-				w.InDoubt[gateway] -= amount
+				w.Unaccounted[gateway] -= amount
 			}
 		})
 	}
