@@ -32,6 +32,7 @@ func newMetrics(registry prometheus.Registerer, books *ledger.Ledger, inFlight *
 	gauge("reserved_usd", "Worst cases held for requests in flight.", func(s ledger.Status) float64 { return dollars(s.Reserved) })
 	gauge("unconfirmed_usd", "Spend that no balance holds yet.", func(s ledger.Status) float64 { return dollars(s.Unconfirmed) })
 	gauge("allowance_usd", "Credit that this gateway holds and may spend without asking.", func(s ledger.Status) float64 { return dollars(s.Allowance) })
+	gauge("overdrawn_usd", "Reserved or spent without an allowance in an outage, and not yet known to the processors.", func(s ledger.Status) float64 { return dollars(s.Overdrawn) })
 	gauge("buffered_requests", "Requests in flight or unconfirmed.", func(s ledger.Status) float64 { return float64(s.Buffered) })
 	gauge("in_flight_bytes", "Bytes of requests and replies that are held in memory.", func(ledger.Status) float64 { return float64(inFlight.inUse()) })
 	return metrics{

@@ -47,6 +47,8 @@ type Claim struct {
 	// Ended is set by the successor of a gateway that died. InUse is then what the requests that it
 	// lost may have cost beyond their estimates.
 	Ended bool `json:"ended,omitzero"`
+	// Overdrawn says, with Ended, that the gateway had gone beyond its allowance in an outage.
+	Overdrawn bool `json:"overdrawn,omitzero"`
 }
 
 // Record returns the claim as a record of the totals topic.

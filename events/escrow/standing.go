@@ -74,7 +74,10 @@ func Exhausted(standings []Standing) *Standing {
 		if s.Remaining() > 0 {
 			continue
 		}
-		if last == nil || s.End.IsZero() || !last.End.IsZero() && s.End.After(last.End) {
+		if s.End.IsZero() {
+			return s // it never resets
+		}
+		if last == nil || s.End.After(last.End) {
 			last = s
 		}
 	}

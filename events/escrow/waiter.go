@@ -25,7 +25,12 @@ func MayPass(needs, credit events.Money) events.Money { return max(0, min(needs,
 // OtherWaiter returns the account's Waiter at a clock, unless it is this gateway's on this key.
 func (b *Balance) OtherWaiter(gateway, keyID string, clock int64) *Waiter {
 	w := b.Waiter
-	if w == nil || clock-w.Heard >= WaiterMillis || w.Gateway == gateway && w.KeyID == keyID {
+	if w == nil {
+		return nil
+	}
+	gaveUp := clock-w.Heard >= WaiterMillis
+	own := w.Gateway == gateway && w.KeyID == keyID
+	if gaveUp || own {
 		return nil
 	}
 	return w

@@ -44,7 +44,9 @@ type Settings struct {
 	SessionTTL     time.Duration
 
 	Budgets []escrow.Budget
-	Alerts  Alerts
+	// OutageOverdraft is what each gateway may spend for a tenant without an allowance, while its claims get no answer.
+	OutageOverdraft events.Money
+	Alerts          Alerts
 
 	rulesVersion int // of the basis
 	budgetIndex

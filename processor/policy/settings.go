@@ -20,7 +20,7 @@ session_ttl: 7d
 `
 
 var generalKeys = []string{"mode", "enforce", "allow_final_response", "max_steps", "max_cost_usd", "max_cost_window",
-	"max_total_tokens", "max_agents", "session_ttl", "prices", "fallback_price", "fallback_usage", "budgets", "alerts", "tenants"}
+	"max_total_tokens", "max_agents", "session_ttl", "prices", "fallback_price", "fallback_usage", "budgets", "outage_overdraft_usd", "alerts", "tenants"}
 
 // readSettings reads the defaults, and then a policy over them.
 func readSettings(defaults, n node, b Basis) *Settings {
@@ -44,6 +44,7 @@ func (s *Settings) read(n node) {
 	readLoops(n, s)
 	readPricing(n, &s.pricing)
 	readBudgets(n.child("budgets"), s)
+	n.child("outage_overdraft_usd").money(&s.OutageOverdraft)
 	readAlerts(n.child("alerts"), &s.Alerts)
 }
 

@@ -83,11 +83,12 @@ func (m *market) bill(key string, cost events.Money) {
 	m.billed[day] += cost
 	m.billed[key] += cost
 	m.billed[""] += cost
-	passed := m.billed[day] > dailyLimit(key)
+	overdraft := m.policy.For("acme").OutageOverdraft * events.Money(len(m.gateways))
+	passed := m.billed[day] > dailyLimit(key)+overdraft
 	if m.wrongBy != 0 {
 		passed = m.billed[key] > dailyLimit(key)*events.Money(m.daysShown())
 	}
-	if passed || m.billed[""] > tenantLimit {
+	if passed || m.billed[""] > tenantLimit+overdraft {
 		m.t.Fatalf("the promise is broken by schedule %d: the provider has billed %v", m.seed, m.billed)
 	}
 }
@@ -214,14 +215,23 @@ func TestSimulatedGatewaysKeepToOneLimit(t *testing.T) {
 	if testing.Short() {
 		*markets = 5
 	}
-	installed := newWorld(t, 0)
-	p, err := policy.Parse("policy", marketPolicy)
-	installed.must(err)
-	log := installed.admin()
-	installed.must(log.Install(t.Context(), p, "test", ""))
+	install := func(text string) *admin.Log {
+		w := newWorld(t, 0)
+		p, err := policy.Parse("policy", text)
+		w.must(err)
+		log := w.admin()
+		w.must(log.Install(t.Context(), p, "test", ""))
+		return log
+	}
+	strict := install(marketPolicy)
+	lenient := install(marketPolicy + "\noutage_overdraft_usd: 0.15")
 
 	counts := map[string]int{}
 	for seed := *firstMarket; seed < *firstMarket+uint64(*markets); seed++ {
+		log := strict
+		if seed%4 == 2 {
+			log = lenient
+		}
 		m := newMarket(t, seed, log)
 		nodes := []*node{m.addNode(), m.addNode()}
 		nodes[0].ownAll()
@@ -229,7 +239,7 @@ func TestSimulatedGatewaysKeepToOneLimit(t *testing.T) {
 		m.finish(nodes[1])
 		m.close()
 		// A jump that ends every session also ends what they know of events that come twice.
-		mayCountTwice := m.wrongBy > p.For("acme").SessionTTL
+		mayCountTwice := m.wrongBy > m.policy.For("acme").SessionTTL
 		if counted := m.balances().Of(events.Account{Tenant: "acme"}).Lifetime(); counted < m.charged || counted > m.charged && !mayCountTwice {
 			t.Fatalf("the promise is broken by schedule %d: the gateways charged $%s, and the fold counted $%s", seed, m.charged, counted)
 		}
@@ -243,7 +253,7 @@ func TestSimulatedGatewaysKeepToOneLimit(t *testing.T) {
 		}
 	}
 	t.Log(counts)
-	for _, what := range []string{"limit reached", "refusal", "request lost in a crash", "reply unaccounted for", "clock jump", "paused gateway", "crash", "late write", "repeated write"} {
+	for _, what := range []string{"limit reached", "refusal", "overdraft", "request lost in a crash", "reply unaccounted for", "clock jump", "paused gateway", "crash", "late write", "repeated write"} {
 		if counts[what] < *markets/4 {
 			t.Errorf("%s happened only %d times", what, counts[what])
 		}

@@ -144,6 +144,9 @@ func (g *gateway) collect(c *call) {
 		return
 	}
 	c.charge = charge
+	if g.ledger.Status().Overdrawn > 0 {
+		g.counts["overdraft"]++
+	}
 	c.usage.Cost = new(charge.Reserved())
 	if g.rand.IntN(4) == 0 {
 		*c.usage.Cost /= 3

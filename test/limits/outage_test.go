@@ -42,6 +42,35 @@ func TestSpendOutlastsAnOutageAndACrashDuringIt(t *testing.T) {
 	rig.Equal(t, w.sum("estimated_usd", "spend"), 0)
 }
 
+func TestAnOverdraftServesAnOutageAndIsCountedAfterACrash(t *testing.T) {
+	t.Parallel()
+	const overdraft = events.Dollar / 10
+	config := embedded.Config{Dir: t.TempDir()}
+	w := bareWorld(t, config)
+	config.Listen = w.kafka.Addr()
+	w.startProcessor("outage_overdraft_usd: 0.1\nbudgets: [{key_id: '*', limit_usd: 0.3}]")
+	g := w.gateways(1, "await_timeout: 1ms\n")[0]
+	g.expect("b", capped, http.StatusOK) // so the gateway has caught up with the processors
+	before := w.model.Bill()
+
+	w.kafka.Close()
+	g.expect("a", capped, http.StatusOK)
+	status := http.StatusOK
+	for status == http.StatusOK {
+		status, _ = g.ask("a", capped)
+	}
+	rig.Equal(t, status, http.StatusServiceUnavailable)
+	w.expectUsed(w.model.Bill()-before, overdraft)
+	g.Kill()
+
+	g.start()
+	w.startBroker(config)
+	g.drain("a", capped)
+	w.expectUsed(w.model.Bill()-before, 3*overdraft)
+	g.Stop()
+	rig.Equal(t, w.spent(), w.model.Bill())
+}
+
 func eachKeyOf(tenant string, dollars int) string {
 	return fmt.Sprintf("tenants: {%s: {budgets: [{key_id: '*', limit_usd: %d}]}}", tenant, dollars)
 }

@@ -16,8 +16,10 @@ type Charge struct {
 	pool     *pool
 	reserved events.Money
 	flexible bool
-	usage    *events.Event
-	priced   policy.Charge // once settled
+	// overdraft is the one that it was taken from, or nil if an allowance covers it.
+	overdraft *overdraft
+	usage     *events.Event
+	priced    policy.Charge // once settled
 
 	sent      time.Time // when it was first offered to Kafka
 	inherited bool      // from a dead gateway
@@ -43,6 +45,7 @@ func (l *Ledger) Shrink(c *Charge, to events.Money) {
 		return
 	}
 	c.pool.reserved -= c.reserved - to
+	c.changeOverdraft(to - c.reserved)
 	c.reserved = to
 	l.note(l.ifLost(c))
 	l.serve(c.pool)
@@ -90,24 +93,26 @@ func (l *Ledger) SettleEstimate(c *Charge, usage *events.Event) {
 	rest := c.reserved - l.settings(usage.Tenant).Charge(usage).Cost
 	if rest > 0 && l.budgeted(c.pool) {
 		c.pool.unaccounted += rest
-		l.noteUnaccounted(c.pool) // before the usage, or a crash between the two would free it
+		c.changeOverdraft(rest)
+		l.notePool(c.pool) // before the usage, or a crash between the two would free it
 	}
 	l.settle(c, usage)
 }
 
-// noteUnaccounted writes down what a pool has unaccounted for that the fold may not know of.
-func (l *Ledger) noteUnaccounted(p *pool) {
+// notePool writes down what the fold may not know of a pool: what is unaccounted for, and an overdraft.
+func (l *Ledger) notePool(p *pool) {
 	unaccounted := p.unaccounted
 	if p.allowance.asked != nil {
 		unaccounted += p.allowance.asked.Unaccounted
 	}
-	l.note(entry{Account: p.id, Unaccounted: unaccounted})
+	l.note(entry{Account: p.id, Unaccounted: unaccounted, Overdrawn: p.overdraft != nil})
 }
 
 func (l *Ledger) settle(c *Charge, usage *events.Event) {
 	p := c.pool
 	c.endFlight()
 	l.owe(c, usage)
+	c.changeOverdraft(c.cost())
 	p.demand.at(l.config.Now()).present.spent += c.cost()
 	l.dispatch(c)
 	l.serve(p)
@@ -115,6 +120,7 @@ func (l *Ledger) settle(c *Charge, usage *events.Event) {
 
 func (c *Charge) endFlight() {
 	c.pool.reserved -= c.reserved
+	c.changeOverdraft(-c.reserved)
 	c.pool.inFlight--
 	c.pool.count(c.flexible, -1)
 }
@@ -136,8 +142,8 @@ func (l *Ledger) land(c *Charge, at emitter.Position) {
 		l.inheritedUnsent--
 	}
 	p := c.pool
-	// No balance will come for nothing spent, and a key with no budget waits for none.
-	if c.cost() == 0 || !l.budgeted(p) || c.countedIn(l.balance(p.id).Balance) {
+	needsNoBalance := c.cost() == 0 || !l.budgeted(p)
+	if needsNoBalance || c.countedIn(l.balance(p.id).Balance) {
 		p.drop(c)
 		l.serve(p)
 	} else {

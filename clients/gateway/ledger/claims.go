@@ -57,7 +57,7 @@ func (l *Ledger) nextClaim(p *pool, credit credit, now time.Time) (claim escrow.
 		return claim, false
 	}
 	if !l.budgeted(p) {
-		return claim, allowance.held > 0 || p.refused || p.unaccounted > 0
+		return claim, p.holding() || p.refused
 	}
 	var spare events.Money
 	if !l.leaving {
@@ -88,23 +88,32 @@ func (l *Ledger) nextClaim(p *pool, credit credit, now time.Time) (claim escrow.
 		claim.Keep = min(claim.Keep, claim.InUse)
 	}
 
-	pause := now.Sub(allowance.askedAt)
-	tooMuch := allowance.held-spare/2 > claim.Want
+	pause, needed := l.claimPause(p, claim.Want, spare, credit.short, now)
+	return claim, needed && now.Sub(allowance.askedAt) >= pause
+}
+
+// claimPause reports whether a pool needs a claim, and how long after its last one that may be made.
+func (l *Ledger) claimPause(p *pool, want, spare events.Money, othersShort bool, now time.Time) (pause time.Duration, needed bool) {
+	allowance := &p.allowance
+	waits := len(p.waiting) > 0 && l.counted(p)
+	tooMuch := allowance.held-spare/2 > want
 	tooLittle := p.available(now) < spare/2
+	untold := p.unaccounted > 0 || p.overdraft != nil
+	expired := allowance.held > 0 && !now.Before(allowance.until)
 	// Others would go on leaving credit for requests that have ended, or given up.
-	crowdGone := allowance.requests > 0 && p.flexible == 0 || allowance.queued && len(waiting) == 0
+	crowdGone := allowance.requests > 0 && p.flexible == 0
+	waiterGone := allowance.queued && !waits
 	switch {
-	case len(waiting) > 0 && p.hasUnclaimed(), allowance.mustAnswer:
-		return claim, true
-	case tooMuch && (credit.short || l.leaving):
-		return claim, true
-	case len(waiting) > 0, p.unaccounted > 0, crowdGone, tooMuch, tooLittle && !allowance.denied:
-		return claim, pause >= ClaimEvery
+	case waits && p.hasUnclaimed(), allowance.mustAnswer, tooMuch && (othersShort || l.leaving):
+		return 0, true
+	case waits, untold, crowdGone, waiterGone, tooMuch, tooLittle && !allowance.denied:
+		return ClaimEvery, true
 	case tooLittle, p.refused:
-		return claim, pause >= retryAfter
+		return retryAfter, true
+	case expired:
+		return ClaimEvery, true
 	}
-	expired := !now.Before(allowance.until)
-	return claim, allowance.held > 0 && (pause >= renewAfter || expired && pause >= ClaimEvery)
+	return renewAfter, allowance.held > 0
 }
 
 // Leave has the ledger give back all that it is not using. Go on with Claims and Apply while Holding.
@@ -126,7 +135,7 @@ func (l *Ledger) Holding() bool {
 
 func (l *Ledger) holding() bool {
 	for _, p := range l.pools {
-		if p.allowance.held > 0 || p.allowance.asked != nil || p.unaccounted > 0 {
+		if p.holding() {
 			return true
 		}
 	}

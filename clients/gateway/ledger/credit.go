@@ -29,9 +29,10 @@ type budget struct {
 	// held is unaccounted for or with silent gateways, which heldBy names.
 	held   events.Money
 	heldBy []string
-	// What other gateways, or this one for other keys, use, and how many allowances they have.
-	othersUse events.Money
-	others    int
+	// What other gateways, or this one for other keys, hold and use, and how many allowances they have.
+	othersHold events.Money
+	othersUse  events.Money
+	others     int
 	// crowd counts the requests that share the budget now.
 	crowd int
 }
@@ -75,6 +76,8 @@ func (l *Ledger) credit(p *pool, now time.Time) credit {
 				crowd:     here + max(0, standing.Escrow.Requests-reported),
 			}
 			b.held, b.heldBy = standing.Withheld(l.Name())
+			silentOthers := b.held - standing.Unaccounted.Total()
+			b.othersHold = max(0, standing.Escrow.Held-own.Held-silentOthers)
 			c.budgets = append(c.budgets, b)
 		}
 	}
@@ -158,7 +161,8 @@ func (l *Ledger) shortfall(c credit, p *pool, cost events.Money) (worst *Shortfa
 	for _, b := range c.budgets {
 		left := max(0, b.spendable()-p.unconfirmed-p.unaccounted)
 		fits := cost <= left && b.Remaining() > 0
-		if fits || worst != nil && left >= worst.Remaining {
+		anotherIsTighter := worst != nil && worst.Remaining <= left
+		if fits || anotherIsTighter {
 			continue
 		}
 		worst = &Shortfall{

@@ -14,7 +14,7 @@ type inheritance struct {
 	inheritedUnsent int     // how many of them Kafka does not have yet
 	// predecessors are watched for good, since a claim of theirs may still be on its way. The journal
 	// keeps only those that hold something.
-	predecessors []predecessor
+	predecessors []*predecessor
 	// unended holds the keys on which a predecessor may hold something.
 	unended map[events.Account]bool
 	endedAt time.Time
@@ -61,13 +61,18 @@ func (l *Ledger) Recover(landed map[string]bool) {
 	l.sendBacklog()
 }
 
-func (p predecessor) holds(b *escrow.Balance) bool {
+func (p *predecessor) holds(b *escrow.Balance) bool {
 	allowance := b.Allowances[p.Gateway]
 	return allowance.Held() > 0 && !allowance.Ended
 }
 
 func (l *Ledger) watchPredecessors(key events.Account, b *escrow.Balance) {
-	if slices.ContainsFunc(l.predecessors, func(dead predecessor) bool { return dead.holds(b) }) {
+	for _, dead := range l.predecessors {
+		if b.Allowances[dead.Gateway].Ended {
+			dead.Overdrawn = slices.DeleteFunc(dead.Overdrawn, func(overdrawn events.Account) bool { return overdrawn == key })
+		}
+	}
+	if slices.ContainsFunc(l.predecessors, func(dead *predecessor) bool { return dead.holds(b) }) {
 		l.unended[key] = true
 	} else {
 		delete(l.unended, key)
@@ -83,15 +88,17 @@ func (l *Ledger) endPredecessors(now time.Time) (claims []escrow.Claim) {
 	l.endedAt = now
 	l.journal.predecessors = nil
 	for _, dead := range l.predecessors {
-		var held []events.Account
+		held := slices.Clone(dead.Overdrawn)
 		for id := range l.unended {
 			if dead.holds(l.balance(id).Balance) {
 				held = append(held, id)
 			}
 		}
 		slices.SortFunc(held, events.Account.Compare)
-		for _, id := range held {
-			claims = append(claims, escrow.Claim{Gateway: dead.Gateway, Account: id, InUse: dead.unaccountedOn(id), Ended: true})
+		for _, id := range slices.Compact(held) {
+			claim := escrow.Claim{Gateway: dead.Gateway, Account: id, InUse: dead.unaccountedOn(id), Ended: true}
+			claim.Overdrawn = slices.Contains(dead.Overdrawn, id)
+			claims = append(claims, claim)
 		}
 		if len(held) > 0 {
 			l.journal.predecessors = append(l.journal.predecessors, dead)

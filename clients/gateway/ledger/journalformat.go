@@ -24,8 +24,8 @@ type header struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`
 	// Gateway is its writer's name. Version 1 had none, and no allowances.
-	Gateway      string        `json:"gateway,omitzero"`
-	Predecessors []predecessor `json:"predecessors,omitempty"`
+	Gateway      string         `json:"gateway,omitzero"`
+	Predecessors []*predecessor `json:"predecessors,omitempty"`
 }
 
 // A predecessor is a dead gateway whose allowances have not been ended yet.
@@ -33,9 +33,11 @@ type predecessor struct {
 	Gateway string `json:"gateway"`
 	// Unaccounted sums the Unaccounted of the requests that it lost, by tenant and key.
 	Unaccounted map[string]map[string]events.Money `json:"doubts,omitempty"`
+	// Overdrawn lists the keys on which some of that lies beyond any allowance, until the fold holds it.
+	Overdrawn []events.Account `json:"overdrawn,omitempty"`
 }
 
-func (p predecessor) unaccountedOn(key events.Account) events.Money {
+func (p *predecessor) unaccountedOn(key events.Account) events.Money {
 	return p.Unaccounted[key.Tenant][key.KeyID]
 }
 
@@ -49,6 +51,8 @@ type entry struct {
 	// Unaccounted is how much more than Usage a request in flight may cost. For a key, it is how much more
 	// than their charges its ended requests may have cost, as far as the fold has not acknowledged that.
 	Unaccounted events.Money `json:"doubt_usd,omitzero"`
+	// Overdrawn is set for a key that has an overdraft.
+	Overdrawn bool `json:"overdrawn,omitzero"`
 	// Sent is when the event was first offered to Kafka. From then on it may be there.
 	Sent time.Time `json:"sent,omitzero"`
 	// Absorbs names a charge that Usage now includes. One line says both, so no crash comes between.
@@ -58,20 +62,19 @@ type entry struct {
 // debts is what a journal holds.
 type debts struct {
 	owed         map[string]entry
-	unaccounted  map[events.Account]events.Money
-	predecessors []predecessor
+	keys         map[events.Account]entry
+	predecessors []*predecessor
 }
 
 func newDebts() debts {
-	return debts{owed: map[string]entry{}, unaccounted: map[events.Account]events.Money{}}
+	return debts{owed: map[string]entry{}, keys: map[events.Account]entry{}}
 }
 
 func (d *debts) apply(e entry) {
 	if e.ID == "" {
-		key := e.Account
-		d.unaccounted[key] = e.Unaccounted
-		if e.Unaccounted == 0 {
-			delete(d.unaccounted, key)
+		d.keys[e.Account] = e
+		if e.Unaccounted == 0 && !e.Overdrawn {
+			delete(d.keys, e.Account)
 		}
 		return
 	}
@@ -99,8 +102,8 @@ func (d *debts) encode(gateway string) ([]byte, error) {
 	for _, e := range d.entries() {
 		lines = append(lines, e)
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(d.unaccounted), events.Account.Compare) {
-		lines = append(lines, entry{Account: key, Unaccounted: d.unaccounted[key]})
+	for _, key := range slices.SortedFunc(maps.Keys(d.keys), events.Account.Compare) {
+		lines = append(lines, d.keys[key])
 	}
 	var data []byte
 	for _, line := range lines {
@@ -119,7 +122,8 @@ func parseJournal(data []byte) (debts, error) {
 	lines := bytes.Split(data, []byte("\n"))
 	var head header
 	err := json.Unmarshal(lines[0], &head)
-	if head.Format != journalFormat || err != nil && head.Version <= journalVersion {
+	damaged := err != nil && head.Version <= journalVersion // a later release's may have any members
+	if head.Format != journalFormat || damaged || slices.Contains(head.Predecessors, nil) {
 		return debts{}, errors.New("1: not a gateway's journal")
 	}
 	if err := codec.CheckVersion("1: the journal", head.Version, journalVersion); err != nil {
@@ -129,9 +133,11 @@ func parseJournal(data []byte) (debts, error) {
 	left.predecessors = head.Predecessors
 	for i := 1; i < len(lines); i++ {
 		var e entry
-		if json.Unmarshal(lines[i], &e) == nil && (e.ID != "" || e.KeyID != "") {
+		whole := json.Unmarshal(lines[i], &e) == nil && (e.ID != "" || e.KeyID != "")
+		last := i == len(lines)-1
+		if whole {
 			left.apply(e)
-		} else if i < len(lines)-1 && len(bytes.TrimSpace(lines[i])) > 0 {
+		} else if !last && len(bytes.TrimSpace(lines[i])) > 0 {
 			return debts{}, fmt.Errorf("%d: the line is damaged", i+1)
 		}
 	}
@@ -157,8 +163,8 @@ func (d *debts) markWorstCases() {
 }
 
 // takeUnaccounted moves the unaccounted amounts out of the entries, so that a later successor does not add them again.
-func (d *debts) takeUnaccounted(gateway string) predecessor {
-	dead := predecessor{Gateway: gateway, Unaccounted: map[string]map[string]events.Money{}}
+func (d *debts) takeUnaccounted(gateway string) *predecessor {
+	dead := &predecessor{Gateway: gateway, Unaccounted: map[string]map[string]events.Money{}}
 	add := func(key events.Account, unaccounted events.Money) {
 		if dead.Unaccounted[key.Tenant] == nil {
 			dead.Unaccounted[key.Tenant] = map[string]events.Money{}
@@ -172,9 +178,12 @@ func (d *debts) takeUnaccounted(gateway string) predecessor {
 			d.owed[id] = e
 		}
 	}
-	for key, unaccounted := range d.unaccounted {
-		add(key, unaccounted)
+	for key, e := range d.keys {
+		add(key, e.Unaccounted)
+		if e.Overdrawn && dead.unaccountedOn(key) > 0 {
+			dead.Overdrawn = append(dead.Overdrawn, key)
+		}
 	}
-	clear(d.unaccounted)
+	clear(d.keys)
 	return dead
 }

@@ -157,7 +157,8 @@ func (l *Ledger) Apply(balance *escrow.Balance) {
 	if found && balance.Before(known.Balance) && !answers {
 		return
 	}
-	if p == nil && id.KeyID != "" && len(balance.Allowances) == 0 {
+	unusedKey := p == nil && id.KeyID != "" && len(balance.Allowances) == 0
+	if unusedKey && !l.limitsOverdraft(balance) {
 		delete(l.balances, id) // most keys may pass no gateway, and a claim brings the balance of one that does
 		return
 	}
@@ -183,8 +184,9 @@ func (l *Ledger) hear(p *pool, balance *escrow.Balance) {
 	answered := asked != nil && p.allowance.asked == nil
 	if answered {
 		p.tenant.open--
+		l.endOverdraft(p)
 		if asked.Unaccounted > 0 {
-			l.noteUnaccounted(p)
+			l.notePool(p)
 		}
 	}
 	l.dropCounted(p, func(c *Charge) bool { return c.countedIn(balance) })
@@ -238,6 +240,8 @@ type Status struct {
 	Buffered int
 	// Allowance is what the fleet fold holds for this gateway.
 	Allowance events.Money
+	// Overdrawn is reserved or spent without an allowance, and not yet known to the fold.
+	Overdrawn events.Money
 }
 
 // Status returns the totals over all keys.
@@ -250,6 +254,9 @@ func (l *Ledger) Status() Status {
 		s.Unconfirmed += p.unconfirmed
 		s.Buffered += p.charges
 		s.Allowance += p.allowance.held
+	}
+	for _, t := range l.tenants {
+		s.Overdrawn += t.overdrawn
 	}
 	switch {
 	case !l.confirmed:

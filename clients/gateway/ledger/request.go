@@ -94,7 +94,7 @@ func (l *Ledger) lastChance(t *Ticket) (*Charge, error) {
 		return nil, short
 	}
 	// Without the fold, nobody knows whether other gateways still need what they held.
-	if p.allowance.asked != nil && now.Sub(p.allowance.askedAt) >= slowAnswer {
+	if p.allowance.unansweredFor(now) >= slowAnswer {
 		return nil, ErrUnknown
 	}
 	return nil, ErrBusy
@@ -176,13 +176,18 @@ func (l *Ledger) try(t *Ticket, credit credit, passing events.Money, now time.Ti
 		amount = min(amount, max(t.request.Least, room/events.Money(len(p.waiting))))
 	}
 	// What a request here has given back goes through the fold, which knows who has waited longest.
-	outOfTurn := credit.contested && !p.allowance.justAnswered || amount > passing
-	if amount > room || outOfTurn || !heard {
-		p.demand.at(now).reach(p.reserved + min(amount, events.MaxAmount)) // so that its claim brings a spare too
-		return false
+	foldDecides := credit.contested && !p.allowance.justAnswered
+	starvesAnother := amount > passing
+	if heard && amount <= room && !foldDecides && !starvesAnother {
+		t.decide(l.reserve(t, amount))
+		return true
 	}
-	t.decide(l.reserve(t, amount))
-	return true
+	if overdrawn := l.overdraftFor(t, credit, now); overdrawn > 0 {
+		t.decide(l.overdraw(t, overdrawn))
+		return true
+	}
+	p.demand.at(now).reach(p.reserved + min(amount, events.MaxAmount)) // so that its claim brings a spare too
+	return false
 }
 
 func (t *Ticket) decide(charge *Charge, err error) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/escrow"
 )
 
@@ -16,6 +17,8 @@ type tenant struct {
 	requests int // in flight or waiting
 	reported int // the part of the fold's count of requests that is this gateway's
 	open     int // unanswered claims
+	// overdrawn sums its pools' overdrafts.
+	overdrawn events.Money
 	// deferred holds the pools that wait, in order, for fewer claims to be open.
 	deferred []*pool
 	// sparing holds the pools that may have something to give back.
@@ -64,7 +67,8 @@ func (l *Ledger) check(p *pool, now time.Time) *escrow.Claim {
 		l.serve(p) // its tenant's balance may have changed
 	}
 	crowded := p.tenant.open >= maxOpenClaims || p.deferred
-	urgent := p.hasUnclaimed() || p.allowance.mustAnswer && p.inFlight > 0
+	mayLoseCreditInUse := p.allowance.mustAnswer && p.inFlight > 0
+	urgent := p.hasUnclaimed() || mayLoseCreditInUse
 	if crowded && !urgent && p.allowance.asked == nil {
 		if !p.deferred {
 			p.deferred = true
@@ -115,7 +119,7 @@ func (l *Ledger) now() time.Time {
 	if max(now.Sub(l.awake), now.Round(0).Sub(l.awake)) > pauseAfter {
 		l.awake = now
 		for _, p := range l.pools {
-			p.allowance.void()
+			p.allowance.void(now)
 			l.checkSoon(p, true)
 		}
 	}

@@ -96,7 +96,10 @@ func (f *Fold) reviewBudgets(s *subject, operator *Operator) {
 	f.heldAlert(s, standings)
 
 	f.balances[s.Key()] = &a.Balance
-	if a.Latest == nil || a.Cause == "" && f.now().Sub(a.Latest.Time) > resumeMemory {
+	if a.Latest == nil {
+		return
+	}
+	if resumedLongAgo := a.Cause == "" && f.now().Sub(a.Latest.Time) > resumeMemory; resumedLongAgo {
 		return
 	}
 	round, end := s.republishRound(f.clock)

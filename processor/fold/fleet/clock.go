@@ -49,7 +49,8 @@ func (f *Fold) setClock(appended int64) {
 	case step < -toleranceMillis:
 		f.setBack(appended)
 	case step > 0:
-		if returns := f.jumps.SetBackFor > 0 && f.clock < f.jumps.Furthest && appended >= f.jumps.Furthest; returns {
+		latelySetBack := f.jumps.SetBackFor > 0 && f.clock < f.jumps.Furthest
+		if latelySetBack && appended >= f.jumps.Furthest {
 			// It was the earlier time that was wrong. The alert about that must not end with it.
 			s := f.find(Subject{Kind: brokersClock})
 			s.shiftQuiet(f.jumps.Furthest - f.clock)

@@ -19,11 +19,14 @@ func (f *Fold) Claim(p *policy.Policy, c *escrow.Claim, appended int64) {
 	key := &accounts[0].Books.Balance
 	allowance := key.Allowances[c.Gateway]
 	switch {
-	case allowance.Ended || c.Seq < allowance.Seq && !c.Ended:
+	case allowance.Ended:
+	case c.Ended && c.Overdrawn:
+		allowance = escrow.Allowance{Seq: allowance.Seq, InUse: c.InUse, Heard: f.clock, Ended: true}
 	case c.Ended:
 		allowance.InUse = min(allowance.Held(), c.InUse)
 		allowance.Lent = 0
 		allowance.Ended = true
+	case c.Seq < allowance.Seq: // a late copy
 	case c.Seq == allowance.Seq:
 		// The gateway may have missed the answer, and gets it again.
 		allowance = escrow.Allowance{Seq: c.Seq, Lent: f.stillLent(allowance), InUse: c.InUse, Requests: c.Requests, Heard: f.clock}

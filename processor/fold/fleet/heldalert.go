@@ -23,7 +23,8 @@ func (f *Fold) heldAlert(s *subject, standings []escrow.Standing) {
 	var most events.Money
 	for i, standing := range standings {
 		held, _ := standing.Withheld("")
-		matters := in != nil || held >= standing.Remaining()/heldShare && standing.Remaining() > 0
+		large := standing.Remaining() > 0 && held >= standing.Remaining()/heldShare
+		matters := large || in != nil
 		if matters && held > most {
 			worst = &standings[i]
 			most = held

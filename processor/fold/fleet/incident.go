@@ -55,7 +55,8 @@ func (f *Fold) fire(s *subject, cause string, first reading, apart ...string) *i
 // update gives an incident its latest figures, and announces it again if it is much worse.
 func (f *Fold) update(in *incident, latest reading) {
 	a := &in.Alert
-	if in.Voice == muted || maps.Equal(a.Figures, latest.alert.Figures) && slices.Equal(a.Sessions, latest.alert.Sessions) {
+	unchanged := maps.Equal(a.Figures, latest.alert.Figures) && slices.Equal(a.Sessions, latest.alert.Sessions)
+	if unchanged || in.Voice == muted {
 		return
 	}
 	a.Summary = latest.alert.Summary

@@ -27,7 +27,8 @@ func (f *Fold) reviewAllowances(key *subject) {
 	for _, gateway := range slices.Sorted(maps.Keys(b.Allowances)) {
 		a := f.checkSilence(b.Allowances[gateway])
 		// Nobody can spend from it any more, and nobody will say what was spent.
-		if lost := a.Ended || a.Silent && !f.sameDay(a.Heard); lost && a.Held() > 0 {
+		lapsed := a.Silent && !f.sameDay(a.Heard)
+		if (a.Ended || lapsed) && a.Held() > 0 {
 			f.holdUnaccounted(f.accounts(key.Account), gateway, a.Held(), a.Heard)
 			revoke(&a)
 			tenantChanged = true
