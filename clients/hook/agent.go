@@ -36,11 +36,11 @@ func AgentNamed(name string) (Agent, error) {
 	return nil, fmt.Errorf("%q is not a coding agent that doomstop knows; use one of %s", name, strings.Join(names, ", "))
 }
 
-// moment is the point in an agent's work at which a hook runs.
-type moment int
+// stage is the point in an agent's work at which a hook runs.
+type stage int
 
 const (
-	otherMoment moment = iota // only the logs are read
+	otherStage stage = iota // only the logs are read
 	sessionStart
 	promptGiven
 	subAgentStart
@@ -54,8 +54,8 @@ const (
 
 // notice is what one run of a hook is told.
 type notice struct {
-	moment moment
-	// event is the agent's own name for the moment, which an answer repeats.
+	stage stage
+	// event is the agent's own name for the stage, which an answer repeats.
 	event            string
 	session, agentID string
 	// log is the file in which the agent records its work, and otherLogs are its sub-agents'.
@@ -124,7 +124,7 @@ func denying(n notice, v verdict) *answer {
 }
 
 // commonNotice reads the fields that all the agents name alike.
-func commonNotice(input gjson.Result, moments map[string]moment) notice {
+func commonNotice(input gjson.Result, stages map[string]stage) notice {
 	source := input.Get("source").Str
 	n := notice{
 		event:    input.Get("hook_event_name").Str,
@@ -139,9 +139,9 @@ func commonNotice(input gjson.Result, moments map[string]moment) notice {
 			Arguments: jsontext.Value(input.Get("tool_input").Raw),
 		},
 	}
-	n.moment = moments[n.event]
-	if n.moment == sessionStart && source == "compact" {
-		n.moment = compaction
+	n.stage = stages[n.event]
+	if n.stage == sessionStart && source == "compact" {
+		n.stage = compaction
 	}
 	if subAgentLog := input.Get("agent_transcript_path").Str; subAgentLog != "" {
 		n.otherLogs = []string{subAgentLog}

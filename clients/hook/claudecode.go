@@ -23,7 +23,7 @@ func (claudeCode) settings() settings {
 		folderVariable: "CLAUDE_CONFIG_DIR",
 		file:           "settings.json",
 		timeUnit:       time.Second,
-		moments: map[string]moment{
+		stages: map[string]stage{
 			"SessionStart":       sessionStart,
 			"UserPromptSubmit":   promptGiven,
 			"SubagentStart":      subAgentStart,
@@ -32,7 +32,7 @@ func (claudeCode) settings() settings {
 			"PostToolUseFailure": afterCall,
 			"PostToolBatch":      afterStep,
 			"PreCompact":         compaction,
-			"SubagentStop":       otherMoment,
+			"SubagentStop":       otherStage,
 			"Stop":               turnEnd,
 			"SessionEnd":         sessionEnd,
 		},
@@ -40,7 +40,7 @@ func (claudeCode) settings() settings {
 }
 
 func (c claudeCode) read(input gjson.Result) notice {
-	n := commonNotice(input, c.settings().moments)
+	n := commonNotice(input, c.settings().stages)
 	if n.log != "" {
 		folder := filepath.Join(strings.TrimSuffix(n.log, ".jsonl"), "subagents")
 		n.otherLogs = append(n.otherLogs, logsIn(folder)...)
@@ -83,9 +83,9 @@ func (claudeCode) answer(n notice, v verdict) *answer {
 	switch {
 	case v.refusal == "":
 		return advising(n, v)
-	case n.moment == beforeCall:
+	case n.stage == beforeCall:
 		return denying(n, v).ending(v)
-	case n.moment == promptGiven:
+	case n.stage == promptGiven:
 		return &answer{Decision: "block", Reason: v.refusal}
 	}
 	return answer{}.ending(v)

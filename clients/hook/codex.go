@@ -20,14 +20,14 @@ func (codex) settings() settings {
 		file:           "hooks.json",
 		timeUnit:       time.Second,
 		nextStep:       "Codex skips a hook until you trust it: start codex, and review it with /hooks.",
-		moments: map[string]moment{
+		stages: map[string]stage{
 			"SessionStart":     sessionStart,
 			"UserPromptSubmit": promptGiven,
 			"SubagentStart":    subAgentStart,
 			"PreToolUse":       beforeCall,
 			"PostToolUse":      afterCall,
 			"PreCompact":       compaction,
-			"SubagentStop":     otherMoment,
+			"SubagentStop":     otherStage,
 			"Stop":             turnEnd,
 			"SessionEnd":       sessionEnd,
 		},
@@ -35,7 +35,7 @@ func (codex) settings() settings {
 }
 
 func (c codex) read(input gjson.Result) notice {
-	n := commonNotice(input, c.settings().moments)
+	n := commonNotice(input, c.settings().stages)
 	n.result = provider.ReadResult(input.Get("tool_response"), provider.Unflagged)
 	n.resultInLog = true // the hook is given a command's output, but not its exit code
 	n.runsScripts = true
@@ -46,9 +46,9 @@ func (codex) answer(n notice, v verdict) *answer {
 	switch {
 	case v.refusal == "":
 		return advising(n, v)
-	case n.moment == beforeCall:
+	case n.stage == beforeCall:
 		return denying(n, v) // with continue or stopReason beside it, Codex would run the call
-	case n.moment == promptGiven:
+	case n.stage == promptGiven:
 		return &answer{Decision: "block", Reason: v.refusal}
 	}
 	return answer{}.ending(v)

@@ -21,7 +21,7 @@ func (gemini) settings() settings {
 		file:         "settings.json",
 		timeUnit:     time.Millisecond,
 		// PreCompress is left out: it runs before every request, whether or not a compaction follows.
-		moments: map[string]moment{
+		stages: map[string]stage{
 			"SessionStart": sessionStart,
 			"BeforeAgent":  promptGiven,
 			"BeforeTool":   beforeCall,
@@ -33,10 +33,10 @@ func (gemini) settings() settings {
 }
 
 func (g gemini) read(input gjson.Result) notice {
-	n := commonNotice(input, g.settings().moments)
+	n := commonNotice(input, g.settings().stages)
 	n.compactionsInLog = true
 	if n.event == "PreCompress" && input.Get("trigger").Str != "auto" {
-		n.moment = compaction
+		n.stage = compaction
 	}
 	if n.log != "" && filepath.IsLocal(n.session) {
 		n.otherLogs = logsIn(filepath.Join(filepath.Dir(n.log), n.session))
@@ -58,7 +58,7 @@ func (gemini) answer(n notice, v verdict) *answer {
 	switch {
 	case v.refusal == "":
 		return advising(n, v)
-	case n.moment == turnEnd: // a denial here would send the model back to work
+	case n.stage == turnEnd: // a denial here would send the model back to work
 		return answer{}.ending(v)
 	}
 	return answer{Decision: "deny", Reason: v.refusal}.ending(v)

@@ -58,11 +58,11 @@ func Run(ctx context.Context, config Config, agent Agent, in io.Reader, out io.W
 		return json.MarshalWrite(out, answer, lenient())
 	}
 	switch {
-	case errors.Is(h.unsent, errRefused) && n.moment == promptGiven: // the agent shows this, once a turn
+	case errors.Is(h.unsent, errRefused) && n.stage == promptGiven: // the agent shows this, once a turn
 		return errors.Join(h.unsent, h.fault)
 	case h.unsent != nil:
 		config.Log.Debug("doomstop did not take the events; they are kept", "error", h.unsent)
-	case h.fault == nil && (n.moment == sessionStart || n.moment == turnEnd || n.moment == sessionEnd):
+	case h.fault == nil && (n.stage == sessionStart || n.stage == turnEnd || n.stage == sessionEnd):
 		h.files.tidy(ctx, server)
 	}
 	return h.fault

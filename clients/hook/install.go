@@ -29,8 +29,8 @@ type settings struct {
 	// These environment variables move the user's folder, or the home that holds it.
 	folderVariable, homeVariable string
 	timeUnit                     time.Duration
-	// moments has the events to hook, by the agent's names.
-	moments map[string]moment
+	// stages has the events to hook, by the agent's names.
+	stages map[string]stage
 	// nextStep is what the user must do before the hooks run.
 	nextStep string
 }
@@ -63,8 +63,8 @@ func Install(agent Agent, path, program string) (changed bool, err error) {
 	s := agent.settings()
 	command := commandLine(agent, program)
 	// The order in which they run reads best.
-	names := slices.Sorted(maps.Keys(s.moments))
-	slices.SortStableFunc(names, func(a, b string) int { return int(s.moments[a] - s.moments[b]) })
+	names := slices.Sorted(maps.Keys(s.stages))
+	slices.SortStableFunc(names, func(a, b string) int { return int(s.stages[a] - s.stages[b]) })
 
 	return editFile(path, func(file *settingsFile) error {
 		hooks, err := file.object(file.root, "hooks", 1)
@@ -85,7 +85,7 @@ func Install(agent Agent, path, program string) (changed bool, err error) {
 				continue
 			}
 			timeout := hookTimeout
-			if s.moments[name] == sessionEnd {
+			if s.stages[name] == sessionEnd {
 				timeout = closingTimeout
 			}
 			group := fmt.Sprintf(`{"hooks": [{"type": "command", "command": %s, "timeout": %d}]}`, []byte(hujson.String(command)), timeout/s.timeUnit)

@@ -68,7 +68,7 @@ func TestInstallOnlyAddsAndUninstallUndoesIt(t *testing.T) {
 		if err != nil || !isSubsequence(before, installed) || gjson.Valid(before) && !gjson.Valid(installed) {
 			rt.Fatal(err, installed)
 		}
-		for event := range agent.settings().moments {
+		for event := range agent.settings().stages {
 			last := gjson.GetBytes(standard, "hooks."+event+".@reverse.0.hooks.0.command").Str
 			if last != "'/opt/my tools/doomstop' hook "+agent.Name() {
 				rt.Fatal(event, installed)

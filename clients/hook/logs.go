@@ -41,7 +41,7 @@ func (s *session) readLogs(ctx context.Context, n notice) error {
 		return nil
 	}
 	err := s.readLog(n, n.log)
-	if n.moment == turnEnd && s.Logs.Knows(n.log) && err == nil {
+	if n.stage == turnEnd && s.Logs.Knows(n.log) && err == nil {
 		retries := uint64(lastReplyPatience / lastReplyInterval)
 		policy := backoff.WithMaxRetries(backoff.NewConstantBackOff(lastReplyInterval), retries)
 		_ = backoff.Retry(func() error { return s.awaitLastReply(n) }, backoff.WithContext(policy, ctx))

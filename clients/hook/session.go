@@ -81,7 +81,7 @@ type inquiry struct {
 func (s *session) record(n notice) inquiry {
 	var question *events.Event
 	var pending *call
-	switch n.moment {
+	switch n.stage {
 	case promptGiven:
 		question = s.beginTurn(n)
 	case subAgentStart:
@@ -117,7 +117,7 @@ const unguarded = "the hook cannot keep its files"
 // recordWithoutFiles is for a hook that will not be remembered. A later one may find the same
 // work in the log, so this reports none. It only begins turns, and asks about stops that stand.
 func (s *session) recordWithoutFiles(n notice) inquiry {
-	switch n.moment {
+	switch n.stage {
 	case promptGiven:
 		return s.inquire(n, s.beginTurn(n), nil)
 	case beforeCall:
@@ -137,7 +137,7 @@ func (s *session) inquire(n notice, question *events.Event, pending *call) inqui
 // ask sends what is queued, and returns the verdict. An error means that events stay unsent.
 func (s *session) ask(ctx context.Context, in inquiry, server *server) (verdict, error) {
 	// At the end of a turn no later hook may come, so it is worth a wait to try.
-	insist := in.moment == turnEnd || in.moment == sessionEnd
+	insist := in.stage == turnEnd || in.stage == sessionEnd
 	commands, err := s.Outbox.send(ctx, server, in.question, insist)
 	s.takeAdvice(commands)
 	v := s.judge(in.notice, refusalOf(in.question, commands), in.pending)
@@ -159,7 +159,7 @@ func (s *session) judge(n notice, refusal *events.Command, pending *call) verdic
 		s.queue(events.Event{Type: events.ToolResult, AgentID: pending.AgentID, CallID: pending.ID, Status: events.Blocked})
 		v.refusal = strings.TrimSpace(v.refusal + " " + a.Advice)
 		a.Advice = ""
-	case n.moment == afterCall && a.Advice != "":
+	case n.stage == afterCall && a.Advice != "":
 		v.advice = "[doomstop] " + a.Advice
 		a.Advice = ""
 	}

@@ -18,7 +18,7 @@ func (r *Result) Changes(fn func(*report.Change) error) error {
 }
 
 func (t *tracked) change() *report.Change {
-	before, after := t.summary(t.Baseline), t.summary(&t.Run)
+	before, after := t.summary(t.Baseline), t.summary(&t.Main)
 	kind := classify(before, after)
 	if kind == "" {
 		return nil

@@ -5,7 +5,7 @@ import "github.com/doomstop/doomstop/state/codec"
 // walk packs a session for the length of one replay, so it needs no version. Where thousands of
 // sessions interleave, one is unpacked for nearly every event, and JSON would take ten times as long.
 func (t *tracked) walk(c *codec.Codec) {
-	t.Run.walk(c)
+	t.Main.walk(c)
 	if codec.Optional(c, &t.Baseline) {
 		t.Baseline.walk(c)
 	}
@@ -15,14 +15,14 @@ func (t *tracked) walk(c *codec.Codec) {
 	c.Bools(&t.InRange, &t.Succeeded, &t.Failed, &t.Kept, &t.HasUsage, &t.OtherRules, &t.Partial)
 	codec.String(c, &t.Source)
 	c.Ints(&t.Clock, &t.Last)
-	codec.Int(c, &t.Moments)
+	codec.Int(c, &t.Effects)
 	for i := range codec.List(c, &t.LateCalls) {
 		c.Hashes(&t.LateCalls[i].ID)
 		codec.String(c, &t.LateCalls[i].Tool)
 	}
 }
 
-func (r *run) walk(c *codec.Codec) {
+func (r *simulation) walk(c *codec.Codec) {
 	r.State.Walk(c)
 	s := &r.Session
 	for _, text := range []*string{&s.Tenant, &s.ID, &s.Rule, &s.Tool, &s.StoppedAgent, (*string)(&s.Worst), (*string)(&s.At)} {

@@ -55,7 +55,7 @@ type Result struct {
 	key      []byte
 
 	sessions  *table[tracked]
-	moments   *table[report.Moment]
+	effects   *table[report.Effect]
 	evidence  *evidence
 	tools     map[string]*report.Tool
 	keys      map[keyName]*keyCounts
@@ -86,7 +86,7 @@ func newResult(options Options) *Result {
 		tools:    map[string]*report.Tool{},
 		keys:     map[keyName]*keyCounts{},
 		sessions: newTable[tracked](options.Log),
-		moments:  newTable[report.Moment](options.Log),
+		effects:  newTable[report.Effect](options.Log),
 	}
 	r.sessions.packedRoom = packedBytes
 	if options.Suggest {
@@ -98,7 +98,7 @@ func newResult(options Options) *Result {
 // Close removes the temporary stores.
 func (r *Result) Close() {
 	r.sessions.close()
-	r.moments.close()
+	r.effects.close()
 	if r.evidence != nil {
 		r.evidence.trails.close()
 	}
@@ -148,7 +148,7 @@ func (r *Result) fold(e *Entry) error {
 	if err != nil {
 		return err
 	}
-	out := t.Run.fold(&r.folder, p, e, clock, e.AsRecorded && o.Policy == nil)
+	out := t.Main.fold(&r.folder, p, e, clock, e.AsRecorded && o.Policy == nil)
 	if !out.Repeat {
 		if err := r.observe(t, e, out, inRange); err != nil {
 			return err
@@ -163,10 +163,10 @@ func (r *Result) fold(e *Entry) error {
 }
 
 func (r *Result) begin(t *tracked, first *Entry) {
-	t.Run.Session.Tenant, t.Run.Session.ID = first.Session()
+	t.Main.Session.Tenant, t.Main.Session.ID = first.Session()
 	t.Partial = first.Partial
 	if r.options.Compare {
-		t.Baseline = &run{Session: t.Run.Session}
+		t.Baseline = &simulation{Session: t.Main.Session}
 	}
 	if r.options.Suggest {
 		t.Probe = &probe{}
@@ -232,7 +232,7 @@ func (r *Result) announce(e *Entry, out *session.Output) error {
 
 // Sessions calls fn with the totals of each session in the range, by tenant and id.
 func (r *Result) Sessions(fn func(*report.Session) error) error {
-	return r.each(func(t *tracked) error { return fn(new(t.summary(&t.Run))) })
+	return r.each(func(t *tracked) error { return fn(new(t.summary(&t.Main))) })
 }
 
 func (r *Result) each(fn func(*tracked) error) error {

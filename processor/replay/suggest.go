@@ -22,7 +22,7 @@ func (r *Result) Suggestion() (string, error) {
 	rungs := newRungEvidence()
 	err := r.each(func(t *tracked) error {
 		sessions++
-		s := &t.Run.Session
+		s := &t.Main.Session
 		trail, err := r.evidence.trails.find(session.Key(nil, s.Tenant, s.ID))
 		if trail == nil || t.Partial {
 			return err
@@ -30,7 +30,7 @@ func (r *Result) Suggestion() (string, error) {
 		// A session that a rule took for a loop while it waited on a poll did finish. The
 		// suggestion exempts that tool, so its counts say nothing about the rungs.
 		waited := r.evidence.waited(trail)
-		finished := t.Succeeded || !t.Failed && (!t.Run.Looped || waited)
+		finished := t.Succeeded || !t.Failed && (!t.Main.Looped || waited)
 		if !waited {
 			rungs.add(t, finished)
 		}

@@ -34,7 +34,7 @@ func TestSpillingToDiskChangesNothing(t *testing.T) {
 			return err
 		}})
 		defer r.Close()
-		r.sessions.room, r.sessions.packedRoom, r.moments.room = room, room, 10*room
+		r.sessions.room, r.sessions.packedRoom, r.effects.room = room, room, 10*room
 		if err := history(t.Context(), r.fold); err != nil {
 			t.Fatal(err)
 		}

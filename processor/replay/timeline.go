@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// Past maxMoments only those with a new command are kept, and past twice as many, none.
-	maxMoments = 8000
+	// Past maxEffects only those with a new command are kept, and past twice as many, none.
+	maxEffects = 8000
 	// chartSteps is about how many of the steps that are left out go into the chart, each time
 	// that the session doubles in length.
 	chartSteps = 200
@@ -24,34 +24,34 @@ const (
 	contentBytes = 400
 )
 
-func momentKey(sessionKey []byte, n int) []byte {
+func effectKey(sessionKey []byte, n int) []byte {
 	key := append(make([]byte, 0, len(sessionKey)+5), sessionKey...)
 	return binary.BigEndian.AppendUint32(append(key, 0xff), uint32(n))
 }
 
 func (r *Result) keep(t *tracked, entry *Entry, out *session.Output) error {
-	m := r.moment(entry, out)
-	m.Steps = t.Run.Session.Steps
-	m.Total = t.Run.Session.Cost
+	m := r.effect(entry, out)
+	m.Steps = t.Main.Session.Steps
+	m.Total = t.Main.Session.Cost
 	// A stop that is only told again is no news, and must leave room for a later resume.
 	news := out.Stopped || m.Expired || slices.ContainsFunc(m.Commands, func(c *events.Command) bool { return c.Action != events.Stop })
-	if t.Moments >= 2*maxMoments || t.Moments >= maxMoments && !news {
+	if t.Effects >= 2*maxEffects || t.Effects >= maxEffects && !news {
 		if !out.NewStep || m.Steps%chartStride(m.Steps) != 0 {
 			return nil
 		}
-		m = &report.Moment{Steps: m.Steps, Total: m.Total, ChartOnly: true}
+		m = &report.Effect{Steps: m.Steps, Total: m.Total, ChartOnly: true}
 	}
 	const commandBytes = 600
-	key := momentKey(r.key, t.Moments)
-	t.Moments++
-	return r.moments.put(key, m, commandBytes*len(m.Commands)+len(m.Arguments)+len(m.Output))
+	key := effectKey(r.key, t.Effects)
+	t.Effects++
+	return r.effects.put(key, m, commandBytes*len(m.Commands)+len(m.Arguments)+len(m.Output))
 }
 
 // chartStride is a power of two, so that it stays the same while a session doubles.
 func chartStride(steps int64) int64 { return 1 << bits.Len64(uint64(steps/(2*chartSteps))) }
 
-func (r *Result) moment(entry *Entry, out *session.Output) *report.Moment {
-	m := &report.Moment{NewStep: out.NewStep, Streak: out.Streak, Cost: out.Spend, Expired: out.Expired}
+func (r *Result) effect(entry *Entry, out *session.Output) *report.Effect {
+	m := &report.Effect{NewStep: out.NewStep, Streak: out.Streak, Cost: out.Spend, Expired: out.Expired}
 	for _, c := range out.Commands {
 		if c.Action != events.Allow {
 			c.Message = "" // for the model
@@ -100,9 +100,9 @@ func (r *Result) Timeline(tenant, id string) (*report.Timeline, error) {
 	if t == nil || !t.Kept || !t.InRange {
 		return nil, err
 	}
-	timeline := &report.Timeline{Session: t.summary(&t.Run)}
-	for n := range t.Moments {
-		m, err := r.moments.find(momentKey(key, n))
+	timeline := &report.Timeline{Session: t.summary(&t.Main)}
+	for n := range t.Effects {
+		m, err := r.effects.find(effectKey(key, n))
 		if err != nil {
 			return nil, err
 		}

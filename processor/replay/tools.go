@@ -34,7 +34,7 @@ func (r *Result) countTool(t *tracked, e *events.Event, out *session.Output) {
 		if slices.ContainsFunc(out.Commands, func(c events.Command) bool { return refusesCall(&c) }) {
 			tool.Refused++
 		}
-		if t.Run.everStopped() && e.CallID != "" {
+		if t.Main.everStopped() && e.CallID != "" {
 			kept := t.LateCalls[max(0, len(t.LateCalls)-maxLateCalls+1):]
 			t.LateCalls = append(kept, lateCall{ID: callID(e), Tool: e.Tool})
 		}

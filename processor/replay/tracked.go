@@ -9,8 +9,8 @@ import (
 
 // tracked is all that replay keeps for one session.
 type tracked struct {
-	Run      run
-	Baseline *run
+	Main     simulation
+	Baseline *simulation
 	Probe    *probe
 	InRange  bool
 
@@ -26,7 +26,7 @@ type tracked struct {
 
 	LateCalls []lateCall
 	Kept      bool // its timeline is
-	Moments   int
+	Effects   int
 }
 
 // learn notes what an entry says of its session.
@@ -54,8 +54,8 @@ func (e *Entry) reportsUsage() bool {
 	return !e.Imported || !free || events.Sum(usage.Tokens()) > 0
 }
 
-// summary returns the totals of one of the session's runs, at the end of its history.
-func (t *tracked) summary(r *run) report.Session {
+// summary returns the totals of one of the session's simulations, at the end of its history.
+func (t *tracked) summary(r *simulation) report.Session {
 	s := r.Session
 	s.Stopped = r.stopped()
 	s.CostUnknown = s.Steps > 0 && !t.HasUsage

@@ -197,14 +197,14 @@ func (m *Memory) turn(c *Counts, e *events.Event) {
 	}
 }
 
-// hold keeps back the counts of a first step for as long as its key is in doubt.
-func (m *Memory) hold(c Counts, keyInDoubt bool) Counts {
+// hold keeps back the counts of a first step for as long as a later event may still name its key.
+func (m *Memory) hold(c Counts, keyMayFollow bool) Counts {
 	if m.held != nil {
 		c = c.Plus(*m.held)
 	}
 	m.held = nil
 	firstStep := c.Steps == 1 && !m.released
-	if keyInDoubt && firstStep {
+	if keyMayFollow && firstStep {
 		m.held = new(c)
 		return Counts{}
 	}

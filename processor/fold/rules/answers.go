@@ -33,46 +33,46 @@ func (a *answers) worst(tool uint64) *answer {
 }
 
 // judge counts the call at hand as one more of its tool's worst, unless it is due a second chance.
-func (a *answers) judge(m *moment) Count {
-	e := a.worst(m.tool)
+func (a *answers) judge(in *input) Count {
+	e := a.worst(in.tool)
 	if e == nil {
 		return Count{}
 	}
-	if m.waitedSince(e.blockedAt) {
+	if in.waitedSince(e.blockedAt) {
 		e.blockedAt = 0
-		e.retryStep = m.step
+		e.retryStep = in.step
 	}
-	if e.retryStep == m.step {
+	if e.retryStep == in.step {
 		return Count{}
 	}
-	return Count{N: e.steps.with(m.step), Blocked: &e.blocked}
+	return Count{N: e.steps.with(in.step), Blocked: &e.blocked}
 }
 
-func (a *answers) refuse(m *moment) {
-	e := a.worst(m.tool)
-	if e != nil && e.blocked[m.enforcement] != 0 {
-		e.steps.add(m.step)
-		e.blockedAt = m.at
+func (a *answers) refuse(in *input) {
+	e := a.worst(in.tool)
+	if e != nil && e.blocked[in.enforcement] != 0 {
+		e.steps.add(in.step)
+		e.blockedAt = in.at
 	}
 }
 
 // find returns the place of the result at hand, or -1.
-func (a *answers) find(m *moment) int {
-	return slices.IndexFunc(a.entries, func(e answer) bool { return e.tool == m.tool && e.output == m.output })
+func (a *answers) find(in *input) int {
+	return slices.IndexFunc(a.entries, func(e answer) bool { return e.tool == in.tool && e.output == in.output })
 }
 
-func (a *answers) add(m *moment) {
-	if m.uncounted || m.step < m.progressStep {
+func (a *answers) add(in *input) {
+	if in.uncounted || in.step < in.progressStep {
 		return
 	}
-	i := a.find(m)
+	i := a.find(in)
 	if i < 0 {
-		table.Push(&a.entries, answer{tool: m.tool, output: m.output}, keepAnswers)
+		table.Push(&a.entries, answer{tool: in.tool, output: in.output}, keepAnswers)
 		i = len(a.entries) - 1
 	}
 	e := table.Touch(a.entries, i)
-	if m.step != e.retryStep {
-		e.steps.add(m.step)
+	if in.step != e.retryStep {
+		e.steps.add(in.step)
 	}
 }
 

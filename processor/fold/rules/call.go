@@ -52,18 +52,18 @@ func (t *Ticket) Walk(c *codec.Codec) {
 func (w *Watcher) Call(c Call) {
 	c.Identity = w.memory.identityOf(&c)
 	w.describe(c)
-	m := &w.moment
-	silent := m.blind || w.memory.unanswered.with(c.Step) > silentSteps
+	in := &w.input
+	silent := in.blind || w.memory.unanswered.with(c.Step) > silentSteps
 	if !c.Exempt && c.Identity != nil {
 		w.identifiedCall(c, silent)
 		return
 	}
 	// Such a call is never a repeat.
-	if silent && (c.Identity == nil || w.firstTime(m.call)) {
+	if silent && (c.Identity == nil || w.firstTime(in.call)) {
 		w.presumeProgress()
 	}
 	if c.Exempt {
-		m.uncounted = true
+		in.uncounted = true
 		w.show(excused)
 	} else {
 		w.show(called)
@@ -72,65 +72,69 @@ func (w *Watcher) Call(c Call) {
 
 func (w *Watcher) describe(c Call) {
 	memory := w.memory
-	m := &w.moment
+	in := &w.input
 	if !c.Exempt && c.Step > memory.rounds.latest {
 		memory.rounds.add(c.Step)
-		if m.late { // so the round is taken to be as long as the last
-			m.at += memory.pace.gap
+		if in.late { // so the round is taken to be as long as the last
+			in.at += memory.pace.gap
 		}
-		memory.pace.beginRound(m.at)
+		memory.pace.beginRound(in.at)
 	}
-	m.step = c.Step
-	m.round = memory.rounds.count
-	m.name = c.Tool
-	m.tool = xxhash.Sum64String(c.Tool)
-	m.identity = c.Identity
-	m.exempt = c.Exempt
-	m.blind = !memory.reportsResults || !c.HasID
-	m.pausedAt = memory.pace.pausedAt
+	in.step = c.Step
+	in.round = memory.rounds.count
+	in.name = c.Tool
+	in.tool = xxhash.Sum64String(c.Tool)
+	in.identity = c.Identity
+	in.exempt = c.Exempt
+	in.blind = !memory.reportsResults || !c.HasID
+	in.pausedAt = memory.pace.pausedAt
 	if c.Identity != nil {
-		m.call = table.Mix(m.tool, xxhash.Sum64(c.Identity))
+		in.call = table.Mix(in.tool, xxhash.Sum64(c.Identity))
 	}
 }
 
 // presumeProgress takes a new call for progress, where no result will tell.
 func (w *Watcher) presumeProgress() {
-	m := &w.moment
-	w.progress(m.step, m.round, w.memory.seen.forgotten.Has(m.call))
+	in := &w.input
+	w.progress(in.step, in.round, w.memory.seen.forgotten.Has(in.call))
 }
 
 func (w *Watcher) identifiedCall(c Call, silent bool) {
 	memory := w.memory
-	m := &w.moment
+	in := &w.input
 	s, respelled := w.streakAtHand()
 	previousStep := s.step
 	if c.Step > s.step {
 		w.issue(s)
 	}
 	if s.rounds > 1 || memory.rolesMatter {
-		m.role = c.Roles.Role()
+		in.role = c.Roles.Role()
 	}
 	// Where results used to come, a call that is already a repeat is not new, though it was never noted as seen.
-	couldBeNew := !respelled && (m.blind || s.rounds <= 1)
-	if silent && couldBeNew && w.firstTime(m.call) {
+	couldBeNew := !respelled && (in.blind || s.rounds <= 1)
+	if silent && couldBeNew && w.firstTime(in.call) {
 		w.presumeProgress()
-		s = memory.ownStreak(m.call, m.tool)
+		s = memory.ownStreak(in.call, in.tool)
 	}
 	if respelled && !c.Keyed && s.respelled == 0 {
-		s.respelled = m.call
+		s.respelled = in.call
 		s.respelledStep = c.Step
 	}
-	respellingTry := respelled && s.respelled == m.call && s.respelledStep == c.Step
+	respellingTry := respelled && s.respelled == in.call && s.respelledStep == c.Step
 
 	w.Streak = s.length
-	m.call = s.call
-	m.streak = s
-	m.outstanding = s.outstanding
-	m.uncounted = s.retrying
+	in.call = s.call
+	in.streak = s
+	in.outstanding = s.outstanding
+	in.uncounted = s.retrying
 	onPurpose := w.repeatsOnPurpose(s, previousStep)
-	m.polling = onPurpose || !m.blind && memory.polls(s, m.at)
-	m.expected = onPurpose || m.role == Poll || m.role == Wait || m.polling && s.sleeps
-	m.changedCourse = memory.refusedRound > 0 && memory.refusedRound == m.round-1 && !s.wasRefused()
+	pacedLikePolling := !in.blind && memory.polls(s, in.at)
+	in.polling = onPurpose || pacedLikePolling
+	hasRepeatingRole := in.role == Poll || in.role == Wait
+	pollsByWaiting := in.polling && s.sleeps
+	in.expected = onPurpose || hasRepeatingRole || pollsByWaiting
+	lastRoundRefused := memory.refusedRound > 0 && memory.refusedRound == in.round-1
+	in.changedCourse = lastRoundRefused && !s.wasRefused()
 	if s.retrying || respellingTry {
 		w.show(excused)
 	} else {
@@ -140,25 +144,26 @@ func (w *Watcher) identifiedCall(c Call, silent bool) {
 
 // issue notes a call's first issue in a step.
 func (w *Watcher) issue(s *streak) {
-	m := &w.moment
-	s.step = m.step
-	s.at = m.at
+	in := &w.input
+	s.step = in.step
+	s.at = in.at
 	s.rounds++
 	if s.rounds == 2 || w.memory.inherited { // only a repeat can be polling
-		s.sleeps = speaksOfWaiting(m.name, m.identity)
+		s.sleeps = speaksOfWaiting(in.name, in.identity)
 	}
-	s.outstanding = s.waiting && !m.blind
-	dueAgain := m.waitedSince(s.blockedAt) || m.aMinuteSince(s.blockedAt) && w.memory.shapedLikePolling(s)
+	s.outstanding = s.waiting && !in.blind
+	repeatsOnlyThis := in.aMinuteSince(s.blockedAt) && w.memory.shapedLikePolling(s)
+	dueAgain := in.waitedSince(s.blockedAt) || repeatsOnlyThis
 	s.retrying = dueAgain && !s.outstanding
 	if s.retrying {
 		s.blockedAt = 0
-		s.hasty = false
+		s.refusedWhileQuick = false
 	}
 	if s.outstanding || s.retrying {
 		return
 	}
 	if s.length == 0 {
-		s.since = m.at
+		s.since = in.at
 	}
 	s.length++
 	s.failing++
@@ -167,7 +172,7 @@ func (w *Watcher) issue(s *streak) {
 // Admit notes that the call at hand may run.
 func (w *Watcher) Admit(c Call) Ticket {
 	w.memory.unanswered.add(c.Step)
-	if s := w.moment.streak; s != nil {
+	if s := w.input.streak; s != nil {
 		s.waiting = c.HasID
 	}
 	return w.ticket(c)
@@ -176,30 +181,30 @@ func (w *Watcher) Admit(c Call) Ticket {
 // Refuse counts the call at hand as if it had run and done no better. No result is missed from it,
 // but a runtime that does not obey may send one.
 func (w *Watcher) Refuse(c Call, e Enforcement) Ticket {
-	m := &w.moment
-	w.memory.refusedRound = m.round
-	if s := m.streak; s != nil {
-		s.blockedAt = m.at
+	in := &w.input
+	w.memory.refusedRound = in.round
+	if s := in.streak; s != nil {
+		s.blockedAt = in.at
 		s.loose = w.looseHash()
-		s.hasty = !m.polling
+		s.refusedWhileQuick = !in.polling
 	}
-	m.enforcement = e
+	in.enforcement = e
 	w.show(refused)
 	return w.ticket(c)
 }
 
 func (w *Watcher) ticket(c Call) Ticket {
-	m := &w.moment
+	in := &w.input
 	return Ticket{
 		Step:      c.Step,
-		Call:      m.call,
-		round:     m.round,
+		Call:      in.call,
+		round:     in.round,
 		size:      int64(c.Size),
 		exempt:    c.Exempt,
-		uncounted: m.uncounted,
-		polling:   m.polling,
-		expected:  m.expected,
-		browsing:  m.role == Browse,
+		uncounted: in.uncounted,
+		polling:   in.polling,
+		expected:  in.expected,
+		browsing:  in.role == Browse,
 	}
 }
 

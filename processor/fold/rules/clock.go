@@ -5,8 +5,8 @@ import "github.com/doomstop/doomstop/state/codec"
 const (
 	// jitterMillis is how far times may go back merely because events were sent out of order.
 	jitterMillis = 2_000
-	// A gap of more than doubtfulMillis may be a wrong clock's, so it counts only as a long wait.
-	doubtfulMillis = 10 * 60_000
+	// A gap of more than longestTrustedGapMillis may be a wrong clock's, so it counts only as a long wait.
+	longestTrustedGapMillis = 10 * 60_000
 )
 
 // clock paces one agent by the times on its events, of which any one may come from a wrong clock.
@@ -48,7 +48,7 @@ func (c *clock) read(at int64) reading {
 		from, found = at, behindOthers
 	}
 	c.gained = max(0, at-from)
-	if c.gained > doubtfulMillis {
+	if c.gained > longestTrustedGapMillis {
 		c.gained = secondChanceMillis
 	}
 	c.now += c.gained

@@ -16,11 +16,11 @@ func (w *Watcher) Text(e *events.Event, step int64) {
 	if !ok {
 		return
 	}
-	m := &w.moment
-	m.step = step
-	m.text = digest
-	m.withCalls = step <= max(w.memory.rounds.latest, w.memory.unanswered.latest)
-	if !m.withCalls {
+	in := &w.input
+	in.step = step
+	in.text = digest
+	in.withCalls = step <= max(w.memory.rounds.latest, w.memory.unanswered.latest)
+	if !in.withCalls {
 		w.memory.dialogue.reply = reply{step: step, words: digest.Hash, action: w.outcomes.Action(e)}
 	}
 	if digest.Bytes == 0 {
@@ -28,15 +28,15 @@ func (w *Watcher) Text(e *events.Event, step int64) {
 	}
 	if digest.Bytes >= substantialBytes && !babbles(digest) {
 		seen := &w.memory.seen
-		m.substantial = seen.outputs.Add(digest.Hash, w.keep(keepOutputs, keepOutputsInCrowd)) && !seen.forgotten.Has(digest.Hash)
+		in.substantial = seen.outputs.Add(digest.Hash, w.keep(keepOutputs, keepOutputsInCrowd)) && !seen.forgotten.Has(digest.Hash)
 	}
 	w.show(said)
 }
 
 // Turn takes a turn that is not fresh work, of an agent that has so many sub-agents.
 func (w *Watcher) Turn(source events.Source, subAgents int) {
-	w.moment.subAgents = int64(subAgents)
-	w.moment.source = source
+	w.input.subAgents = int64(subAgents)
+	w.input.source = source
 	w.show(turned)
 }
 
@@ -58,6 +58,6 @@ func (w *Watcher) Compaction() {
 // Resume takes the first step after a Turn or a Compaction. Those are judged here, where they begin
 // to cost money, so that every command names a step.
 func (w *Watcher) Resume(step int64) {
-	w.moment.step = step
+	w.input.step = step
 	w.show(resumed)
 }

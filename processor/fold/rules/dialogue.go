@@ -37,13 +37,13 @@ type reply struct {
 type exchange struct {
 	words, action uint64 // of the reply, or 0 if unknown
 	message       uint64
-	look          look // of the message
+	outline       outline // of the message
 }
 
 // Message takes the message that began a turn, after the agent's latest step, and returns its size and
 // whether it is new. One that was taken for the result of that step's calls is only remembered.
 func (w *Watcher) Message(e *events.Event, latestStep int64, isResult bool) (isNew bool, size int) {
-	d, m := &w.memory.dialogue, &w.moment
+	d, in := &w.memory.dialogue, &w.input
 	var before reply
 	if d.reply.step == latestStep && !isResult {
 		before = d.reply
@@ -56,15 +56,16 @@ func (w *Watcher) Message(e *events.Event, latestStep int64, isResult bool) (isN
 	sketch := w.outcomes.Sketch(e)
 	if sketch != nil {
 		size = sketch.Bytes
-		now.look = lookAt(sketch)
-		now.look.shape = int64(sketch.Shape())
+		now.outline = outlineOf(sketch)
+		now.outline.shape = int64(sketch.Shape())
 		if !mayAskForMore(sketch, before.action) {
 			now.action = before.action.Hash
 		}
 	}
 	sameMessage := func(old exchange) bool {
 		// To an agent that waits, a counter may be the very thing that it watches.
-		return old.message == now.message || now.sameAction(old) && !before.action.Waits && now.differsOnlyInCounters(old)
+		countersAreNoise := now.sameAction(old) && !before.action.Waits
+		return old.message == now.message || countersAreNoise && now.differsOnlyInCounters(old)
 	}
 	isNew = !slices.ContainsFunc(d.exchanges, sameMessage)
 	repeated := slices.ContainsFunc(d.exchanges, func(old exchange) bool { return now.sameReply(old) && sameMessage(old) })
@@ -75,15 +76,15 @@ func (w *Watcher) Message(e *events.Event, latestStep int64, isResult bool) (isN
 		return isNew, size
 	}
 
-	m.polling = before.action.Waits
+	in.polling = before.action.Waits
 	switch {
 	case repeated:
-		m.news = known
+		in.news = known
 	case isNew || now.action != 0: // news, or the receipt for a new action
-		m.news = fresh
+		in.news = fresh
 		w.progress(latestStep, w.memory.rounds.count, false)
 	default:
-		m.news = stale
+		in.news = stale
 	}
 	w.show(exchanged)
 	return isNew, size
@@ -93,7 +94,8 @@ func (w *Watcher) Message(e *events.Event, latestStep int64, isResult bool) (isN
 // its substance, even if it ends in the same markup as the last one.
 func mayAskForMore(message *events.Sketch, action events.WrittenAction) bool {
 	oneSentence := message.Bytes < receiptBytes && message.Lines == 1
-	return message.Bytes <= nudgeBytes || oneSentence && action.ThoughtBytes >= substantialBytes
+	answersAnEssay := oneSentence && action.ThoughtBytes >= substantialBytes
+	return message.Bytes <= nudgeBytes || answersAnEssay
 }
 
 func (x *exchange) sameAction(old exchange) bool { return x.action != 0 && x.action == old.action }
@@ -104,9 +106,9 @@ func (x *exchange) sameReply(old exchange) bool {
 
 // differsOnlyInCounters reports whether two messages differ only in the digits of a few of their lines.
 func (x *exchange) differsOnlyInCounters(old exchange) bool {
-	changed := int64(differentBytes(x.look.bands, old.look.bands))
-	alike := x.look.lines == old.look.lines && x.look.shape == old.look.shape
-	return alike && changed <= mostCounters && 2*max(changed, 1) < x.look.lines
+	changed := int64(differentBytes(x.outline.bands, old.outline.bands))
+	alike := x.outline.lines == old.outline.lines && x.outline.shape == old.outline.shape
+	return alike && changed <= mostCounters && 2*max(changed, 1) < x.outline.lines
 }
 
 func (d *dialogue) walk(c *codec.Codec) {
@@ -123,6 +125,6 @@ func (d *dialogue) walk(c *codec.Codec) {
 	for i := range codec.List(c, &d.exchanges) {
 		x := &d.exchanges[i]
 		c.Hashes(&x.words, &x.action, &x.message)
-		x.look.walk(c)
+		x.outline.walk(c)
 	}
 }

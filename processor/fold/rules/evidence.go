@@ -25,7 +25,7 @@ func (w *Watcher) outputOf(e *events.Event, t *Ticket) uint64 {
 }
 
 // mayBeNew reports whether too little is known of the success at hand to show that it was not new.
-func (m *moment) mayBeNew() bool { return m.output == events.NoOutput || m.call == 0 }
+func (in *input) mayBeNew() bool { return in.output == events.NoOutput || in.call == 0 }
 
 // StrayResult takes a result whose call was forgotten or is still to come. It cannot be shown to be
 // nothing new, so a success is progress.

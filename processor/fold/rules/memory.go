@@ -10,7 +10,7 @@ const (
 	keepStreaks  = 32
 	keepOutcomes = 256
 	keepOutputs  = 128
-	keepLooks    = 4
+	keepOutlines = 4
 	keepLines    = 1024
 
 	// Each of a crowd of agents remembers less.
@@ -39,7 +39,7 @@ type Memory struct {
 	rolesMatter bool  // something has come twice in this turn, so the role of each call can matter
 
 	inherited bool            // some of its hashes were made by version 1
-	counters  [Number]counter // nil until it is first shown a moment
+	counters  [Number]counter // nil until it is first shown an input
 }
 
 // Restart forgets the agent's turn, for a fresh one. In strict mode streaks outlive turns.
@@ -113,7 +113,7 @@ type Watcher struct {
 
 	memory  *Memory
 	crowded bool
-	moment  moment
+	input   input
 	scratch
 }
 
@@ -125,20 +125,24 @@ func (w *Watcher) Begin(m *Memory, at int64, crowded bool) {
 	w.Helped = false
 	w.memory = m
 	w.crowded = crowded
-	w.moment = moment{}
-	w.moment.at, w.moment.late = m.tick(at)
+	w.input = input{}
+	w.input.at, w.input.late = m.tick(at)
 }
 
-// show gives the moment at hand to each rule that sees its kind.
+// show gives the input at hand to each rule that sees its kind.
 func (w *Watcher) show(k kind) {
-	w.moment.kind = k
-	w.moment.progressStep = w.memory.progressStep
+	w.input.kind = k
+	w.input.progressStep = w.memory.progressStep
 	for rule := range all {
 		r := &all[rule]
-		if r.sees&k == 0 || r.starts != nil && w.memory.counters[rule] == nil && !r.starts(&w.moment) {
+		if r.sees&k == 0 {
 			continue
 		}
-		count := w.memory.counter(rule).see(&w.moment)
+		notBegun := r.starts != nil && w.memory.counters[rule] == nil
+		if notBegun && !r.starts(&w.input) {
+			continue
+		}
+		count := w.memory.counter(rule).see(&w.input)
 		if count.N > 0 {
 			w.Counts[rule] = count
 		}
@@ -153,7 +157,7 @@ func (w *Watcher) progress(step, round int64, regained bool) {
 	m.endStreaks(step)
 	m.helped = w.Helped
 	w.Progressed = true
-	w.moment.regained = regained
+	w.input.regained = regained
 	w.show(progressed)
 }
 

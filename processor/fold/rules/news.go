@@ -13,14 +13,14 @@ type seen struct {
 	outcomes table.Hashes // of each call with its output; where no results come, of each call
 	outputs  table.Hashes // long outputs, the calls that gave them, and the agent's own long texts
 	lines    []byte       // of long outputs, two bytes each
-	looks    []look
+	outlines []outline
 
 	forgotten table.Hashes // the outcomes and outputs from before the last compaction
 }
 
 // emptied keeps only the room.
 func (s *seen) emptied() seen {
-	return seen{outcomes: s.outcomes[:0], outputs: s.outputs[:0], lines: s.lines[:0], looks: s.looks[:0]}
+	return seen{outcomes: s.outcomes[:0], outputs: s.outputs[:0], lines: s.lines[:0], outlines: s.outlines[:0]}
 }
 
 func (s *seen) walk(c *codec.Codec) {
@@ -29,33 +29,37 @@ func (s *seen) walk(c *codec.Codec) {
 	s.forgotten.Walk(c)
 	codec.Copy(c, &s.lines)
 	c.Require(len(s.lines)%2 == 0)
-	for i := range codec.List(c, &s.looks) {
-		s.looks[i].walk(c)
+	for i := range codec.List(c, &s.outlines) {
+		s.outlines[i].walk(c)
 	}
 }
 
 // judgeSuccess remembers the successful result at hand, and says what it told the agent.
 func (w *Watcher) judgeSuccess(e *events.Event) news {
-	m := &w.moment
-	if m.mayBeNew() {
+	in := &w.input
+	if in.mayBeNew() {
 		return fresh
 	}
-	if !w.firstTime(successOf(m.call, m.output)) {
+	if !w.firstTime(successOf(in.call, in.output)) {
 		return known
 	}
 	sketch := w.outcomes.Sketch(e)
-	switch {
-	case sketch == nil:
+	if sketch == nil {
 		return fresh
+	}
+	mayBePage := sketch.Lines >= pageLines
+	brief := sketch.Bytes < receiptBytes
+	switch {
 	case isEmptyList(sketch):
 		return foundNothing
-	case sketch.Bytes < receiptBytes && sketch.Lines < pageLines, !w.showsNothingNew(sketch):
+	case brief && !mayBePage, !w.showsNothingNew(sketch):
 		return fresh
-	case !mayBeReceipt(sketch, m.argumentBytes), m.browsing && sketch.Lines >= pageLines:
+	case !mayBeReceipt(sketch, in.argumentBytes), in.browsing && mayBePage:
 		return stale
 	}
-	w.memory.rolesMatter = w.memory.rolesMatter || sketch.Lines >= pageLines
-	m.oldProse = sketch.Bytes >= receiptBytes && sketch.Lines > 1 && sketch.Bytes >= proseBytes*sketch.Lines
+	w.memory.rolesMatter = w.memory.rolesMatter || mayBePage
+	hasFullLines := sketch.Lines > 1 && sketch.Bytes >= proseBytes*sketch.Lines
+	in.oldProse = !brief && hasFullLines
 	return fresh
 }
 
@@ -95,8 +99,8 @@ func isEmptyList(s *events.Sketch) bool {
 func (w *Watcher) showsNothingNew(sketch *events.Sketch) bool {
 	seen := &w.memory.seen
 	limit := w.keep(keepOutputs, keepOutputsInCrowd)
-	newOutput := seen.outputs.Add(w.moment.output, limit)
-	newCall := seen.outputs.Add(w.moment.call, limit)
+	newOutput := seen.outputs.Add(w.input.output, limit)
+	newCall := seen.outputs.Add(w.input.call, limit)
 	if !newOutput {
 		return true
 	}
@@ -106,8 +110,8 @@ func (w *Watcher) showsNothingNew(sketch *events.Sketch) bool {
 	return counter || newCall && !newLines
 }
 
-// A look is enough of a long output to tell that a later one differs only in a number or two.
-type look struct {
+// An outline is enough of a long output to tell that a later one differs only in a number or two.
+type outline struct {
 	lines int64
 	// bands has a byte for every eighth line, counted from each of the first eight. A changed line
 	// changes one band, whereas a window that slides over numbered lines changes them all.
@@ -117,40 +121,40 @@ type look struct {
 	shape int64
 }
 
-// lookAt leaves out the shape.
-func lookAt(sketch *events.Sketch) look {
-	l := look{lines: int64(sketch.Lines)}
+// outlineOf leaves out the shape.
+func outlineOf(sketch *events.Sketch) outline {
+	o := outline{lines: int64(sketch.Lines)}
 	for i := 0; i < len(sketch.Hashes); i += lineBytes {
-		l.bands ^= uint64(sketch.Hashes[i]^sketch.Hashes[i+1]) << (i / lineBytes % 8 * 8)
+		o.bands ^= uint64(sketch.Hashes[i]^sketch.Hashes[i+1]) << (i / lineBytes % 8 * 8)
 	}
-	return l
+	return o
 }
 
-func (l *look) walk(c *codec.Codec) {
-	c.Hashes(&l.bands)
-	c.Ints(&l.lines, &l.shape)
+func (o *outline) walk(c *codec.Codec) {
+	c.Hashes(&o.bands)
+	c.Ints(&o.lines, &o.shape)
 }
 
 func (s *seen) onlyCounterChanged(sketch *events.Sketch, newCall bool) bool {
 	if sketch.Bytes < pageBytes || sketch.Lines < 8 {
 		return false
 	}
-	now := lookAt(sketch)
+	now := outlineOf(sketch)
 	// Records of one form differ in a number or two as well, so other arguments get less leeway.
 	leeway := 2
 	if newCall {
 		leeway = 1
 	}
-	for i := range s.looks {
-		earlier := &s.looks[i]
+	for i := range s.outlines {
+		earlier := &s.outlines[i]
 		if earlier.lines == now.lines && differentBytes(earlier.bands, now.bands) <= leeway {
 			now.shape = int64(sketch.Shape()) + 1
 			same := earlier.shape == now.shape
-			*table.Touch(s.looks, i) = now
+			*table.Touch(s.outlines, i) = now
 			return same
 		}
 	}
-	table.Push(&s.looks, now, keepLooks)
+	table.Push(&s.outlines, now, keepOutlines)
 	return false
 }
 

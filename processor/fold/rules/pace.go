@@ -41,7 +41,7 @@ func (p *pace) putBack(now int64) {
 // polls reports whether a streak is slow enough, and alone enough, to be polling.
 func (m *Memory) polls(s *streak, at int64) bool {
 	slow := s.length > 1 && at-s.since >= (s.length-1)*pollingMillis
-	return slow && s.succeeded && !s.hasty && m.shapedLikePolling(s)
+	return slow && s.succeeded && !s.refusedWhileQuick && m.shapedLikePolling(s)
 }
 
 // shapedLikePolling reports whether this call, alone or in turn with a wait, is nearly all that the
@@ -50,7 +50,8 @@ func (m *Memory) shapedLikePolling(s *streak) bool {
 	var partner int64
 	for i := range m.streaks {
 		other := &m.streaks[i]
-		if other != s && (s.sleeps || other.sleeps || s.slow != other.slow) {
+		oneIsAWait := s.sleeps || other.sleeps || s.slow != other.slow
+		if other != s && oneIsAWait {
 			partner = max(partner, other.rounds)
 		}
 	}

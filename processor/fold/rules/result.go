@@ -19,7 +19,7 @@ type scratch struct {
 func (w *Watcher) heard(status events.Status) {
 	memory := w.memory
 	if status != events.Blocked {
-		w.moment.firstResult = !memory.reportsResults && memory.unanswered.count == 1
+		w.input.firstResult = !memory.reportsResults && memory.unanswered.count == 1
 		memory.reportsResults = true
 	}
 	memory.unanswered.count = 0
@@ -39,7 +39,7 @@ const (
 // Result takes the result of a call of this tool.
 func (w *Watcher) Result(e *events.Event, tool string, t Ticket, help Help) {
 	w.heard(e.Status)
-	m := &w.moment
+	in := &w.input
 	s := &streak{}
 	if i := w.memory.findStreak(t.Call); i >= 0 {
 		s = &w.memory.streaks[i]
@@ -50,20 +50,20 @@ func (w *Watcher) Result(e *events.Event, tool string, t Ticket, help Help) {
 	if e.Status == events.Blocked {
 		return
 	}
-	s.slow = m.at-s.at >= waitMillis
+	s.slow = in.at-s.at >= waitMillis
 
-	m.step = t.Step
-	m.round = cmp.Or(t.round, w.memory.rounds.count) // version 1 numbered no rounds
-	m.tool = xxhash.Sum64String(tool)
-	m.call = t.Call
-	m.polling = t.polling
-	m.exempt = t.exempt
-	m.argumentBytes = t.size
-	m.uncounted = t.uncounted
-	m.respelled = s.respelled != 0
-	m.expected = t.expected
-	m.browsing = t.browsing
-	m.output = w.outputOf(e, &t)
+	in.step = t.Step
+	in.round = cmp.Or(t.round, w.memory.rounds.count) // version 1 numbered no rounds
+	in.tool = xxhash.Sum64String(tool)
+	in.call = t.Call
+	in.polling = t.polling
+	in.exempt = t.exempt
+	in.argumentBytes = t.size
+	in.uncounted = t.uncounted
+	in.respelled = s.respelled != 0
+	in.expected = t.expected
+	in.browsing = t.browsing
+	in.output = w.outputOf(e, &t)
 	if w.memory.inherited && !t.Ambiguous {
 		w.preferVersion1Hash(e)
 	}
@@ -72,45 +72,46 @@ func (w *Watcher) Result(e *events.Event, tool string, t Ticket, help Help) {
 	} else {
 		w.failed(s)
 	}
-	w.memory.rolesMatter = w.memory.rolesMatter || m.hadBefore
+	w.memory.rolesMatter = w.memory.rolesMatter || in.hadBefore
 }
 
 func (w *Watcher) succeeded(e *events.Event, s *streak, help Help) {
-	m := &w.moment
+	in := &w.input
 	s.succeeded = true
 	s.failing = 0
-	m.news = w.judgeSuccess(e)
+	in.news = w.judgeSuccess(e)
 	// An agent that waits for others hears the same each time, and their progress is its own.
-	waitsForOthers := help == ChildProgressed || help == PeerProgressed && (m.polling || s.sleeps)
-	if waitsForOthers && m.news == known {
-		m.news = fresh
+	waitsForPeer := help == PeerProgressed && (in.polling || s.sleeps)
+	waitsForOthers := help == ChildProgressed || waitsForPeer
+	if waitsForOthers && in.news == known {
+		in.news = fresh
 		w.Helped = true
 	}
-	m.hadBefore = m.news == known
+	in.hadBefore = in.news == known
 	w.show(answered)
-	if m.news == stale {
-		w.memory.endHarmlessStreaks(s, m.step)
+	if in.news == stale {
+		w.memory.endHarmlessStreaks(s, in.step)
 	}
-	if m.news == fresh || m.news == foundNothing {
+	if in.news == fresh || in.news == foundNothing {
 		forgotten := w.memory.seen.forgotten
-		w.progress(m.step, m.round, forgotten.Has(successOf(m.call, m.output)) || forgotten.Has(m.output))
+		w.progress(in.step, in.round, forgotten.Has(successOf(in.call, in.output)) || forgotten.Has(in.output))
 	}
 }
 
 func (w *Watcher) failed(s *streak) {
-	m := &w.moment
+	in := &w.input
 	if s.succeeded {
 		s.succeeded = false
 		s.failing = 1
 	}
-	if m.output != events.NoOutput {
-		outcome := failureOf(m.call, m.output)
-		m.hadBefore = !w.firstTime(outcome) || w.memory.seen.forgotten.Has(outcome)
+	if in.output != events.NoOutput {
+		outcome := failureOf(in.call, in.output)
+		in.hadBefore = !w.firstTime(outcome) || w.memory.seen.forgotten.Has(outcome)
 		// An error that quotes the arguments differs with each spelling, and that is no news.
-		if !m.hadBefore && !m.respelled {
+		if !in.hadBefore && !in.respelled {
 			s.restart()
 		}
 	}
-	m.news = failure
+	in.news = failure
 	w.show(answered)
 }

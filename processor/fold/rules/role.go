@@ -22,11 +22,13 @@ const checksAfterWait = 3
 
 // repeatsOnPurpose reports whether the repeat at hand is polling at any pace.
 func (w *Watcher) repeatsOnPurpose(s *streak, previousStep int64) bool {
-	memory, m := w.memory, &w.moment
-	if m.role == Wait {
-		memory.waitedStep = m.step
+	memory, in := w.memory, &w.input
+	if in.role == Wait {
+		memory.waitedStep = in.step
 	}
-	waitedBetween := memory.waitedStep >= min(previousStep, m.step-1) && m.step-previousStep <= checksAfterWait
-	asksAfterWork := m.role == Poll || memory.helped
-	return s.length > 1 && (m.role == Wait || waitedBetween || asksAfterWork && (s.succeeded || m.blind))
+	waitedBetween := memory.waitedStep >= min(previousStep, in.step-1) && in.step-previousStep <= checksAfterWait
+	asksAfterWork := in.role == Poll || memory.helped
+	notKnownToFail := s.succeeded || in.blind
+	polls := asksAfterWork && notKnownToFail
+	return s.length > 1 && (in.role == Wait || waitedBetween || polls)
 }

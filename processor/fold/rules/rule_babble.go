@@ -15,7 +15,7 @@ var babble = Rule{
 	Remedy:      "Say it once, briefly, and go on with the task.",
 	Evidence:    "one passage many times over, in {n} of the last replies",
 	sees:        said | exchanged,
-	starts:      func(m *moment) bool { return m.kind == said },
+	starts:      func(in *input) bool { return in.kind == said },
 	newCounter:  func() counter { return &babbling{} },
 }
 
@@ -35,20 +35,20 @@ func babbles(d events.Digest) bool {
 
 type babbling struct{ replies steps }
 
-func (b *babbling) see(m *moment) Count {
-	if m.kind == exchanged {
-		if m.news == fresh { // each of several questions may be answered by such a table
+func (b *babbling) see(in *input) Count {
+	if in.kind == exchanged {
+		if in.news == fresh { // each of several questions may be answered by such a table
 			b.replies = steps{}
 		}
 		return Count{}
 	}
-	if !babbles(m.text) {
-		if m.step > b.replies.latest {
+	if !babbles(in.text) {
+		if in.step > b.replies.latest {
 			b.replies = steps{}
 		}
 		return Count{}
 	}
-	b.replies.add(m.step)
+	b.replies.add(in.step)
 	return Count{N: b.replies.count}
 }
 

@@ -12,7 +12,7 @@ var compactionSpiral = Rule{
 	Remedy:      "Reading everything again fills the context again. Read less at a time, and act on it at once.",
 	Evidence:    "{n} compactions with no new work between them",
 	sees:        compacted | resumed | said | excused | progressed,
-	starts:      func(m *moment) bool { return m.kind == compacted },
+	starts:      func(in *input) bool { return in.kind == compacted },
 	newCounter:  func() counter { return &compactions{} },
 }
 
@@ -21,15 +21,15 @@ type compactions struct {
 	begun bool // a compaction has come since the last step
 }
 
-func (s *compactions) see(m *moment) Count {
+func (s *compactions) see(in *input) Count {
 	switch {
-	case m.kind == compacted:
+	case in.kind == compacted:
 		s.begun = true
-	case m.kind == resumed && s.begun:
+	case in.kind == resumed && s.begun:
 		s.begun = false
 		s.count++
 		return Count{N: s.count}
-	case m.kind == progressed && !m.regained, m.substantial, m.exempt:
+	case in.kind == progressed && !in.regained, in.substantial, in.exempt:
 		s.count = 0
 	}
 	return Count{}

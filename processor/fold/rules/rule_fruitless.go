@@ -30,23 +30,23 @@ type recentRounds struct {
 	blocked  Marks
 }
 
-func (r *recentRounds) see(m *moment) Count {
-	if m.kind == compacted {
+func (r *recentRounds) see(in *input) Count {
+	if in.kind == compacted {
 		*r = recentRounds{}
 		return Count{}
 	}
-	if m.exempt {
+	if in.exempt {
 		return Count{}
 	}
-	r.advance(m.round)
-	bit := int64(1) << min(r.round-m.round, fruitlessWindow+1)
+	r.advance(in.round)
+	bit := int64(1) << min(r.round-in.round, fruitlessWindow+1)
 	switch {
-	case m.kind == called:
-		return r.judge(m)
-	case m.kind == answered && m.news == fresh:
+	case in.kind == called:
+		return r.judge(in)
+	case in.kind == answered && in.news == fresh:
 		r.fruitful |= bit
-	case m.polling:
-	case m.kind == refused || m.news == foundNothing:
+	case in.polling:
+	case in.kind == refused || in.news == foundNothing:
 		r.empty |= bit
 	default:
 		r.wasted |= bit
@@ -66,7 +66,7 @@ func (r *recentRounds) advance(round int64) {
 	r.empty = r.empty << by & kept
 }
 
-func (r *recentRounds) judge(m *moment) Count {
+func (r *recentRounds) judge(in *input) Count {
 	const earlier = (1<<fruitlessWindow - 1) << 1
 	const previous = 1 << 1
 	barren := (r.wasted | r.empty) &^ r.fruitful & earlier
@@ -76,7 +76,7 @@ func (r *recentRounds) judge(m *moment) Count {
 		r.blocked = Marks{}
 		return Count{}
 	}
-	if !troubled || m.changedCourse || m.polling {
+	if !troubled || in.changedCourse || in.polling {
 		return Count{}
 	}
 	return Count{N: int64(bits.OnesCount64(uint64(barren))), Blocked: &r.blocked}

@@ -31,49 +31,50 @@ type futileCall struct {
 	retryStep    int64 // of its second chance
 }
 
-func (f *futileCalls) see(m *moment) Count {
-	if m.call == 0 || m.exempt {
+func (f *futileCalls) see(in *input) Count {
+	if in.call == 0 || in.exempt {
 		return Count{}
 	}
-	i := slices.IndexFunc(f.entries, func(e futileCall) bool { return e.call == m.call })
-	if m.kind == answered {
-		f.answer(m, i)
+	i := slices.IndexFunc(f.entries, func(e futileCall) bool { return e.call == in.call })
+	if in.kind == answered {
+		f.answer(in, i)
 		return Count{}
 	}
 	if i < 0 {
 		return Count{}
 	}
 	e := table.Touch(f.entries, i)
-	if m.kind == refused {
-		e.errors.add(m.step)
-		e.blockedAt = m.at
+	if in.kind == refused {
+		e.errors.add(in.step)
+		e.blockedAt = in.at
 		return Count{}
 	}
 	// Work goes on between these calls, so time alone earns the chance to see whether it has helped.
-	if m.aMinuteSince(e.blockedAt) && !m.outstanding && (m.kind == excused || !m.streak.wasRefused()) {
+	heldByItsStreak := in.kind != excused && in.streak.wasRefused()
+	if in.aMinuteSince(e.blockedAt) && !in.outstanding && !heldByItsStreak {
 		e.blockedAt = 0
-		e.retryStep = m.step
+		e.retryStep = in.step
 	}
-	if m.kind == excused || m.outstanding || m.polling || e.retryStep == m.step {
+	if in.kind == excused || in.outstanding || in.polling || e.retryStep == in.step {
 		return Count{}
 	}
-	return Count{N: e.errors.with(m.step), Blocked: &e.blocked}
+	return Count{N: e.errors.with(in.step), Blocked: &e.blocked}
 }
 
 // answer takes the result of a call whose entry is at i, if it has one.
-func (f *futileCalls) answer(m *moment, i int) {
-	first := futileCall{call: m.call, output: m.output, errors: steps{count: 1, latest: m.step}}
+func (f *futileCalls) answer(in *input, i int) {
+	first := futileCall{call: in.call, output: in.output, errors: steps{count: 1, latest: in.step}}
 	switch {
-	case m.news != failure || m.output == events.NoOutput:
+	case in.news != failure || in.output == events.NoOutput:
 		if i >= 0 {
 			f.entries = slices.Delete(f.entries, i, i+1)
 		}
 	case i < 0:
 		table.Push(&f.entries, first, keepFutileCalls)
-	case f.entries[i].output != m.output && !m.respelled:
+	case f.entries[i].output != in.output && !in.respelled:
 		f.entries[i] = first
-	case !m.uncounted && !m.polling && m.step != f.entries[i].retryStep:
-		f.entries[i].errors.add(m.step)
+	case !in.uncounted && !in.polling && in.step != f.entries[i].retryStep:
+		f.entries[i].errors.add(in.step)
 	}
 }
 

@@ -22,16 +22,16 @@ var idleEcho = Rule{
 // or a number may all be work.
 var echoOfWords = regexp.MustCompile(`[:\[,]"echo (?:\\"|')?[\pL.,:!'-]+(?: [\pL.,:!'-]+)+(?:\\")?"[,\]}]`)
 
-func onlyEchoes(m *moment) bool {
+func onlyEchoes(in *input) bool {
 	const longest = 400
-	return len(m.identity) <= longest && bytes.Contains(m.identity, []byte(`"echo `)) && echoOfWords.Match(m.identity)
+	return len(in.identity) <= longest && bytes.Contains(in.identity, []byte(`"echo `)) && echoOfWords.Match(in.identity)
 }
 
-type idleEchoes struct{ run }
+type idleEchoes struct{ sameSortSteps }
 
-func (e *idleEchoes) see(m *moment) Count {
-	if onlyEchoes(m) {
-		return e.extend(m, m.tool)
+func (e *idleEchoes) see(in *input) Count {
+	if onlyEchoes(in) {
+		return e.extend(in, in.tool)
 	}
-	return e.extend(m, 0)
+	return e.extend(in, 0)
 }

@@ -15,14 +15,14 @@ var idleTurns = Rule{
 	Remedy:      "Do not reply only to acknowledge. Do the work that is left, or say that there is none.",
 	Evidence:    "{n} turns from agents or retries without progress",
 	sees:        turned | resumed | said | called | excused | progressed,
-	starts:      func(m *moment) bool { return m.kind == turned },
+	starts:      func(in *input) bool { return in.kind == turned },
 	newCounter:  func() counter { return &turnsWithoutProgress{} },
 }
 
 type turnsWithoutProgress struct {
 	count int64
-	// reports are turns that may each be a sub-agent saying that it has finished, and are not counted.
-	reports int64
+	// returns are turns that may each be a sub-agent saying that it has finished, and are not counted.
+	returns int64
 	begun   bool // a turn has begun, and has taken no step yet
 	retry   bool // that turn is a retry
 	// unseen says that the latest turn was counted, but nothing is known of what it did. An agent that
@@ -30,13 +30,13 @@ type turnsWithoutProgress struct {
 	unseen bool
 }
 
-func (t *turnsWithoutProgress) see(m *moment) Count {
-	switch m.kind {
+func (t *turnsWithoutProgress) see(in *input) Count {
+	switch in.kind {
 	case turned:
-		t.retry = m.source == events.Retry
-		t.begun = t.retry || t.reports >= m.subAgents
+		t.retry = in.source == events.Retry
+		t.begun = t.retry || t.returns >= in.subAgents
 		if !t.begun {
-			t.reports++
+			t.returns++
 		}
 	case resumed:
 		if t.begun {
@@ -49,15 +49,15 @@ func (t *turnsWithoutProgress) see(m *moment) Count {
 		}
 	default:
 		t.unseen = false
-		if m.kind == progressed || m.substantial || m.exempt || m.polling {
+		if in.kind == progressed || in.substantial || in.exempt || in.polling {
 			t.count = 0
-			t.reports = 0
+			t.returns = 0
 		}
 	}
 	return Count{}
 }
 
 func (t *turnsWithoutProgress) walk(c *codec.Codec) {
-	c.Ints(&t.count, &t.reports)
+	c.Ints(&t.count, &t.returns)
 	c.Bools(&t.begun, &t.retry, &t.unseen)
 }

@@ -20,7 +20,7 @@ var (
 		Remedy:     "You know what it gives. Leave it, and take the next step or report what is in the way.",
 		Evidence:   "one call, with an answer that it had had, in {n} of the last 16 steps",
 		sees:       called | refused | answered | progressed | compacted,
-		starts:     func(m *moment) bool { return m.hadBefore },
+		starts:     func(in *input) bool { return in.hadBefore },
 		newCounter: func() counter { return &sameAnswers{} },
 	}
 	// oldAnswers counts the steps of the last 16 that got an answer which had come before, whatever the call.
@@ -32,7 +32,7 @@ var (
 		Remedy:     "Rewording these calls does not change what they give. Question your approach, or report what you know.",
 		Evidence:   "{n} of the last 16 steps got an answer that had come before",
 		sees:       called | refused | answered | progressed | compacted,
-		starts:     (*moment).hasOldAnswer,
+		starts:     (*input).hasOldAnswer,
 		newCounter: func() counter { return &oldAnswerSteps{} },
 	}
 )
@@ -47,7 +47,7 @@ const (
 	fewestReturns = 3
 )
 
-func (m *moment) hasOldAnswer() bool { return m.hadBefore || m.news == stale || m.oldProse }
+func (in *input) hasOldAnswer() bool { return in.hadBefore || in.news == stale || in.oldProse }
 
 // oldRounds lists the latest rounds in which every answer was old, with what a rule notes of each.
 type oldRounds struct {
@@ -63,21 +63,21 @@ type oldRound struct {
 }
 
 // note takes a result, or a refusal.
-func (o *oldRounds) note(m *moment, old bool, mark uint64) {
+func (o *oldRounds) note(in *input, old bool, mark uint64) {
 	switch {
-	case m.exempt || m.expected || m.uncounted:
+	case in.exempt || in.expected || in.uncounted:
 	case !old:
-		o.newRound = max(o.newRound, m.round)
-		o.entries = slices.DeleteFunc(o.entries, func(e oldRound) bool { return e.round == m.round })
-	case m.round > o.newRound && (len(o.entries) == 0 || m.round > o.entries[len(o.entries)-1].round):
-		table.Push(&o.entries, oldRound{round: m.round, mark: mark}, answersWindow)
+		o.newRound = max(o.newRound, in.round)
+		o.entries = slices.DeleteFunc(o.entries, func(e oldRound) bool { return e.round == in.round })
+	case in.round > o.newRound && (len(o.entries) == 0 || in.round > o.entries[len(o.entries)-1].round):
+		table.Push(&o.entries, oldRound{round: in.round, mark: mark}, answersWindow)
 	}
 }
 
 // count returns a rule's count for the call at hand. One that was refused stays so until there is
 // progress, though the window may have moved on.
-func (o *oldRounds) count(m *moment, n int64) Count {
-	if m.streak.wasRefused() && o.blocked != (Marks{}) {
+func (o *oldRounds) count(in *input, n int64) Count {
+	if in.streak.wasRefused() && o.blocked != (Marks{}) {
 		n = max(n, o.held)
 	}
 	if n == 0 {
@@ -112,28 +112,28 @@ func (o *oldRounds) walk(c *codec.Codec) {
 // sameAnswers marks each round with its call.
 type sameAnswers struct{ oldRounds }
 
-func (s *sameAnswers) see(m *moment) Count {
-	switch m.kind {
+func (s *sameAnswers) see(in *input) Count {
+	switch in.kind {
 	case compacted:
 		*s = sameAnswers{}
 	case answered:
-		s.note(m, m.hadBefore, m.call)
-		if !m.hadBefore { // the call has got somewhere at last
-			s.entries = slices.DeleteFunc(s.entries, func(e oldRound) bool { return e.mark == m.call })
+		s.note(in, in.hadBefore, in.call)
+		if !in.hadBefore { // the call has got somewhere at last
+			s.entries = slices.DeleteFunc(s.entries, func(e oldRound) bool { return e.mark == in.call })
 		}
 	case progressed:
 		s.blocked = Marks{}
 	case refused:
-		s.note(m, true, m.call)
+		s.note(in, true, in.call)
 	case called:
-		if m.repeats() && !m.expected {
-			return s.count(m, s.rounds(m))
+		if in.repeats() && !in.expected {
+			return s.count(in, s.rounds(in))
 		}
 	}
 	return Count{}
 }
 
-func (s *sameAnswers) rounds(m *moment) int64 {
+func (s *sameAnswers) rounds(in *input) int64 {
 	var count, returns, previous int64
 	add := func(round int64) {
 		if count > 0 && round > previous+1 {
@@ -142,12 +142,12 @@ func (s *sameAnswers) rounds(m *moment) int64 {
 		count++
 		previous = round
 	}
-	for _, e := range s.between(m.round-answersWindow+1, m.round) {
-		if e.mark == m.call {
+	for _, e := range s.between(in.round-answersWindow+1, in.round) {
+		if e.mark == in.call {
 			add(e.round)
 		}
 	}
-	add(m.round)
+	add(in.round)
 	if returns < fewestReturns {
 		return 0
 	}
@@ -157,25 +157,25 @@ func (s *sameAnswers) rounds(m *moment) int64 {
 // oldAnswerSteps marks each round with its output.
 type oldAnswerSteps struct{ oldRounds }
 
-func (o *oldAnswerSteps) see(m *moment) Count {
-	switch m.kind {
+func (o *oldAnswerSteps) see(in *input) Count {
+	switch in.kind {
 	case compacted:
 		*o = oldAnswerSteps{}
 	case answered:
-		o.note(m, m.hasOldAnswer() && !m.polling, m.output)
+		o.note(in, in.hasOldAnswer() && !in.polling, in.output)
 	case progressed:
 		o.blocked = Marks{}
 	case refused:
-		o.note(m, true, m.call)
+		o.note(in, true, in.call)
 	case called:
-		return o.count(m, o.rounds(m))
+		return o.count(in, o.rounds(in))
 	}
 	return Count{}
 }
 
-func (o *oldAnswerSteps) rounds(m *moment) int64 {
-	rounds := o.between(m.round-answersWindow, m.round)
-	if len(rounds) == 0 || rounds[len(rounds)-1].round != m.round-1 {
+func (o *oldAnswerSteps) rounds(in *input) int64 {
+	rounds := o.between(in.round-answersWindow, in.round)
+	if len(rounds) == 0 || rounds[len(rounds)-1].round != in.round-1 {
 		return 0
 	}
 	different := 0
@@ -184,7 +184,7 @@ func (o *oldAnswerSteps) rounds(m *moment) int64 {
 			different++
 		}
 	}
-	if different < fewestAnswers || m.changedCourse || m.polling || m.outstanding {
+	if different < fewestAnswers || in.changedCourse || in.polling || in.outstanding {
 		return 0
 	}
 	return int64(len(rounds))

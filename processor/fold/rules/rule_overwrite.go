@@ -19,22 +19,22 @@ var overwrite = Rule{
 	Remedy:     "Keep the draft that you have, and check it or hand it over.",
 	Evidence:   "one file overwritten in {n} steps in a row",
 	sees:       called | excused,
-	starts:     func(m *moment) bool { return overwrittenFile(m) != 0 },
+	starts:     func(in *input) bool { return overwrittenFile(in) != 0 },
 	newCounter: func() counter { return &overwrites{} },
 }
 
-type overwrites struct{ run }
+type overwrites struct{ sameSortSteps }
 
-func (o *overwrites) see(m *moment) Count { return o.extend(m, overwrittenFile(m)) }
+func (o *overwrites) see(in *input) Count { return o.extend(in, overwrittenFile(in)) }
 
 // overwrittenFile returns a hash of the file that a call replaces, or 0. Such a tool is named for
 // writing, and takes a path and content. Any further argument might make it append, or edit a part.
-func overwrittenFile(m *moment) uint64 {
-	if !strings.Contains(m.name, "write") && !strings.Contains(m.name, "Write") {
+func overwrittenFile(in *input) uint64 {
+	if !strings.Contains(in.name, "write") && !strings.Contains(in.name, "Write") {
 		return 0
 	}
 	var arguments map[string]jsontext.Value
-	if json.Unmarshal(m.identity, &arguments) != nil || len(arguments) != 2 {
+	if json.Unmarshal(in.identity, &arguments) != nil || len(arguments) != 2 {
 		return 0
 	}
 	if arguments["content"] == nil && arguments["contents"] == nil && arguments["text"] == nil {
@@ -42,7 +42,7 @@ func overwrittenFile(m *moment) uint64 {
 	}
 	for _, name := range [...]string{"path", "file_path", "filePath", "file", "filename"} {
 		if path, ok := arguments[name]; ok {
-			return table.Mix(m.tool, xxhash.Sum64(path))
+			return table.Mix(in.tool, xxhash.Sum64(path))
 		}
 	}
 	return 0

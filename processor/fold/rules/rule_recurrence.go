@@ -17,7 +17,7 @@ var recurrence = Rule{
 	Remedy:     "Do not undo and redo the same change. Decide which version is right, or report what is in the way.",
 	Evidence:   "same call, same result, {n} times with little progress between",
 	sees:       called | refused | answered | compacted,
-	starts:     func(m *moment) bool { return m.hadBefore },
+	starts:     func(in *input) bool { return in.hadBefore },
 	newCounter: func() counter { return &recurrences{} },
 }
 
@@ -50,80 +50,82 @@ type recurring struct {
 	swinging     bool // the call left it for another that it had had before
 }
 
-func (r *recurrences) see(m *moment) Count {
+func (r *recurrences) see(in *input) Count {
 	switch {
-	case m.kind == compacted:
+	case in.kind == compacted:
 		r.entries = r.entries[:0]
-	case m.polling || m.expected || m.exempt:
-	case m.kind == answered:
-		r.answer(m)
+	case in.polling || in.expected || in.exempt:
+	case in.kind == answered:
+		r.answer(in)
 	default:
-		i := slices.IndexFunc(r.entries, func(e recurring) bool { return e.call == m.call && e.current })
-		if i >= 0 && m.repeats() {
-			return r.judge(m, &r.entries[i])
+		i := slices.IndexFunc(r.entries, func(e recurring) bool { return e.call == in.call && e.current })
+		if i >= 0 && in.repeats() {
+			return r.judge(in, &r.entries[i])
 		}
 	}
 	return Count{}
 }
 
-func (r *recurrences) judge(m *moment, e *recurring) Count {
-	held := e.blocked != Marks{} && m.streak.wasRefused()
+func (r *recurrences) judge(in *input, e *recurring) Count {
+	held := e.blocked != Marks{} && in.streak.wasRefused()
 	if !held && !r.circled(e) {
 		return Count{}
 	}
-	if m.kind == refused {
-		e.times.add(m.step)
+	if in.kind == refused {
+		e.times.add(in.step)
 		e.totals = r.totals
 		e.swinging = false // so that after the next change the call may show whether that helped
 		return Count{}
 	}
-	return Count{N: e.times.with(m.step), Blocked: &e.blocked}
+	return Count{N: e.times.with(in.step), Blocked: &e.blocked}
 }
 
 // circled reports whether a return to the outcome would count.
 func (r *recurrences) circled(e *recurring) bool {
 	good := r.totals.good - e.totals.good
 	bad := r.totals.bad - e.totals.bad
-	return good > 0 && (e.swinging || bad > good && r.totals.setbacks > e.totals.setbacks)
+	littleWentRight := bad > good && r.totals.setbacks > e.totals.setbacks
+	return good > 0 && (e.swinging || littleWentRight)
 }
 
-func (r *recurrences) answer(m *moment) {
+func (r *recurrences) answer(in *input) {
 	var same *recurring
 	for i := range r.entries {
 		e := &r.entries[i]
 		switch {
-		case e.call != m.call:
-		case e.output == m.output:
+		case e.call != in.call:
+		case e.output == in.output:
 			same = e
-		case e.current || !m.hadBefore:
+		case e.current || !in.hadBefore:
 			e.current = false
-			e.swinging = m.hadBefore
+			e.swinging = in.hadBefore
 		}
 	}
 	switch {
 	case same != nil:
 		same.swinging = same.swinging && !same.current
 		if r.circled(same) {
-			same.times.add(m.step)
+			same.times.add(in.step)
 		}
-	case m.hadBefore:
-		second := recurring{call: m.call, output: m.output, times: steps{count: 2, latest: m.step}}
+	case in.hadBefore:
+		second := recurring{call: in.call, output: in.output, times: steps{count: 2, latest: in.step}}
 		same = table.Push(&r.entries, second, keepRecurrences)
 	}
-	r.totals.add(m)
+	r.totals.add(in)
 	if same != nil {
 		same.current = true
 		same.totals = r.totals
 	}
 }
 
-func (t *tally) add(m *moment) {
-	if m.news == fresh {
+func (t *tally) add(in *input) {
+	if in.news == fresh {
 		t.good++
 		return
 	}
 	t.bad++
-	if m.news == failure || m.news == known && m.argumentBytes >= redoneBytes {
+	redone := in.news == known && in.argumentBytes >= redoneBytes
+	if in.news == failure || redone {
 		t.setbacks++
 	}
 }

@@ -33,7 +33,7 @@ var (
 	}
 )
 
-// stateless is embedded by a counter that reads all it needs from the moment.
+// stateless is embedded by a counter that reads all it needs from the input.
 type stateless struct{}
 
 func (stateless) walk(*codec.Codec) {}
@@ -44,28 +44,28 @@ type (
 	pollingRepeats   struct{ stateless }
 )
 
-func (failingRepeats) see(m *moment) Count {
-	if !m.repeats() || m.lastSucceeded() || m.polling {
+func (failingRepeats) see(in *input) Count {
+	if !in.repeats() || in.lastSucceeded() || in.polling {
 		return Count{}
 	}
-	return Count{N: min(m.streak.length, m.streak.failing), Blocked: &m.streak.blocked}
+	return Count{N: min(in.streak.length, in.streak.failing), Blocked: &in.streak.blocked}
 }
 
-func (unchangedRepeats) see(m *moment) Count {
-	if !m.repeats() || !m.lastSucceeded() || m.polling {
+func (unchangedRepeats) see(in *input) Count {
+	if !in.repeats() || !in.lastSucceeded() || in.polling {
 		return Count{}
 	}
-	return Count{N: m.streak.length, Blocked: &m.streak.blocked}
+	return Count{N: in.streak.length, Blocked: &in.streak.blocked}
 }
 
-func (pollingRepeats) see(m *moment) Count {
-	if !m.repeats() || !m.polling {
+func (pollingRepeats) see(in *input) Count {
+	if !in.repeats() || !in.polling {
 		return Count{}
 	}
-	return Count{N: m.streak.length, Blocked: &m.streak.blocked}
+	return Count{N: in.streak.length, Blocked: &in.streak.blocked}
 }
 
 // repeats reports whether the call at hand can be judged as a repeat.
-func (m *moment) repeats() bool { return m.streak != nil && !m.outstanding }
+func (in *input) repeats() bool { return in.streak != nil && !in.outstanding }
 
-func (m *moment) lastSucceeded() bool { return m.streak.succeeded && !m.blind }
+func (in *input) lastSucceeded() bool { return in.streak.succeeded && !in.blind }

@@ -12,7 +12,7 @@ var repeatExchange = Rule{
 	Remedy:      "Read that answer, then try something else. If nothing else can work, say so.",
 	Evidence:    "same reply, same message after it, {n} times",
 	sees:        exchanged | resumed | progressed,
-	starts:      func(m *moment) bool { return m.kind == exchanged },
+	starts:      func(in *input) bool { return in.kind == exchanged },
 	newCounter:  func() counter { return &repeatedExchanges{} },
 }
 
@@ -24,15 +24,15 @@ type repeatedExchanges struct {
 	waits   int64 // repeats whose action is a wait
 }
 
-func (r *repeatedExchanges) see(m *moment) Count {
+func (r *repeatedExchanges) see(in *input) Count {
 	switch {
-	case m.kind == resumed:
+	case in.kind == resumed:
 		if repeats := r.repeats + r.waits/waitsPerRepeat; repeats > 0 {
 			return Count{N: repeats + 1}
 		}
-	case m.kind == progressed || m.news != known:
+	case in.kind == progressed || in.news != known:
 		*r = repeatedExchanges{}
-	case m.polling:
+	case in.polling:
 		r.waits++
 	default:
 		r.repeats++

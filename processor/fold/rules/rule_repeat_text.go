@@ -17,7 +17,7 @@ var repeatText = Rule{
 	Remedy:      "Saying it again changes nothing. Do what is being asked, or explain why you cannot.",
 	Evidence:    "same reply in {n} steps, with no tool call",
 	sees:        said | called | excused | progressed | exchanged,
-	starts:      func(m *moment) bool { return m.kind == said },
+	starts:      func(in *input) bool { return in.kind == said },
 	newCounter:  func() counter { return &repeatedTexts{} },
 }
 
@@ -30,21 +30,21 @@ type repeatedText struct {
 	replies steps
 }
 
-func (r *repeatedTexts) see(m *moment) Count {
+func (r *repeatedTexts) see(in *input) Count {
 	switch {
-	case m.kind == progressed, m.kind == exchanged && m.polling:
+	case in.kind == progressed, in.kind == exchanged && in.polling:
 		r.entries = r.entries[:0]
-	case m.kind == exchanged:
-	case m.kind != said:
-		r.discount(m.step)
-	case !m.withCalls:
-		i := slices.IndexFunc(r.entries, func(e repeatedText) bool { return e.hash == m.text.Hash })
+	case in.kind == exchanged:
+	case in.kind != said:
+		r.discount(in.step)
+	case !in.withCalls:
+		i := slices.IndexFunc(r.entries, func(e repeatedText) bool { return e.hash == in.text.Hash })
 		if i < 0 {
-			table.Push(&r.entries, repeatedText{hash: m.text.Hash}, keepTexts)
+			table.Push(&r.entries, repeatedText{hash: in.text.Hash}, keepTexts)
 			i = len(r.entries) - 1
 		}
 		e := table.Touch(r.entries, i)
-		e.replies.add(m.step)
+		e.replies.add(in.step)
 		return Count{N: e.replies.count}
 	}
 	return Count{}

@@ -15,17 +15,18 @@ var sameError = Rule{
 
 type sameErrors struct{ answers }
 
-func (s *sameErrors) see(m *moment) Count {
-	switch m.kind {
+func (s *sameErrors) see(in *input) Count {
+	switch in.kind {
 	case called:
-		if !m.outstanding && !m.polling {
-			return s.judge(m)
+		if !in.outstanding && !in.polling {
+			return s.judge(in)
 		}
 	case refused:
-		s.refuse(m)
+		s.refuse(in)
 	case answered:
-		if m.news == failure && !m.polling && m.output != events.NoOutput && m.output != events.EmptyOutput {
-			s.add(m)
+		saysWhy := in.output != events.NoOutput && in.output != events.EmptyOutput
+		if in.news == failure && saysWhy && !in.polling {
+			s.add(in)
 		}
 	case progressed:
 		s.clear()

@@ -9,25 +9,26 @@ var sameResult = Rule{
 	Remedy:     "Asking in other words will not change it. Work with that result, or look somewhere else.",
 	Evidence:   "one result from this tool in {n} steps, whatever the arguments",
 	sees:       called | refused | answered | progressed | compacted,
-	starts:     func(m *moment) bool { return m.kind == answered && m.news == stale },
+	starts:     func(in *input) bool { return in.kind == answered && in.news == stale },
 	newCounter: func() counter { return &sameResults{} },
 }
 
 type sameResults struct{ answers }
 
-func (s *sameResults) see(m *moment) Count {
-	switch m.kind {
+func (s *sameResults) see(in *input) Count {
+	switch in.kind {
 	case called:
 		// The tool works, so an agent that answers a block with another call may find out what that gives.
-		if !m.outstanding && !m.changedCourse && !m.polling {
-			return s.judge(m)
+		if !in.outstanding && !in.changedCourse && !in.polling {
+			return s.judge(in)
 		}
 	case refused:
-		s.refuse(m)
+		s.refuse(in)
 	case answered:
 		// One call repeated is for the rules on repeats, until another has given the same.
-		if m.news == stale || m.news == known && !m.polling && s.find(m) >= 0 {
-			s.add(m)
+		repeatsSharedResult := in.news == known && !in.polling && s.find(in) >= 0
+		if in.news == stale || repeatsSharedResult {
+			s.add(in)
 		}
 	case progressed, compacted:
 		s.clear()

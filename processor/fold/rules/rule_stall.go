@@ -18,20 +18,20 @@ type stalledSteps struct {
 	blocked Marks
 }
 
-func (s *stalledSteps) see(m *moment) Count {
-	switch m.kind {
+func (s *stalledSteps) see(in *input) Count {
+	switch in.kind {
 	case called:
 		// A second issue may yet be the start of a longer cycle, which must count the same at any speed.
-		if m.polling && m.streak.length > 2 {
+		if in.polling && in.streak.length > 2 {
 			return Count{}
 		}
-		if m.step > m.progressStep {
-			s.steps.add(m.step)
+		if in.step > in.progressStep {
+			s.steps.add(in.step)
 		}
 		return Count{N: s.steps.count, Blocked: &s.blocked}
 	case answered:
-		if m.firstResult && !m.exempt {
-			s.steps = steps{count: 1, latest: m.step}
+		if in.firstResult && !in.exempt {
+			s.steps = steps{count: 1, latest: in.step}
 		}
 	case progressed, compacted:
 		s.steps.count = 0

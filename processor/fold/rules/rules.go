@@ -1,5 +1,5 @@
-// Package rules owns the ways to recognise a loop. A Watcher turns an agent's events into moments,
-// such as "this result showed nothing new", and each rule keeps a count from the moments that it
+// Package rules owns the ways to recognise a loop. A Watcher turns an agent's events into inputs,
+// such as "this result showed nothing new", and each rule keeps a count from the inputs that it
 // cares about. The session fold compares those counts with the policy's rungs.
 //
 // To add a rule, write its file and add it to the list below.
@@ -63,10 +63,10 @@ type Rule struct {
 	// Remedy is what a steer advises the model to do.
 	Remedy string
 
-	sees kind // the moments that its counter is shown
-	// starts, if set, says which moment is the first that can matter. Until then the rule has no
+	sees kind // the inputs that its counter is shown
+	// starts, if set, says which input is the first that can matter. Until then the rule has no
 	// counter, and so costs most agents nothing.
-	starts     func(*moment) bool
+	starts     func(*input) bool
 	newCounter func() counter
 }
 
@@ -81,8 +81,8 @@ type Rungs struct {
 
 // A counter is one rule's state for one agent in one turn.
 type counter interface {
-	// see learns from a moment. If the rule has a view of that moment, it returns its count.
-	see(m *moment) Count
+	// see learns from an input. If the rule has a view of that input, it returns its count.
+	see(in *input) Count
 	// walk codes every field of the state.
 	walk(c *codec.Codec)
 }

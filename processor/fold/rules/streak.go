@@ -30,12 +30,12 @@ type streak struct {
 }
 
 type refusals struct {
-	blocked       Marks
-	blockedAt     int64
-	loose         uint64 // the call's hash without case or space, once it has been refused
-	respelled     uint64 // the spelling that was given a try
-	respelledStep int64
-	hasty         bool // it was not polling when refused, and slowing down does not undo that
+	blocked           Marks
+	blockedAt         int64
+	loose             uint64 // the call's hash without case or space, once it has been refused
+	respelled         uint64 // the spelling that was given a try
+	respelledStep     int64
+	refusedWhileQuick bool // it was not polling when refused, and slowing down does not undo that
 }
 
 func (s *streak) wasRefused() bool { return s != nil && s.loose != 0 }
@@ -96,9 +96,9 @@ func (m *Memory) ownStreak(call, tool uint64) *streak {
 // streakAtHand returns the entry of the call at hand, or that of a refused call of which it is a respelling.
 func (w *Watcher) streakAtHand() (s *streak, respelled bool) {
 	m := w.memory
-	tool := w.moment.tool
+	tool := w.input.tool
 	refusedOfTool := func(s streak) bool { return s.loose != 0 && s.tool == tool }
-	own := m.findStreak(w.moment.call)
+	own := m.findStreak(w.input.call)
 	if (own < 0 || !m.streaks[own].wasRefused()) && slices.ContainsFunc(m.streaks, refusedOfTool) {
 		loose := w.looseHash()
 		i := slices.IndexFunc(m.streaks, func(s streak) bool { return s.loose == loose && s.tool == tool })
@@ -106,13 +106,13 @@ func (w *Watcher) streakAtHand() (s *streak, respelled bool) {
 			return table.Touch(m.streaks, i), true
 		}
 	}
-	return m.ownStreak(w.moment.call, tool), false
+	return m.ownStreak(w.input.call, tool), false
 }
 
 // looseHash hashes the identity of the call at hand without letter case or white space.
 func (w *Watcher) looseHash() uint64 {
 	w.loose = w.loose[:0]
-	for text := w.moment.identity; len(text) > 0; {
+	for text := w.input.identity; len(text) > 0; {
 		r, size := utf8.DecodeRune(text)
 		switch {
 		case r == '\\': // canonical JSON escapes the white space that is not a space
@@ -134,7 +134,7 @@ func (s *streak) walk(c *codec.Codec) {
 	c.Ints(&s.step, &s.at, &s.length, &age, &s.failing, &s.rounds)
 	s.since = s.at - age
 	refused := s.refusals != refusals{}
-	c.Bools(&s.succeeded, &s.waiting, &s.outstanding, &s.retrying, &s.sleeps, &s.slow, &s.hasty, &refused)
+	c.Bools(&s.succeeded, &s.waiting, &s.outstanding, &s.retrying, &s.sleeps, &s.slow, &s.refusedWhileQuick, &refused)
 	if refused {
 		s.refusals.walk(c)
 	} else {

@@ -79,12 +79,12 @@ func counterOf[T counter](m *Memory, rule Rule) T { return m.counter(Index(rule.
 // preferVersion1Hash names the output at hand as version 1 did, if the agent remembers it by that
 // name. Otherwise the wider masks would make a known outcome look new, and start its streak again.
 func (w *Watcher) preferVersion1Hash(e *events.Event) {
-	m := &w.moment
+	in := &w.input
 	old := w.outcomes.HashVersion1(e)
 	outcomes := w.memory.seen.outcomes
 	toolErrors := counterOf[*sameErrors](w.memory, sameError).entries
-	if outcomes.Has(successOf(m.call, old)) || outcomes.Has(failureOf(m.call, old)) ||
+	if outcomes.Has(successOf(in.call, old)) || outcomes.Has(failureOf(in.call, old)) ||
 		slices.ContainsFunc(toolErrors, func(a answer) bool { return a.output == old }) {
-		m.output = old
+		in.output = old
 	}
 }

@@ -18,7 +18,7 @@ func (f *Folder) charge() {
 	added := f.price()
 	first := true
 	if e.ResponseID != "" {
-		added, first = s.responses.report(xxhash.Sum64String(e.ResponseID), added, s.keep(keepResponses, responsesPerSubAgent))
+		added, first = s.responses.add(xxhash.Sum64String(e.ResponseID), added, s.keep(keepResponses, responsesPerSubAgent))
 	}
 	if !first {
 		f.out.OtherModels = nil

@@ -99,7 +99,8 @@ func (f *Folder) publish() {
 // step is enough, however many calls it has.
 func (f *Folder) noteLoop(v *verdict) bool {
 	f.agent.observed.Set(v.enforcement(), f.ordinal)
-	if v.action >= block && f.e.Type == events.ToolCall && !v.findRule().BeyondCalls && f.firstReport(f.e.Tool, looping) {
+	refusesThisCall := v.action >= block && f.e.Type == events.ToolCall && !v.findRule().BeyondCalls
+	if refusesThisCall && f.isNewTrouble(f.e.Tool, looping) {
 		f.out.Tool = f.e.Tool
 		f.out.NewlyLooping = true
 	}
@@ -111,7 +112,8 @@ func (f *Folder) noteLoop(v *verdict) bool {
 		f.s.escalations++
 	}
 	firstInStep := f.step.mark(warned << v.enforcement())
-	return firstInStep || v.action != observe || v.help != noHelp || f.e.Await
+	plainWarning := v.action == observe && v.help == noHelp
+	return firstInStep || !plainWarning || f.e.Await
 }
 
 func (f *Folder) allowScope() events.Scope {

@@ -30,8 +30,9 @@ func (f *Folder) climb(ladder *policy.Ladder, count rules.Count) (_ action, _ he
 	}
 	strict := f.settings.Strict // its streaks outlive the turn that was warned
 	told := strict || !ladder.Warns() || f.agent.observed.Before(enforcement, f.ordinal)
+	skipsNoBlock := strict || ladder.Block == 0 || count.Blocked.Before(enforcement, f.ordinal)
 	switch {
-	case told && reached(ladder.Stop) && (strict || ladder.Block == 0 || count.Blocked.Before(enforcement, f.ordinal)):
+	case told && reached(ladder.Stop) && skipsNoBlock:
 		return stop, noHelp, ladder.Stop
 	case told && reached(ladder.Block):
 		count.Blocked.Set(enforcement, f.ordinal)

@@ -30,8 +30,8 @@ type responses struct {
 	amounts []byte
 }
 
-// report takes a report of a response. It returns what that adds, and whether it is the first.
-func (r *responses) report(id uint64, reported amounts, limit int) (added amounts, first bool) {
+// add takes the amounts reported for a response. It returns what that adds, and whether it is the first.
+func (r *responses) add(id uint64, reported amounts, limit int) (added amounts, first bool) {
 	i := r.ids.Index(id)
 	if i < 0 {
 		r.push(id, reported, limit)

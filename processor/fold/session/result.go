@@ -85,14 +85,14 @@ func (f *Folder) result() {
 	f.out.Tool = p.tool
 	f.out.Succeeded = e.Status == events.OK
 	f.out.Failed = e.Status == events.Failed
-	f.out.NewlyFailing = f.out.Failed && f.firstReport(p.tool, failing)
+	f.out.NewlyFailing = f.out.Failed && f.isNewTrouble(p.tool, failing)
 	if !f.settings.Strict {
 		f.watch().Result(e, p.tool, p.Ticket, f.help())
 	}
 }
 
-// firstReport lets one session count once toward a fleet-wide alert on a tool.
-func (f *Folder) firstReport(tool string, trouble uint64) bool {
+// isNewTrouble lets one session count once toward a fleet-wide alert on a tool.
+func (f *Folder) isNewTrouble(tool string, trouble uint64) bool {
 	s := f.s
 	hash := table.Mix(xxhash.Sum64String(tool), trouble)
 	since := f.clock - f.policy.For("").Alerts.ToolFailing.Window.Milliseconds()

@@ -13,12 +13,12 @@ type call struct {
 	start int64
 	end   int64
 	step  events.Step
-	// The first sighting is the one that was counted.
-	sightings []sighting
+	// The first description is the one that was counted.
+	descriptions []description
 }
 
-// A sighting is one span's description of a call.
-type sighting struct {
+// A description is what one span tells of a call.
+type description struct {
 	span   uint64
 	parent uint64
 	source uint64
@@ -27,28 +27,28 @@ type sighting struct {
 
 func callOf(e *events.Event) call {
 	return call{
-		agent:     hashOf(e.AgentID),
-		start:     e.Span.Start.UnixMicro(),
-		end:       e.Span.End.UnixMicro(),
-		step:      e.Step,
-		sightings: []sighting{sightingOf(e.Span)},
+		agent:        hashOf(e.AgentID),
+		start:        e.Span.Start.UnixMicro(),
+		end:          e.Span.End.UnixMicro(),
+		step:         e.Step,
+		descriptions: []description{descriptionOf(e.Span)},
 	}
 }
 
-func sightingOf(s *events.Span) sighting {
-	return sighting{span: hashOf(s.Trace + s.ID), parent: hashOf(s.Trace + s.Parent), source: hashOf(s.Source), quoted: s.Quoted}
+func descriptionOf(s *events.Span) description {
+	return description{span: hashOf(s.Trace + s.ID), parent: hashOf(s.Trace + s.Parent), source: hashOf(s.Source), quoted: s.Quoted}
 }
 
-func (c *call) add(s sighting) {
-	if len(c.sightings) == keepSightings {
-		c.sightings = slices.Delete(c.sightings, 1, 2)
+func (c *call) add(s description) {
+	if len(c.descriptions) == keepDescriptions {
+		c.descriptions = slices.Delete(c.descriptions, 1, 2)
 	}
-	c.sightings = append(c.sightings, s)
+	c.descriptions = append(c.descriptions, s)
 }
 
-// has reports whether any sighting of the same sort as s, quoted or not, passes a test.
-func (c *call) has(s sighting, test func(sighting) bool) bool {
-	for _, seen := range c.sightings {
+// has reports whether any description of the same sort as s, quoted or not, passes a test.
+func (c *call) has(s description, test func(description) bool) bool {
+	for _, seen := range c.descriptions {
 		if seen.quoted == s.quoted && test(seen) {
 			return true
 		}
@@ -56,17 +56,17 @@ func (c *call) has(s sighting, test func(sighting) bool) bool {
 	return false
 }
 
-func (c *call) hasSpan(s sighting) bool {
-	return c.has(s, func(seen sighting) bool { return seen.span == s.span })
+func (c *call) hasSpan(s description) bool {
+	return c.has(s, func(seen description) bool { return seen.span == s.span })
 }
 
-func (c *call) hasSource(s sighting) bool {
-	return c.has(s, func(seen sighting) bool { return seen.source == s.source })
+func (c *call) hasSource(s description) bool {
+	return c.has(s, func(seen description) bool { return seen.source == s.source })
 }
 
 // nests reports whether a span is the parent or the child of one that describes the call.
-func (c *call) nests(s sighting) bool {
-	return c.has(s, func(seen sighting) bool { return seen.span == s.parent || seen.parent == s.span })
+func (c *call) nests(s description) bool {
+	return c.has(s, func(seen description) bool { return seen.span == s.parent || seen.parent == s.span })
 }
 
 func (c *call) overlaps(other *call) bool { return c.start < other.end && other.start < c.end }
@@ -77,7 +77,7 @@ func (c *call) coincides(other *call) bool { return c.overlaps(other) || c.start
 func (c *call) distance(other *call) int64 { return max(c.start-other.start, other.start-c.start) }
 
 // size is no less than what is stored of the call.
-func (c *call) size() int { return 30 + len(c.step) + 25*len(c.sightings) }
+func (c *call) size() int { return 30 + len(c.step) + 25*len(c.descriptions) }
 
 // holds reports whether another call lies within this one in time.
 func (c *call) holds(other *call) bool { return c.start <= other.start && other.end <= c.end }
@@ -86,10 +86,10 @@ func (c *call) walk(coder *codec.Codec) {
 	coder.Hashes(&c.agent)
 	coder.Ints(&c.start, &c.end)
 	codec.String(coder, &c.step)
-	for i := range codec.List(coder, &c.sightings) {
-		s := &c.sightings[i]
+	for i := range codec.List(coder, &c.descriptions) {
+		s := &c.descriptions[i]
 		coder.Hashes(&s.span, &s.parent, &s.source)
 		coder.Bools(&s.quoted)
 	}
-	coder.Require(len(c.sightings) > 0)
+	coder.Require(len(c.descriptions) > 0)
 }

@@ -38,7 +38,7 @@ func (m *Memory) readVersion2(c *codec.Codec, newest int64) {
 	c.Ints(&m.runs.turnStart)
 	c.Hashes(&m.runs.current)
 	if m.runs.current != 0 {
-		m.runs.known = []run{{name: m.runs.current}}
+		m.runs.known = []knownRun{{name: m.runs.current}}
 	}
 	var ids []uint64
 	for i := range codec.List(c, &ids) {

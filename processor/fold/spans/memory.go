@@ -18,9 +18,9 @@ const MaxBytes = 56 << 10
 // How much a session remembers, beside ids, exports and runs.
 const (
 	// callBytes is the room for model calls and tool calls together.
-	callBytes     = 28 << 10
-	keepSightings = 8
-	keepFailures  = 64
+	callBytes        = 28 << 10
+	keepDescriptions = 8
+	keepFailures     = 64
 )
 
 // Memory is what one session has seen of its traces. The zero value is empty.
@@ -82,7 +82,7 @@ func (m *Memory) admitTurn(e *events.Event) bool {
 		return m.runs.admitTurn(e.Span)
 	}
 	c := callOf(e)
-	seen := c.sightings[0]
+	seen := c.descriptions[0]
 	isTwin := slices.ContainsFunc(m.models, func(known modelCall) bool {
 		return known.nests(seen) || known.coincides(&c) && !known.hasSource(seen)
 	})

@@ -31,7 +31,7 @@ func (m *Memory) admitUsage(e *events.Event) bool {
 	// The set of ids remembers a response for longer than its call is kept.
 	isNewResponse := c.response == 0 || c.estimated || m.ids.add(c.responseID())
 	if known := m.sameModelCall(&c); known != nil {
-		known.add(c.sightings[0])
+		known.add(c.descriptions[0])
 		if !known.estimated || c.estimated {
 			return false
 		}
@@ -60,8 +60,8 @@ func (m *Memory) admitUsage(e *events.Event) bool {
 // addsUp reports whether a span's usage is that of known calls within it. A span beside it from
 // the same instrumentation is a parallel call, even if it began later and ended sooner.
 func (m *Memory) addsUp(sum *modelCall) bool {
-	seen := sum.sightings[0]
-	isBeside := func(other sighting) bool { return other.parent == seen.parent && other.source == seen.source }
+	seen := sum.descriptions[0]
+	isBeside := func(other description) bool { return other.parent == seen.parent && other.source == seen.source }
 	return slices.ContainsFunc(m.models, func(known modelCall) bool {
 		return known.input+known.output > 0 && sum.holds(&known.call) && !known.has(seen, isBeside)
 	})
@@ -72,7 +72,7 @@ func (c *modelCall) responseID() uint64 {
 	return table.Mix(table.Mix(c.response, uint64(c.input)), uint64(c.output))
 }
 
-func (c *modelCall) label() string { return strconv.FormatUint(c.sightings[0].span, 16) }
+func (c *modelCall) label() string { return strconv.FormatUint(c.descriptions[0].span, 16) }
 
 func (m *Memory) sameModelCall(c *modelCall) *modelCall {
 	var nearest *modelCall
@@ -88,7 +88,7 @@ func (m *Memory) sameModelCall(c *modelCall) *modelCall {
 // isSame reports whether a new span describes a known call. One instrumentation describes a call
 // once, so its parallel calls stay apart even if their counts are equal.
 func (c *modelCall) isSame(other *modelCall) bool {
-	seen := other.sightings[0]
+	seen := other.descriptions[0]
 	switch {
 	case c.isStep != other.isStep:
 		return false
@@ -125,7 +125,8 @@ func (m *Memory) modelBefore(c *call) *modelCall {
 	var last *modelCall
 	for i := range m.models {
 		model := &m.models[i]
-		if model.isStep && model.agent == c.agent && model.start <= c.start && (last == nil || model.start >= last.start) {
+		precedes := model.isStep && model.agent == c.agent && model.start <= c.start
+		if precedes && (last == nil || model.start >= last.start) {
 			last = model
 		}
 	}
@@ -134,7 +135,7 @@ func (m *Memory) modelBefore(c *call) *modelCall {
 
 // modelOf returns the call that a model's span describes, or nil.
 func (m *Memory) modelOf(s *events.Span) *modelCall {
-	seen := sightingOf(s)
+	seen := descriptionOf(s)
 	seen.quoted = false
 	for i := len(m.models) - 1; i >= 0; i-- {
 		if m.models[i].hasSpan(seen) {

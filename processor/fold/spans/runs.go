@@ -19,10 +19,10 @@ type runs struct {
 	// newest is when the latest span began.
 	newest int64
 	// known are the latest runs whose turns have come.
-	known []run
+	known []knownRun
 }
 
-type run struct {
+type knownRun struct {
 	name uint64
 	// refused is set if its turn seemed late, and so has cleared no streak.
 	refused bool
@@ -43,8 +43,8 @@ func runOf(s *events.Span) uint64 { return hashOf(cmp.Or(s.Run, s.Trace)) }
 // seemsLate reports whether a time is before another, and by no more than a delay can explain.
 func seemsLate(start, other int64) bool { return start < other && other-start <= mostLate }
 
-func (r *runs) find(name uint64) *run {
-	i := slices.IndexFunc(r.known, func(known run) bool { return known.name == name })
+func (r *runs) find(name uint64) *knownRun {
+	i := slices.IndexFunc(r.known, func(known knownRun) bool { return known.name == name })
 	if i < 0 {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (r *runs) admitTurn(s *events.Span) bool {
 		return false
 	}
 	late := seemsLate(s.Start.UnixMicro(), r.newest)
-	r.known = push(r.known, run{name: runOf(s), refused: late}, keepRuns)
+	r.known = push(r.known, knownRun{name: runOf(s), refused: late}, keepRuns)
 	if !late {
 		r.begin(s)
 	}

@@ -57,7 +57,7 @@ func styleOf(id string) byte {
 
 func (m *Memory) admitCall(e *events.Event) bool {
 	c := toolCallOf(e)
-	seen := c.sightings[0]
+	seen := c.descriptions[0]
 	if model := m.modelOf(e.Span); model != nil {
 		c.step = model.step
 	}
@@ -81,7 +81,9 @@ func (m *Memory) admitCall(e *events.Event) bool {
 	return true
 }
 
-func (c *toolCall) hasSort(s sighting) bool { return c.has(s, func(sighting) bool { return true }) }
+func (c *toolCall) hasSort(s description) bool {
+	return c.has(s, func(description) bool { return true })
+}
 
 // A likeness is how sure it is that two descriptions are of one call.
 type likeness int
@@ -100,7 +102,8 @@ func (m *Memory) sameToolCall(c *toolCall) *toolCall {
 	for i := range m.tools {
 		known := &m.tools[i]
 		like := m.likeness(known, c)
-		if like > most || like == most && like != unlike && known.distance(&c.call) < best.distance(&c.call) {
+		asLikeAndNearer := like == most && like != unlike && known.distance(&c.call) < best.distance(&c.call)
+		if like > most || asLikeAndNearer {
 			best = known
 			most = like
 		}
@@ -109,7 +112,7 @@ func (m *Memory) sameToolCall(c *toolCall) *toolCall {
 }
 
 func (m *Memory) likeness(known, c *toolCall) likeness {
-	seen := c.sightings[0]
+	seen := c.descriptions[0]
 	if known.tool != c.tool || known.hasSpan(seen) {
 		return unlike
 	}
@@ -150,7 +153,7 @@ func (m *Memory) likeness(known, c *toolCall) likeness {
 // that quotes the one, if the other ran just after it, and else nil.
 func (m *Memory) askedBy(a, b *toolCall) *modelCall {
 	quoted, ran := a, b
-	if b.sightings[0].quoted {
+	if b.descriptions[0].quoted {
 		quoted, ran = b, a
 	}
 	if model := m.modelBefore(&ran.call); model != nil && model.step == quoted.step {
@@ -174,7 +177,7 @@ func (m *Memory) quotedBy(c *toolCall, step events.Step) bool {
 		if model.step != step {
 			continue
 		}
-		if c.has(sighting{quoted: true}, func(s sighting) bool { return model.hasSpan(sighting{span: s.span}) }) {
+		if c.has(description{quoted: true}, func(s description) bool { return model.hasSpan(description{span: s.span}) }) {
 			return true
 		}
 	}
@@ -189,7 +192,9 @@ func (m *Memory) placeInStep(c *toolCall) {
 	for i := range m.tools {
 		known := &m.tools[i]
 		sinceModel := model == nil || known.start >= model.start
-		if known.agent == c.agent && sinceModel && known.start <= c.start && (previous == nil || known.start >= previous.start) {
+		precedes := known.agent == c.agent && known.start <= c.start
+		latestSoFar := previous == nil || known.start >= previous.start
+		if precedes && sinceModel && latestSoFar {
 			previous = known
 		}
 	}
@@ -216,7 +221,7 @@ func (m *Memory) ranIn(step events.Step, c *toolCall) bool {
 }
 
 func (m *Memory) admitResult(e *events.Event) bool {
-	seen := sightingOf(e.Span)
+	seen := descriptionOf(e.Span)
 	if e.Span.ForParent { // a span ends before its parent, so the parent's result is still to come
 		m.failures = push(m.failures, seen.parent, keepFailures)
 		return false
@@ -238,7 +243,7 @@ func (m *Memory) callAnsweredBy(e *events.Event) *toolCall {
 	if e.Span.Quoted {
 		return m.callOfQuotedResult(e)
 	}
-	seen := sightingOf(e.Span)
+	seen := descriptionOf(e.Span)
 	for i := range m.tools {
 		if m.tools[i].hasSpan(seen) {
 			return &m.tools[i]
@@ -259,9 +264,12 @@ func (m *Memory) callOfQuotedResult(e *events.Event) (found *toolCall) {
 		if id == 0 {
 			fits = previous != nil && c.step == previous.step && (e.Tool == "" || c.tool == hashOf(e.Tool))
 		}
-		switch {
-		case !fits || c.start > result.start:
-		case found == nil, c.step == found.step && found.awaited == "", c.step != found.step && c.start >= found.start:
+		if !fits || c.start > result.start {
+			continue
+		}
+		nextInStep := found != nil && c.step == found.step && found.awaited == ""
+		inLaterStep := found != nil && c.step != found.step && c.start >= found.start
+		if found == nil || nextInStep || inLaterStep {
 			found = c
 		}
 	}

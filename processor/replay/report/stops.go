@@ -36,9 +36,9 @@ func (s *Stop) sameTarget(c *events.Command) bool {
 	return s.Command.Scope == c.Scope && (c.Scope == events.ScopeSession || s.Command.AgentID == c.AgentID)
 }
 
-// noteStops follows the stops through a moment's commands. A stop is told again at each step, and
+// noteStops follows the stops through an effect's commands. A stop is told again at each step, and
 // is still one stop.
-func (t *Timeline) noteStops(m *Moment) {
+func (t *Timeline) noteStops(m *Effect) {
 	if m.Expired {
 		t.endStops("expired with the session", func(*Stop) bool { return true })
 	}

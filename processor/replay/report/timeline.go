@@ -11,8 +11,8 @@ import (
 	"github.com/doomstop/doomstop/processor/words"
 )
 
-// Moment is what folding one event, or one operator's action, showed.
-type Moment struct {
+// Effect is what folding one event, or one operator's action, showed.
+type Effect struct {
 	Type      events.Type   `json:",omitzero"` // empty for an operator's action
 	Time      time.Time     `json:",omitzero"`
 	Agent     string        `json:",omitzero"`
@@ -28,11 +28,11 @@ type Moment struct {
 	Cost      events.Money  `json:",omitzero"` // what the event added
 	Expired   bool          `json:",omitzero"` // the session had been forgotten, and began again
 
-	// Steps and Total are the session's, through this moment. So they are right whichever
-	// moments of a long session are left out.
+	// Steps and Total are the session's, through this effect. So they are right whichever
+	// effects of a long session are left out.
 	Steps int64        `json:",omitzero"`
 	Total events.Money `json:",omitzero"`
-	// ChartOnly marks a moment that is kept for those two alone.
+	// ChartOnly marks an effect that is kept for those two alone.
 	ChartOnly bool `json:",omitzero"`
 
 	Commands []*events.Command `json:",omitzero"`
@@ -74,8 +74,8 @@ type Call struct {
 	Commands                []*events.Command
 }
 
-// Add appends the session's next moment.
-func (t *Timeline) Add(m *Moment) {
+// Add appends the session's next effect.
+func (t *Timeline) Add(m *Effect) {
 	if t.steps == nil {
 		t.steps = map[[2]string]*Row{}
 		t.calls = map[[2]string]*Call{}
@@ -118,7 +118,7 @@ func (t *Timeline) noteGap(through int64) {
 }
 
 // addResult reports whether the result's call is in the timeline.
-func (t *Timeline) addResult(m *Moment) bool {
+func (t *Timeline) addResult(m *Effect) bool {
 	key := [2]string{m.Agent, m.CallID}
 	call := t.calls[key]
 	if call == nil {
@@ -131,9 +131,9 @@ func (t *Timeline) addResult(m *Moment) bool {
 	return true
 }
 
-// charge adds a moment's cost to its row. Usage can come steps late, and then raises the total
+// charge adds an effect's cost to its row. Usage can come steps late, and then raises the total
 // of every row since.
-func (t *Timeline) charge(row *Row, m *Moment) {
+func (t *Timeline) charge(row *Row, m *Effect) {
 	row.Cost = events.Sum(row.Cost, m.Cost)
 	for i := len(t.Rows) - 1; m.Cost > 0 && t.Rows[i] != row; i-- {
 		t.Rows[i-1].Total = events.Sum(t.Rows[i-1].Total, m.Cost)
@@ -141,8 +141,8 @@ func (t *Timeline) charge(row *Row, m *Moment) {
 	t.Rows[len(t.Rows)-1].Total = m.Total
 }
 
-// row finds or begins the moment's row. It returns nil for a moment that shows nothing.
-func (t *Timeline) row(m *Moment) *Row {
+// row finds or begins the effect's row. It returns nil for an effect that shows nothing.
+func (t *Timeline) row(m *Effect) *Row {
 	row := &Row{Agent: m.Agent, Time: m.Time, number: m.Steps}
 	if m.Step == "" {
 		row.Note = note(m)
@@ -165,7 +165,7 @@ func (t *Timeline) row(m *Moment) *Row {
 	return row
 }
 
-func note(m *Moment) string {
+func note(m *Effect) string {
 	switch m.Type {
 	case events.Turn:
 		return string(m.Source) + " turn"

@@ -9,9 +9,9 @@ import (
 	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
-// run is one session under one line of policies: the fold's state, and the totals of its
+// simulation is one session under one line of policies: the fold's state, and the totals of its
 // whole history, which outlive the state's expiry.
-type run struct {
+type simulation struct {
 	State   session.State
 	Session report.Session
 	Holds   []hold
@@ -37,7 +37,7 @@ const maxHolds = 4 * policy.MaxAgentsLimit
 const maxRefusedTools = 8
 
 // fold folds an entry under p. If asRecorded, the entry's own commands stand in for the fold's.
-func (r *run) fold(f *session.Folder, p *policy.Policy, e *Entry, clock int64, asRecorded bool) *session.Output {
+func (r *simulation) fold(f *session.Folder, p *policy.Policy, e *Entry, clock int64, asRecorded bool) *session.Output {
 	var out *session.Output
 	switch {
 	case e.Event != nil:
@@ -76,9 +76,9 @@ func (r *run) fold(f *session.Folder, p *policy.Policy, e *Entry, clock int64, a
 	return out
 }
 
-func (r *run) lift(match func(hold) bool) { r.Holds = slices.DeleteFunc(r.Holds, match) }
+func (r *simulation) lift(match func(hold) bool) { r.Holds = slices.DeleteFunc(r.Holds, match) }
 
-func (r *run) count(e *events.Event, out *session.Output, p *policy.Policy) {
+func (r *simulation) count(e *events.Event, out *session.Output, p *policy.Policy) {
 	s := &r.Session
 	if e.Type == events.Turn && e.Source.Fresh() { // a shadow stop gets no resume
 		perTurn := e.AgentID == "" && p.For(e.Tenant).MaxCostWindow == policy.PerTurn
@@ -113,7 +113,7 @@ func (r *run) count(e *events.Event, out *session.Output, p *policy.Policy) {
 	s.Estimated = s.Estimated || out.Estimated
 }
 
-func (r *run) note(c *events.Command) {
+func (r *simulation) note(c *events.Command) {
 	s, intent := &r.Session, report.Intent(c)
 	fate := report.Session{Worst: intent}
 	if intent == events.Stop && c.Scope == events.ScopeAgent {
@@ -151,9 +151,11 @@ func refuses(c *events.Command) bool {
 func refusesCall(c *events.Command) bool { return refuses(c) && c.Fingerprint != "" }
 
 // everStopped reports whether the fold may have stopped following calls.
-func (r *run) everStopped() bool { return r.Session.Worst == events.Stop || r.Session.AsRecorded }
+func (r *simulation) everStopped() bool {
+	return r.Session.Worst == events.Stop || r.Session.AsRecorded
+}
 
 // stopped reports whether a stop of the whole session is in force.
-func (r *run) stopped() bool {
+func (r *simulation) stopped() bool {
 	return slices.ContainsFunc(r.Holds, func(h hold) bool { return !h.Shadow && h.Scope == events.ScopeSession })
 }

@@ -2,7 +2,7 @@ package rules
 
 import "github.com/doomstop/doomstop/events"
 
-// kind says what has happened at a moment. Each is a bit, so that a rule can list those it sees.
+// kind says what an input tells of. Each is a bit, so that a rule can list those it sees.
 type kind uint16
 
 const (
@@ -29,8 +29,8 @@ const (
 	fresh             // new information, or the receipt for a new action
 )
 
-// A moment is what a counter is shown. Only the fields of its kind mean anything.
-type moment struct {
+// An input is what a counter is shown. Only the fields of its kind mean anything.
+type input struct {
 	kind kind
 	at   int64 // the event's time on the agent's clock, in milliseconds, or 0
 	late bool  // its own time was too early to be true
@@ -84,11 +84,11 @@ type moment struct {
 const secondChanceMillis = 60_000
 
 // aMinuteSince reports whether a block at this time, if there was one, is old enough for a second chance.
-func (m *moment) aMinuteSince(blockedAt int64) bool {
-	return blockedAt != 0 && m.at-blockedAt >= secondChanceMillis
+func (in *input) aMinuteSince(blockedAt int64) bool {
+	return blockedAt != 0 && in.at-blockedAt >= secondChanceMillis
 }
 
 // waitedSince is aMinuteSince, for an agent that chose to wait. A model that is merely slow earns nothing.
-func (m *moment) waitedSince(blockedAt int64) bool {
-	return m.aMinuteSince(blockedAt) && m.pausedAt > blockedAt
+func (in *input) waitedSince(blockedAt int64) bool {
+	return in.aMinuteSince(blockedAt) && in.pausedAt > blockedAt
 }
