@@ -125,17 +125,14 @@ func labelledValue(text []byte, i, floor int) (from, to int) {
 	return 0, 0
 }
 
+// timeLabels are the ends of the labels that name a time. It is never changed.
+var timeLabels = []string{
+	"duration", "elapsed", "latency", "took", "timestamp", "time", "_at",
+	"_ms", "durationms", "elapsedms", "latencyms", "timems", "_seconds", `"ts`, " ts",
+}
+
 func namesTime(label []byte) bool {
-	if len(label) < 3 {
-		return false
-	}
-	switch label[len(label)-1] | 0x20 {
-	case 's':
-		return endsWith(label, "_ms", "durationms", "elapsedms", "latencyms", "timems", "_seconds", `"ts`, " ts")
-	case 'n', 'd', 'y', 'k', 'p', 'e', 't':
-		return endsWith(label, "duration", "elapsed", "latency", "took", "timestamp", "time", "_at")
-	}
-	return false
+	return endsWith(label, timeLabels...)
 }
 
 // requestToken returns the id in "req_8fK2…" or "request id 8fK2…", given where "req" would start.

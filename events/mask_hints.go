@@ -8,10 +8,12 @@ func hintPatterns() [][]string {
 	const (
 		digit = "0123456789"
 		unit  = "smnu\xc2" // begins a unit of time; the last is the first byte of µ
-		// A label of a time ends in one of each of these.
-		lastButOne = "mdtoeca"
-		last       = "sndykpet"
 	)
+	var lastButOne, last string // the two bytes in which a label of a time may end
+	for _, label := range timeLabels {
+		lastButOne += label[len(label)-2 : len(label)-1]
+		last += label[len(label)-1:]
+	}
 	return [][]string{
 		{digit, ":", digit, digit},
 		{digit, unit},
