@@ -94,7 +94,7 @@ func (s *span) turn(isFirstOfRun bool) (turn events.Event, begins bool) {
 	case mayBePerson:
 		turn.Source = events.Unknown
 	}
-	if !opensRun && s.words != "" {
+	if turn.Source == events.Unknown && s.words != "" {
 		turn.Output = appendQuoted(nil, s.words)
 	}
 	turn = s.event(turn, s.tie.Start)

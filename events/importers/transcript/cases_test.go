@@ -98,3 +98,60 @@ func TestAgentsWhoseCallsAreTextAreJudged(t *testing.T) {
 		}
 	}
 }
+
+func TestAnImageBesideAResultIsPartOfIt(t *testing.T) {
+	for name, c := range map[string]struct{ envelope, step string }{
+		"Claude Code": {
+			`{"type":"user","sessionId":"s","uuid":"u","message":{"content":"Go."}}%s`,
+			`
+			{"type":"assistant","sessionId":"s","uuid":"aSTEP","message":{"id":"mSTEP","content":[{"type":"tool_use","id":"cSTEP","name":"shot","input":{}}]}}
+			{"type":"user","sessionId":"s","uuid":"rSTEP","message":{"content":[{"type":"tool_result","tool_use_id":"cSTEP","content":"Done."},{"type":"image","source":{"data":"IMAGE"}}]}}`,
+		},
+		"Gemini CLI": {
+			`{"sessionId":"s","projectHash":"p"}%s`,
+			`
+			{"id":"mSTEP","type":"gemini","toolCalls":[{"id":"cSTEP","name":"shot","args":{},"status":"success","result":[{"functionResponse":{"id":"cSTEP","response":{"output":"Done."}}},{"inlineData":{"data":"IMAGE"}}]}]}`,
+		},
+		"opencode": {
+			`{"info":{"id":"s"},"messages":[{"info":{"id":"u","role":"user"},"parts":[]}%s]}`,
+			`,{"info":{"id":"mSTEP","role":"assistant"},"parts":[{"type":"tool","callID":"cSTEP","tool":"shot","state":{"status":"completed","input":{},"output":"Done.","attachments":[{"id":"fSTEP","url":"data:IMAGE"}]}}]}`,
+		},
+		"Copilot CLI": {
+			`{"type":"session.start","data":{"sessionId":"s"}}%s`,
+			`
+			{"type":"assistant.message","data":{"toolRequests":[{"toolCallId":"cSTEP","name":"shot","arguments":{}}]}}
+			{"type":"tool.execution_complete","data":{"toolCallId":"cSTEP","result":{"content":"Done.","binaryResultsForLlm":[{"type":"image","assetId":"sha256:IMAGE"}]}}}`,
+		},
+		"OpenHands": {
+			`[{"id":0,"source":"user","action":"message","args":{"content":"Go."}}%s]`,
+			`,{"id":1STEP,"source":"agent","action":"browse_interactive","args":{"browser_actions":"scroll(0, 400)"}}` +
+				`,{"id":20STEP,"source":"agent","observation":"browse","cause":1STEP,"content":"Done.","extras":{"screenshot":"IMAGE"}}`,
+		},
+	} {
+		for _, stuck := range []bool{true, false} {
+			var steps strings.Builder
+			for n := range 8 {
+				image := word(n)
+				if stuck {
+					image = word(0)
+				}
+				steps.WriteString(strings.NewReplacer("STEP", fmt.Sprint(n), "IMAGE", image).Replace(c.step))
+			}
+			if interrupted(replayed(t, rig.File(t, "log.json", fmt.Sprintf(c.envelope, &steps)))) != stuck {
+				t.Errorf("%s: stuck is %v, and it was judged otherwise", name, stuck)
+			}
+		}
+	}
+}
+
+func TestLogsShapedLikeBugReportsGetTheRightVerdict(t *testing.T) {
+	expected, err := os.ReadFile(outside.Path(t, "reports/logs/expected.jsonl"))
+	rig.Must(t, err)
+	for line := range strings.Lines(string(expected)) {
+		c := gjson.Parse(line)
+		sessions := replayed(t, outside.Path(t, "reports/logs/"+c.Get("files.0").Str))
+		if len(sessions) == 0 || interrupted(sessions) != c.Get("acts").Bool() {
+			t.Errorf("%s: got %+v. %s", c.Get("name"), sessions, c.Get("why"))
+		}
+	}
+}

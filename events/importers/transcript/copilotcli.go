@@ -154,6 +154,7 @@ func copilotResult(data document) provider.Message {
 		output = gjson.ParseBytes(quote(withoutShellNumber(output.Str)))
 	}
 	result := provider.ReadResult(output, flag)
+	result = withImages(result, data.get("result").Get("binaryResultsForLlm"))
 	result.CallID = data.word("toolCallId")
 	return resultsOf(result)
 }

@@ -62,14 +62,15 @@ func (g *geminiCLI) readMessage(r *Reader, message document) error {
 		if len(id) < uniqueLength {
 			key = hash(t.Session, t.Agent, id)
 		}
-		// Once ids have been forgotten, only its time tells an old message.
-		if !r.seen.add(key) || r.seen.hasForgotten() && !at.IsZero() && at.Before(t.At) {
+		// Once ids have been forgotten, only its time tells an old message. Either of the latest two
+		// may have a wrong date.
+		seemsOld := r.seen.hasForgotten() && !at.IsZero() && at.Before(t.At) && at.Before(t.Earlier)
+		if !r.seen.add(key) || seemsOld {
 			return nil
 		}
+		t.Earlier = t.At
 	}
-	if at.After(t.At) {
-		t.At = at
-	}
+	t.At = cmp.Or(at, t.At)
 	if err := r.reach(t); err != nil {
 		return err
 	}
@@ -145,10 +146,11 @@ func geminiResult(call document) (result provider.ToolResult, ended bool) {
 		return result, false
 	}
 	// A call may hold the results of its whole step.
-	answers := provider.ReadParts(provider.ToolRole, call.get("result")).Results
+	shown := provider.ReadParts(provider.UserRole, call.get("result"))
+	answers := shown.Results
 	own := slices.IndexFunc(answers, func(answer provider.ToolResult) bool { return answer.CallID == call.word("id") })
 	if len(answers) > 0 {
-		result = answers[max(own, 0)]
+		result = answers[max(own, 0)].With(shown)
 	} else {
 		result = provider.ReadResult(call.get("result", "resultDisplay"), provider.Unflagged)
 	}

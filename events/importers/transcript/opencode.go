@@ -141,6 +141,7 @@ func (s *opencodeStep) addTool(part document) {
 		flag = provider.FlaggedOK
 	}
 	result := provider.ReadResult(state.get("error", "output"), flag)
+	result = withImages(result, state.get("attachments").Get("#.url"))
 	result.CallID = call.ID
 	result.Tool = call.Tool
 	s.reply.Results = append(s.reply.Results, result)

@@ -171,7 +171,7 @@ func sdkResult(event document) provider.ToolResult {
 	} else if observation.get("is_error").Bool() {
 		flag = provider.FlaggedFailed
 	}
-	result := provider.ReadResult(output, flag)
+	result := withImages(provider.ReadResult(output, flag), observation.get("screenshot_data"))
 	result.CallID = event.word("tool_call_id")
 	return result
 }
@@ -221,7 +221,7 @@ func (o *openHandsReading) readObservation(event document) provider.Message {
 	if kind == "error" || kind == "user_rejected" || extras.get("error").Bool() {
 		flag = provider.FlaggedFailed
 	}
-	result := provider.ReadResult(event.get("content"), flag)
+	result := withImages(provider.ReadResult(event.get("content"), flag), extras.get("screenshot"))
 	result.CallID = cause
 	return resultsOf(result)
 }

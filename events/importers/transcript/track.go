@@ -26,6 +26,8 @@ type track struct {
 	Tenant, KeyID, Session, Agent string
 	// At is the time of the events to come.
 	At time.Time
+	// Earlier is the time of the message before that, where a format needs it.
+	Earlier time.Time
 
 	Step int
 	// Chain is the hash of all so far, and StepChain what it was when the step began.
@@ -118,7 +120,7 @@ func (t *track) add(r *Reader, m provider.Message) error {
 		}
 	}
 	for _, result := range m.Results {
-		if err := t.result(r, result); err != nil {
+		if err := t.result(r, result.With(m)); err != nil {
 			return err
 		}
 	}
@@ -233,6 +235,15 @@ func (t *track) result(r *Reader, result provider.ToolResult) error {
 		return nil
 	}
 	return t.advance(r, e)
+}
+
+// withImages adds to a result the images that a log keeps apart from its text. Without them, each
+// new screenshot would look like the last.
+func withImages(result provider.ToolResult, images gjson.Result) provider.ToolResult {
+	if images.String() == "" || images.Raw == "[]" {
+		return result
+	}
+	return result.With(provider.Message{Role: provider.ToolRole, Attached: hash(images.Raw)})
 }
 
 // awaits reports whether a call of the latest step has that id, and no result yet.
