@@ -14,7 +14,7 @@ func (t *tracked) walk(c *codec.Codec) {
 	}
 	c.Bools(&t.InRange, &t.Succeeded, &t.Failed, &t.Kept, &t.HasUsage, &t.OtherRules, &t.Partial)
 	codec.String(c, &t.Source)
-	c.Ints(&t.Clock, &t.Last)
+	c.Ints(&t.Clock.Now, &t.Clock.First, &t.Clock.Last)
 	codec.Int(c, &t.Effects)
 	for i := range codec.List(c, &t.LateCalls) {
 		c.Hashes(&t.LateCalls[i].ID)

@@ -53,6 +53,7 @@ type Result struct {
 	now      time.Time // an event in a file cannot move its session's clock far past it
 	folder   session.Folder
 	key      []byte
+	leaps    leaps
 
 	sessions  *table[tracked]
 	effects   *table[report.Effect]
@@ -67,7 +68,11 @@ type Result struct {
 // Fold replays a history.
 func Fold(ctx context.Context, history History, options Options) (*Result, error) {
 	r := newResult(options)
-	if err := history(ctx, r.fold); err != nil {
+	err := history(ctx, r.take)
+	if err == nil {
+		err = r.foldAllLeaps()
+	}
+	if err != nil {
 		r.Close()
 		return nil, err
 	}
@@ -83,6 +88,7 @@ func newResult(options Options) *Result {
 		fallback: policy.Default(),
 		repriced: map[repricing]*policy.Policy{},
 		now:      time.Now(),
+		leaps:    leaps{bySession: map[string]*leap{}},
 		tools:    map[string]*report.Tool{},
 		keys:     map[keyName]*keyCounts{},
 		sessions: newTable[tracked](options.Log),
@@ -107,25 +113,46 @@ func (r *Result) Close() {
 // eventBytes is about how much one event adds to a session's state, until its tables are full.
 const eventBytes = 160
 
-func (r *Result) fold(e *Entry) error {
-	o := &r.options
+// take folds an entry, unless its date must first be held against the next one's.
+func (r *Result) take(e *Entry) error {
 	tenant, id := e.Session()
-	if !o.picks(tenant, id) {
+	if !r.options.picks(tenant, id) {
 		return nil
 	}
 	r.key = session.Key(r.key[:0], tenant, id)
-	growth := eventBytes
-	if o.Compare || o.Suggest {
-		growth *= 3
+	if waiting := r.leaps.bySession[string(r.key)]; waiting != nil {
+		if waiting.goesOnWith(e) {
+			return r.hold(waiting, e)
+		}
+		if err := r.foldLeap(waiting, e.fileTime()); err != nil {
+			return err
+		}
 	}
-	t, isNew, err := r.sessions.edit(r.key, growth)
+	t, err := r.edit(e)
 	if err != nil {
 		return err
 	}
-	if isNew {
+	if at := e.fileTime(); t.Clock.leapsTo(at) {
+		return r.hold(&leap{key: string(r.key), from: t.Clock.Now, to: at}, e)
+	}
+	return r.fold(t, e, t.tick(e, r.now))
+}
+
+// edit returns the session of an entry, whose key is r.key.
+func (r *Result) edit(e *Entry) (*tracked, error) {
+	growth := eventBytes
+	if r.options.Compare || r.options.Suggest {
+		growth *= 3
+	}
+	t, isNew, err := r.sessions.edit(r.key, growth)
+	if err == nil && isNew {
 		r.begin(t, e)
 	}
-	clock := cmp.Or(e.Clock, t.tick(e.Event, r.now))
+	return t, err
+}
+
+func (r *Result) fold(t *tracked, e *Entry, clock int64) error {
+	o := &r.options
 	if o.after(clock) {
 		return nil
 	}
@@ -157,7 +184,7 @@ func (r *Result) fold(e *Entry) error {
 	if !inRange {
 		return nil
 	}
-	r.countCoverage(tenant, out, p)
+	r.countCoverage(t.Main.Session.Tenant, out, p)
 	r.policies = withDigest(r.policies, p)
 	return r.announce(e, out)
 }

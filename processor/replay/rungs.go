@@ -149,9 +149,14 @@ func ladder(rungs rules.Rungs, shift, most int64) string {
 		}
 		return fmt.Sprint(rung + shift)
 	}
-	observe := min(rungs.Observe, cmp.Or(rungs.Block, rungs.Stop)+shift-1)
-	if rungs.Block == 0 {
-		return fmt.Sprintf("{observe: %d, stop: %s}", observe, moved(rungs.Stop))
+	lastWarning := cmp.Or(rungs.Block, rungs.Stop) + shift - 1
+	fields := []string{fmt.Sprint("observe: ", min(rungs.Observe, lastWarning))}
+	if rungs.Steer > lastWarning { // the default would never fire
+		fields = append(fields, fmt.Sprint("steer: ", lastWarning))
 	}
-	return fmt.Sprintf("{observe: %d, block: %s, stop: %s}", observe, moved(rungs.Block), moved(rungs.Stop))
+	if rungs.Block != 0 {
+		fields = append(fields, "block: "+moved(rungs.Block))
+	}
+	fields = append(fields, "stop: "+moved(rungs.Stop))
+	return "{" + strings.Join(fields, ", ") + "}"
 }

@@ -1,10 +1,13 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/fold/rules"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
@@ -52,4 +55,38 @@ func TestSuggestedRungsFollowTheOutcomes(t *testing.T) {
 			rig.Equal(t, [2]int64{page.Outcomes.Interrupted, page.Outcomes.Caught}, [2]int64{c.interrupted, c.caught})
 		})
 	}
+}
+
+func TestEveryLadderThatCanBeSuggestedIsAValidPolicy(t *testing.T) {
+	for _, rule := range rules.All() {
+		now := cmp.Or(rule.Rungs.Block, rule.Rungs.Stop)
+		for rung := int64(lowestRung); rung < 30; rung++ {
+			parsed(t, fmt.Sprintf("rules: {%s: %s}", rule.Name, ladder(rule.Rungs, rung-now, rule.Most)))
+		}
+	}
+}
+
+func TestAPolicyMayTurnADefaultSteerOff(t *testing.T) {
+	var history strings.Builder
+	for step := range 40 { // five calls go round, and every seventh step is progress
+		call := step % 5
+		if step%7 == 6 {
+			call = 100 + step
+		}
+		head := fmt.Sprintf(`{"session_id":"s","step":%d,"call_id":"c%[1]d","type":`, step)
+		fmt.Fprintf(&history, "%s\"tool_call\",\"tool\":\"t\",\"arguments\":%d}\n%[1]s\"tool_result\",\"output\":\"%[2]d\"}\n", head, call)
+	}
+	steers := func(policy string) (count int) {
+		replayed(t, history.String(), Options{Policy: parsed(t, policy), Control: func(c events.Control, _ *Entry) error {
+			if c.Command.Advice != "" {
+				count++
+			}
+			return nil
+		}})
+		return count
+	}
+	if steers("") == 0 {
+		t.Error("the default policy gave no advice")
+	}
+	rig.Equal(t, steers("rules: {old_answers: {steer: off}}"), 0)
 }

@@ -35,7 +35,7 @@ func TestSpillingToDiskChangesNothing(t *testing.T) {
 		}})
 		defer r.Close()
 		r.sessions.room, r.sessions.packedRoom, r.effects.room = room, room, 10*room
-		if err := history(t.Context(), r.fold); err != nil {
+		if err := history(t.Context(), r.take); err != nil {
 			t.Fatal(err)
 		}
 		page, err := r.Overview("workload", 5)

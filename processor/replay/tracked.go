@@ -1,8 +1,6 @@
 package replay
 
 import (
-	"time"
-
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/replay/report"
 )
@@ -21,8 +19,7 @@ type tracked struct {
 	Partial           bool
 	OtherRules        bool
 
-	// In a file, Clock is the greatest of the session's times so far, and Last the latest.
-	Clock, Last int64
+	Clock fileClock
 
 	LateCalls []lateCall
 	Kept      bool // its timeline is
@@ -66,19 +63,4 @@ func (t *tracked) summary(r *simulation) report.Session {
 		s.Source = t.Source
 	}
 	return s
-}
-
-// tick moves the clock of a session in a file, and gives an event with no time the last one.
-// A live processor takes its clock from the broker, so there too a wrong date expires nothing.
-func (t *tracked) tick(e *events.Event, now time.Time) int64 {
-	const skew = 24 * time.Hour
-	switch {
-	case e == nil:
-	case e.Time.IsZero() && t.Last != 0:
-		e.Time = time.UnixMilli(t.Last).UTC()
-	case !e.Time.IsZero() && e.Time.Before(now.Add(skew)):
-		t.Last = e.Time.UnixMilli()
-		t.Clock = max(t.Clock, t.Last)
-	}
-	return t.Clock
 }

@@ -36,6 +36,12 @@ func (c *clock) read(at int64) reading {
 		return inOrder
 	}
 	follows := func(earlier int64) bool { return at >= earlier-jitterMillis }
+	if at == c.latest { // one span or one line of a log gives its time to several events
+		if follows(c.before) {
+			return inOrder
+		}
+		return behindOthers
+	}
 	from, found := c.latest, inOrder
 	switch {
 	case follows(c.latest) && follows(c.before):

@@ -182,6 +182,15 @@ func (f *Folder) keepAlive() {
 	}
 }
 
+// ForgetTimes undoes what the clock has done to the session, for a caller whose clock proves to have
+// been wrong. The next event dates it afresh.
+func (s *State) ForgetTimes() {
+	s.began = 0
+	s.active = 0
+	s.expires = 0
+	s.day = 0
+}
+
 func (f *Folder) fold() {
 	s := f.s
 	f.rollDay()
