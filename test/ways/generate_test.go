@@ -37,6 +37,10 @@ func generate(seed uint64) (runs []run) {
 		{"scrolls at the end of a page", stuck, (*author).scrollsInVain},
 		{"says the same to a harness", stuck, (*author).saysTheSame},
 		{"repeats a failure in text", stuck, (*author).failsInText},
+		{"waits for a server", healthy, (*author).waitsForAServer},
+		{"presses a key", healthy, (*author).pressesAKey},
+		{"clicks about one page", stuck, (*author).clicksAboutOnePage},
+		{"rewords its thoughts in text", stuck, (*author).rewordsInText},
 		{"wanders", run{}, (*author).wanders},
 		{"wanders again", run{}, (*author).wanders},
 	} {
@@ -165,6 +169,44 @@ func (a *author) failsInText() {
 	failure := a.failure()
 	for range 13 {
 		result = a.actInText(failure, result)
+	}
+}
+
+// rewordsInText has a new thought before each action, and a new footer under each result.
+func (a *author) rewordsInText() {
+	result := a.actInText(a.read(), "")
+	failure := a.failure()
+	for i := range 12 {
+		result = a.actInText(failure, result) + fmt.Sprintf("\n<details>\nContext used: %d tokens\n</details>", 900*i)
+		last := &a.steps[len(a.steps)-1]
+		last.text = "It may be the " + a.word() + ". " + last.text
+	}
+}
+
+func (a *author) waitsForAServer() {
+	a.warmUp()
+	check := call{tool: "shell", arguments: `{"command":"curl localhost"}`, output: "Error: connection refused", failed: true}
+	round := []call{{tool: "shell", arguments: `{"command":"sleep 3"}`, output: "Done."}, check}
+	if a.IntN(2) == 0 {
+		check.arguments = `{"command":"sleep 3 && curl localhost"}`
+		round = []call{check}
+	}
+	for i := range 14 {
+		a.do(round[i%len(round)])
+	}
+}
+
+func (a *author) pressesAKey() {
+	a.warmUp()
+	for range 9 {
+		a.do(call{tool: "browser", arguments: `{"action":"press","key":"Tab"}`, output: "Pressed."})
+	}
+}
+
+func (a *author) clicksAboutOnePage() {
+	a.warmUp()
+	for range 16 {
+		a.do(call{tool: "click", arguments: fmt.Sprintf(`{"on":%q}`, a.word()), output: "Home\nShop\nCart\nHelp\nSign in"})
 	}
 }
 
