@@ -23,11 +23,11 @@ type chain struct {
 	session string // "" until it has one
 	prompt  mark
 	place   place
-	// turn counts the requests that have moved it on, and open is set while the last is served.
-	turn    int
-	open    bool
-	movedAt time.Time
-	stopped bool // its last answer was a final turn
+	// requests counts those that have moved it on, and open is set while the last is served.
+	requests int
+	open     bool
+	movedAt  time.Time
+	stopped  bool // its last answer was a final turn
 }
 
 // A family is the chains of one key whose first prompts begin with the same line, oldest first.
@@ -80,9 +80,9 @@ func (c *chains) family(key events.Account, prompt string) *family {
 
 // A chainStep is one request's hold on its chain.
 type chainStep struct {
-	family *family
-	chain  *chain
-	turn   int
+	family   *family
+	chain    *chain
+	requests int // the chain's, with this one
 	// from is where the chain stood before.
 	from place
 }
@@ -111,10 +111,10 @@ func (x *exchange) joinChain(hasCall bool) identity {
 		x.g.chains.count.Add(int64(len(f.chains) - before))
 	}
 
-	c.turn++
+	c.requests++
 	c.open = true
 	c.movedAt = time.Now()
-	x.chain = &chainStep{family: f, chain: c, turn: c.turn, from: c.place}
+	x.chain = &chainStep{family: f, chain: c, requests: c.requests, from: c.place}
 	c.place = here
 	if c.session == "" && (continued || hasCall) {
 		c.session = x.newSession().session
@@ -128,7 +128,8 @@ func (x *exchange) bestChain(f *family, prompt *markedText) int {
 	bestRank := 0
 	for at, c := range slices.Backward(f.chains) {
 		relation := x.relationTo(&c.place)
-		if relation == unrelated || relation == resent && !x.mayResend(c) || !prompt.begins(c.prompt) {
+		anotherRunsTwin := relation == resent && !x.mayResend(c)
+		if relation == unrelated || anotherRunsTwin || !prompt.begins(c.prompt) {
 			continue
 		}
 		rank := 4 * int(relation)
@@ -160,7 +161,7 @@ func (s *chainStep) update(change func(*chain)) {
 	}
 	s.family.mu.Lock()
 	defer s.family.mu.Unlock()
-	if s.chain.turn == s.turn {
+	if s.chain.requests == s.requests {
 		change(s.chain)
 	}
 }

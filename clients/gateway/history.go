@@ -66,9 +66,11 @@ func (r *run) readNews(stop *events.Command, suspect bool) (news []*events.Event
 	digest := r.requestDigest()
 	repeat := slices.Contains(m.requests, digest)
 	results, issuedHere := r.results(relation, repeat)
-	continues := relation == grew || relation == follows && from.called
-	opening := x.tail.Start == 0 && x.request.Continues == "" && len(results) == 0 && !continues
-	r.aside = opening && !x.request.Demand.AgentTools && (m.hasTools || x.programHasTools())
+	followsACall := relation == follows && from.called
+	hasHistory := x.tail.Start > 0 || x.request.Continues != "" || len(results) > 0
+	opening := !hasHistory && relation != grew && !followsACall
+	runHasTools := m.hasTools || x.programHasTools()
+	r.aside = opening && runHasTools && !x.request.Demand.AgentTools
 	if r.aside {
 		return nil, false
 	}
@@ -90,11 +92,12 @@ func (r *run) readNews(stop *events.Command, suspect bool) (news []*events.Event
 		r.causes = append(r.causes, result.CallID)
 	}
 	id := strconv.FormatUint(digest, 36)
+	cutToItsLastSteps := repeat && relation == reworked && len(results) == 0
+	sentAgain := repeat || relation == resent
 	switch {
-	case answers, repeat && relation == reworked && len(results) == 0:
-		// With call ids that repeat, or a history cut to its last steps, the same text can answer a new step.
+	case answers, cutToItsLastSteps: // then, or with call ids that repeat, the same text can answer a new step
 		id += "-" + string(m.step)
-	case (repeat || relation == resent) && from.justEmpty():
+	case sentAgain && from.justEmpty():
 		return []*events.Event{r.beginTurn(newID(), events.Retry)}, x.settings.Enforce
 	case repeat:
 		r.retry = true
@@ -115,28 +118,29 @@ func (r *run) readNews(stop *events.Command, suspect bool) (news []*events.Event
 		news = append(news, x.event(events.Compaction, id+"-compaction"))
 		m.calls = nil
 	}
-	source := r.turnSource(stop, opening, relation)
-	// A person's turn may lift a stop. Other turns, and compactions, may be a loop. After a
-	// doubtful step on another gateway, the answer shows that its commands have arrived here.
-	mayLoop := compacted || m.doubtful && !answers
-	if source != "" {
+	// The answer to an awaited event shows that another gateway's commands have arrived here.
+	mayBeBlockedElsewhere := m.mayBeBlocked && !answers
+	mayLoop := compacted || mayBeBlockedElsewhere
+	mayLiftStop := false
+	if source := r.turnSource(stop, opening, relation); source != "" {
 		turn := r.beginTurn(id+"-turn", r.attributed(source))
 		news = append(news, turn)
-		mayBeResult := !turn.Source.Fresh() && !opening && (source == events.Unknown || source == events.Human)
+		goesOn := !turn.Source.Fresh() && !opening
+		mayBeResult := goesOn && (source == events.Unknown || source == events.Human)
 		if mayBeResult && !unseenSteps {
 			r.addMessage(turn, relation, &from)
 		}
 		if mayBeResult { // as every message of a chat may be, so it waits only on a sign of trouble
 			mayLoop = mayLoop || suspect || r.repeatsWords(turn)
 		} else {
-			mayLoop = mayLoop || !turn.Source.Fresh() && !opening
+			mayLoop = mayLoop || goesOn
 		}
-		urgent = stop != nil && (turn.Source.Fresh() || turn.Source == events.Unknown)
+		mayLiftStop = stop != nil && (turn.Source.Fresh() || turn.Source == events.Unknown)
 	}
 	for _, e := range news {
 		r.causes = append(r.causes, e.ID)
 	}
-	return news, urgent || mayLoop && x.settings.Enforce
+	return news, mayLiftStop || mayLoop && x.settings.Enforce
 }
 
 // unknownResults answer the issued calls, and stand for steps, with outcomes that say nothing.
@@ -202,6 +206,6 @@ func (r *run) catchUp() {
 	m.calls = nil
 	for _, calls := range slices.Backward(turn.Steps) {
 		// The observe that a repeat drew may not have reached this gateway yet.
-		m.doubtful = m.noteCalls(calls)
+		m.mayBeBlocked = m.noteCalls(calls)
 	}
 }

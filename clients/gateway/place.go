@@ -208,7 +208,8 @@ func (x *exchange) relationTo(p *place) relation {
 // reworks looks for a place's reply in a history that does not extend the place's. A short text
 // proves nothing by itself, since a prompt's worked examples may hold the same.
 func (x *exchange) reworks(p *place) bool {
-	if x.holdsReply(p) && (p.called || len(p.quoted) == quotedBytes && p.entries < x.entries()) {
+	longTextInLongerHistory := len(p.quoted) == quotedBytes && p.entries < x.entries()
+	if x.holdsReply(p) && (p.called || longTextInLongerHistory) {
 		return true
 	}
 	quotes := p.quoted != "" && strings.Contains(x.tail.Reply.Text, p.quoted)

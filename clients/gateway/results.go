@@ -63,8 +63,10 @@ func (r *run) results(relation relation, repeat bool) (results []provider.ToolRe
 	}
 
 	// The provider or the agent may have renamed the calls. They keep their order.
-	next := relation == follows || relation == reworked && !repeat
-	if !issuedHere && next && !r.memory.answered && len(results) == len(issued) && inOrder(outcomes) {
+	isNextRequest := relation == follows || relation == reworked && !repeat
+	resultsAreDue := isNextRequest && !r.memory.answered
+	oneForEachCall := len(results) == len(issued) && inOrder(outcomes)
+	if !issuedHere && resultsAreDue && oneForEachCall {
 		for i := range results {
 			results[i].CallID = issued[i].label
 		}

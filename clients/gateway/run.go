@@ -39,10 +39,10 @@ type agentMemory struct {
 	answered bool
 	// repeatedWords is set if the last reply with no call said what an earlier one did.
 	repeatedWords bool
-	// doubtful is set if the next call may be blocked, though no observe is known.
-	doubtful bool
-	mentions []string // for the model, at its next step
-	advised  int64    // the offset after the last advice that was followed
+	// mayBeBlocked is set if the next call may be blocked, though no observe is known.
+	mayBeBlocked bool
+	mentions     []string // for the model, at its next step
+	advised      int64    // the offset after the last advice that was followed
 
 	askAgain  time.Time // about its stop
 	heardBack bool      // when it last asked
@@ -141,8 +141,9 @@ func (r *run) suspect() bool {
 	inTurn := func(e *view.Entry) bool { return e != nil && (e.Offset >= m.turnFrom || r.x.settings.Strict) }
 	limit := r.x.settings.MaxSteps
 	lastStep := limit > 0 && m.steps+1 >= limit
-	return r.x.settings.ActsUnwarned() || len(f.Stops) > 0 || inTurn(f.Observe) || slices.ContainsFunc(f.Blocks, inTurn) ||
-		r.x.settings.Enforce && (m.doubtful || lastStep)
+	commanded := len(f.Stops) > 0 || inTurn(f.Observe) || slices.ContainsFunc(f.Blocks, inTurn)
+	commandMayBeDue := r.x.settings.Enforce && (m.mayBeBlocked || lastStep)
+	return r.x.settings.ActsUnwarned() || commanded || commandMayBeDue
 }
 
 // await returns the processor's answer to each event, or nil where none came in time.

@@ -67,7 +67,7 @@ func (r *run) reportStep(a *ask, used *events.Event) {
 	answers := r.await(x.config.AwaitTimeout, awaited...)
 	if slices.Contains(answers, nil) {
 		r.memory.mu.Lock()
-		r.memory.doubtful = true
+		r.memory.mayBeBlocked = true
 		r.memory.mu.Unlock()
 	}
 	if a.passedCall || len(calls) == 0 || !a.reply.CanWithhold(x.request) {
@@ -133,7 +133,8 @@ func (r *run) wordEvents(a *ask) []*events.Event {
 	if a.reply.Compacted {
 		words = append(words, r.x.event(events.Compaction, a.id+"-compaction"))
 	}
-	if (a.reply.HasText() || a.reply.Empty() && !r.x.probe()) && !r.retry {
+	failedToAnswer := a.reply.Empty() && !r.x.probe()
+	if (a.reply.HasText() || failedToAnswer) && !r.retry {
 		e := r.x.event(events.Text, a.id+"-text")
 		e.Step = events.Step(a.id)
 		e.Text, _ = jsontext.AppendQuote(nil, a.reply.Text) // invalid UTF-8 becomes U+FFFD
@@ -212,7 +213,7 @@ func (r *run) noteStep(a *ask, used *events.Event) bool {
 	if len(a.reply.Calls) > 0 && unique(calls[0]) {
 		x.link(callLink, calls[0].ID, link{identity: r.identity})
 	}
-	m.doubtful = false
+	m.mayBeBlocked = false
 	repeats := m.noteCalls(calls)
 	if len(calls) == 0 {
 		m.words, m.repeatedWords = remember(m.words, xxhash.Sum64String(a.reply.Text))
