@@ -99,10 +99,14 @@ func (o *Outcomes) Sketch(e *Event) *Sketch {
 }
 
 // maskedOutput is masked for an event's output. The message that begins a turn also loses the
-// number that a framework gives each step.
+// number that a framework gives each step, and those of its footer.
 func (o *Outcomes) maskedOutput(e *Event) []byte {
 	o.masked(e.Output)
-	if e.Type == Turn && len(o.mask) <= longestActing {
+	if e.Type != Turn {
+		return o.mask
+	}
+	o.mask = MaskFooter(o.mask)
+	if len(o.mask) <= longestActing {
 		o.mask = maskStepNumbers(o.mask)
 	}
 	return o.mask

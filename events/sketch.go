@@ -13,6 +13,16 @@ import (
 // SketchLines is how many lines a sketch holds. Of a longer output it has the first and last half.
 const SketchLines = 512
 
+const (
+	// ReceiptBytes is the size below which an output may be the stock answer to an action.
+	ReceiptBytes = 100
+	// PageLines is how many lines make what a browser shows a page, however short.
+	PageLines = 4
+)
+
+// IsAlwaysReceipt reports whether an output of this size is progress for every new call that gives it.
+func IsAlwaysReceipt(bytes, lines int) bool { return bytes < ReceiptBytes && lines < PageLines }
+
 // A Sketch describes a masked output well enough to tell how much of it was seen before.
 // testdata/README.md defines it and its form on the wire, output_sketch.
 type Sketch struct {

@@ -29,13 +29,13 @@ func (r *run) open() {
 	}
 }
 
-// reportHistory emits what follows the model's last reply. All that comes before it arrived in
-// an earlier request, on whichever gateway.
-func (r *run) reportHistory(stop *events.Command) {
+// reportHistory emits what follows the model's last reply, and reports whether it waited for the
+// answer. All that comes before the reply arrived in an earlier request, on whichever gateway.
+func (r *run) reportHistory(stop *events.Command) (waited bool) {
 	news, urgent := r.readNews(stop, r.suspect())
 	r.unsent = news
 	if len(news) == 0 {
-		return
+		return false
 	}
 	last := news[len(news)-1]
 	last.Await = urgent
@@ -45,6 +45,7 @@ func (r *run) reportHistory(stop *events.Command) {
 	if urgent {
 		r.await(r.x.config.AwaitTimeout, last)
 	}
+	return urgent
 }
 
 func (r *run) flush() {
@@ -88,7 +89,7 @@ func (r *run) readNews(stop *events.Command, suspect bool) (news []*events.Event
 	compacted := x.tail.Compaction || answers && r.shrank()
 	r.noteRequest(digest)
 	for _, result := range results {
-		r.failing = r.failing || result.Failed
+		r.fruitless = r.fruitless || result.Failed
 		r.causes = append(r.causes, result.CallID)
 	}
 	id := strconv.FormatUint(digest, 36)
@@ -112,7 +113,9 @@ func (r *run) readNews(stop *events.Command, suspect bool) (news []*events.Event
 		results = r.unknownResults()
 	}
 	for i, result := range results {
-		news = append(news, r.resultEvent(id+"-"+strconv.Itoa(i), result))
+		e := r.resultEvent(id+"-"+strconv.Itoa(i), result)
+		r.fruitless = r.repeatsPage(result, e) || r.fruitless
+		news = append(news, e)
 	}
 	if compacted {
 		news = append(news, x.event(events.Compaction, id+"-compaction"))
@@ -126,7 +129,9 @@ func (r *run) readNews(stop *events.Command, suspect bool) (news []*events.Event
 		turn := r.beginTurn(id+"-turn", r.attributed(source))
 		news = append(news, turn)
 		goesOn := !turn.Source.Fresh() && !opening
-		mayBeResult := goesOn && (source == events.Unknown || source == events.Human)
+		// On an unattended key even a first prompt clears nothing, so the rules must see that it is new.
+		isJudged := goesOn || opening && x.unattended()
+		mayBeResult := isJudged && (source == events.Unknown || source == events.Human)
 		if mayBeResult && !unseenSteps {
 			r.addMessage(turn, relation, &from)
 		}

@@ -1,10 +1,14 @@
 package gateway
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strconv"
 
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
 )
 
@@ -81,4 +85,13 @@ func inOrder(outcomes []provider.Outcome) bool {
 	return len(outcomes) == 1 || !slices.ContainsFunc(outcomes, func(o provider.Outcome) bool {
 		return o.Call < 0 && o.CallID != outcomes[0].CallID
 	})
+}
+
+// repeatsPage remembers a result that is more than a brief receipt, and reports whether it has
+// come before. Hold the memory's lock.
+func (r *run) repeatsPage(result provider.ToolResult, concealed *events.Event) (repeats bool) {
+	if !events.IsAlwaysReceipt(len(result.Output), 1+bytes.Count(result.Output, []byte(`\n`))) {
+		r.memory.pages, repeats = remember(r.memory.pages, xxhash.Sum64String(concealed.OutputHash))
+	}
+	return repeats
 }

@@ -28,6 +28,7 @@ type agentMemory struct {
 	turnFrom int64    // the control topic's offset when the turn began
 	calls    []uint64 // of this turn
 	words    []uint64 // of this turn's replies with no call, and of the messages after them
+	pages    []uint64 // of this turn's results that are more than a brief receipt
 	steps    int64    // of this turn
 	cost     events.Money
 	tokens   int64
@@ -63,8 +64,8 @@ type run struct {
 	turnID  string
 
 	// aside is set for a request that a program makes beside its run, such as for a title.
-	aside   bool
-	failing bool // the request brings an error
+	aside     bool
+	fruitless bool // the request brings an error, or a page that came before
 	// retry is set for a request that came before. Its reply replaces the earlier one, so equal
 	// words are no repetition.
 	retry bool

@@ -164,7 +164,7 @@ func (r *run) servedEvents(a *ask) []*events.Event {
 	for i, result := range a.reply.ServedResults {
 		result.CallID = identifier(cmp.Or(result.CallID, unpaired))
 		served = append(served, r.resultEvent(a.id+"-result-"+strconv.Itoa(i), result))
-		r.failing = r.failing || result.Failed
+		r.fruitless = r.fruitless || result.Failed
 	}
 	return served
 }
@@ -197,7 +197,7 @@ func (r *run) resultEvent(id string, result provider.ToolResult) *events.Event {
 }
 
 // noteStep remembers a step, and reports whether it could draw an observe: it repeats a call,
-// follows an error, or comes near a cap.
+// follows an error or a page that came before, or comes near a cap.
 func (r *run) noteStep(a *ask, used *events.Event) bool {
 	x := r.x
 	calls := slices.Concat(a.reply.Calls, a.reply.Served)
@@ -225,7 +225,7 @@ func (r *run) noteStep(a *ask, used *events.Event) bool {
 	m.tokens = events.Sum(m.tokens, charge.Tokens)
 	limits := x.settings
 	nearCap := near(m.steps, 1, limits.MaxSteps) || near(m.cost, charge.Cost, limits.MaxCost) || near(m.tokens, charge.Tokens, limits.MaxTotalTokens)
-	return repeats || r.failing && len(calls) > 0 || nearCap
+	return repeats || r.fruitless && len(calls) > 0 || nearCap
 }
 
 // near reports whether a total would reach its limit with a step of up to twice the last.

@@ -25,8 +25,11 @@ func (r *run) resume() *events.Command {
 	if f := r.inForce(); f.Unknown || f.Stop() != nil {
 		r.askAboutStop()
 	}
-	r.reportHistory(r.stopInForce())
 	stop := r.stopInForce()
+	// Without an answer, a stop that has only just arrived may be one that this very request lifts.
+	if waited := r.reportHistory(stop); waited {
+		stop = r.stopInForce()
+	}
 	if stop == nil {
 		r.memory.mu.Lock()
 		defer r.memory.mu.Unlock()

@@ -72,6 +72,7 @@ func (r *run) beginTurn(id string, source events.Source) *events.Event {
 	if source.Fresh() {
 		m.calls = nil
 		m.words = nil
+		m.pages = nil
 		m.mayBeBlocked = false
 		m.mentions = nil
 		m.turnFrom = r.x.g.view.Cursor()

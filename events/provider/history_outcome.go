@@ -8,6 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
+	"github.com/doomstop/doomstop/events"
+
 	"github.com/doomstop/doomstop/events/provider/rawjson"
 )
 
@@ -86,9 +88,12 @@ func (r ToolResult) With(m Message) ToolResult {
 	if more == "" || m.Role == ModelRole || m.Role == SystemRole {
 		return r
 	}
-	r.Output, _ = jsontext.AppendQuote(nil, joinLines(gjson.ParseBytes(r.Output).String(), more))
+	r.Output, _ = jsontext.AppendQuote(nil, withoutAccounts(joinLines(gjson.ParseBytes(r.Output).String(), more)))
 	return r
 }
+
+// withoutAccounts masks the numbers in the footer that a framework adds to a result.
+func withoutAccounts(shown string) string { return string(events.MaskFooter([]byte(shown))) }
 
 // An Outcome is what the model was shown in answer to one call.
 type Outcome struct {
@@ -112,7 +117,7 @@ func (t Tail) Outcomes() []Outcome {
 		beside.Text = ""
 	}
 	if len(results) == 0 { // so they are in a form that we do not know, or are the user's message
-		return t.unanswered(TextResult(beside.Shown()))
+		return t.unanswered(TextResult(withoutAccounts(beside.Shown())))
 	}
 	outcomes := pair(t.Reply.Calls, results)
 	for i, outcome := range outcomes {

@@ -62,3 +62,12 @@ func TestOnlyAnUnattendedKeyHoldsAChatToTheStepCap(t *testing.T) {
 	chat.headers = []string{"X-Session-Id", "unattended"}
 	rig.Equal(t, s.play(t, chat, "u", s.gateways[0]), 11)
 }
+
+func TestEachNewPromptOfABatchIsProgressOnAnUnattendedKey(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, "")
+	batch := textRun("Is the first invoice paid?", 30, always("Yes."), numbered("Is invoice %d paid?"))
+	batch.headers = []string{"X-Session-Id", "batch"}
+	batch.edit = func(history []string) []string { return history[len(history)-1:] }
+	rig.Equal(t, s.play(t, batch, "u", s.gateways[0]), 0)
+}

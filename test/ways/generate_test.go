@@ -38,6 +38,7 @@ func generate(seed uint64) (runs []run) {
 		{"says the same to a harness", stuck, (*author).saysTheSame},
 		{"repeats a failure in text", stuck, (*author).failsInText},
 		{"waits for a server", healthy, (*author).waitsForAServer},
+		{"counts up in text", healthy, (*author).countsUpInText},
 		{"presses a key", healthy, (*author).pressesAKey},
 		{"clicks about one page", stuck, (*author).clicksAboutOnePage},
 		{"rewords its thoughts in text", stuck, (*author).rewordsInText},
@@ -161,6 +162,15 @@ func (a *author) worksInText() {
 	var result string
 	for range 18 {
 		result = a.actInText(a.read(), result)
+	}
+}
+
+// countsUpInText repeats one action, whose results differ only in a number.
+func (a *author) countsUpInText() {
+	var result string
+	for i := range 12 {
+		output := fmt.Sprintf("Invoice %d is paid.\nLast output:\nNone", i)
+		result = a.actInText(call{tool: "pay_next", arguments: "{}", output: output}, result)
 	}
 }
 

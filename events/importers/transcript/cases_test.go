@@ -155,3 +155,15 @@ func TestLogsShapedLikeBugReportsGetTheRightVerdict(t *testing.T) {
 		}
 	}
 }
+
+func TestAFooterAfterAResultHidesNoLoop(t *testing.T) {
+	var steps strings.Builder
+	for n := range 5 {
+		fmt.Fprintf(&steps, `,{"role":"assistant","tool_calls":[{"id":"c%d","function":{"name":"read","arguments":"{}"}}]},
+			{"role":"tool","tool_call_id":"c%[1]d","content":"helo"},
+			{"role":"user","content":"<environment_details>\nContext used: %[1]d00 tokens\n</environment_details>"}`, n)
+	}
+	if !interrupted(replayed(t, rig.File(t, "log.json", `{"messages":[{"role":"user","content":"Go."}`+steps.String()+"]}"))) {
+		t.Error("the loop ran on")
+	}
+}

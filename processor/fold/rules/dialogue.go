@@ -41,8 +41,8 @@ type exchange struct {
 }
 
 // Message takes the message that began a turn, after the agent's latest step, and returns its size and
-// whether it is new. One that was taken for the result of that step's calls is only remembered.
-func (w *Watcher) Message(e *events.Event, latestStep int64, isResult bool) (isNew bool, size int) {
+// whether it is unlike any before, counters aside. One that was taken for the result of that step's calls is only remembered.
+func (w *Watcher) Message(e *events.Event, latestStep int64, isResult bool) (isUnlikeAny bool, size int) {
 	d, in := &w.memory.dialogue, &w.input
 	var before reply
 	if d.reply.step == latestStep && !isResult {
@@ -64,16 +64,17 @@ func (w *Watcher) Message(e *events.Event, latestStep int64, isResult bool) (isN
 	}
 	sameMessage := func(old exchange) bool {
 		// To an agent that waits, a counter may be the very thing that it watches.
-		countersAreNoise := now.sameAction(old) && !before.action.Waits
+		countersAreNoise := now.sameAction(old) && !before.action.Waits && mayHoldCounter(sketch)
 		return old.message == now.message || countersAreNoise && now.differsOnlyInCounters(old)
 	}
-	isNew = !slices.ContainsFunc(d.exchanges, sameMessage)
+	isNew := !slices.ContainsFunc(d.exchanges, sameMessage)
+	isUnlikeAny = isNew && !slices.ContainsFunc(d.exchanges, now.differsOnlyInCounters)
 	repeated := slices.ContainsFunc(d.exchanges, func(old exchange) bool { return now.sameReply(old) && sameMessage(old) })
 	if !repeated {
 		table.Push(&d.exchanges, now, keepExchanges)
 	}
 	if isResult {
-		return isNew, size
+		return isUnlikeAny, size
 	}
 
 	in.polling = before.action.Waits
@@ -87,13 +88,13 @@ func (w *Watcher) Message(e *events.Event, latestStep int64, isResult bool) (isN
 		in.news = stale
 	}
 	w.show(exchanged)
-	return isNew, size
+	return isUnlikeAny, size
 }
 
 // mayAskForMore reports whether a message could be a person's "go on". The words of the reply are then
 // its substance, even if it ends in the same markup as the last one.
 func mayAskForMore(message *events.Sketch, action events.WrittenAction) bool {
-	oneSentence := message.Bytes < receiptBytes && message.Lines == 1
+	oneSentence := message.Bytes < events.ReceiptBytes && message.Lines == 1
 	answersAnEssay := oneSentence && action.ThoughtBytes >= substantialBytes
 	return message.Bytes <= nudgeBytes || answersAnEssay
 }

@@ -47,33 +47,30 @@ func (w *Watcher) judgeSuccess(e *events.Event) news {
 	if sketch == nil {
 		return fresh
 	}
-	mayBePage := sketch.Lines >= pageLines
-	brief := sketch.Bytes < receiptBytes
+	mayBePage := sketch.Lines >= events.PageLines
 	switch {
 	case isEmptyList(sketch):
 		return foundNothing
-	case brief && !mayBePage, !w.showsNothingNew(sketch):
+	case events.IsAlwaysReceipt(sketch.Bytes, sketch.Lines), !w.showsNothingNew(sketch):
 		return fresh
 	case !mayBeReceipt(sketch, in.argumentBytes), in.browsing && mayBePage:
 		return stale
 	}
 	w.memory.rolesMatter = w.memory.rolesMatter || mayBePage
 	hasFullLines := sketch.Lines > 1 && sketch.Bytes >= proseBytes*sketch.Lines
-	in.oldProse = !brief && hasFullLines
+	in.oldProse = sketch.Bytes >= events.ReceiptBytes && hasFullLines
 	return fresh
 }
 
 const (
-	receiptBytes = 100 // an output under this may always be a receipt
-	pageBytes    = 400 // and one of this size is seldom one
-	proseBytes   = 30  // the length of a line, on average, that is more than a field of an envelope
-	pageLines    = 4   // from which what a browser shows is a page, however short
+	pageBytes  = 400 // an output of this size is seldom a receipt
+	proseBytes = 30  // the length of a line, on average, that is more than a field of an envelope
 )
 
 // mayBeReceipt reports whether an output could be the stock answer to an action, which is progress
 // however often it comes. A receipt is no bigger than the action, or is a line or a few short fields.
 func mayBeReceipt(s *events.Sketch, argumentBytes int64) bool {
-	if s.Bytes < receiptBytes || int64(s.Bytes) <= min(2*argumentBytes, 5*pageBytes) {
+	if s.Bytes < events.ReceiptBytes || int64(s.Bytes) <= min(2*argumentBytes, 5*pageBytes) {
 		return true
 	}
 	return s.Bytes < pageBytes && (s.Lines == 1 || s.Bytes < proseBytes*s.Lines)
@@ -135,8 +132,13 @@ func (o *outline) walk(c *codec.Codec) {
 	c.Ints(&o.lines, &o.shape)
 }
 
+// mayHoldCounter reports whether an output is so long that a number or two are no news in it.
+func mayHoldCounter(sketch *events.Sketch) bool {
+	return sketch.Bytes >= pageBytes && sketch.Lines >= 8
+}
+
 func (s *seen) onlyCounterChanged(sketch *events.Sketch, newCall bool) bool {
-	if sketch.Bytes < pageBytes || sketch.Lines < 8 {
+	if !mayHoldCounter(sketch) {
 		return false
 	}
 	now := outlineOf(sketch)
