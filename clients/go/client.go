@@ -40,8 +40,7 @@ type Config struct {
 
 	// AwaitTimeout bounds the wait for one answer. The default is 250 ms.
 	AwaitTimeout time.Duration
-	// StartTimeout bounds the one wait for the stops in force: of a new client, and of a
-	// session whose id the client has not met. The default is 2 s.
+	// StartTimeout bounds a turn's one wait for the stops in force. The default is 2 s.
 	StartTimeout time.Duration
 	// AlwaysAwait asks before every step and call, for agents faster than the round trip.
 	AlwaysAwait bool
@@ -67,14 +66,27 @@ type Stats struct{ Pending, Delivered, Dropped, Awaited, Unanswered int }
 type Client struct {
 	config  Config
 	emitter *emitter.Emitter
-	view    *view.View
+	view    *view.View // has the answers to awaited events, and wakes those who wait
+	way     way
 	release func()
-	direct  bool // to Kafka, with no server that could say what is in force
 
-	prefix                      string // of every id, so that the stream can pick this client's answers
+	prefix                      string // of every id
 	serial, awaited, unanswered atomic.Int64
 	warned, warnedOfEstimate    atomic.Bool
-	start                       sync.Once
+	silent                      atomic.Bool // a wait for a reply was in vain, and none has come since
+}
+
+// A way is how a client learns what is in force: over HTTP, or from Kafka.
+type way interface {
+	inForce(a agent, turnID string) view.InForce
+	// learn waits until the stops in force for a session are known, or doomstop proves unreachable.
+	learn(ctx context.Context, s *Session)
+	// distrust says that what is known of an agent may be out of date.
+	distrust(a agent)
+	// sending is told of each event before it is queued.
+	sending(a agent, e *events.Event)
+	// trouble says why commands are not getting through, or is nil.
+	trouble() error
 }
 
 // New returns a client without waiting for the network, which may be down. Close it.
@@ -102,19 +114,21 @@ func New(config Config) (*Client, error) {
 	case len(config.Kafka.Brokers) > 0:
 		config.Kafka.Log = cmp.Or(config.Kafka.Log, config.Log)
 		cluster := stream.Open(config.Kafka)
-		c.direct = true
+		c.way = &direct{client: c}
 		to = emitter.Kafka(cluster)
 		disconnect = cluster.Close
 		follow = func(ctx context.Context) error { return c.view.Follow(ctx, cluster, config.Log) }
 	default:
 		address := cmp.Or(config.URL, os.Getenv("DOOMSTOP_URL"), "http://127.0.0.1:8787")
-		link, err := newLink(c, address, cmp.Or(config.Token, os.Getenv("DOOMSTOP_TOKEN")))
+		endpoint, err := newEndpoint(address, cmp.Or(config.Token, os.Getenv("DOOMSTOP_TOKEN")), config.AwaitTimeout)
 		if err != nil {
 			return nil, err
 		}
+		link := &link{client: c, endpoint: endpoint, agents: map[agent]*standing{}}
+		c.way = link
 		to = link.destination()
-		follow = link.follow
-		disconnect = link.http.CloseIdleConnections
+		follow = link.poll
+		disconnect = endpoint.http.CloseIdleConnections
 	}
 
 	c.emitter = emitter.New(to, emitter.Config{MaxEvents: config.Buffer, MaxBytes: config.BufferBytes, Log: config.Log, Failed: c.view.Wake})
@@ -133,28 +147,14 @@ func New(config Config) (*Client, error) {
 	return c, nil
 }
 
-// started waits, once, until the stops in force are known or doomstop proves unreachable.
-// The wait is shared by all sessions, so no one caller's context ends it.
-func (c *Client) started() {
-	c.start.Do(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), c.config.StartTimeout)
-		defer cancel()
-		c.view.Wait(ctx, func() bool { return !c.view.LastHeard().IsZero() || c.emitter.Stats().Failure != nil })
-	})
-}
-
-// silenceLimit is three of the server's heartbeats.
-const silenceLimit = 30 * time.Second
-
 // trouble says why a session's events or commands are not getting through, or is nil.
 func (c *Client) trouble(sessionID string) error {
-	if err := c.emitter.Failure(sessionID); err != nil {
-		return err
-	}
-	if time.Since(c.view.LastHeard()) > silenceLimit {
-		return errors.New("commands cannot be read")
-	}
-	return nil
+	return cmp.Or(c.emitter.Failure(sessionID), c.way.trouble())
+}
+
+// down reports whether an event's answer cannot be expected.
+func (c *Client) down(sessionID string) bool {
+	return c.emitter.Failure(sessionID) != nil || c.silent.Load()
 }
 
 func (c *Client) newID() string { return c.prefix + strconv.FormatInt(c.serial.Add(1), 36) }

@@ -29,7 +29,8 @@ type SessionOptions struct {
 type Session struct {
 	client *Client
 	*turn
-	id, keyID, agentID string
+	agent
+	idPrefix string // of its events
 
 	// The rest is guarded by turn.mu.
 	step       int
@@ -37,9 +38,9 @@ type Session struct {
 	open       bool      // Step began a step that has no usage yet
 	responseID string    // of the step's usage
 	pending    string    // the latest awaited event that nobody has waited for
-	askedAt    time.Time // whether it is stopped; zero unless that question is open
+	askedAt    time.Time // through Kafka, whether it is stopped; zero unless that question is open
 	guidance   Guidance
-	followed   []*view.Entry // the observes whose advice has been handed out
+	advisedTo  int64 // past the offset of the latest observe whose advice was handed out
 	progress
 }
 
@@ -71,11 +72,13 @@ type Guidance struct {
 // Session opens a session and begins a turn. It never waits.
 func (c *Client) Session(options SessionOptions) *Session {
 	s := &Session{
-		client:  c,
-		turn:    new(turn),
-		id:      fit(cmp.Or(options.ID, c.newID())),
-		keyID:   fit(cmp.Or(options.KeyID, c.config.KeyID)),
-		agentID: fit(options.AgentID),
+		client: c,
+		turn:   new(turn),
+		agent: agent{
+			keyID:     fit(cmp.Or(options.KeyID, c.config.KeyID)),
+			sessionID: fit(cmp.Or(options.ID, c.newID())),
+			agentID:   fit(options.AgentID),
+		},
 	}
 	s.begin(options.Source, options.ID == "")
 	return s
@@ -83,27 +86,26 @@ func (c *Client) Session(options SessionOptions) *Session {
 
 // Agent begins a sub-agent's turn. It has its own streaks and steps, and shares the session's cost.
 func (s *Session) Agent(id string) *Session {
-	agent := &Session{client: s.client, turn: s.turn, id: s.id, keyID: s.keyID, agentID: fit(cmp.Or(id, s.client.newID()))}
+	child := &Session{client: s.client, turn: s.turn, agent: s.agent}
+	child.agentID = fit(cmp.Or(id, s.client.newID()))
 	s.mu.Lock()
 	known := !s.inForce().Unknown
 	s.mu.Unlock()
-	agent.begin(events.Agent, known && id == "")
-	return agent
+	child.begin(events.Agent, known && id == "")
+	return child
 }
 
 // begin starts the first turn. Nobody can have stopped an agent that is brand new.
 func (s *Session) begin(source events.Source, brandNew bool) {
 	if brandNew {
-		s.client.view.Vouch(view.Subject{Tenant: s.client.config.Tenant, SessionID: s.id, AgentID: s.agentID})
+		s.client.view.Vouch(view.Subject{Tenant: s.client.config.Tenant, SessionID: s.sessionID, AgentID: s.agentID})
 	}
-	s.mu.Lock()
-	s.followed = s.inForce().Advice
-	s.mu.Unlock()
+	s.idPrefix = s.client.newID() + "-"
 	s.Turn(source)
 }
 
 // ID is the session's id.
-func (s *Session) ID() string { return s.id }
+func (s *Session) ID() string { return s.sessionID }
 
 // Turn begins another turn. One from events.Human or events.Schedule clears the agent's
 // streaks, its step count, and a stop for either.
@@ -121,10 +123,7 @@ func (s *Session) Turn(source events.Source) {
 			s.turnID = s.client.newID()
 		}
 	}
-	// A server's reply to any event says whether its session is stopped.
-	if !s.client.direct && s.inForce().Unknown {
-		s.askedAt = time.Now()
-	}
+	s.client.way.distrust(s.agent)
 	s.emit(&events.Event{Type: events.Turn, Source: source, Await: s.asking()})
 }
 
@@ -163,21 +162,20 @@ func (s *Session) nextStep() {
 	s.responseID = ""
 }
 
-// takeGuidance uses each observe once, and none that another process drew.
+// takeGuidance uses each observe once, and none that another Session drew.
 func (s *Session) takeGuidance() (guidance Guidance) {
 	var advice []string
-	observes := s.inForce().Advice
-	for _, observe := range observes {
-		followed := slices.ContainsFunc(s.followed, func(e *view.Entry) bool { return e.ID == observe.ID })
-		if followed || !strings.HasPrefix(observe.EventID, s.client.prefix) {
+	from := s.advisedTo
+	for _, observe := range s.inForce().Advice {
+		if observe.Offset < from || !strings.HasPrefix(observe.EventID, s.idPrefix) {
 			continue
 		}
+		s.advisedTo = max(s.advisedTo, observe.Offset+1)
 		if observe.Advice != "" && !slices.Contains(advice, observe.Advice) {
 			advice = append(advice, observe.Advice)
 		}
 		guidance.Model = cmp.Or(observe.Model, guidance.Model)
 	}
-	s.followed = observes
 	guidance.Advice = strings.Join(advice, "\n\n")
 	return guidance
 }

@@ -78,7 +78,7 @@ func callEvent(id string, call Call) (*events.Event, issued) {
 }
 
 func (s *Session) issue(ctx context.Context, call Call) (issued, error) {
-	event, it := callEvent(s.client.newID(), call)
+	event, it := callEvent(s.newID(), call)
 	s.learn(ctx)
 	s.mu.Lock()
 	if !s.stepped {

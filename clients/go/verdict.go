@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -13,9 +14,7 @@ import (
 
 // inForce needs the lock, like asking, emit and takePending.
 func (s *Session) inForce() view.InForce {
-	inForce := s.client.view.InForce(view.Subject{
-		Tenant: s.client.config.Tenant, KeyID: s.keyID, SessionID: s.id, AgentID: s.agentID, TurnID: s.turnID,
-	}, time.Now())
+	inForce := s.client.way.inForce(s.agent, s.turnID)
 	inForce.Stops = slices.DeleteFunc(inForce.Stops, func(e *view.Entry) bool { return e.ID == s.lapsed })
 	return inForce
 }
@@ -25,21 +24,27 @@ func (s *Session) asking() bool {
 	return inForce.Stop() == nil && (s.client.config.AlwaysAwait || inForce.Observe != nil)
 }
 
-// emit leaves e.Await set only if an answer can be expected.
-func (s *Session) emit(e *events.Event) {
-	e.ID = cmp.Or(e.ID, s.client.newID())
+// emit reports whether the event was queued. It leaves e.Await set only if an answer can be expected.
+func (s *Session) emit(e *events.Event) bool {
+	e.ID = cmp.Or(e.ID, s.newID())
 	e.Time = time.Now().UTC()
 	e.Tenant = s.client.config.Tenant
 	e.KeyID = s.keyID
-	e.SessionID = s.id
+	e.SessionID = s.sessionID
 	e.AgentID = s.agentID
 	e.TurnID = s.turnID
-	e.Await = e.Await && (s.client.config.FailClosed || s.client.emitter.Failure(s.id) == nil)
+	e.Await = e.Await && (s.client.config.FailClosed || !s.client.down(s.sessionID))
+	s.client.way.sending(s.agent, e)
 	queued := s.client.emit(e)
 	e.Await = e.Await && queued
 	if e.Await {
 		s.pending = e.ID
 	}
+	return queued
+}
+
+func (s *Session) newID() string {
+	return s.idPrefix + strconv.FormatInt(s.client.serial.Add(1), 36)
 }
 
 func (s *Session) takePending() string {
@@ -53,32 +58,27 @@ func (s *Session) unknown() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	inForce := s.inForce()
-	if !inForce.Unknown {
-		s.askedAt = time.Time{}
-	}
 	return inForce.Unknown && inForce.Stop() == nil
 }
 
-// learn waits until the stops in force are known. Each question is waited for once, so a
-// processor that is down does not hold up every step.
-func (s *Session) learn(ctx context.Context) {
-	s.client.started()
-	if !s.unknown() {
-		return
-	}
+// ping asks what is in force, and reports whether it could. No step waits for its answer.
+func (s *Session) ping(await bool) bool {
 	s.mu.Lock()
-	if time.Since(s.askedAt) > silenceLimit {
-		s.askedAt = time.Now()
-		pending := s.pending
-		s.emit(&events.Event{Type: events.Ping, Await: s.client.direct})
-		s.pending = pending
-	}
-	deadline := s.askedAt.Add(s.client.config.StartTimeout)
-	s.mu.Unlock()
+	defer s.mu.Unlock()
+	pending := s.pending
+	queued := s.emit(&events.Event{Type: events.Ping, Await: await})
+	s.pending = pending
+	return queued
+}
 
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	s.client.view.Wait(ctx, func() bool { return !s.unknown() || s.client.emitter.Failure(s.id) != nil })
+// learn waits until the stops in force are known. One that is known already may have been lifted since.
+func (s *Session) learn(ctx context.Context) {
+	s.mu.Lock()
+	if s.inForce().Stop() != nil {
+		s.client.way.distrust(s.agent)
+	}
+	s.mu.Unlock()
+	s.client.way.learn(ctx, s)
 }
 
 // verdict waits for the answer to an event, unless its id is empty, and returns it with the stop to obey.
@@ -94,12 +94,12 @@ func (s *Session) verdict(ctx context.Context, eventID string) (answer, stop *vi
 		return nil, nil, fmt.Errorf("%w: no answer within %v", ErrUnavailable, s.client.config.AwaitTimeout)
 	}
 	// One lost connection is no outage, so delivery gets as long to recover as an answer would.
-	if s.client.trouble(s.id) != nil {
+	if s.client.trouble(s.sessionID) != nil {
 		grace, cancel := context.WithTimeout(ctx, s.client.config.AwaitTimeout)
 		defer cancel()
 		_ = s.client.Flush(grace)
 	}
-	if err := s.client.trouble(s.id); err != nil {
+	if err := s.client.trouble(s.sessionID); err != nil {
 		return nil, nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	if s.unknown() {
@@ -111,7 +111,7 @@ func (s *Session) verdict(ctx context.Context, eventID string) (answer, stop *vi
 func (s *Session) await(ctx context.Context, eventID string) *view.Entry {
 	ctx, cancel := context.WithTimeout(ctx, s.client.config.AwaitTimeout)
 	defer cancel()
-	answer := s.client.view.Await(ctx, s.client.tenant(), s.id, eventID)
+	answer := s.client.view.Await(ctx, s.client.tenant(), s.sessionID, eventID)
 	if answer == nil {
 		s.client.unanswered.Add(1)
 	}

@@ -58,6 +58,18 @@ unless they fail closed:
     - {do: recovery}
     - {do: step, until: {refused: ""}}
 
+one wait is enough to learn that doomstop is frozen:
+  script:
+    - {do: freeze}
+    - {do: open, start_timeout_ms: 20, await_timeout_ms: 20, always_await: true}
+    - {do: session, id: first}
+    - {do: step}
+    - {do: session, id: second}
+    - {do: run, model: healthy, steps: 3, want: {ran: 3}}
+    - {do: stats, want: {awaited: 1}}
+    - {do: recovery}
+    - {do: spent, until: {usd: 0.04}}
+
 spend outlasts an outage that fills the buffer:
   script:
     - {do: outage}

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/goccy/go-yaml"
 	"github.com/hashicorp/go-hclog"
@@ -70,7 +71,7 @@ func TestContract(t *testing.T) {
 			for i, name := range names {
 				t.Run(name, func(t *testing.T) {
 					script := scenarios[name].Script
-					if language == overKafka && slices.ContainsFunc(script, func(line fields) bool { return line["do"] == "outage" }) {
+					if language == overKafka && slices.ContainsFunc(script, func(line fields) bool { return line["do"] == "recovery" }) {
 						t.Skip("the runner cuts off only HTTP")
 					}
 					p := newPlay(t, r, drive, address, fmt.Sprint("t", i), scenarios[name].Client)
@@ -95,6 +96,7 @@ type play struct {
 	options   fields // of open
 	network   *httptest.Server
 	down      atomic.Bool
+	frozen    atomic.Bool
 	throttled atomic.Bool  // the next post gets 429
 	apart     events.Money // what the replies that the runner made up cost, each by itself
 	pages     int          // fetched by healthy agents, so that no two calls are alike
@@ -107,6 +109,9 @@ func newPlay(t *testing.T, r *rig.Rig, drive driver, address, tenant string, opt
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ErrorLog = hclog.NewNullLogger().StandardLogger(nil)
 	p.network = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for p.frozen.Load() {
+			time.Sleep(time.Millisecond)
+		}
 		if p.down.Load() {
 			http.Error(w, "no healthy upstream", http.StatusServiceUnavailable)
 			return
@@ -120,6 +125,7 @@ func newPlay(t *testing.T, r *rig.Rig, drive driver, address, tenant string, opt
 	}))
 	t.Cleanup(func() {
 		p.down.Store(false)
+		p.frozen.Store(false)
 		_, _ = drive(fields{"do": "flush"})
 		p.down.Store(true)
 		p.network.CloseClientConnections()
@@ -180,11 +186,15 @@ func (p *play) do(line fields) fields {
 		p.down.Store(true)
 		p.network.CloseClientConnections()
 		return nil
+	case "freeze":
+		p.frozen.Store(true)
+		return nil
 	case "throttle":
 		p.throttled.Store(true)
 		return nil
 	case "recovery":
 		p.down.Store(false)
+		p.frozen.Store(false)
 		return nil
 	case "sent":
 		p.checkSent(line)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from unittest import mock
 
 import pytest
 from conftest import ROOT
@@ -10,8 +11,9 @@ from hypothesis import strategies as st
 from openapi_spec_validator import validate
 from openapi_spec_validator.readers import read_from_filename
 
-from doomstop._conceal import _IDS, mask, output_digests, text_digest
+from doomstop._conceal import _IDS, mask, text_digest
 from doomstop._encoding import canonical, fit
+from doomstop._values import Output
 
 ID_WORDS = ["pid", "PPID", "Pid", "pgid", "Process", "chunk", "message", "MSG", "request", "response", "trace", "call"]
 ID_WORDS += ["tool_use", "session", "invocation", "execution", " at 0x"]
@@ -26,7 +28,7 @@ values = st.recursive(
 def test_masks(vector):
     output = vector["output"]
     assert mask(output.encode() if isinstance(output, str) else canonical(output)).decode() == vector["masked"]
-    assert output_digests(output) == {"output_hash": vector["hash"], "output_sketch": vector["sketch"]}
+    assert Output.of(output, whole=False).digests == {"output_hash": vector["hash"], "output_sketch": vector["sketch"]}
 
 
 @pytest.mark.parametrize("vector", json.loads((ROOT / "events/testdata/texts.json").read_bytes()))
@@ -54,6 +56,21 @@ def test_canonical_json_keeps_the_value(value):
 def test_long_names_fit_and_stay_apart(name, more):
     assert len(fit(name + more).encode()) <= 256
     assert fit(name + more) != fit(name)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda middle: "line 12ms\n" * 250_000 + middle + "line\n" * 500_000,
+        lambda middle: [{"row": n, "text": middle if n == 50_000 else "some text"} for n in range(100_000)],
+        lambda middle: {"image": b"\xff" * 2_500_000 + middle.encode() + b"\xfe" * 2_500_000},
+    ],
+)
+def test_a_huge_output_is_told_apart_though_little_of_it_is_masked(make):
+    with mock.patch("doomstop._conceal.mask", wraps=mask) as masking:
+        first, same, other = (Output.of(make(middle), whole=True) for middle in "aab")
+    assert first.digests == same.digests != other.digests
+    assert max(len(call.args[0]) for call in masking.call_args_list) < 70_000
 
 
 def test_the_api_description_is_valid():

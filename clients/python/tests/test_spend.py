@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,7 +19,7 @@ from doomstop import _usage
 from doomstop._commands import Command
 from doomstop._merge import Entry, merge_by_key, merge_by_session
 from doomstop._outbox import Outbox
-from doomstop._view import View
+from doomstop._standing import Reply, Standing, Turn
 
 
 @pytest.mark.parametrize(
@@ -71,12 +72,14 @@ def test_a_full_outbox_keeps_each_dollar_once(sessions, steps, sending):
             first = outbox.take()
     assert outbox.stats().pending < 60
 
-    arrived = []
+    arrived = list(first)
+    if first:
+        outbox.finish(first, len(first))
     while outbox.stats().pending:
         batch = outbox.take()
         arrived += batch
-        outbox.finish(len(batch))
-    assert arrived[: len(first)] == first
+        if batch:
+            outbox.finish(batch, len(batch))
     events = [json.loads(entry.line) for entry in arrived if entry.spend]
     assert sum(part["usage"]["cost"] for event in events for part in event.get("parts", [event])) == steps / 2
 
@@ -116,14 +119,14 @@ def test_usage_is_passed_on_as_it_came():
         assert _usage.find(form) == {"model": "m", "response_id": "r", "service_tier": "", "usage": usage}
 
 
-def test_a_dropped_stop_is_not_taken_for_none():
-    view = View(capacity=2)
-    for n in range(3):
-        view.vouch(f"s{n}", "")
-        view.apply(Command(id=str(n), action="stop", scope="session", session_id=f"s{n}", offset=n))
-    assert not view.stop("", "s0", "", "")
-    assert not view.knows("s0", "")
-    assert view.knows("s1", "")
+def test_a_stop_ends_only_by_the_reply_to_a_later_request():
+    standing = Standing("", "s", "", Turn())
+    early = time.monotonic()
+    standing.update(Reply([Command(id="1", action="stop", scope="session", session_id="s")], False, early))
+    standing.update(Reply([], False, early - 1))
+    assert standing.stop
+    standing.update(Reply([], False, time.monotonic()))
+    assert not standing.stop
 
 
 def test_the_clients_threads_import_nothing(server):

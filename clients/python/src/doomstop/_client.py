@@ -11,8 +11,9 @@ from urllib.parse import urlsplit
 from . import _workers
 from ._encoding import fit
 from ._guard import Source
-from ._link import Link, Settings
+from ._link import Link
 from ._outbox import Stats
+from ._post import Settings
 from ._session import Session
 from ._waiting import arun, run
 
@@ -28,8 +29,7 @@ class Client:
         tenant: Needed only without a token, or with an operator's.
         key_id: Names the API key that sessions spend from. It is never the secret.
         await_timeout: Bounds the wait for one answer.
-        start_timeout: Bounds the one wait for the stops in force: of a new process, and of a session
-            whose id it has not met.
+        start_timeout: Bounds a turn's one wait for the stops in force.
         always_await: Ask before every step and call, for agents faster than the round trip.
         fail_closed: Refuse steps and calls, with Unavailable, while doomstop cannot be asked.
         send_outputs: Send tool outputs whole, in place of their hashes.
@@ -89,11 +89,12 @@ class Client:
             agent_id: Opens it as a sub-agent whose root runs in another process.
             source: Who began this turn. Say "retry" when running failed work again, which keeps its streaks.
         """
-        if not id:
-            link = self._connect()
-            id = link.new_id()
-            link.view.vouch(id, fit(agent_id))
-        return Session(self._connect, id, key_id or self._key_id, agent_id, source)
+        session = self._open(id, key_id, agent_id)
+        session.turn(source)
+        return session
+
+    def _open(self, id: str, key_id: str, agent_id: str) -> Session:
+        return Session(self._connect, id or self._connect().new_id(), key_id or self._key_id, agent_id)
 
     def _connect(self) -> Link:
         if link := self._own_link():

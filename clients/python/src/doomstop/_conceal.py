@@ -9,7 +9,7 @@ import hashlib
 import re
 import zlib
 
-from ._encoding import canonical, digest, utf8
+from ._encoding import digest, utf8
 
 _MAX_IDS = 4  # any more different ids in one text are its data
 _MAX_SKETCHED = 512
@@ -71,11 +71,8 @@ def _mask_ids(text: bytes) -> bytes:
     return b"#".join([*kept, text[end:]])
 
 
-def output_digests(output: object) -> dict[str, str]:
-    """Return the output_hash and output_sketch of a tool's output, or nothing if it has no JSON form."""
-    text = utf8(output) if isinstance(output, str) else canonical(output)
-    if text is None:
-        return {}
+def digests_of_text(text: bytes) -> dict[str, str]:
+    """Return the output_hash and output_sketch of a tool's output."""
     masked = mask(text)
     return {"output_hash": digest(masked), "output_sketch": _sketch(masked)}
 

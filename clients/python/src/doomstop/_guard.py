@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
-import math
-import threading
+import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,12 +10,13 @@ from typing import Any, Literal
 
 from ._commands import Blocked, Command, Stopped, Unavailable
 from ._encoding import fit
-from ._link import SILENCE_LIMIT, Link
+from ._link import Link, encode
 from ._repeats import Repeats
+from ._standing import Reply, Standing, Turn
+from ._values import Intent, Output, Raw
 from ._waiting import Waits
 
 Source = Literal["human", "schedule", "agent", "retry"]
-Raw = tuple[str, bytes] | None  # a field that is JSON already
 
 
 @dataclass(frozen=True)
@@ -35,14 +34,11 @@ class Step:
 
 
 @dataclass
-class _Turn:
-    """Shared by a session's agents in this process.
+class Question:
+    """An awaited event."""
 
-    The id changes with each fresh turn. It is empty if that began elsewhere, and then all turns' commands apply.
-    """
-
-    id: str = ""
-    lock: threading.RLock = field(default_factory=threading.RLock)
+    replied: bool = False
+    answer: Command | None = None
 
 
 @dataclass
@@ -53,37 +49,29 @@ class _Progress:
     working: bool = False  # the agent has taken a step, and so has something to wrap up
     wrapped_up: bool = False
     stopped: Command | None = None
-    # Stops of earlier turns that the processor has been asked about.
-    confirmed: str = ""
-    lapsed: str = ""
+    checked: str = ""  # the stop of an earlier turn that the processor has been asked about
 
 
 class Guard:
-    def __init__(
-        self,
-        link: Callable[[], Link],
-        id: str,
-        key_id: str,
-        agent_id: str,
-        source: Source | None,
-        turn: _Turn | None = None,
-    ) -> None:
+    """It reports nothing until `turn` or `_resume`."""
+
+    def __init__(self, link: Callable[[], Link], id: str, key_id: str, agent_id: str, turn: Turn | None = None) -> None:
         self.id = fit(id)
         self._link = link
         self._key_id = fit(key_id)
         self._agent_id = fit(agent_id)
-        self._turn = turn or _Turn()
+        self._turn = turn or Turn()
+        self._standing = Standing(self._key_id, self.id, self._agent_id, self._turn)
+        self._last_link = link()
+        self._mark = secrets.token_hex(4)  # ends the id of each event that this object sends
         self._progress = _Progress()
         self._step = 0
+        self._label_prefix = ""
         self._stepped = False  # step or usage marks the steps; otherwise each call is one
         self._open = False  # a step has begun and has no usage yet
         self._response_id = ""
-        self._pending = ""  # the latest awaited event that nobody has waited for
-        self._last_event = ""  # its id tells which process's link queued it
-        self._last_serial = 0
-        self._waited_at = -math.inf  # when a wait to learn whether it is stopped was last in vain
-        self._followed = link().view.advice(self.id, self._agent_id, "")  # observes that were handed out
-        self.turn(source)
+        self._pending: Question | None = None  # the latest that nobody has waited for
+        self._advised_up_to = -1  # the offset of the latest observe whose advice was handed out
 
     def turn(self, source: Source | None = None) -> None:
         """Begin another turn. One from "human" or "schedule" clears streaks, the step count, and a stop for either."""
@@ -93,26 +81,48 @@ class Guard:
         with self._turn.lock:
             if source in ("human", "schedule"):
                 self._progress = _Progress()
+                self._standing.lapsed = ""
                 if not self._agent_id:
                     self._turn.id = self._link().new_id()
+            self._label_prefix = ""
+            self._standing.distrust()
             self._emit({"type": "turn", "source": source}, ask=self._asking())
+
+    def _resume(self) -> None:
+        """Go on with a turn that was paused, maybe in another process.
+
+        Its steps get labels that the turn cannot have used. The ping's answer comes once the
+        processor has judged all that went before the pause.
+        """
+        with self._turn.lock:
+            self._label_prefix = self._mark + "."
+            self._progress.working = True
+            self._emit({"type": "ping"}, ask=True)
 
     @property
     def observed(self) -> bool:
         """Whether the processor has told this turn to ask before it acts."""
-        return self._link().view.observed(self.id, self._turn.id)
+        return self._standing.observed
 
     def _next_step(self) -> None:
         self._step += 1
         self._progress.working = True
         self._response_id = ""
 
-    def _begin_step(self) -> Waits[Step]:
-        yield from self._learn()
+    def _label(self) -> int | str:
+        """Return the label of the step at hand, or of the first if none has begun."""
+        number = max(self._step, 1)
+        return f"{self._label_prefix}{number}" if self._label_prefix else number
+
+    def _settle(self) -> Waits[Command | None]:
+        """Wait for the latest question that nobody has waited for, and return the stop to obey."""
         with self._turn.lock:
             pending = self._pending
-            self._pending = ""
-        _, stop = yield from self._verdict(pending)
+            self._pending = None
+        return (yield from self._verdict(pending))
+
+    def _begin_step(self) -> Waits[Step]:
+        stop = yield from self._settle()
         with self._turn.lock:
             progress = self._progress
             progress.stopped = stop
@@ -124,130 +134,152 @@ class Guard:
             return Step(self._step, final=True) if stop else self._guided_step()
 
     def _guided_step(self) -> Step:
-        """Use each observe's advice once, and none that another process drew."""
-        link = self._link()
-        observes = link.view.advice(self.id, self._agent_id, self._turn.id)
-        followed = {observe.id for observe in self._followed}
-        fresh = [o for o in observes if o.id not in followed and o.event_id.startswith(link.prefix)]
-        self._followed = observes
+        """Use each observe's advice once, and only what this object's own events drew."""
+        own = (o for o in self._standing.observes() if o.event_id.endswith(self._mark) and (o.advice or o.model))
+        fresh = [observe for observe in own if observe.offset > self._advised_up_to]
+        if fresh:
+            self._advised_up_to = fresh[-1].offset
         advice = "\n\n".join(dict.fromkeys(observe.advice for observe in fresh if observe.advice))
-        model = next((observe.model for observe in fresh if observe.model), "")
+        model = next((observe.model for observe in reversed(fresh) if observe.model), "")
         return Step(self._step, final=False, advice=advice, model=model)
 
-    def _issue(self, id: str, tool: str, identity: str, raw: Raw) -> Waits[None]:
-        yield from self._learn()
+    def _issue(self, call: Intent) -> Question | None:
+        """Report a call. This never waits; `_admit` does."""
         link = self._link()
         with self._turn.lock:
             if not self._stepped:
                 self._next_step()
             # An observe that is due may still be on its way for a few round trips.
             window = 4 * (link.settings.await_timeout + link.outbox.lag())
-            racing = self._progress.repeats.issue(tool, identity, self._step, window)
-            event = {"type": "tool_call", "id": id, "call_id": id, "step": self._step, "tool": tool}
-            awaited = self._emit(event, raw, ask=racing or self._asking())
-            if awaited:
-                self._pending = ""
-        answer, stop = yield from self._verdict(awaited)
+            racing = self._progress.repeats.issue(call.tool, call.identity, self._step, window)
+            event = {"type": "tool_call", "call_id": call.id, "step": self._label(), "tool": call.tool}
+            return self._emit(event, call.raw, ask=self._asking(racing))
+
+    def _admit(self, question: Question | None) -> Waits[None]:
+        """Raise Blocked if a call that was issued may not run."""
+        if question is self._pending:
+            self._pending = None
+        stop = yield from self._verdict(question)
         if stop:
             self._progress.stopped = stop
             raise Blocked(stop)
+        answer = question.answer if question else None
         if answer and answer.action == "block" and not answer.shadow:
             raise Blocked(answer)
 
-    def _finish(self, id: str, tool: str, identity: str, status: str, digests: dict[str, str], raw: Raw) -> None:
+    def _finish(self, call: Intent, status: str, output: Output) -> None:
         with self._turn.lock:
-            racing = self._progress.repeats.finish(tool, identity, status, digests.get("output_hash", ""))
-            event = {"type": "tool_result", "call_id": id, "status": status}
+            outcome = output.digests.get("output_hash", "")
+            racing = self._progress.repeats.finish(call.tool, call.identity, status, outcome)
+            event = {"type": "tool_result", "call_id": call.id, "status": status} | output.digests
             # The next step waits for this answer, and so has whatever advice the repeat has drawn.
-            self._emit(event if raw else event | digests, raw, ask=racing and not self._in_force())
+            self._emit(event, output.raw, ask=status != "blocked" and self._asking(racing))
 
-    def _in_force(self) -> Command | None:
-        return self._link().view.stop(self._key_id, self.id, self._agent_id, self._turn.id, self._progress.lapsed)
+    def _asking(self, racing: bool = False) -> bool:
+        return (racing or self._link().settings.always_await or self.observed) and not self._standing.stop
 
-    def _asking(self) -> bool:
-        return (self._link().settings.always_await or self.observed) and not self._in_force()
-
-    def _emit(self, event: dict[str, Any], raw: Raw = None, *, ask: bool = False) -> str:
-        """Queue an event, and return its id if an answer can be expected."""
+    def _connection(self) -> Link:
+        """Return this process's link. After a fork, the replies to earlier events go to the parent."""
         link = self._link()
+        if link is not self._last_link:
+            self._last_link = link
+            self._standing = Standing(self._key_id, self.id, self._agent_id, self._turn)
+            self._pending = None
+        return link
+
+    def _emit(self, event: dict[str, Any], raw: Raw = None, *, ask: bool = False) -> Question | None:
+        """Queue an event. Return a question only if it was to ask, and an answer can be expected."""
+        link = self._connection()
+        standing = self._standing
         ask = ask and (link.settings.fail_closed or not link.failure)
-        id: str = event.get("id") or link.new_id()
-        event = event | {
-            "id": id,
-            "time": int(time.time() * 1000),
-            "tenant": link.settings.tenant,
-            "key_id": self._key_id,
-            "session_id": self.id,
-            "agent_id": self._agent_id,
-            "turn_id": self._turn.id,
-            "await": ask,
-        }
-        line = json.dumps({k: v for k, v in event.items() if not (v is None or v is False or v == "")}).encode()
+        id = f"{link.new_id()}-{self._mark}"
+        stamp = {"id": id, "time": int(time.time() * 1000), "tenant": link.settings.tenant, "await": ask}
+        line = encode(event | stamp | standing.subject())
         if raw:
             line = b'%b, "%b": %b}' % (line[:-1], raw[0].encode(), raw[1])
-        serial = link.outbox.put(self.id, self._agent_id, line, spend=event["type"] == "usage", awaited=ask)
-        if serial:
-            self._last_event = id
-            self._last_serial = serial
-        if not (serial and ask):
-            return ""
-        self._pending = id
-        return id
+        question = Question()
 
-    def _unknown(self) -> bool:
-        """Return whether the agent may be under a stop that this process has missed."""
-        return not (self._link().view.knows(self.id, self._agent_id) or self._in_force())
+        def listen(reply: Reply | None) -> None:
+            if reply:
+                standing.update(reply)
+                question.answer = next((c for c in reversed(reply.commands) if c.event_id == id), None)
+            else:
+                standing.expecting = False
+            question.replied = True
 
-    def _learn(self) -> Waits[None]:
-        """Wait until the stops in force are known. A processor that is down does not hold up every step."""
-        link = self._link()
-        yield from link.started()
-        if not self._unknown() or link.failure:
-            return
-        if time.monotonic() - self._waited_at < SILENCE_LIMIT and not link.settings.fail_closed:
-            return
-        # The reply to any event of the agent brings what is in force.
-        if not self._last_event.startswith(link.prefix) or link.outbox.through >= self._last_serial:
+        standing.expecting = True
+        if not link.outbox.put(self.id, self._agent_id, line, listen, spend=event["type"] == "usage", awaited=ask):
+            standing.expecting = False
+            return None
+        link.watch(standing)
+        if not ask:
+            return None
+        self._pending = question
+        return question
+
+    def _expect_reply(self) -> bool:
+        """See to it that a reply is on its way, as each brings what is in force. Return whether one is."""
+        if not self._standing.expecting:
             self._emit({"type": "ping"})
-        yield from link.known(self.id, self._agent_id)
-        if self._unknown():
-            self._waited_at = time.monotonic()
+        return self._standing.expecting
 
-    def _verdict(self, event_id: str) -> Waits[tuple[Command | None, Command | None]]:
-        """Wait for the answer to an event, unless its id is empty, and return it with the stop to obey."""
+    def _catch_up(self) -> Waits[None]:
+        """Wait for a reply, unless a recent one has said what is in force or doomstop is known to be down."""
+        link = self._connection()
+        standing = self._standing
+        if standing.fresh or link.failure or not self._expect_reply():
+            return
+        timeout = link.settings.start_timeout
+        came = yield from link.until(lambda: standing.fresh or link.failure or not standing.expecting, timeout)
+        if not came and timeout > 0:
+            link.fail(f"no reply within {timeout} s")
+
+    def _await(self, question: Question) -> Waits[None]:
         link = self._link()
-        answer = (yield from link.answer(event_id)) if event_id else None
-        stop = yield from self._stop()
-        if stop or not link.settings.fail_closed:
-            return answer, stop
-        if event_id and not answer:
-            raise Unavailable(f"doomstop is unavailable: no answer within {link.settings.await_timeout} s")
-        # One lost connection is no outage, so delivery gets as long to recover as an answer would.
-        if link.trouble():
-            yield from link.flush(link.settings.await_timeout)
-        if trouble := link.trouble():
+        gives_up = not link.settings.fail_closed
+        yield from link.until(lambda: question.replied or (gives_up and link.failure), link.settings.await_timeout)
+        if not question.answer:
+            link.outbox.count_unanswered()
+
+    def _verdict(self, question: Question | None) -> Waits[Command | None]:
+        """Wait for the answer to a question, if there is one, and return the stop to obey."""
+        settings = self._link().settings
+        if self._standing.stop and not (question and not question.replied):
+            self._standing.distrust()  # it may have been lifted since
+        yield from self._catch_up()
+        if question:
+            yield from self._await(question)
+        yield from self._check_old_stop()
+        if settings.fail_closed and not self._standing.stop:
+            if question and not question.answer:
+                raise Unavailable(f"doomstop is unavailable: no answer within {settings.await_timeout} s")
+            yield from self._demand_contact()
+        return self._standing.stop
+
+    def _trouble(self) -> str:
+        known = self._standing.fresh and not self._standing.unknown
+        return self._link().failure or ("" if known else "the stops in force are not known")
+
+    def _demand_contact(self) -> Waits[None]:
+        """Raise Unavailable unless doomstop can be asked. One lost connection gets as long as an answer would."""
+        link = self._link()
+        if self._trouble() and self._expect_reply():
+            yield from link.until(lambda: not self._trouble(), link.settings.await_timeout)
+        if trouble := self._trouble():
             raise Unavailable(f"doomstop is unavailable: {trouble}")
-        if self._unknown():
-            raise Unavailable("doomstop is unavailable: it has not said whether this session is stopped")
-        return answer, (yield from self._stop())
 
-    def _stop(self) -> Waits[Command | None]:
-        """Return the stop in force.
-
-        One from an earlier turn may be over, if the cap is per turn or the session has expired,
-        so it is put to the processor once.
-        """
+    def _check_old_stop(self) -> Waits[None]:
+        """Ask once about a stop from an earlier turn. It is over if its cap is per turn or the session has expired."""
         with self._turn.lock:
-            progress = self._progress
-            stop = self._in_force()
-            if not stop or stop.scope in ("key", "tenant") or progress.working or stop.id == progress.confirmed:
-                return stop
+            stop = self._standing.stop
+            if not stop or stop.scope in ("key", "tenant") or stop.id == self._progress.checked:
+                return
             if self._turn.id and stop.turn_id == self._turn.id:
-                return stop
-            progress.confirmed = stop.id
-            ping = self._emit({"type": "ping"}, ask=True)
-            self._pending = ""
-        answer = (yield from self._link().answer(ping)) if ping else None
-        if answer and answer.action != "stop":
-            progress.lapsed = stop.id
-        return self._in_force()
+                return
+            self._progress.checked = stop.id
+            question = self._emit({"type": "ping"}, ask=True)
+            self._pending = None
+        if question:
+            yield from self._await(question)
+            if question.answer and question.answer.action != "stop":
+                self._standing.lapsed = stop.id

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ._encoding import fit
+from ._standing import Reply
 
 _MERGED = "merged-"
 # The processor counts what is reported under this prefix toward a key, and toward no run.
@@ -39,6 +40,7 @@ class Entry(NamedTuple):
     agent_id: str
     line: bytes
     spend: bool
+    listener: Callable[[Reply | None], None] | None = None  # gets None if the event was refused
 
 
 class _Grain(NamedTuple):
@@ -113,7 +115,8 @@ def _sum(payer: _Payer, group: list[tuple[Entry, _Event]], grain: _Grain) -> Ite
         event = {name: model[name] for name in ("type", "time", "step", "tenant") if name in model}
         event |= {"id": _MERGED + secrets.token_hex(12), "key_id": key_id, "session_id": session_id}
         event |= {"agent_id": agent_id or None, "parts": parts[start : start + _MAX_PARTS]}
-        yield first._replace(session_id=session_id, agent_id=agent_id, line=json.dumps(event).encode())
+        line = json.dumps(event).encode()
+        yield first._replace(session_id=session_id, agent_id=agent_id, line=line, listener=None)
 
 
 def _kind(part: _Event, grain: _Grain) -> object:

@@ -10,7 +10,8 @@ from ._commands import Stopped
 from ._conceal import text_digest
 from ._encoding import canonical, fit
 from ._guard import Guard, Step
-from ._tool import MAX_VALUE_BYTES, Call, wrap
+from ._tool import Call, wrap
+from ._values import MAX_VALUE_BYTES
 from ._waiting import arun, run
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,12 +22,12 @@ class Session(Guard):
 
     def agent(self, id: str = "") -> Session:
         """Begin a sub-agent's turn. It has its own streaks and steps, and shares the session's cost."""
-        link = self._link()
-        if not id:
-            id = link.new_id()
-            if link.view.knows(self.id, self._agent_id):
-                link.view.vouch(self.id, id)
-        return Session(self._link, self.id, self._key_id, id, "agent", self._turn)
+        agent = self._sub_agent(id)
+        agent.turn("agent")
+        return agent
+
+    def _sub_agent(self, id: str) -> Session:
+        return Session(self._link, self.id, self._key_id, id or self._link().new_id(), self._turn)
 
     def step(self) -> Step:
         """Call this before each model request. It raises Stopped when the run is over."""
@@ -86,7 +87,12 @@ class Session(Guard):
             self._stepped = True
             self._open = False
             self._response_id = response_id
-            self._emit({"type": "usage", "step": self._step} | figures, ask=self._asking())
+        self._charge_step(figures)
+
+    def _charge_step(self, figures: dict[str, Any]) -> None:
+        """Charge a model call to the step at hand, which may have several."""
+        with self._turn.lock:
+            self._emit({"type": "usage", "step": self._label()} | figures, ask=self._asking())
         _workers.deliver_spend(self._link())
 
     def text(self, text: str | None) -> None:
@@ -102,9 +108,9 @@ class Session(Guard):
         with self._turn.lock:
             if not self._stepped:
                 self._next_step()
-            racing = self._progress.repeats.say(digest) and not self._in_force()
-            event = {"type": "text", "step": self._step, "text_digest": "" if raw else digest}
-            self._emit(event, raw, ask=racing or self._asking())
+            racing = self._progress.repeats.say(digest)
+            event = {"type": "text", "step": self._label(), "text_digest": "" if raw else digest}
+            self._emit(event, raw, ask=self._asking(racing))
 
     def compaction(self) -> None:
         """Record that the agent has lost its context, so that reading things again is work."""
@@ -131,6 +137,11 @@ class Session(Guard):
         """Say that the session is over. Its cost is kept."""
         if not self._agent_id:
             self._emit({"type": "session_end"})
+        self._rest()
+
+    def _rest(self) -> None:
+        """Stop polling until the next event."""
+        self._link().rest(self._standing)
 
     @property
     def stopped(self) -> Stopped | None:

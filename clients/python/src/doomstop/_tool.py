@@ -7,12 +7,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ._conceal import output_digests
-from ._encoding import canonical, digest, fit
 from ._guard import Guard
-from ._waiting import arun, run
+from ._values import Intent, Output, off_the_loop
+from ._waiting import Waits, arun, run
 
-MAX_VALUE_BYTES = 256 << 10  # which keeps an event well within 1 MiB
 _UNSET = object()
 
 
@@ -25,25 +23,21 @@ class Call:
     def __init__(self, session: Guard, tool: str, arguments: object, loop_key: object) -> None:
         self.output: object = _UNSET
         self._session = session
-        self._tool = fit(tool or "unnamed")
         self._status = "ok"
-        self._id = session._link().new_id()
-        name, value = ("arguments", arguments) if loop_key is None else ("loop_key", loop_key)
-        text = None if value is None else canonical(value)
-        self._identity = digest(self._tool.encode() + b"\n" + text) if text and loop_key is not False else ""
-        if text and len(text) > MAX_VALUE_BYTES:
-            name = "loop_key"
-            text = canonical(self._identity)
-        self._raw = (name, text) if text else None
+        self._intent = Intent.of(session._link().new_id(), tool, arguments, loop_key)
 
     def fail(self, error: object) -> None:
         """Report an error that the tool returned and did not raise."""
         self._status = "error"
         self.output = error
 
+    def _begin(self) -> Waits[None]:
+        yield from self._session._catch_up()
+        yield from self._session._admit(self._session._issue(self._intent))
+
     def __enter__(self) -> Call:
         try:
-            run(self._session._issue(self._id, self._tool, self._identity, self._raw))
+            run(self._begin())
         except BaseException:
             self._finish("blocked", "")
             raise
@@ -51,7 +45,7 @@ class Call:
 
     async def __aenter__(self) -> Call:
         try:
-            await arun(self._session._issue(self._id, self._tool, self._identity, self._raw))
+            await arun(self._begin())
         except BaseException:
             self._finish("blocked", "")
             raise
@@ -60,15 +54,13 @@ class Call:
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if error is not None:
             self.fail(f"{type(error).__name__}: {error}")
-        self._finish(self._status, "" if self.output is None else self.output)
+        self._finish(self._status, self.output)
 
     async def __aexit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        self.__exit__(_type, error, _traceback)
+        await off_the_loop(self.output, lambda: self.__exit__(_type, error, _traceback))
 
     def _finish(self, status: str, output: object) -> None:
-        text = canonical(output) if self._session._link().settings.send_outputs else None
-        raw = ("output", text) if text and len(text) <= MAX_VALUE_BYTES else None
-        self._session._finish(self._id, self._tool, self._identity, status, output_digests(output), raw)
+        self._session._finish(self._intent, status, Output.of(output, self._session._link().settings.send_outputs))
 
 
 def wrap(session: Guard, function: Callable[..., Any], name: str, loop_key: Any) -> Any:
