@@ -88,7 +88,7 @@ func (x *exchange) linkReply(a *ask, ending wire.Ending) {
 	if x.run != nil {
 		l.identity = x.run.identity
 	}
-	if used := a.reply.Usage; used != nil {
+	if used := a.reply.Usage; a.metered() && used.InputTokens > 0 {
 		l.tokens = used.InputTokens + used.OutputTokens
 	}
 	x.link(replyLink, ending.ID(), l)

@@ -53,8 +53,9 @@ func (x *exchange) measurePrompt() prompt {
 	p := prompt{digests: x.historyDigests(), whole: request.Demand.Weight}
 	fields := request.Preamble()
 	for _, field := range fields {
-		p.preamble = append(p.preamble, xxhash.Sum64String(field))
-		p.whole.Bytes += int64(len(field))
+		// The name counts too: the model may not have read the same text under another.
+		p.preamble = append(p.preamble, xxhash.Sum64String(field.Name)^xxhash.Sum64String(field.Value.Raw))
+		p.whole.Bytes += int64(len(field.Value.Raw))
 	}
 	p.likely = templateTokens + p.whole.Bytes/bytesPerToken + p.whole.Pages*likelyPageTokens
 	p.likely += (p.whole.Images + p.whole.SmallImages) * likelyImageTokens
@@ -78,7 +79,7 @@ func (x *exchange) measurePrompt() prompt {
 		p.rest.References = 0
 		for i, field := range fields {
 			if !slices.Contains(counted.preamble, p.preamble[i]) {
-				p.rest.Bytes += int64(len(field))
+				p.rest.Bytes += int64(len(field.Value.Raw))
 			}
 		}
 		break

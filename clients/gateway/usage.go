@@ -90,14 +90,14 @@ func (a *ask) metered() bool {
 		return true
 	}
 	input, output := reported.Tokens()
-	wrote := a.reply.Text != "" || len(a.reply.Calls) > 0
+	wrote := a.reply.Text != "" || a.reply.ShowsWork()
 	return input > 0 && (output > 0 || !wrote)
 }
 
 // free reports whether there is evidence that an ask cost nothing: it never left, or the upstream
 // answered with an error before any output.
 func (a *ask) free() bool {
-	failedAtOnce := a.reply.Failure != nil && a.seenBytes() == 0
+	failedAtOnce := a.reply.Failure != nil && a.seenBytes() == 0 && !a.reply.ShowsWork()
 	return !a.metered() && (!a.sent.Load() || a.status() >= 300 || failedAtOnce)
 }
 
@@ -163,6 +163,7 @@ func (a *ask) usage() *events.Event {
 		a.estimate(used)
 	}
 	a.assumeServedAsAsked(used)
+	a.assumeSearched(used)
 	return used
 }
 
@@ -176,15 +177,25 @@ func (a *ask) estimate(used *events.Event) {
 	used.OutputTokens = max(used.OutputTokens, output)
 }
 
-// assumeServedAsAsked gives a reply that does not say how it was served the tier and the speed
-// that were asked for, if they cost more.
+// assumeServedAsAsked gives a reply that does not say how it was served the tier, the speed and
+// the region that were asked for, if they cost more.
 func (a *ask) assumeServedAsAsked(used *events.Event) {
 	request := a.x.request
 	asked := *used
 	asked.ServiceTier = cmp.Or(used.ServiceTier, strings.Clone(identifier(request.Field("service_tier").Str)))
 	asked.Speed = cmp.Or(used.Speed, strings.Clone(identifier(request.Field("speed").Str)))
-	differs := asked.ServiceTier != used.ServiceTier || asked.Speed != used.Speed
+	asked.Region = cmp.Or(used.Region, strings.Clone(identifier(request.Demand.Region)))
+	differs := asked.ServiceTier != used.ServiceTier || asked.Speed != used.Speed || asked.Region != used.Region
 	if differs && a.x.settings.Charge(&asked).Cost > a.x.settings.Charge(used).Cost {
 		*used = asked
+	}
+}
+
+// assumeSearched charges the search that comes before a reply, which usage does not count. A stated
+// cost includes it, and so does a model's price for each request.
+func (a *ask) assumeSearched(used *events.Event) {
+	uncounted := a.worst.hosted.SearchesFirst() && used.WebSearches == 0 && used.Cost == nil
+	if uncounted && a.rates(0).Request == 0 {
+		used.WebSearches = 1
 	}
 }

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -94,6 +95,12 @@ func (r *Reply) Size() int64 {
 		size += int64(len(part.Raw))
 	}
 	return size
+}
+
+// ShowsWork reports whether the model has begun anything but text, such as reasoning or a search.
+// That is billed even if none of it can be read.
+func (r *Reply) ShowsWork() bool {
+	return slices.ContainsFunc(r.Parts, func(part Part) bool { return len(part.Raw) > len("{}") && part.FrameKind() != ContentFrame })
 }
 
 // HasText reports whether the model said more than white space.

@@ -178,6 +178,11 @@ func (t hostedTool) sharesLimit() bool { return t.UsesField == "" && t.Uses == 0
 // Any reports whether there is a hosted tool.
 func (h HostedTools) Any() bool { return len(h.tools) > 0 }
 
+// SearchesFirst reports whether a search with a fee comes before the model reads anything.
+func (h HostedTools) SearchesFirst() bool {
+	return slices.ContainsFunc(h.tools, func(t hostedTool) bool { return t.Fee && t.BeforeReply })
+}
+
 // InHistory reports whether the history declares one, so that it stays in a stored history.
 func (h HostedTools) InHistory() bool {
 	return slices.ContainsFunc(h.tools, func(t hostedTool) bool { return t.entry != inToolsField })

@@ -6,6 +6,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events/provider/profile"
+	"github.com/doomstop/doomstop/events/provider/rawjson"
 )
 
 // A Weight is the size of a part of a prompt, in the units that its tokens follow from.
@@ -68,11 +69,11 @@ func (r *Request) Weigh(from int) Weight {
 }
 
 // Preamble returns the fields, other than the history, that can be a part of the prompt.
-func (r *Request) Preamble() []string {
-	var values []string
+func (r *Request) Preamble() []rawjson.Member {
+	var values []rawjson.Member
 	for _, field := range r.fields {
 		if field.Name != r.API.Route().HistoryField {
-			values = append(values, field.Value.Raw)
+			values = append(values, field)
 		}
 	}
 	return values

@@ -16,6 +16,8 @@ type messagesAssembler struct {
 	usage   rawjson.Fields
 	blocks  []*streamedBlock
 	stopped bool
+	// countedOutput is set once a delta has had a count, which may be a running one.
+	countedOutput bool
 	wire.Tally
 }
 
@@ -49,8 +51,13 @@ func (m *messagesAssembler) Add(event gjson.Result) wire.Frame {
 			m.message.Set(field.Name, field.Value.Raw)
 		}
 		m.replaceCounts(event.Get("usage"))
+		m.stopped = m.message.Get("stop_reason").Str != ""
+		m.UsageIsFinal = m.countedOutput && m.stopped
+	case "message_stop":
 		m.stopped = true
-	case "message_stop", "error":
+		m.UsageIsFinal = m.countedOutput
+		return wire.Frame{Last: true, Part: wire.NoPart}
+	case "error":
 		return wire.Frame{Last: true, Part: wire.NoPart}
 	}
 	return wire.Frame{Part: wire.NoPart}
@@ -69,7 +76,7 @@ func (m *messagesAssembler) replaceCounts(usage gjson.Result) {
 			m.usage.Set(count.Name, count.Value.Raw)
 		}
 	}
-	m.UsageIsFinal = m.UsageIsFinal || usage.Get("output_tokens").Type == gjson.Number
+	m.countedOutput = m.countedOutput || usage.Get("output_tokens").Type == gjson.Number
 }
 
 func (m *messagesAssembler) startBlock(event gjson.Result) {
