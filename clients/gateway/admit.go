@@ -145,7 +145,8 @@ func (a *ask) limitRange() (least, most limits) {
 	}
 
 	switch {
-	case w.ignoresCap, a.quirks.noCap && !demand.Capped:
+	case demand.Capped && max(demand.Cap, demand.FallbackCap) == 0: // the model writes nothing
+	case w.ignoresCap, a.takesNoCap() && !demand.Capped:
 		most.output = w.window
 		least.output = most.output
 	case demand.Capped:
@@ -166,6 +167,8 @@ func (a *ask) limitRange() (least, most limits) {
 	}
 	return least, most
 }
+
+func (a *ask) takesNoCap() bool { return a.quirks.noCap || len(a.x.api.Route().CapFields) == 0 }
 
 // limitSteps is how finely the range of limits is divided.
 const limitSteps = 1 << 12
@@ -198,7 +201,7 @@ func (a *ask) capFor(l limits) int64 {
 	switch {
 	case demand.Capped:
 		return demand.Cap
-	case a.quirks.noCap:
+	case a.takesNoCap():
 		return 0
 	case configured > 0:
 		return min(configured, cmp.Or(a.quirks.outputLimit, configured))

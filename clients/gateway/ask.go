@@ -48,6 +48,7 @@ type ask struct {
 	body       string       // of a whole reply
 	stream     *wire.Stream // of any other
 	held       []wire.Frame // that the agent does not have yet
+	queued     []byte       // the frames that it gets with the next write
 	passedCall bool         // the agent has a call already
 	complete   bool         // the reply was read to its end
 	reply      *wire.Reply
@@ -116,7 +117,7 @@ func (a *ask) try(ctx context.Context, heard func()) error {
 	a.reply = &wire.Reply{}
 	a.writeBody()
 	trace := &httptrace.ClientTrace{WroteHeaders: func() { a.sent.Store(true) }}
-	response, err := x.roundTrip(httptrace.WithClientTrace(ctx, trace), a.upstream, x.api.Route().Path, a.wire.Body())
+	response, err := x.roundTrip(httptrace.WithClientTrace(ctx, trace), a.upstream, a.models[0], a.wire.Body())
 	if err != nil {
 		return err
 	}
@@ -136,10 +137,16 @@ func (a *ask) try(ctx context.Context, heard func()) error {
 		if !strings.HasPrefix(response.Header.Get("Content-Type"), eventStream) {
 			response.Header.Set("Content-Type", eventStream)
 		}
-		return a.relay()
+		return a.relay(body)
 	}
-	a.body, err = x.readWhole(a.upstream, response)
-	a.reply = wire.ReadReply(x.api, a.body)
+	var said string
+	if bulk := x.api.Route().BulkField; bulk != "" && response.StatusCode < 300 {
+		said, err = a.readBulk(bulk)
+	} else {
+		a.body, err = x.readWhole(a.upstream, response)
+		said = a.body
+	}
+	a.reply = wire.ReadReply(x.api, said)
 	a.complete = err == nil
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/doomstop/doomstop/clients/gateway/apis"
 	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/server/access"
@@ -25,20 +26,32 @@ type caller struct {
 	config *Config
 	w      http.ResponseWriter
 	r      *http.Request
-	api    wire.API
+
+	prefix   prefix
+	path     string // after the prefix
+	api      wire.API
+	endpoint wire.Endpoint
 
 	secret string
 	key    events.Account
 	memory int64 // its part of the bytes in flight
 
-	begun     bool // the status has been sent
-	lastHeard time.Time
+	begun       bool // the status has been sent
+	lastHeard   time.Time
+	deadlineSet time.Time
 }
 
-// authenticate takes a key from any header that an SDK puts one in. Some send a stale value
+// authenticate takes a key from any place that an SDK puts one in. Some send a stale value
 // in one of them. Until done is called, revoking the key ends the request's context.
 func (c *caller) authenticate() (done func(), _ *refusal) {
-	offered := []string{c.r.Header.Get("X-Api-Key"), c.r.Header.Get("Api-Key")}
+	offered := []string{c.r.Header.Get(azureKeyHeader)}
+	for _, api := range apis.All() {
+		route := api.Route()
+		offered = append(offered, c.r.Header.Get(route.KeyHeader))
+		if route.KeyParameter != "" && c.r.URL.RawQuery != "" {
+			offered = append(offered, c.r.URL.Query().Get(route.KeyParameter))
+		}
+	}
 	scheme, token, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
 	if strings.EqualFold(scheme, "Bearer") {
 		offered = append([]string{token}, offered...)
@@ -62,6 +75,8 @@ func (c *caller) unattended() bool {
 	return len(c.config.unattended) > 0 && c.config.unattended[access.Digest(c.secret)]
 }
 
+func (c *caller) sender() string { return c.key.Tenant + "\x00" + c.key.KeyID }
+
 func (c *caller) revoked() bool { return errors.Is(context.Cause(c.r.Context()), access.ErrRevoked) }
 
 func revokedKey() *refusal {
@@ -78,7 +93,14 @@ func (c *caller) begin(response *http.Response) {
 	c.begun = true
 	c.g.metrics.requests.WithLabelValues("forwarded").Inc()
 	maps.Copy(c.w.Header(), response.Header)
-	c.w.WriteHeader(response.StatusCode)
+	c.writeStatus(response.StatusCode)
+}
+
+func (c *caller) writeStatus(status int) {
+	if c.g.traffic.draining.Load() {
+		c.w.Header().Set("Connection", "close")
+	}
+	c.w.WriteHeader(status)
 }
 
 func (c *caller) sendWhole(response *http.Response, body string) {
@@ -91,11 +113,18 @@ func (c *caller) sendWhole(response *http.Response, body string) {
 func (c *caller) sendEvents(response *http.Response, events string) {
 	c.begin(response)
 	c.write(events)
+	c.flush()
+}
+
+func (c *caller) flush() {
 	_ = http.NewResponseController(c.w).Flush() // a caller that has gone is noticed by its context
 }
 
 func (c *caller) write(text string) {
 	c.lastHeard = time.Now()
-	_ = http.NewResponseController(c.w).SetWriteDeadline(c.lastHeard.Add(writeTimeout)) // fails only without a connection
-	_, _ = io.WriteString(c.w, text)                                                    // the caller may be gone
+	if c.lastHeard.Sub(c.deadlineSet) > time.Second {
+		c.deadlineSet = c.lastHeard
+		_ = http.NewResponseController(c.w).SetWriteDeadline(c.lastHeard.Add(writeTimeout)) // fails only without a connection
+	}
+	_, _ = io.WriteString(c.w, text) // the caller may be gone
 }

@@ -41,6 +41,7 @@ type Config struct {
 
 	path       string
 	known      *profile.Set
+	reader     *wire.Reader
 	upstreams  []*upstream
 	keys       access.Holders[events.Account] // by digest
 	unattended map[string]bool                // likewise
@@ -89,6 +90,7 @@ func (c *Config) resolve() error {
 	if c.known, err = profile.With(*cmp.Or(c.Profiles, &profile.Lists{})); err != nil {
 		return err
 	}
+	c.reader = wire.NewReader(c.known)
 	return cmp.Or(
 		inRange("default_max_tokens", cmp.Or(c.DefaultMaxTokens, 1), wire.MaxOutputTokens),
 		inRange("image_tokens", cmp.Or(c.ImageTokens, 1), wire.MaxOutputTokens),

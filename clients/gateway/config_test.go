@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -12,6 +13,7 @@ import (
 	"github.com/doomstop/doomstop/clients/gateway/apis/responses"
 	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/provider/profile"
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 
@@ -41,7 +43,7 @@ func TestConfigMistakesAreNamed(t *testing.T) {
 		someUpstream + someKeys + "  - {key_id: b, sha256: DIGEST}":       "key 2: an earlier entry",
 		someUpstream + someKeys + "default_max_tokens: -1":                "default_max_tokens must be from 1",
 		someUpstream + someKeys + "max_unconfirmed_usd: 2.50":             "delete the line",
-		"upstreams: [{url: \"https://m.test\", apis: [gemini]}]\n":        `upstreams[0].apis has "gemini"; the APIs are chat, responses, messages`,
+		"upstreams: [{url: \"https://m.test\", apis: [cohere]}]\n":        `upstreams[0].apis has "cohere"; the APIs are chat, responses, messages`,
 		someUpstream + someKeys + "version: 2":                            "upgrade doomstop",
 	} {
 		if _, err := LoadConfig(configFile(t, text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "sk-live") {
@@ -94,10 +96,58 @@ upstream: {url: "https://openrouter.ai/api/v1", apis: [chat, messages]}
 		if u, refusal := c.upstreamFor(route.api, route.model); refusal != nil {
 			got = refusal.Kind
 		} else {
-			got = u.address(route.api, route.api.Route().Path, "beta=true").String()
+			got = u.address(firstEndpoint(route.api), prefix{}, route.model, "beta=true").String()
 		}
 		if got != route.want {
 			t.Errorf("%s goes to %s, want %s", route.model, got, route.want)
+		}
+	}
+}
+
+func firstEndpoint(api wire.API) wire.Endpoint {
+	return wire.Endpoint{API: api, Path: api.Route().Paths[0]}
+}
+
+func TestEachFormOfPathReachesEachFormOfUpstream(t *testing.T) {
+	const deployed = "POST /openai/deployments/prod/chat/completions?api-version=2024-10-21"
+	const generate = "/models/g:generateContent"
+	for _, c := range [][3]string{
+		{deployed, "https://r.test", "/openai/deployments/prod/chat/completions?api-version=2024-10-21"},
+		{deployed, "https://r.test/openai/", "/openai/deployments/prod/chat/completions?api-version=2024-10-21"},
+		{deployed, "https://r.test/openai/v1", "/openai/v1/chat/completions"},
+		{deployed, "https://api.openai.com", "/v1/chat/completions?api-version=2024-10-21"},
+		{"POST /openai/v1/embeddings", "https://r.test", "/openai/v1/embeddings"},
+		{"POST /openai/responses?api-version=preview", "https://r.test", "/openai/responses?api-version=preview"},
+		{"POST /anthropic/v1/messages", "https://r.test/anthropic", "/anthropic/v1/messages"},
+		{"POST /api/v1/messages", "https://openrouter.ai/api", "/api/v1/messages"},
+		{"POST /v1/v1/messages/", "https://r.test/api", "/api/v1/messages"},
+		{"POST /chat/completions", "https://r.test", "/chat/completions"},
+		{"POST /v1beta" + generate, "https://r.test", "/v1beta" + generate},
+		{"POST /v1/v1alpha" + generate, "https://r.test/v1beta", "/v1alpha" + generate},
+		{"GET /v1beta/models", "https://r.test/v1", "/v1beta/models"},
+		{"GET /v1/models/openai/gpt-5", "https://r.test/v1", "/v1/models/openai/gpt-5"},
+		{"GET /v1/responses/resp_1~function_call:c/input_items", "https://r.test/v1", "/v1/responses/resp_1/input_items"},
+		{"DELETE /v1/conversations/conv_1/items/msg_2", "https://r.test/v1", "/v1/conversations/conv_1/items/msg_2"},
+
+		{"GET /v1/conversations", "https://r.test", ""},
+		{"GET /v1/responses/~", "https://r.test", ""},
+		{"GET /v1/responses/%20", "https://r.test", ""},
+		{"GET /v1/models/%2e%2e/files", "https://r.test", ""},
+		{"POST /v1beta/models/g:generateContent%3F:countTokens", "https://r.test", ""},
+	} {
+		u, err := newUpstream("upstream", Upstream{URL: c[1]}, profile.BuiltIn())
+		if err != nil {
+			t.Fatal(err)
+		}
+		method, target, _ := strings.Cut(c[0], " ")
+		from := &caller{r: httptest.NewRequest(method, target, nil)}
+		from.prefix, from.path = splitPrefix(from.r.URL.Path)
+		got := ""
+		if from.findEndpoint() {
+			got = u.address(from.endpoint, from.prefix, from.endpoint.Model, from.r.URL.RawQuery).RequestURI()
+		}
+		if got != c[2] {
+			t.Errorf("%s goes to %q at %s, want %q", c[0], got, c[1], c[2])
 		}
 	}
 }
@@ -155,7 +205,7 @@ func FuzzConfig(f *testing.F) {
 			return
 		}
 		if u, refusal := before.upstreamFor(messages.API{}, model); refusal == nil {
-			u.address(messages.API{}, "/messages", "")
+			u.address(firstEndpoint(messages.API{}), prefix{}, model, "")
 		}
 		if _, err := AddKey(path, Key{KeyID: "k"}); err != nil {
 			return

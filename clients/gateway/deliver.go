@@ -33,7 +33,7 @@ func (x *exchange) passFailure(a *ask) *refusal {
 		x.g.log.Warn("the upstream would not go on after a blocked call", "status", status, "key_id", x.key.KeyID)
 		x.deliver(x.refused, notePrefix+x.refusedWith)
 	case a.stream != nil:
-		a.passHeld(func(frame wire.Frame) bool { return frame.Kind != wire.CallFrame })
+		a.endWithHeld(func(frame wire.Frame) bool { return frame.Kind != wire.CallFrame })
 	default:
 		x.sendWhole(a.response, a.body)
 	}
@@ -53,7 +53,7 @@ func (x *exchange) deliver(a *ask, note string) {
 	untouched := a == x.first && note == "" && !ending.Edited && !slices.Contains(ending.Withheld, true)
 	switch first := x.first; {
 	case untouched && a.stream != nil:
-		a.passHeld(func(wire.Frame) bool { return true })
+		a.endWithHeld(func(wire.Frame) bool { return true })
 	case untouched:
 		x.sendWhole(a.response, a.body)
 	case first.stream != nil:

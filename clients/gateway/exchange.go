@@ -63,7 +63,7 @@ func serveExchange(c *caller) *refusal {
 	if refusal != nil {
 		return refusal
 	}
-	request, err := wire.ParseRequestWith(c.config.known, c.api, body)
+	request, err := c.config.reader.Read(c.sender(), c.endpoint, body)
 	if err != nil {
 		return refuse(http.StatusBadRequest, "invalid_request_error", "%v", err)
 	}
@@ -80,7 +80,7 @@ func serveExchange(c *caller) *refusal {
 
 // prepare finds the request's policy and run, and applies the commands in force.
 func (x *exchange) prepare() *refusal {
-	id, refusal := x.identify()
+	id, refusal := x.identifyRun()
 	if refusal != nil {
 		return refusal
 	}
@@ -99,6 +99,13 @@ func (x *exchange) prepare() *refusal {
 	}
 	_ = x.g.view.Ready(ctx) // without it the session counts as unknown, and is asked about
 	x.run = x.join(id)
+	if x.api.Route().Aside {
+		x.run.aside = true
+		if stop := x.run.stopInForce(); stop != nil {
+			return stopped(stop)
+		}
+		return nil
+	}
 	stop := x.run.resume()
 	switch {
 	case stop == nil:
@@ -109,6 +116,15 @@ func (x *exchange) prepare() *refusal {
 		return stopped(stop)
 	}
 	return nil
+}
+
+// identifyRun gives a request that is no step a run only if it has a history and names its session.
+// So an agent that embeds many texts comes no nearer to its cap on steps.
+func (x *exchange) identifyRun() (identity, *refusal) {
+	if x.api.Route().Aside && (len(x.request.History) == 0 || x.namedIdentity().session == "") {
+		return identity{}, nil
+	}
+	return x.identify()
 }
 
 func (x *exchange) beginFinalTurn(stop *events.Command) {

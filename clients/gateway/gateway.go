@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
+	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/emitter"
 	"github.com/doomstop/doomstop/events/kafka/stream"
@@ -28,20 +29,18 @@ import (
 	"github.com/doomstop/doomstop/processor/server/httpd"
 )
 
-// At shutdown, requests get drainTime to finish, their events get flushTime, and unspent
-// credit gets leaveTime to be given back. Together they fit in the 30 s that Kubernetes allows.
+// Once requests have drained, their events get flushTime, and unspent credit gets leaveTime to be
+// given back.
 const (
-	drainTime = 20 * time.Second
 	flushTime = 5 * time.Second
 	leaveTime = 3 * time.Second
 )
 
 // A Gateway serves the model APIs in front of its upstreams.
 type Gateway struct {
-	config atomic.Pointer[Config] // each request keeps the one that it began under
-	keys   access.Keyring[events.Account]
-	// serving is held for reading by each request, and for writing once the gateway has closed.
-	serving sync.RWMutex
+	config  atomic.Pointer[Config] // each request keeps the one that it began under
+	keys    access.Keyring[events.Account]
+	traffic traffic
 
 	log       hclog.Logger
 	transport *http.Transport
@@ -118,11 +117,12 @@ func newTransport() *http.Transport {
 	transport.MaxIdleConns = 512
 	transport.MaxIdleConnsPerHost = 512
 	transport.WriteBufferSize = 32 << 10
+	transport.ReadBufferSize = wire.ReadSize
 	return transport
 }
 
 // Serve answers requests until ctx ends, and then settles every one that it accepted.
-func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
+func (g *Gateway) Serve(ctx context.Context, listener net.Listener, drain Drain) error {
 	to := emitter.Kafka(g.feed.cluster)
 	to.Partitions = g.feed.homes // Balance.Seen speaks of home partitions
 	config := g.config.Load()
@@ -142,7 +142,7 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 
 	server := httpd.NewServer(g.routes(), g.log)
 	group.Go(func() error {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(listener); !g.traffic.draining.Load() {
 			return err
 		}
 		return nil
@@ -152,15 +152,12 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	case <-following.Done():
 	}
 
-	draining, cancel := context.WithTimeout(cutOff, drainTime)
-	defer cancel()
-	if server.Shutdown(draining) != nil {
-		g.log.Warn("cutting off the requests that are still in flight")
-	}
+	g.drain(following, server, listener, drain)
 	cut()
 	server.Close()
 	err := group.Wait()
-	g.serving.Lock() // waits for every request to settle
+	g.traffic.close()
+	g.traffic.awaitQuiet(context.WithoutCancel(ctx), 0) // every request settles
 	g.transport.CloseIdleConnections()
 
 	flushing, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTime)
@@ -177,7 +174,7 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 func (g *Gateway) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", g)
-	httpd.AddProbes(mux, g.registry, func() error { return g.ledger.Status().Err })
+	httpd.AddProbes(mux, g.registry, g.ready)
 	return mux
 }
 

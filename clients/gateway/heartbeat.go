@@ -34,13 +34,13 @@ func (x *exchange) beat(first *ask, response *http.Response) {
 		return
 	}
 	if time.Since(x.lastHeard) >= heartbeat {
-		opening := ""
 		if at := slices.IndexFunc(first.held, func(f wire.Frame) bool { return f.Opens }); at >= 0 {
-			opening = first.held[at].Raw
-			first.stream.Passed(first.held[at])
+			first.queue(first.held[at])
 			first.held = slices.Delete(first.held, at, at+1)
 		}
-		x.sendEvents(response, first.upstream.scrub(opening+first.stream.Heartbeat()))
+		first.queued = append(first.queued, first.stream.Heartbeat()...)
+		first.writeQueued(response)
+		x.flush()
 	}
 	x.pulse.Reset(time.Until(x.lastHeard.Add(heartbeat)))
 }

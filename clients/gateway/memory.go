@@ -1,11 +1,16 @@
 package gateway
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
 )
 
 const (
@@ -28,18 +33,28 @@ func (c *caller) releaseMemory() { c.g.inFlight.add(c.key.Tenant, -c.memory) }
 
 var errNoRoom = errors.New("no room for the body")
 
+func tooLarge() *refusal {
+	return refuse(http.StatusRequestEntityTooLarge, "invalid_request_error", "the body is over the limit of %d MiB", maxBody>>20)
+}
+
+// readBody returns the body uncompressed.
 func (c *caller) readBody() ([]byte, *refusal) {
-	tooLarge := refuse(http.StatusRequestEntityTooLarge, "invalid_request_error", "the body is over the limit of %d MiB", maxBody>>20)
 	if c.r.ContentLength > maxBody {
-		return nil, tooLarge
+		return nil, tooLarge()
 	}
-	if encoding := c.r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return nil, refuse(http.StatusUnsupportedMediaType, "invalid_request_error", "send the body uncompressed")
+	encoding := strings.ToLower(strings.Join(c.r.Header.Values("Content-Encoding"), ","))
+	decompress, known := decompressors[encoding]
+	if !known {
+		return nil, refuse(http.StatusUnsupportedMediaType, "invalid_request_error", "send the body uncompressed, or with gzip or zstd")
 	}
+	c.r.Header.Del("Content-Encoding") // it goes on uncompressed
 	deadlines := http.NewResponseController(c.w)
 	_ = deadlines.SetReadDeadline(time.Now().Add(bodyTimeout)) // fails only without a connection
 	source := http.MaxBytesReader(c.w, c.r.Body, maxBody)
-	body, err := c.readWithinBudget(source)
+	body, err := c.readWithinBudget(source, c.r.ContentLength)
+	if err == nil && decompress != nil {
+		body, err = c.inflate(body, decompress)
+	}
 	switch {
 	case errors.Is(err, errNoRoom):
 		c.releaseMemory()
@@ -48,7 +63,11 @@ func (c *caller) readBody() ([]byte, *refusal) {
 		return nil, refuse(http.StatusServiceUnavailable, "overloaded",
 			"the requests in flight fill this tenant's share of max_in_flight_mib (%d MiB)", c.config.MaxInFlightMiB).temporary()
 	case errors.As(err, new(*http.MaxBytesError)):
-		return nil, tooLarge
+		return nil, tooLarge()
+	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		return nil, refuse(http.StatusRequestEntityTooLarge, "invalid_request_error", "zstd's window is over the limit of %d MiB", zstdWindow>>20)
+	case err != nil && decompress != nil:
+		return nil, refuse(http.StatusBadRequest, "invalid_request_error", "the body did not arrive whole, or is not valid %s", encoding)
 	case err != nil:
 		return nil, refuse(http.StatusBadRequest, "invalid_request_error", "the body did not arrive whole")
 	}
@@ -56,16 +75,46 @@ func (c *caller) readBody() ([]byte, *refusal) {
 	return body, nil
 }
 
+type decompressor func(io.Reader) (io.ReadCloser, error)
+
+// decompressors has each Content-Encoding that is taken.
+var decompressors = map[string]decompressor{
+	"":         nil,
+	"identity": nil,
+	"gzip":     func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) },
+	"zstd": func(r io.Reader) (io.ReadCloser, error) {
+		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(zstdWindow))
+		if err != nil {
+			return nil, err
+		}
+		return decoder.IOReadCloser(), nil
+	},
+}
+
+// zstdWindow is the most that a decoder keeps, as RFC 9659 sets it for HTTP.
+const zstdWindow = 8 << 20
+
+// inflate takes a body that has arrived, so that a slow caller holds no decoder.
+func (c *caller) inflate(compressed []byte, decompress decompressor) ([]byte, error) {
+	plain, err := decompress(bytes.NewReader(compressed))
+	if err != nil {
+		return nil, err
+	}
+	defer plain.Close()
+	return c.readWithinBudget(http.MaxBytesReader(nil, plain, maxBody), -1)
+}
+
 // readWithinBudget takes the room for a body of known length at once, and doubles it for any other.
-func (c *caller) readWithinBudget(source io.Reader) ([]byte, error) {
-	size := c.r.ContentLength + 1 // with room to meet the end
-	if c.r.ContentLength < 0 {
+func (c *caller) readWithinBudget(source io.Reader, length int64) ([]byte, error) {
+	held := max(c.memory, overhead)
+	size := length + 1 // with room to meet the end
+	if length < 0 {
 		size = overhead
 	}
 	var body []byte
 	for {
 		if len(body) == cap(body) {
-			if !c.makeRoom(size + overhead) {
+			if !c.makeRoom(held + size) {
 				return nil, errNoRoom
 			}
 			body = append(make([]byte, 0, size), body...)

@@ -11,6 +11,7 @@ import (
 type metrics struct {
 	requests   *prometheus.CounterVec
 	estimated  prometheus.Counter
+	uncounted  prometheus.Counter
 	overruns   prometheus.Counter
 	withheld   prometheus.Counter
 	finalTurns prometheus.Counter
@@ -40,6 +41,7 @@ func newMetrics(registry prometheus.Registerer, books *ledger.Ledger, inFlight *
 			Name: prefix + "requests_total", Help: "Requests, as forwarded or by the type of their error.",
 		}, []string{"result"}),
 		estimated:  counter("estimated_total", "Requests charged an estimate, for want of reported usage."),
+		uncounted:  counter("uncounted_total", "Requests that passed by uncounted_paths, and whose cost is not known."),
 		overruns:   counter("overruns_total", "Requests that cost more than their worst case at the policy's prices."),
 		withheld:   counter("withheld_calls_total", "Tool calls that were kept from their agent."),
 		finalTurns: counter("final_turns_total", "Requests of stopped sessions that were given a turn with tools off."),

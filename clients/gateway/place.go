@@ -138,12 +138,7 @@ func (p *place) answer(ending wire.Ending, probe bool) {
 
 // probe reports whether the request leaves the model no room for an answer.
 func (x *exchange) probe() bool {
-	for _, name := range x.api.Route().CapFields {
-		if limit := x.request.Field(name); limit.Exists() && limit.Int() <= probeTokens {
-			return true
-		}
-	}
-	return false
+	return x.request.Demand.Capped && x.request.Demand.Cap <= probeTokens
 }
 
 // justEmpty reports whether the reply was empty, and came within resendWindow.

@@ -50,7 +50,8 @@ type promptCount struct {
 func (x *exchange) measurePrompt() prompt {
 	request := x.request
 	x.count(request.Overhead())
-	p := prompt{digests: x.historyDigests(), whole: request.Demand.Weight}
+	p := prompt{whole: request.Demand.Weight}
+	p.digests = request.HistoryDigests(x.sender()+"\x00"+request.Demand.Models[0], lookBack)
 	fields := request.Preamble()
 	for _, field := range fields {
 		// The name counts too: the model may not have read the same text under another.
@@ -62,7 +63,9 @@ func (x *exchange) measurePrompt() prompt {
 
 	if request.Continues != "" {
 		earlier, _ := x.linked(replyLink, request.Continues)
-		p.counted = earlier.tokens
+		if request.Conversation() == "" { // anyone may add to a conversation, through any gateway
+			p.counted = earlier.tokens
+		}
 		p.likely += earlier.tokens
 		p.rest = p.whole
 		p.whole.OpenEnded = true
@@ -107,22 +110,6 @@ func (x *exchange) mostTokens(sizes profile.Sizes, anotherModel bool) int64 {
 		return bound(p.whole)
 	}
 	return min(bound(p.whole), p.counted+bound(p.rest))
-}
-
-func (x *exchange) historyDigests() []uint64 {
-	digest := xxhash.New()
-	for _, part := range [...]string{x.key.Tenant, x.key.KeyID, x.request.Demand.Models[0]} {
-		_, _ = digest.WriteString(part + "\x00") // never fails
-	}
-	var digests []uint64
-	for i, entry := range x.request.History {
-		_, _ = digest.WriteString(entry.Raw)
-		if i >= len(x.request.History)-lookBack {
-			digests = append(digests, digest.Sum64())
-		}
-	}
-	slices.Reverse(digests)
-	return digests
 }
 
 // notePromptCount keeps the provider's count for the agent's next request.

@@ -68,6 +68,11 @@ func (a *ask) capField() (field string, only bool) {
 	return fields[0], false
 }
 
+func (a *ask) capFieldName() string {
+	field, _ := a.capField()
+	return strings.ToLower(field)
+}
+
 // adapted returns the quirks under which the upstream may take an ask that it has refused. They
 // are the ask's own, unless the error is about something that the gateway set.
 func (a *ask) adapted() quirks {
@@ -81,7 +86,6 @@ func (a *ask) adapted() quirks {
 
 	hosted := &a.worst.hosted
 	ownCap := a.cap > 0 && !a.x.request.Demand.Capped
-	capField, _ := a.capField()
 	otherCapField := a.capFieldInstead(complaint)
 	switch {
 	case a.hidesUsage && (names("stream_options") || names("include_usage")):
@@ -95,7 +99,7 @@ func (a *ask) adapted() quirks {
 		}
 	case otherCapField != "" && means(profile.UnsupportedField):
 		q.capField = otherCapField
-	case ownCap && names(capField) && means(profile.UnsupportedField):
+	case ownCap && names(a.capFieldName()) && means(profile.UnsupportedField):
 		q.noCap = true
 	}
 	return q

@@ -55,7 +55,7 @@ func (c *caller) refuse(r *refusal) {
 			}
 		}
 	}
-	c.w.WriteHeader(status)
+	c.writeStatus(status)
 	c.write(c.api.ErrorBody(r.Refusal))
 }
 

@@ -1,9 +1,10 @@
 package gateway
 
 import (
+	"bufio"
 	"errors"
 	"io"
-	"strings"
+	"net/http"
 	"time"
 
 	"github.com/doomstop/doomstop/clients/gateway/wire"
@@ -39,17 +40,18 @@ func (a *ask) startingPace() pace {
 
 // relay reads a stream to its end. From the first call of a suspect run on, it holds the
 // frames back for the verdict.
-func (a *ask) relay() error {
+func (a *ask) relay(body *bufio.Reader) error {
 	x := a.x
-	a.stream = wire.NewStream(x.api, a.response.Body, maxBody)
+	a.stream = wire.NewStream(x.api, &sendingReader{body, a}, maxBody)
 	defer func() { a.reply = a.stream.Reply() }()
 	pace := a.startingPace()
 	if pace == passAll {
-		x.sendEvents(a.response, "")
+		x.begin(a.response)
 	} else {
 		x.keepAlive()
 	}
 	defer x.keepAlive() // the last frame waits for the verdict
+	defer a.sendQueued()
 	heldBytes := 0
 	for {
 		frame, err := a.stream.Next()
@@ -64,8 +66,9 @@ func (a *ask) relay() error {
 		if frame.Kind == wire.UsageFrame && a.hidesUsage {
 			continue // a caller that did not ask for usage may well index the choices of every chunk
 		}
-		a.hold(frame)
 		if frame.Last {
+			a.hold(frame)
+			a.sendQueued()
 			a.complete = true
 			a.drain()
 			return nil
@@ -78,15 +81,30 @@ func (a *ask) relay() error {
 			}
 		}
 		if pace == passAll || pace == passContent && frame.Kind == wire.ContentFrame {
-			a.passHeld(func(wire.Frame) bool { return true })
+			a.pass(frame)
 			continue
 		}
+		a.hold(frame)
 		heldBytes += len(frame.Raw) + frameBytes
 		if heldBytes > maxBody {
 			return errTooLarge
 		}
 		x.count(len(frame.Raw) + frameBytes)
 	}
+}
+
+// A sendingReader sends the agent what is queued before it waits for more. So events that arrive
+// together leave in one write, and none waits for one that has not come.
+type sendingReader struct {
+	body *bufio.Reader
+	ask  *ask
+}
+
+func (r *sendingReader) Read(p []byte) (int, error) {
+	if r.body.Buffered() == 0 {
+		r.ask.sendQueued()
+	}
+	return r.body.Read(p)
 }
 
 // frameBytes is what holding a frame takes beside its text.
@@ -98,19 +116,46 @@ func (a *ask) hold(frame wire.Frame) {
 	a.held = append(a.held, frame)
 }
 
-// passHeld sends the agent those of the held frames that are wanted, and drops the others.
-func (a *ask) passHeld(wanted func(wire.Frame) bool) {
+// pass queues a frame for the agent, after those that were held.
+func (a *ask) pass(frame wire.Frame) {
 	a.x.sending.Lock()
 	defer a.x.sending.Unlock()
-	var events strings.Builder
-	for _, frame := range a.held {
-		if wanted(frame) {
-			events.WriteString(frame.Raw)
-			a.stream.Passed(frame)
-		}
+	for _, earlier := range a.held {
+		a.queue(earlier)
 	}
 	a.held = a.held[:0]
-	a.x.sendEvents(a.response, a.upstream.scrub(events.String()))
+	a.queue(frame)
+}
+
+func (a *ask) queue(frame wire.Frame) {
+	a.queued = append(a.queued, frame.Raw...)
+	a.stream.Passed(frame)
+}
+
+func (a *ask) sendQueued() {
+	a.x.sending.Lock()
+	defer a.x.sending.Unlock()
+	if len(a.queued) > 0 {
+		a.writeQueued(a.response)
+		a.x.flush()
+	}
+}
+
+func (a *ask) writeQueued(response *http.Response) {
+	a.x.begin(response)
+	a.x.write(a.upstream.scrub(string(a.queued)))
+	a.queued = a.queued[:0]
+}
+
+// endWithHeld ends the agent's stream with those of the held frames that are wanted. They leave
+// as the handler returns.
+func (a *ask) endWithHeld(wanted func(wire.Frame) bool) {
+	for _, frame := range a.held {
+		if wanted(frame) {
+			a.queue(frame)
+		}
+	}
+	a.writeQueued(a.response)
 }
 
 func (a *ask) drain() {

@@ -16,14 +16,16 @@ var (
 	errTooLarge    = errors.New("the upstream's reply is over 32 MiB")
 )
 
-// roundTrip sends the caller's request, with another body and key, to a path of an upstream.
-func (c *caller) roundTrip(ctx context.Context, u *upstream, path string, body []string) (*http.Response, error) {
+// roundTrip sends the caller's request, with another body and key, to an upstream. The model
+// is for a path that names one.
+func (c *caller) roundTrip(ctx context.Context, u *upstream, model string, body []string) (*http.Response, error) {
+	address := u.address(c.endpoint, c.prefix, model, c.forwardedQuery())
 	out := &http.Request{
 		Method: c.r.Method,
-		URL:    u.address(c.api, path, c.forwardedQuery()),
+		URL:    address,
 		Header: c.forwardedHeader(),
 	}
-	u.authorize(c.api, out.Header)
+	u.authorize(c.api, address, out.Header)
 	for _, piece := range body {
 		out.ContentLength += int64(len(piece))
 	}
@@ -52,6 +54,7 @@ func (c *caller) forwardedHeader() http.Header {
 	c.dropPrivateHeaders(header)
 	for _, name := range [...]string{
 		"Accept-Encoding", "Expect", "Range", // so that the transport handles compression, and replies come whole
+		"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", // a free request must stay one
 		"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto",
 	} {
 		header.Del(name)
@@ -77,10 +80,15 @@ func (c *caller) holdsSecret(text string) bool {
 	return text == c.secret || len(c.secret) >= minSecret && strings.Contains(text, c.secret)
 }
 
-// forwardedQuery leaves out the parameters in which an SDK repeats its key.
+// forwardedQuery leaves out the parameters in which an SDK puts its key, and the one with which
+// Google takes a request for another method than it has.
 func (c *caller) forwardedQuery() string {
 	parameters := strings.Split(c.r.URL.RawQuery, "&")
-	return strings.Join(slices.DeleteFunc(parameters, c.holdsSecret), "&")
+	isPrivate := func(parameter string) bool {
+		name, _, _ := strings.Cut(parameter, "=")
+		return c.holdsSecret(parameter) || name == c.api.Route().KeyParameter || strings.Contains(strings.ToLower(name), "httpmethod")
+	}
+	return strings.Join(slices.DeleteFunc(parameters, isPrivate), "&")
 }
 
 // dropConnectionHeaders removes what describes one connection. Without Upgrade, no reply can

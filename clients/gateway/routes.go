@@ -1,27 +1,25 @@
 package gateway
 
 import (
-	"context"
+	"cmp"
 	"net/http"
+	"path"
+	"slices"
 	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/clients/gateway/apis"
 	"github.com/doomstop/doomstop/clients/gateway/wire"
 )
 
-// ServeHTTP serves the model APIs, with or without /v1 or /api/v1 before their paths.
+// ServeHTTP serves the model APIs, under any of the prefixes that SDKs put before their paths.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !g.serving.TryRLock() {
+	if !g.traffic.enter() {
 		panic(http.ErrAbortHandler)
 	}
-	defer g.serving.RUnlock()
-	path := strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, "/api"), "/")
-	for strings.HasPrefix(path, "/v1/") { // Anthropic's SDKs add one to the base URL that the others take
-		path = strings.TrimPrefix(path, "/v1")
-	}
-	c := &caller{g: g, config: g.config.Load(), w: w, r: r, api: apiAt(path, r.Header)}
+	defer g.traffic.leave()
+	c := &caller{g: g, config: g.config.Load(), w: w, r: r}
+	c.prefix, c.path = splitPrefix(r.URL.Path)
+	served := c.findEndpoint()
 	defer c.releaseMemory()
 	done, refusal := c.authenticate()
 	if refusal != nil {
@@ -29,7 +27,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer done()
-	switch refusal := c.serve(path); {
+	switch refusal := c.serve(served); {
 	case refusal == nil:
 	case c.revoked():
 		c.refuse(revokedKey())
@@ -38,76 +36,79 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// apiAt returns the API in whose shape a request is answered.
-func apiAt(path string, header http.Header) wire.API {
-	for _, api := range apis.All() {
-		if strings.HasPrefix(path, api.Route().Path) {
-			return api
-		}
-	}
-	for _, api := range apis.All() {
-		if header.Get(api.Route().OwnHeader) != "" {
-			return api
-		}
-	}
-	return apis.All()[0]
+// A prefix is what a caller's base URL, or its SDK, has put before an API's path.
+type prefix struct {
+	version string
+	// azure is the whole prefix if it is in Azure's form, which may name a deployment.
+	azure      string
+	deployment string
 }
 
-func (c *caller) serve(path string) *refusal {
-	route := c.api.Route()
-	switch method := c.r.Method; {
+// prefixWords are the steps of a prefix that say nothing. A version, such as v1beta, is another.
+var prefixWords = []string{"api", "anthropic", "openai"}
+
+func isVersion(step string) bool {
+	stage, found := strings.CutPrefix(step, "v1")
+	return found && (stage == "" || stage == "beta" || stage == "alpha")
+}
+
+func splitPrefix(whole string) (p prefix, rest string) {
+	whole = path.Clean(whole) // dots may have been escaped, and so left by the server
+	rest = whole
+	azure := strings.HasPrefix(whole, "/openai/")
+	for {
+		step, after, found := strings.Cut(strings.TrimPrefix(rest, "/"), "/")
+		switch {
+		case found && isVersion(step):
+			p.version = "/" + step
+		case found && azure && step == "deployments" && p.deployment == "":
+			p.deployment, after, _ = strings.Cut(after, "/")
+		case found && slices.Contains(prefixWords, step):
+		default:
+			if azure {
+				p.azure = strings.TrimSuffix(whole, rest)
+			}
+			return p, rest
+		}
+		rest = "/" + after
+	}
+}
+
+// findEndpoint reports whether the gateway serves the request. If not, it still finds an API in
+// whose shape to answer.
+func (c *caller) findEndpoint() bool {
+	all := apis.All()
+	if own := slices.IndexFunc(all, c.showsAPI); own > 0 { // several APIs have paths such as /models
+		all[0], all[own] = all[own], all[0]
+	}
+	c.api = all[0]
+	for _, api := range all {
+		if endpoint, found := wire.Match(api, c.r.Method, c.path); found {
+			c.api = api
+			c.endpoint = endpoint
+			c.endpoint.Model = cmp.Or(endpoint.Model, c.prefix.deployment)
+			return true
+		}
+	}
+	return false
+}
+
+func (c *caller) showsAPI(api wire.API) bool {
+	route := api.Route()
+	return c.r.Header.Get(route.OwnHeader) != "" || slices.Contains(route.OwnVersions, c.prefix.version)
+}
+
+func (c *caller) serve(served bool) *refusal {
+	name, value, _ := strings.Cut(c.endpoint.Needs, "=")
+	switch {
 	case strings.EqualFold(c.r.Header.Get("Upgrade"), "websocket"): // at this status Codex falls back on HTTP
 		return refuse(http.StatusUpgradeRequired, "unmetered_path", "this gateway cannot meter a WebSocket; use HTTP")
-	case method == http.MethodPost && path == route.Path:
-		return serveExchange(c)
-	case method == http.MethodPost && path == route.CountPath && path != "":
-		return c.countTokens(path)
-	case method == http.MethodGet && path == "/models":
-		return c.listModels(path)
+	case !served:
+		return c.passUncounted()
+	case name != "" && c.r.URL.Query().Get(name) != value:
+		return refuse(http.StatusBadRequest, "unmetered_request", "this gateway can meter %.80q only with ?%s", c.r.URL.Path, c.endpoint.Needs)
+	case c.endpoint.Use == wire.Free:
+		return c.passFree()
 	}
-	var served []string
-	for _, api := range apis.All() {
-		served = append(served, "/v1"+api.Route().Path)
-	}
-	return refuse(http.StatusNotFound, "unmetered_path", "this gateway cannot meter %s %.80q, so it does not forward it; it serves POST %s",
-		c.r.Method, c.r.URL.Path, strings.Join(served, ", "))
-}
-
-func (c *caller) countTokens(path string) *refusal {
-	body, refusal := c.readBody()
-	if refusal != nil {
-		return refusal
-	}
-	u, refusal := c.config.upstreamFor(c.api, gjson.GetBytes(body, "model").Str)
-	if refusal != nil {
-		return refusal
-	}
-	return c.passOn(u, path, []string{string(body)})
-}
-
-// listModels asks the first upstream that speaks the caller's API, or else the first of all.
-func (c *caller) listModels(path string) *refusal {
-	for _, u := range c.config.upstreams {
-		if u.speaks(c.api) {
-			return c.passOn(u, path, nil)
-		}
-	}
-	return c.passOn(c.config.upstreams[0], path, nil)
-}
-
-// passOn forwards a request that costs nothing.
-func (c *caller) passOn(u *upstream, path string, body []string) *refusal {
-	ctx, cancel := context.WithTimeoutCause(c.r.Context(), u.Timeout, errSilent)
-	defer cancel()
-	response, err := c.roundTrip(ctx, u, path, body)
-	if err != nil {
-		return c.upstreamFailed(ctx, u, err)
-	}
-	defer response.Body.Close()
-	whole, err := c.readWhole(u, response)
-	if err != nil {
-		return c.upstreamFailed(ctx, u, err)
-	}
-	c.sendWhole(response, whole)
-	return nil
+	return serveExchange(c)
 }

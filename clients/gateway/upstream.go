@@ -27,17 +27,20 @@ type Upstream struct {
 	Timeout          time.Duration `yaml:"timeout,omitempty"`
 	MaxTokensField   string        `yaml:"max_tokens_field,omitempty"`
 	BillsAfterHangup *bool         `yaml:"bills_after_hangup,omitempty"`
+	// UncountedPaths pass unmetered, for keys with no budget. In a path, * stands for any text.
+	UncountedPaths []string `yaml:"uncounted_paths,omitempty"`
 }
 
 // An upstream is an Upstream with its defaults filled in. MaxTokensField stays empty for a
 // server that may honour either field, and BillsAfterHangup nil where that is not known.
 type upstream struct {
 	Upstream
-	name   string // its place in the file
-	base   *url.URL
-	host   profile.Host
-	models *regexp.Regexp // nil for all
-	secret string
+	name      string // its place in the file
+	base      *url.URL
+	host      profile.Host
+	models    *regexp.Regexp   // nil for all
+	uncounted []*regexp.Regexp // for each of UncountedPaths
+	secret    string
 }
 
 func newUpstream(name string, written Upstream, known *profile.Set) (*upstream, error) {
@@ -60,8 +63,10 @@ func newUpstream(name string, written Upstream, known *profile.Set) (*upstream, 
 	var names []string
 	u.base.Path = strings.TrimRight(u.base.Path, "/")
 	for _, api := range apis.All() {
-		names = append(names, api.Route().Name)
-		u.base.Path = strings.TrimSuffix(u.base.Path, api.Route().Path)
+		if route := api.Route(); !slices.Contains(names, route.Name) {
+			names = append(names, route.Name)
+			u.base.Path = strings.TrimSuffix(u.base.Path, route.Paths[0].Pattern)
+		}
 	}
 	for _, api := range u.APIs {
 		if !slices.Contains(names, api) {
@@ -69,18 +74,28 @@ func newUpstream(name string, written Upstream, known *profile.Set) (*upstream, 
 		}
 	}
 	if len(u.Models) > 0 {
-		u.models = modelPattern(u.Models)
+		u.models = wildcards(u.Models...)
+	}
+	for _, listed := range u.UncountedPaths {
+		if !strings.HasPrefix(listed, "/") {
+			return nil, fmt.Errorf("%s.uncounted_paths has %q; each must begin with /, as /images/generations does", name, listed)
+		}
+		_, path := splitPrefix(listed)
+		u.uncounted = append(u.uncounted, wildcards(path))
 	}
 	u.host = known.Host(u.base.Hostname())
+	if !strings.Contains(u.base.Path, "/v1") {
+		u.base.Path += u.host.Version
+	}
 	u.MaxTokensField = cmp.Or(u.MaxTokensField, u.host.CapField)
 	u.BillsAfterHangup = cmp.Or(u.BillsAfterHangup, u.host.BillsAfterHangup)
 	return u, nil
 }
 
-func modelPattern(models []string) *regexp.Regexp {
+func wildcards(patterns ...string) *regexp.Regexp {
 	var choices []string
-	for _, model := range models {
-		choices = append(choices, strings.ReplaceAll(regexp.QuoteMeta(model), `\*`, ".*"))
+	for _, pattern := range patterns {
+		choices = append(choices, strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*"))
 	}
 	return regexp.MustCompile("^(?:" + strings.Join(choices, "|") + ")$")
 }
@@ -108,32 +123,16 @@ func (c *Config) upstreamFor(api wire.API, model string) (*upstream, *refusal) {
 	return nil, refuse(http.StatusNotFound, "no_upstream", "no upstream of this gateway takes the model %.64q in the %s API", model, api.Route().Name)
 }
 
-// address is the URL of a path, with the caller's query.
-func (u *upstream) address(api wire.API, path, query string) *url.URL {
-	address := *u.base
-	// Anthropic's SDKs take a base URL without the version, so that is how providers give it.
-	if address.Path == "" || strings.HasSuffix(address.Path, "/anthropic") {
-		address.Path += api.Route().Version
-	}
-	address.Path += path
-	address.RawPath = ""
-	address.RawQuery = strings.Trim(address.RawQuery+"&"+query, "&")
-	return &address
-}
-
-// authorize puts the upstream's key where it looks for one. Servers that imitate Anthropic's
-// API differ on that, so they get it both ways.
-func (u *upstream) authorize(api wire.API, header http.Header) {
-	if u.secret == "" {
-		return
-	}
-	if own := api.Route().KeyHeader; own != "" {
-		header.Set(cmp.Or(u.host.KeyHeader, own), u.secret)
-		if u.host.KeyHeader != "" {
-			return
+// upstreamPassing returns the first upstream that lists a path as uncounted, and how it does.
+func (c *Config) upstreamPassing(path string) (_ *upstream, listed string) {
+	for _, u := range c.upstreams {
+		for i, pattern := range u.uncounted {
+			if pattern.MatchString(path) {
+				return u, u.UncountedPaths[i]
+			}
 		}
 	}
-	header.Set("Authorization", "Bearer "+u.secret)
+	return nil, ""
 }
 
 // minSecret is the shortest key that is removed from replies. A shorter one is a placeholder,

@@ -182,7 +182,7 @@ func (a *ask) estimate(used *events.Event) {
 func (a *ask) assumeServedAsAsked(used *events.Event) {
 	request := a.x.request
 	asked := *used
-	asked.ServiceTier = cmp.Or(used.ServiceTier, strings.Clone(identifier(request.Field("service_tier").Str)))
+	asked.ServiceTier = cmp.Or(used.ServiceTier, strings.Clone(identifier(request.Demand.StatedTier)))
 	asked.Speed = cmp.Or(used.Speed, strings.Clone(identifier(request.Field("speed").Str)))
 	asked.Region = cmp.Or(used.Region, strings.Clone(identifier(request.Demand.Region)))
 	differs := asked.ServiceTier != used.ServiceTier || asked.Speed != used.Speed || asked.Region != used.Region

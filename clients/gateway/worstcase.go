@@ -55,6 +55,7 @@ func (a *ask) findWorstCase() {
 		}
 	}
 	w.room = max(w.room, min(x.prompt.likely, x.config.ContextTokens)) // a listed window may be out of date
+	w.room *= x.request.Demand.Prompts
 
 	w.prompt = x.mostTokens(w.sizes, a.escalated()) + a.history.Added()
 	if x.refused != nil { // its hidden reasoning may come back as input

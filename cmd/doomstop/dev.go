@@ -3,9 +3,14 @@ package main
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
+	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/doomstop/doomstop/clients/gateway"
 	"github.com/doomstop/doomstop/cmd/doomstop/internal/demo/simfleet"
 	"github.com/doomstop/doomstop/events/kafka/embedded"
 	"github.com/doomstop/doomstop/events/kafka/stream"
@@ -16,12 +21,15 @@ type devCmd struct {
 	KafkaListen string `default:"127.0.0.1:9092" placeholder:"ADDR" help:"Address of the broker, which has no authentication (default: ${default})."`
 	DataDir     string `placeholder:"DIR" help:"Keep the topics and the state here. Without it, they end with the process."`
 	Demo        bool   `help:"Keep a small simulated fleet running, to have something to look at."`
+
+	Gateway       string `group:"Gateway" placeholder:"FILE" help:"Run the gateway too, with this file. If it has no key, one is added to it and printed."`
+	GatewayListen string `group:"Gateway" default:"127.0.0.1:8788" placeholder:"ADDR" help:"Address of the gateway (default: ${default})."`
 	serveFlags
 	prefixFlag
 }
 
 func (*devCmd) Help() string {
-	return examples("For development: the broker is a single node inside this process.", "doomstop dev --demo")
+	return examples("For development: the broker is a single node inside this process.", "doomstop dev --demo", "doomstop dev --gateway gateway.yaml")
 }
 
 func (c *devCmd) Run(ctx context.Context, env *environment) error {
@@ -54,11 +62,61 @@ func (c *devCmd) Run(ctx context.Context, env *environment) error {
 	cluster := stream.Open(stream.Config{Brokers: []string{kafka.Addr()}, Prefix: c.TopicPrefix, Log: env.Log})
 	defer cluster.Close()
 	s.Config.Cluster = cluster
-	if !c.Demo {
-		return s.Run(ctx)
+
+	var beside []func(context.Context)
+	if c.Demo {
+		if s.Config.Initial, err = policy.Parse("the demo's policy", simfleet.Policy); err != nil {
+			return fmt.Errorf("--demo: %w", err)
+		}
+		beside = append(beside, func(ctx context.Context) { simfleet.Run(ctx, cluster, env.Log) })
 	}
-	if s.Config.Initial, err = policy.Parse("the demo's policy", simfleet.Policy); err != nil {
-		return fmt.Errorf("--demo: %w", err)
+	if c.Gateway == "" {
+		return s.Run(ctx, beside...)
 	}
-	return s.Run(ctx, func(ctx context.Context) { simfleet.Run(ctx, cluster, env.Log) })
+
+	serveGateway, err := c.openGateway(env, cluster, dir)
+	if err != nil {
+		return err
+	}
+	// The processor outlasts the gateway, which needs it to give its credit back.
+	group, serving := errgroup.WithContext(ctx)
+	processing, stopProcessor := context.WithCancel(context.WithoutCancel(ctx))
+	group.Go(func() error { return s.Run(processing, beside...) })
+	group.Go(func() error {
+		defer stopProcessor()
+		return serveGateway(serving)
+	})
+	return group.Wait()
+}
+
+func (c *devCmd) openGateway(env *environment, cluster *stream.Cluster, dir string) (serve func(context.Context) error, _ error) {
+	keys, err := gateway.ListKeys(c.Gateway)
+	if err != nil {
+		return nil, err
+	}
+	if len(keys) == 0 {
+		secret, err := gateway.AddKey(c.Gateway, gateway.Key{KeyID: "dev"})
+		if err != nil {
+			return nil, err
+		}
+		env.Log.Info("added a key with the key id dev, which is printed only this once", "config", c.Gateway)
+		fmt.Fprintln(env.Stdout, secret)
+	}
+	config, err := gateway.LoadConfig(c.Gateway)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", c.GatewayListen)
+	if err != nil {
+		return nil, fmt.Errorf("--gateway-listen: %w", err)
+	}
+	g, err := gateway.New(config, cluster, filepath.Join(dir, "gateway"), env.Log.Named("gateway"))
+	if err != nil {
+		listener.Close()
+		return nil, err
+	}
+	env.Log.Info("serving the gateway", "base_url", "http://"+listener.Addr().String()+"/v1")
+	return func(ctx context.Context) error {
+		return g.Serve(ctx, listener, gateway.Drain{Timeout: 20 * time.Second})
+	}, nil
 }

@@ -3,12 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"github.com/doomstop/doomstop/clients/gateway"
 	"github.com/doomstop/doomstop/events"
@@ -24,17 +26,23 @@ type gatewayServeCmd struct {
 	Config  string `required:"" placeholder:"FILE" help:"The upstreams and the callers' keys. Changes to the file take effect within seconds."`
 	Listen  string `default:"127.0.0.1:8788" placeholder:"ADDR" help:"Address to serve (default: ${default})."`
 	DataDir string `placeholder:"DIR" help:"Folder of the journal, which carries reservations over a crash (default: under ~/.local/state/doomstop)."`
+
+	DrainDelay   time.Duration `default:"5s" placeholder:"TIME" help:"After SIGTERM, take connections for this long while /readyz fails, so that a load balancer can move them (default: ${default})."`
+	DrainTimeout time.Duration `default:"10m" placeholder:"TIME" help:"Then give open requests this long to finish (default: ${default})."`
 	certificateFlags
 	brokerFlags
 }
 
 func (*gatewayServeCmd) Help() string {
-	return examples("A proxy for the Chat Completions, Responses and Messages APIs. It needs a running processor.",
+	return examples("A proxy for the Chat Completions, Responses, Messages and Gemini APIs. It needs a running processor.",
 		"doomstop gateway --brokers kafka:9092 --config gateway.yaml")
 }
 
 func (c *gatewayServeCmd) Run(ctx context.Context, env *environment) error {
 	outlastHangUps()
+	if c.DrainDelay < 0 || c.DrainTimeout < 0 {
+		return errors.New("--drain-delay and --drain-timeout must not be negative")
+	}
 	certificate, err := c.certificate()
 	if err != nil {
 		return err
@@ -48,17 +56,11 @@ func (c *gatewayServeCmd) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	if c.DataDir == "" {
-		home, err := os.UserHomeDir()
-		if err != nil && os.Getenv("XDG_STATE_HOME") == "" {
-			return fmt.Errorf("give --data-dir: %w", err)
+		if c.DataDir, err = defaultJournalDir(brokers); err != nil {
+			return err
 		}
-		// A journal is owed to one installation, and must not be charged to another.
-		installation := events.DeriveID(append([]string{brokers.Prefix}, brokers.Brokers...)...)[:12]
-		c.DataDir = filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "doomstop", installation)
 	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(config.MemoryLimit())
-	}
+	collectRarely(config.MemoryLimit())
 	listener, err := net.Listen("tcp", c.Listen)
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
@@ -77,5 +79,26 @@ func (c *gatewayServeCmd) Run(ctx context.Context, env *environment) error {
 	watching, stopWatching := context.WithCancel(ctx)
 	defer stopWatching()
 	watcher.Go(func() { certificate.Watch(watching, env.Log) })
-	return g.Serve(ctx, certificate.Secure(listener))
+	return g.Serve(ctx, certificate.Secure(listener), gateway.Drain{Delay: c.DrainDelay, Timeout: c.DrainTimeout})
+}
+
+func defaultJournalDir(brokers stream.Config) (string, error) {
+	home, err := os.UserHomeDir()
+	if err != nil && os.Getenv("XDG_STATE_HOME") == "" {
+		return "", fmt.Errorf("give --data-dir: %w", err)
+	}
+	// A journal is owed to one installation, and must not be charged to another.
+	installation := events.DeriveID(append([]string{brokers.Prefix}, brokers.Brokers...)...)[:12]
+	return filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "doomstop", installation), nil
+}
+
+// collectRarely is for a heap that is small, and through which large bodies pass. At Go's usual
+// pace it would be collected every few dozen requests. The limit makes it sooner under load.
+func collectRarely(limit int64) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(limit)
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(400)
+	}
 }

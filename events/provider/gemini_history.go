@@ -59,6 +59,11 @@ func geminiResult(answer rawjson.Members) ToolResult {
 		output = only
 	}
 	result := ReadResult(output, flag)
+	var beside Message // such as a screenshot
+	for part := range rawjson.Elements(answer.Get("parts")) {
+		beside.attach(rawjson.MembersOf(part))
+	}
+	result = result.With(beside)
 	result.CallID = answer.Text("id")
 	result.Tool = answer.Text("name")
 	return result

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -99,4 +100,22 @@ func joinReply(entries []Message) Message {
 		reply.Compaction = reply.Compaction || m.Compaction
 	}
 	return reply.finished()
+}
+
+// HoldsResults reports whether an entry brings results, without reading them, which takes time.
+func HoldsResults(entry gjson.Result) bool {
+	switch entry.Get("role").Str {
+	case "tool", "function":
+		return true
+	case "user":
+		first := entry.Get("parts.0")
+		return entry.Get("content.0.type").Str == "tool_result" || first.Get("functionResponse").Exists() || first.Get("function_response").Exists()
+	}
+	return strings.HasSuffix(entry.Get("type").Str, "_output")
+}
+
+// MayHoldCall is false of most entries that hold no call and no result, and true of all that do.
+func MayHoldCall(entry string) bool {
+	words := []string{"_call", "tool_use", "functionCall", "functionResponse", "function_response"}
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(entry, word) })
 }

@@ -29,6 +29,7 @@ func wires() []wire {
 		all = append(all,
 			wire{api: model.Chat, stream: stream},
 			wire{api: model.Messages, stream: stream},
+			wire{api: model.Gemini, stream: stream},
 			wire{api: model.Responses, stream: stream},
 			wire{api: model.Responses, stream: stream, chained: true})
 	}
@@ -65,7 +66,11 @@ func (a *agent) named() *agent {
 }
 
 func (a *agent) say(text string) *agent {
-	a.history = append(a.history, fmt.Sprintf(`{"role":"user","content":%q}`, text))
+	shape := `{"role":"user","content":%q}`
+	if a.api == model.Gemini {
+		shape = `{"role":"user","parts":[{"text":%q}]}`
+	}
+	a.history = append(a.history, fmt.Sprintf(shape, text))
 	return a
 }
 
@@ -80,6 +85,9 @@ func (a *agent) request() (route, body string, headers []string) {
 	history := strings.Join(a.history, ",")
 	var fields string
 	switch a.api {
+	case model.Gemini:
+		fields = `"generationConfig":{"thinkingConfig":{"includeThoughts":true}},"tools":[{"functionDeclarations":[{"name":"fetch_invoice"}]}]`
+		return geminiRoute(a.stream), `{` + fields + `,"contents":[` + history + `]}`, a.headers
 	case model.Chat:
 		route = completions
 		fields = `"model":"` + cmp.Or(a.chatModel, "gpt-5") + `","tools":[{"type":"function","function":{"name":"fetch_invoice"}}],"messages":[` + history + `]`
@@ -95,6 +103,13 @@ func (a *agent) request() (route, body string, headers []string) {
 	}
 	headers = append([]string{"Anthropic-Version", "2023-06-01"}, a.headers...)
 	return route, fmt.Sprintf(`{"stream":%t,%s}`, a.stream, fields), headers
+}
+
+func geminiRoute(stream bool) string {
+	if stream {
+		return "POST /v1beta/models/gemini-3.1-pro-preview:streamGenerateContent?alt=sse"
+	}
+	return "POST /v1beta/models/gemini-3.1-pro-preview:generateContent"
 }
 
 // step takes one reply and runs its calls. It returns the reply's text, and whether it had no call.
@@ -117,13 +132,17 @@ func (a *agent) step() (text string, done bool) {
 		switch a.api {
 		case model.Chat:
 			a.history = append(a.history, fmt.Sprintf(`{"role":"tool","tool_call_id":%q,"content":%q}`, call.ID, result))
+		case model.Gemini:
+			blocks = append(blocks, fmt.Sprintf(`{"functionResponse":{"name":%q,"response":{"output":%q}}}`, call.Tool, result))
 		case model.Messages:
 			blocks = append(blocks, fmt.Sprintf(`{"type":"tool_result","tool_use_id":%q,"content":%q,"is_error":%t}`, call.ID, result, strings.HasPrefix(result, "Error")))
 		default:
 			a.history = append(a.history, outputItem(call, result))
 		}
 	}
-	if len(blocks) > 0 {
+	if len(blocks) > 0 && a.api == model.Gemini {
+		a.history = append(a.history, `{"role":"user","parts":[`+strings.Join(blocks, ",")+`]}`)
+	} else if len(blocks) > 0 {
 		a.history = append(a.history, `{"role":"user","content":[`+strings.Join(blocks, ",")+`]}`)
 	}
 	return said.text, len(said.calls) == 0

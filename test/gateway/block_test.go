@@ -97,8 +97,8 @@ func TestAReplyWithAnUnknownPartEndsTheTurnWithTheBlock(t *testing.T) {
 	}})
 	w.gateways = []*gateway{w.launchBefore(w.model.URL+"/v1", t.TempDir(), patient).ready()}
 	w.each(t, "a new type", func(t *testing.T, a *agent, asks func() []*model.Request) {
-		if a.api == model.Chat {
-			t.Skip("its messages have no parts")
+		if a.api == model.Chat || a.api == model.Gemini {
+			t.Skip("the model has no new part for it")
 		}
 		rig.Contains(t, a.say(loop).work(), "[doomstop] This call was not run.")
 		rig.Equal(t, len(a.ran), 2)

@@ -64,7 +64,12 @@ func TestReportedExchanges(t *testing.T) {
 }
 
 func sendExchange(t *testing.T, g *gateway, name string, c gjson.Result) {
-	send := func() reply { return g.call("POST "+c.Get("path").Str, name, c.Get("request").Raw, "X-Case", name) }
+	headers := []string{"X-Case", name}
+	for header, value := range c.Get("headers").Map() {
+		headers = append(headers, header, value.Str)
+	}
+	body := compressed(c.Get("headers.Content-Encoding").Str, c.Get("request").Raw)
+	send := func() reply { return g.call("POST "+c.Get("path").Str, name, body, headers...) }
 	r := send()
 	for began := time.Now(); r.status == 503 && r.header.Get("Retry-After") != "" && time.Since(began) < rig.Patience; {
 		r = send()

@@ -39,7 +39,8 @@ func hear(t testing.TB, w wire, body string) heard {
 			demand(event.Data == "[DONE]" || gjson.Valid(event.Data) && event.Type == gjson.Get(event.Data, "type").Str, "an event is malformed")
 			data = append(data, gjson.Parse(event.Data))
 		}
-		assemble := map[model.API]assembly{model.Chat: assembleChat, model.Messages: assembleMessages, model.Responses: assembleResponses}
+		assemble := map[model.API]assembly{model.Chat: assembleChat, model.Messages: assembleMessages, model.Responses: assembleResponses, model.Gemini: assembleGemini}
+		demand(w.api != model.Gemini || !strings.Contains("\n"+body, "\n:"), "the stream has a comment")
 		whole = assemble[w.api](data, demand)
 	}
 	demand(gjson.Valid(whole), "the reply is not JSON")
@@ -54,6 +55,18 @@ func hear(t testing.TB, w wire, body string) heard {
 			h.calls = append(h.calls, model.Call{ID: call.Get("id").Str, Tool: call.Get("function.name").Str, Args: call.Get("function.arguments").Str})
 		}
 		demand((reply.Get("choices.0.finish_reason").Str == "tool_calls") == (len(h.calls) > 0), "finish_reason does not fit the calls")
+	case model.Gemini:
+		content := reply.Get("candidates.0.content")
+		h.entries = []string{content.Raw}
+		for _, part := range content.Get("parts").Array() {
+			if !part.Get("thought").Bool() {
+				h.text += part.Get("text").Str
+			}
+			if call := part.Get("functionCall"); call.Exists() {
+				h.calls = append(h.calls, model.Call{Tool: call.Get("name").Str, Args: call.Get("args").Raw})
+			}
+		}
+		demand(reply.Get("candidates.0.finishReason").Str != "" && content.Get("parts.0").Exists(), "the reply is empty or unfinished")
 	case model.Messages:
 		h.entries = []string{`{"role":"assistant","content":` + reply.Get("content").Raw + `}`}
 		for _, block := range reply.Get("content").Array() {
@@ -177,4 +190,17 @@ func assembleResponses(data []gjson.Result, demand func(bool, string)) string {
 	}
 	demand(last.Get("response.output.#.id").Raw == "["+strings.Join(done, ",")+"]", "the output differs from the items")
 	return last.Get("response").Raw
+}
+
+func assembleGemini(data []gjson.Result, demand func(bool, string)) string {
+	var parts []string
+	reason := ""
+	for _, event := range data {
+		demand(reason == "", "an event follows the last")
+		for _, part := range event.Get("candidates.0.content.parts").Array() {
+			parts = append(parts, part.Raw)
+		}
+		reason = event.Get("candidates.0.finishReason").Str
+	}
+	return fmt.Sprintf(`{"candidates":[{"content":{"role":"model","parts":[%s]},"finishReason":%q}]}`, strings.Join(parts, ","), reason)
 }

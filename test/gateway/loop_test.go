@@ -147,7 +147,7 @@ func TestBlockedCallsNeverReachTheAgent(t *testing.T) {
 
 	w.each(t, "over two gateways", func(t *testing.T, a *agent, _ func() []*model.Request) {
 		a.gateways = w.gateways
-		if a.chained {
+		if a.chained || a.api == model.Gemini { // nothing in their histories names the run
 			a.named()
 		}
 		rig.Equal(t, a.say(loop).work(), model.FinalAnswer)
@@ -200,8 +200,8 @@ func TestABlockWithNoObserveBeforeItHolds(t *testing.T) {
 func TestTokensAreCountedForNothing(t *testing.T) {
 	t.Parallel()
 	w := newModelWorld(t, perKey(0.000001))
-	for _, route := range []string{"POST /v1/messages/count_tokens?beta=true", "POST /v1/responses/input_tokens"} {
-		w.gateways[0].call(route, "", ask(""), "X-Api-Key", "secret-a").expect(t, 200, "input_tokens")
+	for _, route := range []string{"POST /v1/messages/count_tokens?beta=true", "POST /v1/responses/input_tokens", "POST /v1beta/models/g:countTokens"} {
+		w.gateways[0].call(route, "", ask(""), "X-Api-Key", "secret-a").expect(t, 200, "okens")
 	}
 	rig.Equal(t, len(w.events("a", events.Usage)), 0)
 }

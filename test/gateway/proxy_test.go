@@ -48,9 +48,9 @@ func TestProxy(t *testing.T) {
 		g.chat("a", `"max_tokens":1,`).expect(t, 400, "once")
 		g.chat("a", `"modalities":["audio"],`).expect(t, 400, "cannot meter")
 		g.chat("a", `"session_id":"`+strings.Repeat("s", 257)+`",`).expect(t, 400, "257 bytes")
-		g.call(completions, "a", ask(""), "Content-Encoding", "gzip").expect(t, 415)
+		g.call(completions, "a", ask(""), "Content-Encoding", "br").expect(t, 415)
 		g.call(completions, "a", strings.Repeat(" ", 33<<20), "Expect", "100-continue").expect(t, 413)
-		for _, route := range []string{"POST /v1/embeddings", "POST /v1/responses/compact", "POST /v1/messages/batches", "GET /v1/chat/completions", "POST /v1/models"} {
+		for _, route := range []string{"POST /v1/images/generations", "GET /v1/responses", "POST /v1/messages/batches", "GET /v1/chat/completions", "POST /v1/models"} {
 			g.call(route, "a", ask("")).expect(t, 404, "cannot meter", strings.Fields(route)[1])
 		}
 		if sent := w.upstream.requests.Load() - before; sent != 0 {

@@ -98,8 +98,8 @@ func TestKeysChangeUnderLoad(t *testing.T) {
 	rig.Contains(t, string(text), "[DONE]")
 	g.quiet()
 	used := w.events("a", events.Usage)
-	if len(used) != 2 || used[0].OutputTokens != 1000 || used[1].OutputTokens != 1000 {
-		t.Errorf("the two requests that were cut off are billed in full, and were charged as %+v", used)
+	if len(used) != 2 || !used[0].Estimated || !used[1].Estimated {
+		t.Errorf("the two requests that were cut off were charged as %+v", used)
 	}
 }
 

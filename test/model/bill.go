@@ -26,6 +26,7 @@ func ListPrices() map[string]Price {
 		"claude-haiku-4-5":       {Input: 1000, Output: 5000, CacheRead: 100},
 		"claude-sonnet-4-5":      {Input: 3000, Output: 15000, CacheRead: 300},
 		"claude-opus-4-5":        {Input: 5000, Output: 25000, CacheRead: 500},
+		"text-embedding-3-small": {Input: 20},
 		"gemini-3.1-pro-preview": {Input: 2000, Output: 12000, CacheRead: 200},
 	}
 }

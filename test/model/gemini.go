@@ -1,8 +1,10 @@
 package model
 
 import (
+	"fmt"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -30,7 +32,9 @@ func (gemini) read(r *Request, body gjson.Result) error {
 			role = "assistant"
 		}
 		for _, part := range content.Get("parts").Array() {
-			r.addText(role, part.Get("text").String())
+			if !part.Get("thought").Bool() {
+				r.addText(role, part.Get("text").String())
+			}
 			if call := part.Get("functionCall"); call.Exists() {
 				tool := call.Get("name").String()
 				r.addCall(Call{ID: tool, Tool: tool, Args: call.Get("args").Raw})
@@ -40,16 +44,41 @@ func (gemini) read(r *Request, body gjson.Result) error {
 			}
 		}
 	}
+	if signsCalls(r.Model) {
+		return checkThoughtSignatures(body.Get("contents").Array())
+	}
 	return nil
 }
+
+// checkThoughtSignatures demands one on the first call of each step since the user last spoke.
+func checkThoughtSignatures(contents []gjson.Result) error {
+	for i, content := range slices.Backward(contents) {
+		if content.Get("role").String() != "model" && !content.Get("parts.#(functionResponse)").Exists() {
+			break
+		}
+		first := content.Get("parts.#(functionCall)")
+		signed := first.Get("thoughtSignature").String()
+		if first.Exists() && !strings.HasPrefix(signed, geminiSignature) && signed != "skip_thought_signature_validator" {
+			return fmt.Errorf("the first function call of content %d is missing a thought_signature", i)
+		}
+	}
+	return nil
+}
+
+// geminiSignature begins each. It is base64, which SDKs decode.
+const geminiSignature = "c2lnbmVk"
 
 func (gemini) whole(r *Request) object {
 	var parts []object
 	if r.Reply.Text != "" {
 		parts = append(parts, object{"text": r.Reply.Text})
 	}
-	for _, call := range r.Reply.Calls {
-		parts = append(parts, object{"functionCall": object{"name": call.Tool, "args": jsontext.Value(call.Args)}})
+	for i, call := range r.Reply.Calls {
+		part := object{"functionCall": object{"name": call.Tool, "args": jsontext.Value(call.Args)}}
+		if i == 0 {
+			part["thoughtSignature"] = newID(geminiSignature)[:32]
+		}
+		parts = append(parts, part)
 	}
 	reason := "STOP"
 	if r.Truncated() {
@@ -69,12 +98,21 @@ func (gemini) whole(r *Request) object {
 	}
 }
 
+// stream sends the thought and the start of the text by themselves, and the rest with the calls.
 func (g gemini) stream(r *Request, out *stream) {
-	response := g.whole(r)
+	rest := *r
+	var early []object
 	if r.Thinking {
-		content := object{"role": "model", "parts": []object{{"text": thought, "thought": true}}}
+		early = append(early, object{"text": thought, "thought": true})
+	}
+	if text := halves(r.Reply.Text); text[0] != "" {
+		early = append(early, object{"text": text[0]})
+		rest.Reply.Text = text[1]
+	}
+	response := g.whole(&rest)
+	for _, part := range early {
 		out.data(encode(with(response, object{
-			"candidates":    []object{{"index": 0, "content": content}},
+			"candidates":    []object{{"index": 0, "content": object{"role": "model", "parts": []object{part}}}},
 			"usageMetadata": object{"promptTokenCount": r.Usage.Prompt(), "totalTokenCount": r.Usage.Prompt()},
 		})))
 	}

@@ -71,6 +71,8 @@ func Start(t testing.TB, options Options) *Model {
 		}
 		m.answering(Gemini, gemini{})(w, r)
 	})
+	mux.HandleFunc("POST /v1/embeddings", m.embed)
+	mux.Handle("POST /openai/deployments/{name}/", azure(mux))
 	mux.HandleFunc("GET /v1/models", listModels)
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)

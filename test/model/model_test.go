@@ -55,7 +55,7 @@ func TestEachCallNeedsItsResult(t *testing.T) {
 		path:     "/v1beta/models/gemini-3.1-pro-preview:generateContent",
 		envelope: `{"contents":[%s]}`,
 		user:     `{"role":"user","parts":[{"text":"Hi"}]}`,
-		call:     `{"role":"model","parts":[{"functionCall":{"name":"f","args":{}}}]}`,
+		call:     `{"role":"model","parts":[{"thoughtSignature":"skip_thought_signature_validator","functionCall":{"name":"f","args":{}}}]}`,
 		result:   `{"role":"user","parts":[{"functionResponse":{"name":"f","response":{}}}]}`,
 	}}
 	for _, api := range apis {

@@ -21,6 +21,8 @@ const (
 	Responses API = "responses"
 	Messages  API = "messages"
 	Gemini    API = "gemini"
+	// Embeddings has no script.
+	Embeddings API = "embeddings"
 )
 
 func (a API) callPrefix() string {

@@ -180,6 +180,7 @@ func (p *Process) AwaitLog(phrase string) {
 // Env returns the variables that point a command at this Rig, as the user of a role.
 func (r *Rig) Env(role string) []string {
 	env := []string{"DOOMSTOP_BROKERS=" + strings.Join(r.Broker.Addrs, ","), "DOOMSTOP_TOPIC_PREFIX=" + r.Prefix}
+	env = append(env, "DOOMSTOP_DRAIN_DELAY=0s") // no load balancer has to hear of a stop
 	if !r.Broker.Secure() {
 		return env
 	}

@@ -3,6 +3,8 @@ package apis
 
 import (
 	"github.com/doomstop/doomstop/clients/gateway/apis/chat"
+	"github.com/doomstop/doomstop/clients/gateway/apis/embeddings"
+	"github.com/doomstop/doomstop/clients/gateway/apis/gemini"
 	"github.com/doomstop/doomstop/clients/gateway/apis/messages"
 	"github.com/doomstop/doomstop/clients/gateway/apis/responses"
 	"github.com/doomstop/doomstop/clients/gateway/wire"
@@ -14,5 +16,9 @@ func All() []wire.API {
 		chat.API{},
 		responses.API{},
 		messages.API{},
+		gemini.API{},
+		responses.Compact{},
+		embeddings.API{},
+		gemini.Embeddings{},
 	}
 }

@@ -1,6 +1,7 @@
 package apis
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -8,7 +9,12 @@ import (
 	"github.com/doomstop/doomstop/events/provider/rawjson"
 )
 
-func proxyNumber(n uint8) wire.API { return All()[int(n)%len(All())] }
+// conversing returns the APIs in which an agent takes its steps.
+func conversing() []wire.API {
+	return slices.DeleteFunc(All(), func(api wire.API) bool { return api.Route().Aside })
+}
+
+func proxyNumber(n uint8) wire.API { return conversing()[int(n)%len(conversing())] }
 
 // FuzzRequest checks that a body which is accepted can be read in every way, and is still
 // accepted after every edit.
@@ -18,6 +24,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add(uint8(1), `{"previous_response_id":"r~function_call:c","tools":[{"type":"web_search"}],"input":[{"type":"item_reference","id":"msg_doomstopx"},{"type":"function_call_output","call_id":"c"}]}`)
 	f.Add(uint8(1), `{"conversation":"c","input":"Hi"}`)
 	f.Add(uint8(2), `{"max_tokens":9,"fallbacks":[{"model":"n"}],"tools":[{"type":"web_search_1"}],"messages":[{"role":"user","content":[{"type":"document","source":{"data":"JVBERi0vT2JqU3Rt"}}]}]}`)
+	f.Add(uint8(3), `{"generation_config":{"max_output_tokens":9},"tools":[{"functionDeclarations":[{}]}],"contents":{"parts":{"inline_data":{"mime_type":"image/png"}}}}`)
 	f.Fuzz(func(t *testing.T, n uint8, body string) {
 		api := proxyNumber(n)
 		r, err := wire.ParseRequest(api, []byte(body))
@@ -47,7 +54,7 @@ func FuzzRequest(f *testing.F) {
 
 // FuzzStream checks that frames keep every byte, and that any stream can be given another ending.
 func FuzzStream(f *testing.F) {
-	for n, api := range All() {
+	for n, api := range conversing() {
 		whole := wholeReply(api, "Text.", []string{"x", "y"})
 		unopened := wire.NewStream(api, strings.NewReader(""), 1)
 		f.Add(uint8(n), whole)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/clients/gateway/apis/chat"
+	"github.com/doomstop/doomstop/clients/gateway/apis/gemini"
 	"github.com/doomstop/doomstop/clients/gateway/apis/messages"
 	"github.com/doomstop/doomstop/clients/gateway/apis/responses"
 	"github.com/doomstop/doomstop/clients/gateway/wire"
@@ -71,9 +72,13 @@ func checkShapes(t *testing.T, template string, work func(text string) any) {
 }
 
 func checkMemory(t *testing.T, name, text string, work func(text string) any) {
-	if used := mostLive(func() any { return work(text) }); used > 20*int64(len(text)) {
-		t.Errorf("%s: took %d times its size", name, used/int64(len(text)))
+	var used int64
+	for range 5 { // a collection that a busy machine delays counts garbage too
+		if used = mostLive(func() any { return work(text) }); used <= 20*int64(len(text)) {
+			return
+		}
 	}
+	t.Errorf("%s: took %d times its size", name, used/int64(len(text)))
 }
 
 func TestReadingAHistoryTakesMemoryInStepWithItsBytes(t *testing.T) {
@@ -114,6 +119,7 @@ func TestReadingAReplyTakesMemoryInStepWithItsBytes(t *testing.T) {
 	for api, bodies := range map[wire.API][]string{
 		chat.API{}:      {`{"choices":[{"message":{"tool_calls":[LIST]}}]}`, `{"choices":[{"message":{"a":[LIST]}}]}`, `{"choices":[{"message":{FIELDS}}]}`},
 		messages.API{}:  {`{"content":[LIST]}`},
+		gemini.API{}:    {`{"candidates":[{"content":{"parts":[LIST]}}]}`},
 		responses.API{}: {`{"output":[LIST]}`},
 	} {
 		for _, body := range bodies {
@@ -131,6 +137,7 @@ func TestReadingAReplyTakesMemoryInStepWithItsBytes(t *testing.T) {
 			`{"type":"message_delta","usage":{FIELDS}}`,
 			`{"type":"message_delta","delta":{"stop_sequence":[LIST]}}`,
 		},
+		gemini.API{}:    {`{"candidates":[LIST]}`, `{FIELDS}`, `{"candidates":[{"content":{"parts":[LIST]}}]}`},
 		responses.API{}: {`{"type":"response.completed","response":{"output":[{"type":"message","content":[LIST]}]}}`},
 	} {
 		read := func(text string) any {

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/clients/gateway/apis/chat"
+	"github.com/doomstop/doomstop/clients/gateway/apis/gemini"
 	"github.com/doomstop/doomstop/clients/gateway/apis/messages"
 	"github.com/doomstop/doomstop/clients/gateway/apis/responses"
 	"github.com/doomstop/doomstop/clients/gateway/wire"
@@ -110,6 +111,7 @@ func wholeReply(api wire.API, text string, arguments []string) string {
 			chat.API{}:      `{"choices":[{"message":{"tool_calls":[{"id":"c%d","function":{"name":"f","arguments":%[2]s}}]}}]}`,
 			responses.API{}: `{"output":[{"type":"function_call","call_id":"c%d","name":"f","arguments":%[2]s}]}`,
 			messages.API{}:  `{"content":[{"type":"tool_use","id":"c%d","name":"f","input":%[3]s}]}`,
+			gemini.API{}:    `{"candidates":[{"content":{"parts":[{"functionCall":{"id":"c%d","name":"f","args":%[3]s}}]}}]}`,
 		}
 		parts = append(parts, wire.ReadReply(api, fmt.Sprintf(calls[api], i, rawjson.String(input), input)).Parts...)
 	}
@@ -118,7 +120,7 @@ func wholeReply(api wire.API, text string, arguments []string) string {
 
 func TestAStreamWithAnotherEndingAddsUpToThatEnding(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
-		api := rapid.SampledFrom(All()).Draw(t, "api")
+		api := rapid.SampledFrom(conversing()).Draw(t, "api")
 		text := "a" + rapid.String().Draw(t, "text")
 		arguments := rapid.SliceOfN(rapid.String(), 1, 4).Draw(t, "arguments")
 		whole := wire.ReadReply(api, wholeReply(api, text, arguments))
@@ -127,7 +129,7 @@ func TestAStreamWithAnotherEndingAddsUpToThatEnding(t *testing.T) {
 
 		s, passed, held := readStream(t, api, streamed)
 		own := s.Reply()
-		if own.Text != text || describeCalls(own) != describeCalls(whole) || !s.Finished() || !reflect.DeepEqual(own.Usage, whole.Usage) {
+		if own.Text != whole.Text || !strings.HasSuffix(own.Text, text) || describeCalls(own) != describeCalls(whole) || !s.Finished() || !reflect.DeepEqual(own.Usage, whole.Usage) {
 			t.Fatalf("%s\nwas read as %+v", streamed, own)
 		}
 		ending := wire.Ending{Reply: own, Withheld: rapid.SliceOfN(rapid.Bool(), len(arguments), len(arguments)).Draw(t, "withheld")}
@@ -138,16 +140,16 @@ func TestAStreamWithAnotherEndingAddsUpToThatEnding(t *testing.T) {
 				want.Calls = append(want.Calls, call)
 			}
 		}
-		if got := again.Reply(); got.Text != text || describeCalls(got) != describeCalls(want) {
+		if got := again.Reply(); got.Text != own.Text || describeCalls(got) != describeCalls(want) {
 			t.Fatalf("the agent got %q and %s, want %s", got.Text, describeCalls(got), describeCalls(want))
 		}
 	})
 }
 
 func TestAStreamOfOddEventsIsReadWithoutHarm(t *testing.T) {
-	values := []string{`null`, `0`, `"x"`, `[]`, `{}`, `[{}]`, `[null,1]`, `{"type":"tool_use"}`, `{"type":"function_call"}`, `[{"delta":{"tool_calls":[1,{}]}}]`}
+	values := []string{`null`, `0`, `"x"`, `[]`, `{}`, `[{}]`, `[null,1]`, `{"type":"tool_use"}`, `{"type":"function_call"}`, `[{"delta":{"tool_calls":[1,{}]}}]`, `[{"content":{"parts":[1,{"functionCall":1},{"text":"a"}]}}]`}
 	types := []string{"message_start", "content_block_start", "content_block_delta", "message_delta", "response.output_item.done", "response.completed", "error"}
-	fields := []string{"choices", "usage", "message", "content_block", "delta", "index", "item", "output_index", "response"}
+	fields := []string{"choices", "usage", "message", "content_block", "delta", "index", "item", "output_index", "response", "candidates", "usageMetadata"}
 	seeded.Check(t, func(t *rapid.T) {
 		text := ""
 		for range rapid.IntRange(0, 8).Draw(t, "events") {
@@ -157,7 +159,7 @@ func TestAStreamOfOddEventsIsReadWithoutHarm(t *testing.T) {
 			}
 			text += "data: " + event + "\n\n"
 		}
-		s, _, held := readStream(t, rapid.SampledFrom(All()).Draw(t, "api"), text)
+		s, _, held := readStream(t, rapid.SampledFrom(conversing()).Draw(t, "api"), text)
 		reply := s.Reply()
 		ending := wire.Ending{Reply: reply, Withheld: make([]bool, len(reply.Calls)), Note: "Stopped."}
 		if ended := s.End(reply, held, ending, true); !strings.Contains(ended, "Stopped.") || !rawjson.Valid(ending.Body()) {

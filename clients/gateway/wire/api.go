@@ -3,19 +3,36 @@
 // between the APIs is behind the interface API, with a folder for each under ../apis.
 package wire
 
-import "github.com/tidwall/gjson"
+import (
+	"strconv"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/doomstop/doomstop/events/provider/rawjson"
+)
 
 // An API is a model API that the gateway serves. It holds what differs between the APIs, and
 // Request, Ask, Reply and Stream hold what they share.
 type API interface {
-	Route() Route
+	Route() *Route
+	// BasePath returns what goes before this API's paths at an upstream, given the path of the
+	// upstream's URL and the version that the caller's path named, if any.
+	BasePath(configured, version string) string
 	// ErrorBody writes an answer of the gateway's own as this API writes its errors.
 	ErrorBody(Refusal) string
 
 	// Measure adds what is particular to this API to the request's Demand.
-	Measure(*Request)
+	Measure(*Request) error
+	// MeasureTool adds an element of the field "tools" to the Demand.
+	MeasureTool(r *Request, tool gjson.Result)
+	// Weigh adds up what an entry of the history holds beside its bytes.
+	Weigh(w *Weigher, entry gjson.Result)
+
 	// Prepare makes the edits that every ask needs.
 	Prepare(*Ask)
+	SetModel(a *Ask, model string)
+	// SetCap limits the output, in one of the Route's CapFields.
+	SetCap(a *Ask, field string, tokens int64)
 	// AskForUsage makes a stream end with its usage, and reports whether the caller had not.
 	AskForUsage(*Ask) bool
 	// ContinueFrom makes an ask follow the ending that has an id from EndingID.
@@ -26,7 +43,7 @@ type API interface {
 	// Answer adds a reply to the history, and an error for each of its calls.
 	Answer(a *Ask, reply *Reply, errors []string)
 
-	// Split takes a whole reply apart, and join puts other parts in its place.
+	// Split takes a whole reply apart, and Join puts other parts in its place.
 	Split(body gjson.Result) []Part
 	Join(body string, parts []Part) string
 	// TextPart is a part that says what the gateway has to say.
@@ -38,34 +55,27 @@ type API interface {
 	NewAssembler() Assembler
 }
 
-// Defaults has the methods of an API that most APIs have no use for.
+// Defaults has the methods of an API that most APIs share, or have no use for.
 type Defaults struct{}
 
+func (Defaults) BasePath(configured, _ string) string             { return configured }
+func (Defaults) ErrorBody(r Refusal) string                       { return rawjson.Object{"error": r}.String() }
+func (Defaults) MeasureTool(r *Request, tool gjson.Result)        { r.addTool(tool, inToolsField, 0) }
+func (Defaults) Weigh(w *Weigher, entry gjson.Result)             { w.addBlock(readBlock(entry), 0) }
 func (Defaults) Prepare(*Ask)                                     {}
 func (Defaults) AskForUsage(*Ask) bool                            { return false }
 func (Defaults) ContinueFrom(*Ask, string)                        {}
 func (Defaults) EndingID(e Ending) string                         { return e.Reply.ID }
 func (Defaults) MoveSignature(_ gjson.Result, call string) string { return call }
 
-// A Route says where an API is served, and what its requests call things.
-type Route struct {
-	Name string
-	// Path and CountPath follow the base URL. CountPath counts tokens, and may be empty.
-	Path      string
-	CountPath string
-	// HistoryField holds the conversation. CapFields limit the output.
-	HistoryField string
-	CapFields    []string
-	// Version follows a base URL that has none, where SDKs take it so.
-	Version string
-	// KeyHeader takes the key, if that is not only a bearer token.
-	KeyHeader string
-	// OwnHeader is one that only this API's callers send.
-	OwnHeader string
-	// StoresReplies is set if a later request may continue from a reply's id.
-	StoresReplies bool
-	// EndsByClosing is set if a stream may end with no event that says so.
-	EndsByClosing bool
+func (Defaults) SetModel(a *Ask, model string) {
+	a.Set("model", rawjson.String(model))
+	a.Remove("models")
+	a.Remove("fallbacks")
+}
+
+func (Defaults) SetCap(a *Ask, field string, tokens int64) {
+	a.Set(field, strconv.FormatInt(tokens, 10))
 }
 
 // A Refusal is an error that the gateway answers with, in the shape that OpenRouter gives

@@ -3,7 +3,6 @@ package wire
 import (
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/doomstop/doomstop/events/provider/rawjson"
@@ -25,6 +24,9 @@ type Ask struct {
 // NewAsk returns the ask that passes a request on.
 func NewAsk(r *Request) *Ask {
 	a := &Ask{Request: r, fields: map[string]string{}}
+	if r.urlModel != "" { // so that the model which was priced answers, whichever name a server reads
+		r.API.SetModel(a, r.urlModel)
+	}
 	r.API.Prepare(a)
 	return a
 }
@@ -43,13 +45,11 @@ func (a *Ask) Added() int64 { return a.added }
 // SetModel asks another model, with no fallback.
 func (a *Ask) SetModel(model string) {
 	a.Edited = true
-	a.Set("model", rawjson.String(model))
-	a.Remove("models")
-	a.Remove("fallbacks")
+	a.Request.API.SetModel(a, model)
 }
 
 // SetCap limits the output, in the named field.
-func (a *Ask) SetCap(field string, tokens int64) { a.Set(field, strconv.FormatInt(tokens, 10)) }
+func (a *Ask) SetCap(field string, tokens int64) { a.Request.API.SetCap(a, field, tokens) }
 
 // Remove takes a field out.
 func (a *Ask) Remove(name string) { a.Set(name, "") }
@@ -84,6 +84,14 @@ func (a *Ask) Set(name, value string) {
 	} else {
 		a.fields[name] = value
 	}
+}
+
+// Field returns a field as it will be sent, or "".
+func (a *Ask) Field(name string) string {
+	if value, edited := a.fields[name]; edited {
+		return value
+	}
+	return a.Request.Field(name).Raw
 }
 
 // Entries returns the history, for editing.

@@ -31,15 +31,19 @@ type Demand struct {
 	Cap         int64
 	FallbackCap int64
 	Choices     int64
+	// Prompts is how many the request holds, each of which may fill the context window.
+	Prompts int64
 	// Thinking is the budget for it, which any cap must be above.
 	Thinking int64
 	// Predicted is output that may be billed beyond the cap.
 	Predicted int64
 
-	Tier      string
-	Speed     string
-	Region    string
-	LongCache bool
+	// Tier is the dearest that may serve it, and StatedTier the one that it names.
+	Tier       string
+	StatedTier string
+	Speed      string
+	Region     string
+	LongCache  bool
 	// MaxInputPrice and MaxOutputPrice, for a million tokens, exclude dearer endpoints. They
 	// are 0 unless the caller set both.
 	MaxInputPrice  events.Money
@@ -64,6 +68,8 @@ type Demand struct {
 func (r *Request) measure() error {
 	d := &r.Demand
 	d.Attempts = 1
+	d.Choices = 1
+	d.Prompts = 1
 	d.Tier = r.Field("service_tier").Str
 	d.Speed = r.Field("speed").Str
 	d.Region = r.Field("inference_geo").Str
@@ -71,10 +77,13 @@ func (r *Request) measure() error {
 		d.Models = []string{r.Field("model").Str}
 	}
 	r.AddModels(r.Field("models"))
-	r.API.Measure(r)
-	if err := cmp.Or(r.readCounts(), d.checkModels()); err != nil {
+	if r.urlModel != "" {
+		d.Models = []string{r.urlModel}
+	}
+	if err := cmp.Or(r.API.Measure(r), r.readCounts(), d.checkModels()); err != nil {
 		return err
 	}
+	d.StatedTier = d.Tier
 	r.measureByProfiles()
 	r.measurePriceLimit()
 	r.measureTools()
@@ -83,8 +92,9 @@ func (r *Request) measure() error {
 		return fmt.Errorf("a request may declare at most %d tools", maxTools)
 	}
 
-	if len(r.History) == 0 && r.Continues == "" && !r.StoredPrompt {
-		return errors.New(r.API.Route().HistoryField + " must hold at least one message")
+	historyField := r.API.Route().HistoryField
+	if historyField != "" && len(r.History) == 0 && r.Continues == "" && !r.StoredPrompt {
+		return errors.New(historyField + " must hold at least one message")
 	}
 	return nil
 }
@@ -112,31 +122,44 @@ func (d *Demand) checkModels() error {
 }
 
 func (r *Request) readCounts() error {
-	d := &r.Demand
 	for _, name := range r.API.Route().CapFields {
-		tokens, err := r.wholeNumber(name, MaxOutputTokens)
-		if err != nil {
+		if err := r.ReadCap(name, r.Field(name)); err != nil {
 			return err
 		}
-		d.Capped = d.Capped || tokens > 0
-		d.Cap = max(d.Cap, tokens)
 	}
-	choices, err := r.wholeNumber("n", maxChoices)
-	d.Choices = max(choices, 1)
-	return err
+	return r.ReadChoices("n", r.Field("n"))
 }
 
-// wholeNumber refuses 0 and -1, which some servers read as "no limit".
-func (r *Request) wholeNumber(name string, limit int64) (int64, error) {
-	value := r.Field(name)
-	if !value.Exists() {
-		return 0, nil
+// ReadCap takes in the caller's limit on the output, if it has set one. It refuses -1, and 0
+// unless the API gives that a meaning, since some servers read them as "no limit".
+func (r *Request) ReadCap(name string, value gjson.Result) error {
+	if value.Type == gjson.Null {
+		return nil
 	}
+	least := int64(1)
+	if r.API.Route().ZeroCap {
+		least = 0
+	}
+	r.Demand.Capped = true
+	r.Demand.Cap = max(r.Demand.Cap, value.Int())
+	return checkWholeNumber(name, value, least, MaxOutputTokens)
+}
+
+// ReadChoices takes in how many answers the caller wants, if it says.
+func (r *Request) ReadChoices(name string, value gjson.Result) error {
+	if value.Type == gjson.Null {
+		return nil
+	}
+	r.Demand.Choices = max(r.Demand.Choices, value.Int())
+	return checkWholeNumber(name, value, 1, maxChoices)
+}
+
+func checkWholeNumber(name string, value gjson.Result, least, most int64) error {
 	n := value.Num
-	if value.Type != gjson.Number || n < 1 || n > float64(limit) || n != float64(int64(n)) {
-		return 0, fmt.Errorf("%s must be a whole number from 1 to %d", name, limit)
+	if value.Type != gjson.Number || n < float64(least) || n > float64(most) || n != float64(int64(n)) {
+		return fmt.Errorf("%s must be a whole number from %d to %d", name, least, most)
 	}
-	return int64(n), nil
+	return nil
 }
 
 func (r *Request) measureByProfiles() {
@@ -182,9 +205,10 @@ func (r *Request) measurePriceLimit() {
 	}
 }
 
-// lacksBound notes the first thing in the request that has no known worst case.
-func (d *Demand) lacksBound(format string, args ...any) {
-	if d.Unbounded == "" {
-		d.Unbounded = fmt.Sprintf(format, args...)
+// LacksBound notes the first thing in the request that has no known worst case.
+func (r *Request) LacksBound(format string, args ...any) {
+	r.effects++
+	if r.Demand.Unbounded == "" {
+		r.Demand.Unbounded = fmt.Sprintf(format, args...)
 	}
 }

@@ -30,7 +30,7 @@ func failureIn(body gjson.Result) *Failure {
 	status, _ := strconv.Atoi(failure.Get("code").String()) // OpenAI's codes are words
 	return &Failure{
 		Status:      status,
-		Codes:       failure.Get("type").Str + "\n" + failure.Get("code").Str + "\n" + failure.Get("details.error_code").Str,
+		Codes:       failure.Get("type").Str + "\n" + failure.Get("code").Str + "\n" + failure.Get("details.error_code").Str + "\n" + failure.Get("status").Str,
 		Message:     failure.Get("message").String(),
 		LimitSource: failure.Get("metadata.limit_source").String(),
 	}

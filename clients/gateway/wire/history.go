@@ -2,9 +2,6 @@ package wire
 
 import (
 	"slices"
-	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider"
@@ -43,7 +40,7 @@ func (r *Request) FirstPrompt() string {
 // the history holds only the result of, only the id is known.
 func (r *Request) FirstCall() (provider.ToolCall, bool) {
 	for _, entry := range r.History {
-		if !strings.Contains(entry.Raw, "_call") && !strings.Contains(entry.Raw, "tool_use") {
+		if !provider.MayHoldCall(entry.Raw) {
 			continue
 		}
 		m, _ := provider.ReadMessage(entry)
@@ -73,17 +70,6 @@ func (r *Request) WakesUp(prompt string) bool {
 	return false
 }
 
-// holdsResults tells without reading them, since judging a result takes time.
-func holdsResults(entry gjson.Result) bool {
-	switch entry.Get("role").Str {
-	case "tool", "function":
-		return true
-	case "user":
-		return entry.Get("content.0.type").Str == "tool_result"
-	}
-	return strings.HasSuffix(entry.Get("type").Str, "_output")
-}
-
 // A Turn is the part of a history that a person's latest prompt began.
 type Turn struct {
 	// Start is the index of that prompt, or -1 if the history has none.
@@ -105,7 +91,7 @@ func (r *Request) Turn(steps int) Turn {
 		}
 	}
 	for i, entry := range slices.Backward(r.History) {
-		if holdsResults(entry) {
+		if provider.HoldsResults(entry) {
 			endStep()
 			continue
 		}
@@ -114,7 +100,7 @@ func (r *Request) Turn(steps int) Turn {
 		}
 		m, _ := provider.ReadMessage(entry)
 		calls = append(calls, m.Calls[:min(len(m.Calls), MaxParts-len(calls))]...)
-		if m.Prompt == events.Human && (i == 0 || !holdsResults(r.History[i-1])) {
+		if m.Prompt == events.Human && (i == 0 || !provider.HoldsResults(r.History[i-1])) {
 			turn.Start = i
 			turn.Prompt = m.Text
 			break

@@ -25,7 +25,9 @@ type Part struct {
 	Unknown bool
 	// Awaited is set for a call from code that the provider runs, and which waits for its result.
 	Awaited bool
-	Said    provider.Message
+	// Continues is set if the part's text goes on from the last one's, with no break.
+	Continues bool
+	Said      provider.Message
 }
 
 type PartRole int
@@ -93,7 +95,7 @@ func (r *Reply) CanDrop(withheld []bool) bool {
 		return false
 	}
 	for i, item := range r.CallItems() {
-		if withheld[i] && (!onlyKnownFields(item) || r.refersTo(r.Calls[i].ID)) {
+		if withheld[i] && (!r.api.Route().onlyKnownFields(item) || r.refersTo(r.Calls[i].ID)) {
 			return false
 		}
 	}
@@ -107,24 +109,24 @@ func (r *Reply) refersTo(callID string) bool {
 	})
 }
 
-func onlyKnownFields(call gjson.Result) bool {
+func (route *Route) onlyKnownFields(call gjson.Result) bool {
 	for _, field := range rawjson.MembersOf(call) {
-		switch field.Name {
-		case "tool_calls", "function_call", "function", "custom":
-			for inner := range rawjson.Elements(field.Value) {
-				if !onlyKnownFields(inner) {
-					return false
-				}
-			}
-		case "type", "id", "call_id", "index", "status", "name", "namespace", "caller", "execution", "environment",
-			"arguments", "input", "action", "actions", "operation", "pending_safety_checks", "extra_content":
-		default:
+		if slices.Contains(route.CallFields, field.Name) {
+			continue
+		}
+		if !slices.Contains(route.CallHolders, field.Name) {
 			return false
+		}
+		for inner := range rawjson.Elements(field.Value) {
+			if !route.onlyKnownFields(inner) {
+				return false
+			}
 		}
 	}
 	return true
 }
 
+// CallItems returns the reply's calls as it writes them.
 func (r *Reply) CallItems() []gjson.Result {
 	var items []gjson.Result
 	for _, part := range r.Parts {

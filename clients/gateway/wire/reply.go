@@ -51,11 +51,12 @@ func newReply(api API, body string, parts []Part) *Reply {
 	r.Model = root.Get("model").Str
 	r.Failure = failureIn(root)
 	markServed(parts)
-	var texts []string
+	var text strings.Builder
 	for _, part := range parts {
-		if part.Said.Text != "" {
-			texts = append(texts, part.Said.Text)
+		if part.Said.Text != "" && text.Len() > 0 && !part.Continues {
+			text.WriteByte('\n')
 		}
+		text.WriteString(part.Said.Text)
 		r.Compacted = r.Compacted || part.Said.Compaction
 		if part.Role == CallPart {
 			r.Calls = append(r.Calls, part.Said.Calls[0])
@@ -64,7 +65,7 @@ func newReply(api API, body string, parts []Part) *Reply {
 			r.ServedResults = append(r.ServedResults, part.Said.Results...)
 		}
 	}
-	r.Text = strings.Join(texts, "\n")
+	r.Text = text.String()
 	// Some servers report a usage of zeros when they have none to report.
 	used, found := provider.Read([]byte(body))
 	if found && (used.InputTokens > 0 || used.OutputTokens > 0 || len(used.Parts) > 0 || used.Cost != nil) {

@@ -23,6 +23,7 @@ type Frame struct {
 	Part int // the index of the part that it adds to, or NoPart
 }
 
+// NoPart is the Part of a frame that adds to none.
 const NoPart = -1
 
 // FrameKind says what it means for an agent to have a frame.
@@ -64,6 +65,7 @@ type Assembler interface {
 type Tally struct {
 	Written      int64
 	UsageIsFinal bool
+	piece        piece
 }
 
 func (t *Tally) Counts() *Tally { return t }
@@ -82,6 +84,7 @@ type Stream struct {
 	assembler Assembler
 	failure   *Failure
 	pieces    int64
+	pattern   pattern // of the last event
 
 	opened  bool   // the agent has the stream's first events
 	passed  int    // and the start of this many parts
@@ -89,10 +92,13 @@ type Stream struct {
 	opening string // the data of the event that opened it
 }
 
+// ReadSize is how much of a stream is read at once, if so much has arrived.
+const ReadSize = 32 << 10
+
 // NewStream reads events of at most limit bytes each.
 func NewStream(api API, body io.Reader, limit int) *Stream {
 	events := bufio.NewScanner(body)
-	events.Buffer(nil, limit)
+	events.Buffer(make([]byte, min(limit, ReadSize)), limit)
 	events.Split(eventSplitter())
 	return &Stream{api: api, events: events, assembler: api.NewAssembler()}
 }
@@ -131,12 +137,22 @@ func (s *Stream) Next() (Frame, error) {
 		return Frame{}, io.EOF
 	}
 	raw := s.events.Text()
-	frame := s.read(eventData(raw))
+	frame, repeats := s.pattern.repeat(raw, s.assembler.Counts())
+	if !repeats {
+		frame = s.read(raw)
+	}
+	if frame.Kind == ContentFrame || frame.Kind == CallFrame {
+		s.pieces++
+	}
 	frame.Raw = raw
 	return frame, nil
 }
 
-func (s *Stream) read(data string) Frame {
+func (s *Stream) read(raw string) Frame {
+	tally := s.assembler.Counts()
+	tally.piece = piece{}
+	s.pattern.forget()
+	data := eventData(raw)
 	if data == "[DONE]" {
 		return Frame{Last: true, Part: NoPart}
 	}
@@ -148,10 +164,9 @@ func (s *Stream) read(data string) Frame {
 	if failure := failureIn(event); failure != nil {
 		s.failure = failure
 		frame.Kind = FailureFrame
+		return frame
 	}
-	if frame.Kind == ContentFrame || frame.Kind == CallFrame {
-		s.pieces++
-	}
+	s.pattern.learn(raw, event, frame, tally.piece, s.api.Route().VaryingFields)
 	return frame
 }
 
@@ -203,6 +218,7 @@ func (s *Stream) Passed(frame Frame) {
 	}
 }
 
+// HeartbeatComment is a sign of life for an API that has no event for the purpose.
 const HeartbeatComment = ": doomstop\n\n"
 
 // Heartbeat returns an event that changes nothing, and that this API's callers count as a sign of
@@ -235,17 +251,27 @@ func (s *Stream) End(own *Reply, held []Frame, e Ending, withUsage bool) string 
 	if e.Reply == own {
 		parts = append(parts, e.rest(passed)...)
 	} else {
+		parts = append(parts, restOfText(own.Parts, passed)...)
 		parts = append(parts, e.rest(0)...)
 	}
 
 	body := e.envelope()
-	if s.opened {
-		body = rawjson.WithString(body, "id", own.ID)
-	} else {
+	if !s.opened {
 		s.assembler.Open(out, body)
+	} else if gjson.Get(body, "id").Str != own.ID {
+		body = rawjson.WithString(body, "id", own.ID)
 	}
 	s.assembler.End(out, s.api.Join(body, parts), parts, passed)
 	return out.String()
+}
+
+// restOfText returns the parts that finish a text of which the agent has the start.
+func restOfText(parts []Part, passed int) []Part {
+	end := passed
+	for passed > 0 && end < len(parts) && parts[end].Continues && parts[end].FrameKind() == ContentFrame {
+		end++
+	}
+	return parts[passed:end]
 }
 
 // A FrameWriter writes server-sent events.

@@ -64,13 +64,36 @@ type ToolWork struct {
 }
 
 func (r *Request) measureTools() {
-	r.addTools(r.Field("tools"), inToolsField, 0)
+	r.eachElement("tools", r.measureTool, func() {
+		r.countTool()
+		r.Demand.AgentTools = true
+	})
 	for _, plugin := range r.Field("plugins").ForEach {
 		if !r.countTool() {
 			return
 		}
 		r.addToolOfType("plugin:"+plugin.Get("id").Str, plugin, inToolsField)
 	}
+}
+
+// measureTool reports whether the tool is plain: one that the agent runs, and that costs only its bytes.
+func (r *Request) measureTool(tool gjson.Result) (plain bool) {
+	if !r.countTool() {
+		return false
+	}
+	d := &r.Demand
+	hadAgentTools := d.AgentTools
+	d.AgentTools = false
+	before := r.effects
+	r.API.MeasureTool(r, tool)
+	plain = d.AgentTools && r.effects == before
+	d.AgentTools = d.AgentTools || hadAgentTools
+	return plain
+}
+
+// AddTool adds a tool of the field "tools" to the Demand, by the profile of its type.
+func (r *Request) AddTool(kind string, declared gjson.Result) {
+	r.addToolOfType(kind, declared, inToolsField)
 }
 
 // countTool reports whether one more tool is within the limit.
@@ -84,8 +107,9 @@ func (r *Request) addTools(tools gjson.Result, entry, depth int) {
 	switch {
 	case tools.Type == gjson.Null:
 	case depth > maxToolDepth:
-		r.Demand.lacksBound("tools that are nested so deeply")
+		r.LacksBound("tools that are nested so deeply")
 	case tools.IsArray():
+		r.effects++
 		for _, tool := range tools.ForEach {
 			if !r.countTool() {
 				return
@@ -102,7 +126,7 @@ func (r *Request) addTool(tool gjson.Result, entry, depth int) {
 	named := kind.Type == gjson.Null && (tool.Get("name").Exists() || tool.Get("function").Exists())
 	switch {
 	case !clear:
-		r.Demand.lacksBound("a tool with two types")
+		r.LacksBound("a tool with two types")
 	case named:
 		r.Demand.AgentTools = true
 	case r.addToolOfType(kind.Str, tool, entry) == profile.Agent:
@@ -115,8 +139,11 @@ func (r *Request) addToolOfType(kind string, tool gjson.Result, entry int) profi
 	d := &r.Demand
 	known := r.known.Tool(r.API.Route().Name, kind, tool)
 	switch {
+	case r.RunsNoTools:
+		r.effects++
+		return ""
 	case known == nil:
-		d.lacksBound("a tool of type %.60q", kind)
+		r.LacksBound("a tool of type %.60q", kind)
 		return ""
 	case known.Unmeterable:
 		d.Unmeterable = "the tool " + kind
@@ -126,6 +153,9 @@ func (r *Request) addToolOfType(kind string, tool gjson.Result, entry int) profi
 		r.addHostedTool(kind, hostedTool{Tool: known, declared: tool.Raw, entry: entry})
 	}
 	d.ToolTokens += known.PromptTokens
+	if known.RunBy != profile.Agent || known.Unmeterable || known.PromptTokens > 0 {
+		r.effects++
+	}
 	return known.RunBy
 }
 
@@ -140,11 +170,11 @@ func (r *Request) addHostedTool(kind string, tool hostedTool) {
 	staysUpstream := tool.entry != inToolsField && d.Hosted.SharedField == "" && r.Field("thread").Exists()
 	switch {
 	case !clearUses || !clearSize:
-		d.lacksBound("a tool of type %.60q with two limits", kind)
+		r.LacksBound("a tool of type %.60q with two limits", kind)
 	case tool.sharesLimit() && d.Hosted.SharedField == "", staysUpstream:
-		d.lacksBound("a tool of type %.60q, as it is declared", kind)
+		r.LacksBound("a tool of type %.60q, as it is declared", kind)
 	case len(d.Hosted.tools) == maxHostedTools:
-		d.lacksBound("more than %d hosted tools", maxHostedTools)
+		r.LacksBound("more than %d hosted tools", maxHostedTools)
 	default:
 		d.Hosted.tools = append(d.Hosted.tools, tool)
 	}
@@ -267,8 +297,7 @@ func (a *Ask) LimitTools(h HostedTools, limits ToolLimits) {
 		switch {
 		case limited == tool.declared:
 		case tool.entry == inToolsField:
-			tools := cmp.Or(a.fields["tools"], a.Request.Field("tools").Raw)
-			a.Set("tools", strings.ReplaceAll(tools, tool.declared, limited))
+			a.Set("tools", strings.ReplaceAll(a.Field("tools"), tool.declared, limited))
 		default:
 			a.replaceInHistory(tool.declared, limited)
 		}

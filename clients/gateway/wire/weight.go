@@ -1,8 +1,6 @@
 package wire
 
 import (
-	"strings"
-
 	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events/provider/profile"
@@ -36,36 +34,76 @@ const (
 	maxOpened = 600
 )
 
-// A weigher adds up content.
-type weigher struct {
+// A Weigher adds up content.
+type Weigher struct {
 	Weight
 	request *Request
 	// measuring is set while the request is read: tools and unknown content then go to its Demand.
-	measuring bool
-	entry     int
-	opened    int
+	measuring     bool
+	entry         int
+	opened        int
+	declaredTools bool
 }
 
 // measureContent weighs the whole history, and checks all that the model will read.
 func (r *Request) measureContent() {
-	w := weigher{request: r, measuring: true}
-	w.addHistory(0)
-	w.entry = inToolsField
+	w := Weigher{request: r, measuring: true, entry: inToolsField}
+	var whole Weight
 	for _, name := range [...]string{"system", "instructions"} {
-		w.Bytes += int64(len(r.Field(name).Raw)) // adding media takes its bytes off
-		w.addParts(r.Field(name), true, 0)
-		w.Bytes = max(0, w.Bytes-int64(len(r.Field(name).Raw))) // they are in the Preamble
+		r.eachElement(name, func(block gjson.Result) bool {
+			weight, plain := w.weigh(block, func() { w.addParts(block, true, 0) })
+			weight.Bytes = 0 // they are in the Preamble
+			whole.add(weight)
+			return plain
+		}, func() {})
 	}
-	r.Demand.Weight = w.Weight
-	// A marker can stand on any block, so the whole body is searched.
-	r.Demand.LongCache = r.Demand.LongCache || strings.Contains(r.Body, `"1h"`)
+	if len(r.History) > 0 {
+		w.entry = 0
+		r.eachElement(r.API.Route().HistoryField, func(entry gjson.Result) bool {
+			weight, plain := w.weigh(entry, func() { r.API.Weigh(&w, entry) })
+			whole.add(weight)
+			w.entry++
+			return plain
+		}, func() {
+			whole.Bytes += int64(len(r.History[w.entry].Raw))
+			w.entry++
+		})
+	}
+	whole.PendingCalls = max(0, whole.PendingCalls)
+	r.Demand.Weight.add(whole)
 }
 
 // Weigh returns the weight of the history from an entry on.
 func (r *Request) Weigh(from int) Weight {
-	w := weigher{request: r}
-	w.addHistory(from)
+	w := Weigher{request: r}
+	for i := from; i < len(r.History); i++ {
+		w.Bytes += int64(len(r.History[i].Raw))
+		if !r.history().elements[i].plain {
+			r.API.Weigh(&w, r.History[i])
+		}
+	}
+	w.PendingCalls = max(0, w.PendingCalls)
 	return w.Weight
+}
+
+// weigh returns the weight of one value alone, and whether that is only its bytes.
+func (w *Weigher) weigh(value gjson.Result, addContent func()) (weight Weight, plain bool) {
+	ofBytes := Weight{Bytes: int64(len(value.Raw))}
+	w.Weight = ofBytes
+	w.declaredTools = false
+	addContent()
+	return w.Weight, w.Weight == ofBytes && !w.declaredTools
+}
+
+func (w *Weight) add(other Weight) {
+	w.Bytes += other.Bytes
+	w.Tokens += other.Tokens
+	w.Images += other.Images
+	w.SmallImages += other.SmallImages
+	w.Pages += other.Pages
+	w.References += other.References
+	w.PendingCalls += other.PendingCalls
+	w.OpenEnded = w.OpenEnded || other.OpenEnded
 }
 
 // Preamble returns the fields, other than the history, that can be a part of the prompt.
@@ -79,19 +117,20 @@ func (r *Request) Preamble() []rawjson.Member {
 	return values
 }
 
-func (w *weigher) addHistory(from int) {
-	for i, entry := range w.request.History[from:] {
-		w.entry = from + i
-		w.Bytes += int64(len(entry.Raw))
-		w.addBlock(readBlock(entry), 0)
+// Profile returns what is known of a type of content. If nothing is, the request has no worst case.
+func (w *Weigher) Profile(kind string) *profile.Content {
+	known := w.request.known.Content(kind)
+	if known == nil {
+		w.Unknown("content of type %.60q", kind)
 	}
-	w.PendingCalls = max(0, w.PendingCalls)
+	return known
 }
 
-func (w *weigher) unknown(format string, args ...any) {
+// Unknown notes content that has no known worst case.
+func (w *Weigher) Unknown(format string, args ...any) {
 	w.OpenEnded = true
 	if w.measuring {
-		w.request.Demand.lacksBound(format, args...)
+		w.request.LacksBound(format, args...)
 	}
 }
 
@@ -140,18 +179,18 @@ func readBlock(object gjson.Result) contentBlock {
 	return b
 }
 
-func (w *weigher) addBlock(b contentBlock, depth int) {
+func (w *Weigher) addBlock(b contentBlock, depth int) {
 	w.OpenEnded = w.OpenEnded || b.hasAudio // sound that the provider keeps
 	known := w.request.known.Content(b.kind)
 	switch {
 	case b.types > 1:
-		w.unknown("content with two types")
+		w.Unknown("content with two types")
 	case depth > maxBlockDepth:
-		w.unknown("content that is nested so deeply")
+		w.Unknown("content that is nested so deeply")
 	case known != nil:
 		w.addKnown(b, known, depth)
 	case b.kind != "":
-		w.unknown("content of type %.60q", b.kind)
+		w.Unknown("content of type %.60q", b.kind)
 	case b.hasID && !b.hasRole && depth == 0:
 		w.References++
 	default:
@@ -159,17 +198,18 @@ func (w *weigher) addBlock(b contentBlock, depth int) {
 	}
 }
 
-func (w *weigher) addKnown(b contentBlock, known *profile.Content, depth int) {
+func (w *Weigher) addKnown(b contentBlock, known *profile.Content, depth int) {
 	w.Tokens += known.Tokens
 	w.PendingCalls += known.HostedCalls
 	if known.ToolsAt != "" && w.measuring {
+		w.declaredTools = true
 		w.request.addTools(b.Get(known.ToolsAt), w.entry, 0)
 	}
 	switch known.Weighs {
 	case profile.ByParts:
 		w.addInner(b, depth)
 	case profile.AsImage:
-		w.addImage(b)
+		w.AddImage(b.Raw, inlineData(b.Result))
 	case profile.AsFile:
 		w.addFile(b, depth)
 	case profile.AsWindow:
@@ -182,21 +222,21 @@ func (w *weigher) addKnown(b contentBlock, known *profile.Content, depth int) {
 	}
 }
 
-func (w *weigher) addInner(b contentBlock, depth int) {
+func (w *Weigher) addInner(b contentBlock, depth int) {
 	w.addParts(b.content, true, depth)
 	w.addParts(b.output, false, depth)
 }
 
 // addParts takes a list of blocks, one block, or text. Where blocks need a type, one without
 // could be anything, unless it has only text.
-func (w *weigher) addParts(parts gjson.Result, needType bool, depth int) {
+func (w *Weigher) addParts(parts gjson.Result, needType bool, depth int) {
 	add := func(part gjson.Result) {
 		if !part.IsObject() {
 			return
 		}
 		b := readBlock(part)
 		if needType && b.kind == "" && b.others > 0 {
-			w.unknown("content with no type")
+			w.Unknown("content with no type")
 		}
 		w.addBlock(b, depth+1)
 	}
@@ -209,32 +249,38 @@ func (w *weigher) addParts(parts gjson.Result, needType bool, depth int) {
 	}
 }
 
-// open returns the data of an image or a file, or "" if there is none that may be looked into.
-func (w *weigher) open(b contentBlock) string {
-	w.Bytes -= int64(len(b.Raw))
-	w.opened++
-	if w.opened > maxOpened {
-		return ""
-	}
-	return inlineData(b.Result)
-}
-
-func (w *weigher) addImage(b contentBlock) {
-	if isSmallImage(w.open(b)) {
-		w.SmallImages++
-	} else {
-		w.Images++
-	}
-}
-
-func (w *weigher) addFile(b contentBlock, depth int) {
+func (w *Weigher) addFile(b contentBlock, depth int) {
 	if kind := b.source.Get("type").Str; kind == "text" || kind == "content" { // only wrapped as a document
 		w.addParts(b.source, true, depth)
 		return
 	}
 	// A title and a context stand beside the file, and are read too.
 	w.Bytes += int64(len(b.Get("title").Raw) + len(b.Get("context").Raw))
-	if data := w.open(b); data == "" || len(data) > maxOpenedFile {
+	w.AddFile(b.Raw, inlineData(b.Result))
+}
+
+// open takes the bytes of an image or a file off, and returns its data if that may be looked into.
+func (w *Weigher) open(block, data string) string {
+	w.Bytes -= int64(len(block))
+	w.opened++
+	if w.opened > maxOpened {
+		return ""
+	}
+	return data
+}
+
+// AddImage weighs a block as an image. Its data is base64, or "" if the block only names it.
+func (w *Weigher) AddImage(block, data string) {
+	if isSmallImage(w.open(block, data)) {
+		w.SmallImages++
+	} else {
+		w.Images++
+	}
+}
+
+// AddFile is AddImage for a document.
+func (w *Weigher) AddFile(block, data string) {
+	if data = w.open(block, data); data == "" || len(data) > maxOpenedFile {
 		w.OpenEnded = true
 	} else {
 		w.Pages += mostPages(data)

@@ -25,6 +25,8 @@ type Lists struct {
 // A Host is an upstream, known by its domain.
 type Host struct {
 	Domain string `yaml:"domain"`
+	// Version is added to a URL of it that ends in none.
+	Version string `yaml:"version,omitempty"`
 	// CapField is the one of Chat Completions' two fields for the output cap that it takes.
 	CapField string `yaml:"cap_field,omitempty"`
 	// BillsAfterHangup says whether it finishes a stream that nobody reads. Nil is not known.
@@ -34,7 +36,7 @@ type Host struct {
 	// UnstatedTier and UnstatedRegion are the dearest that may serve a request which names none.
 	UnstatedTier   string `yaml:"unstated_tier,omitempty"`
 	UnstatedRegion string `yaml:"unstated_region,omitempty"`
-	// KeyHeader is the only header in which it takes its key in the Messages API.
+	// KeyHeader is the only header in which it takes its key, in an API that has a header for it.
 	KeyHeader string `yaml:"key_header,omitempty"`
 }
 

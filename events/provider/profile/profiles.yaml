@@ -3,11 +3,12 @@
 
 hosts:
   # OpenAI's reasoning models refuse max_tokens. A project's settings may choose the tier.
-  - {domain: openai.com, cap_field: max_completion_tokens, bills_after_hangup: false, tokens_per_second: 1500, unstated_tier: priority}
+  - {domain: openai.com, version: /v1, cap_field: max_completion_tokens, bills_after_hangup: false, tokens_per_second: 1500, unstated_tier: priority}
   - {domain: openai.azure.com, cap_field: max_completion_tokens}
   # A workspace's settings may choose the region.
   - {domain: anthropic.com, bills_after_hangup: false, tokens_per_second: 500, unstated_region: "*", key_header: X-Api-Key}
-  - {domain: openrouter.ai, bills_after_hangup: true}
+  - {domain: openrouter.ai, version: /v1, bills_after_hangup: true}
+  - {domain: googleapis.com, key_header: X-Goog-Api-Key}
 
 # Every entry that matches a model's name applies. For a number, the first that gives one decides.
 models:
@@ -30,11 +31,14 @@ models:
   - {match: 'gpt-4\.1(-mini|-nano)?(-[\d-]+)?$', output_tokens: 32768}
   - {match: 'gpt-5(\.\d)?(-mini|-nano|-codex)?(-[\d-]+)?$', unless: 'gpt-5\.3$', output_tokens: 128000}
   - {match: 'claude-(sonnet|haiku|opus)-4[-.]5', output_tokens: 64000}
+  - {match: 'gemini-(2\.5|3(\.\d)?)-(pro|flash)(-lite)?(-preview[\d-]*)?$', output_tokens: 65536}
 
 # A tool that is not here has no worst case. "plugin:" and "request:" stand for OpenRouter's plugins,
 # and for tools that a field or a model's name turns on.
 tools:
   - {type: 'function|custom|namespace|local_shell|apply_patch', run_by: agent}
+  - {type: functionDeclarations, apis: [gemini], run_by: agent}
+  - {type: computerUse, apis: [gemini], run_by: agent, prompt_tokens: 12000}
   - {type: shell, when: {environment.type: '^(local)?$'}, run_by: agent}
   - {type: 'tool_search|video_read', when: {execution: '^client$'}, run_by: agent}
   - {type: '(bash|text_editor|memory|wait)_\d{8}', run_by: agent, prompt_tokens: 2000}
@@ -89,6 +93,11 @@ content:
   - {weighs: window, types: [input_audio, audio_url, video_url, input_video, container_upload]}
   - {weighs: reference, types: [item_reference]}
   - {weighs: reference, types: [reasoning], unless_has: encrypted_content}
+  # Gemini's parts have no type, so each of their fields is one.
+  - {weighs: bytes, types: [thought, thoughtSignature, functionCall, executableCode, codeExecutionResult, partMetadata, mediaResolution, videoMetadata]}
+  - {weighs: parts, types: [functionResponse]}
+  - {weighs: file, types: [inlineData]}
+  - {weighs: window, types: [fileData]}
 
 # Every entry that matches a request applies. A field that is not here passes, and changes no price.
 fields:
@@ -97,6 +106,8 @@ fields:
   - {name: modalities, unless: '^\[\s*("text"\s*,?\s*)*\]$', unmeterable: output other than text}
   - {name: preset, unbounded: a preset}
   - {name: prompt, apis: [responses], unbounded: a stored prompt}
+  - {name: cachedContent, apis: [gemini], unbounded: cached content} # it may declare any tool
+  - {name: cached_content, apis: [gemini], unbounded: cached content}
   - {name: multi_agent, path: enabled, match: '^true$', unbounded: agents that the provider runs}
   - {name: container, path: skills, match: '\{', unbounded: a container with skills}
   - {name: best_of, unless: '^1$', unbounded: best_of}

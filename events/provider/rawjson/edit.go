@@ -34,7 +34,7 @@ func Without(object, path string) string {
 
 func List(values []string) string { return "[" + strings.Join(values, ",") + "]" }
 
-// A Fields is an object that is edited many times, each in a time that does not grow with it.
+// Fields is an object that is edited many times, each in a time that does not grow with it.
 // It holds at most MaxMembers fields.
 type Fields map[string]string
 
@@ -81,6 +81,9 @@ func (p *Pieced) Extend(fragment gjson.Result, paths ...string) {
 	}
 }
 
+// Text is where the text at a path is added up, or nil if there has been none.
+func (p *Pieced) Text(path string) *strings.Builder { return p.texts[path] }
+
 func (p *Pieced) String() string {
 	object := p.First
 	for path, text := range p.texts {
@@ -101,9 +104,9 @@ func AddText(texts map[string]*strings.Builder, name, piece string) map[string]*
 }
 
 // Lenient accepts what models and SDKs really write: repeated keys and cut-off emoji.
-func Lenient() json.Options {
-	return json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-}
+func Lenient() json.Options { return lenient }
+
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 func Valid(text string) bool { return jsontext.Value(text).IsValid(Lenient()) }
 

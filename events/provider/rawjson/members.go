@@ -3,6 +3,7 @@ package rawjson
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
@@ -95,4 +96,21 @@ func FirstElements(list gjson.Result) iter.Seq[gjson.Result] {
 			}
 		}
 	}
+}
+
+// Sole returns the one member of an object that holds something, apart from some names. It
+// returns none if there are several.
+func Sole(object gjson.Result, apartFrom ...string) Member {
+	var sole Member
+	for name, value := range object.ForEach {
+		empty := value.Type == gjson.Null || value.Raw == `""` || value.Raw == "[]"
+		if empty || slices.Contains(apartFrom, name.Str) {
+			continue
+		}
+		if sole.Value.Exists() {
+			return Member{}
+		}
+		sole = Member{name.Str, value}
+	}
+	return sole
 }

@@ -13,17 +13,26 @@ import (
 // API implements wire.API.
 type API struct{ wire.Defaults }
 
-func (API) Route() wire.Route {
-	return wire.Route{
-		Name:          "chat",
-		Path:          "/chat/completions",
-		HistoryField:  "messages",
-		CapFields:     []string{"max_tokens", "max_completion_tokens"},
-		EndsByClosing: true,
-	}
+var route = wire.Route{
+	Name: "chat",
+	Paths: []wire.Path{
+		{Method: "POST", Pattern: "/chat/completions", Use: wire.Metered},
+		{Method: "GET", Pattern: "/chat/completions/{id}"},
+		{Method: "DELETE", Pattern: "/chat/completions/{id}"},
+		{Method: "GET", Pattern: "/chat/completions/{id}/messages"},
+		{Method: "POST", Pattern: "/moderations"},
+		{Method: "GET", Pattern: "/models"},
+		{Method: "GET", Pattern: "/models/{model}"},
+	},
+	HistoryField:  "messages",
+	CapFields:     []string{"max_tokens", "max_completion_tokens"},
+	CallFields:    []string{"type", "id", "index", "name", "arguments", "input", signatureField},
+	CallHolders:   []string{"tool_calls", "function_call", "function", "custom"},
+	EndsByClosing: true,
+	VaryingFields: []string{"created", "obfuscation"},
 }
 
-func (API) ErrorBody(r wire.Refusal) string { return rawjson.Object{"error": r}.String() }
+func (API) Route() *wire.Route { return &route }
 
 func (API) AskForUsage(a *wire.Ask) bool {
 	options := a.Request.Field("stream_options")

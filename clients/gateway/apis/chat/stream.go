@@ -61,7 +61,37 @@ func (c *chatAssembler) Add(chunk gjson.Result) wire.Frame {
 	if counted || frame.Kind == wire.ContentFrame || frame.Kind == wire.CallFrame {
 		c.UsageIsFinal = counted && c.anyFinished && len(c.unfinished) == 0
 	}
+	if !usage.IsObject() && !choices.Get("1").Exists() {
+		c.notePiece(choices.Get("0"))
+	}
 	return frame
+}
+
+// notePiece looks whether a choice did nothing but add to a text, or to a call's arguments.
+func (c *chatAssembler) notePiece(choice gjson.Result) {
+	if choice.Get("index").Int() != 0 || choice.Get("finish_reason").Str != "" {
+		return
+	}
+	message := &c.before
+	if c.calling {
+		message = &c.after
+	}
+	sole := rawjson.Sole(choice.Get("delta"), "role")
+	if sole.Name != "tool_calls" {
+		if text := message.texts[sole.Name]; text != nil {
+			c.OnlyAdds(sole.Value, text)
+		}
+		return
+	}
+	fragment := sole.Value.Get("0")
+	function := rawjson.Sole(fragment, "index", "id", "type")
+	arguments := rawjson.Sole(function.Value)
+	if sole.Value.Get("1").Exists() || function.Name != "function" || arguments.Name != "arguments" {
+		return
+	}
+	if call := continuedBy(fragment, message.calls); call != nil {
+		c.OnlyAdds(arguments.Value, &call.arguments)
+	}
 }
 
 // keep adds a chunk's own fields to the envelope, such as the model and the tier served.

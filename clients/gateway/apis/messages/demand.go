@@ -2,14 +2,14 @@ package messages
 
 import "github.com/doomstop/doomstop/clients/gateway/wire"
 
-func (API) Measure(r *wire.Request) {
+func (API) Measure(r *wire.Request) error {
 	d := &r.Demand
 	r.Continues = r.Field("thread").Get("previous_message_id").Str
 	d.Hosted.CapHoldsForEachCall = true
 
 	fallbacks := r.Field("fallbacks")
 	if !fallbacks.IsArray() {
-		return
+		return nil
 	}
 	r.AddModels(fallbacks)
 	for _, fallback := range fallbacks.ForEach {
@@ -19,4 +19,5 @@ func (API) Measure(r *wire.Request) {
 			d.Speed = "fast"
 		}
 	}
+	return nil
 }

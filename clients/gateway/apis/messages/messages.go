@@ -19,18 +19,31 @@ import (
 // API implements wire.API.
 type API struct{ wire.Defaults }
 
-func (API) Route() wire.Route {
-	return wire.Route{
-		Name:          "messages",
-		Path:          "/messages",
-		CountPath:     "/messages/count_tokens",
-		HistoryField:  "messages",
-		CapFields:     []string{"max_tokens"},
-		Version:       "/v1",
-		KeyHeader:     "X-Api-Key",
-		OwnHeader:     "Anthropic-Version",
-		StoresReplies: true,
+var route = wire.Route{
+	Name: "messages",
+	Paths: []wire.Path{
+		{Method: "POST", Pattern: "/messages", Use: wire.Metered},
+		{Method: "POST", Pattern: "/messages/count_tokens"},
+		{Method: "GET", Pattern: "/models"},
+		{Method: "GET", Pattern: "/models/{model}"},
+	},
+	KeyHeader:     "X-Api-Key",
+	OwnHeader:     "Anthropic-Version",
+	HistoryField:  "messages",
+	CapFields:     []string{"max_tokens"},
+	ZeroCap:       true, // it warms the cache
+	CallFields:    []string{"type", "id", "name", "input", "caller"},
+	StoresReplies: true,
+}
+
+func (API) Route() *wire.Route { return &route }
+
+// BasePath adds the version where a provider gives its URL as Anthropic's SDKs take it, with none.
+func (API) BasePath(configured, _ string) string {
+	if configured == "" || strings.HasSuffix(configured, "/anthropic") || strings.HasSuffix(configured, "/api") {
+		return configured + "/v1"
 	}
+	return configured
 }
 
 func (API) ErrorBody(r wire.Refusal) string {

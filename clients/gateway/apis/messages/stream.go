@@ -112,6 +112,14 @@ func (m *messagesAssembler) addToBlock(event gjson.Result) wire.Frame {
 	default:
 		block.unknown = true
 	}
+	if event.Get("type").Str == "content_block_delta" {
+		switch sole := rawjson.Sole(delta, "type"); sole.Name {
+		case "text", "thinking":
+			m.OnlyAdds(sole.Value, block.Text(sole.Name))
+		case "partial_json":
+			m.OnlyAdds(sole.Value, &block.input)
+		}
+	}
 	return wire.Frame{Kind: block.kind, Part: at}
 }
 

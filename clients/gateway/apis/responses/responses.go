@@ -14,18 +14,33 @@ import (
 // API implements wire.API.
 type API struct{ wire.Defaults }
 
-func (API) Route() wire.Route {
-	return wire.Route{
-		Name:          "responses",
-		Path:          "/responses",
-		CountPath:     "/responses/input_tokens",
-		HistoryField:  "input",
-		CapFields:     []string{"max_output_tokens"},
-		StoresReplies: true,
-	}
+var route = wire.Route{
+	Name: "responses",
+	Paths: []wire.Path{
+		{Method: "POST", Pattern: "/responses", Use: wire.Metered},
+		{Method: "POST", Pattern: "/responses/input_tokens"},
+		{Method: "GET", Pattern: "/responses/{id}"},
+		{Method: "DELETE", Pattern: "/responses/{id}"},
+		{Method: "GET", Pattern: "/responses/{id}/input_items"},
+		{Method: "POST", Pattern: "/conversations"},
+		{Method: "GET", Pattern: "/conversations/{id}"},
+		{Method: "POST", Pattern: "/conversations/{id}"},
+		{Method: "DELETE", Pattern: "/conversations/{id}"},
+		{Method: "GET", Pattern: "/conversations/{id}/items"},
+		{Method: "POST", Pattern: "/conversations/{id}/items"},
+		{Method: "GET", Pattern: "/conversations/{id}/items/{id}"},
+		{Method: "DELETE", Pattern: "/conversations/{id}/items/{id}"},
+	},
+	HistoryField: "input",
+	CapFields:    []string{"max_output_tokens"},
+	OwnMark:      ownItem,
+	CallFields: []string{"type", "id", "call_id", "status", "name", "namespace", "caller", "execution", "environment",
+		"arguments", "input", "action", "actions", "operation", "pending_safety_checks"},
+	StoresReplies: true,
+	VaryingFields: []string{"sequence_number", "obfuscation"},
 }
 
-func (API) ErrorBody(r wire.Refusal) string { return rawjson.Object{"error": r}.String() }
+func (API) Route() *wire.Route { return &route }
 
 // ownItem begins the id of an item that the gateway wrote, and that the provider does not know.
 const ownItem = "msg_doomstop"
@@ -34,7 +49,7 @@ func (API) Prepare(a *wire.Ask) {
 	if previous := a.Request.Field("previous_response_id").Str; previous != "" {
 		a.ContinueFrom(previous)
 	}
-	if !strings.Contains(a.Request.Body, ownItem) {
+	if !a.Request.HoldsOwnMark {
 		return
 	}
 	var kept []string

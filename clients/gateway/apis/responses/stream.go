@@ -37,6 +37,7 @@ func (r *responsesAssembler) Add(event gjson.Result) wire.Frame {
 	}
 	if strings.HasSuffix(name, ".delta") {
 		r.Count(event, "delta")
+		r.OnlyAdds(event.Get("delta"), nil)
 	}
 	at := r.find(event)
 	if at < 0 { // even an error is not the last event: response.failed follows it
