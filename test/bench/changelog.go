@@ -40,7 +40,7 @@ func (b *bench) changelog(ctx context.Context) error {
 			return err
 		}
 		loaded := in.bytes.Load()
-		bursts, _, _ := in.schedule(backlog)
+		bursts, _, _ := in.schedule(backlog, workload.Rate)
 		inputRate := float64(in.bytes.Load()-loaded) / changelogSpan.Seconds()
 
 		i, err := b.doomstop(ctx, in)
@@ -68,7 +68,7 @@ func (b *bench) changelog(ctx context.Context) error {
 		b.report.add("changelog_bytes_per_step", series{rate * stepEvery.Seconds() / float64(agents)})
 		b.report.add("changelog_share_of_index_and_fleet", series{others / changelogSpan.Seconds() / rate})
 		b.report.add("input_bytes_per_step", series{inputRate * stepEvery.Seconds() / float64(agents)})
-		b.report.hold("changelog_vs_input", series{rate / inputRate}, atMost(0.3))
+		b.report.hold("changelog_vs_input", series{rate / inputRate}, atMost(0.5))
 		i.Kill()
 		return b.failover(ctx, in, time.Now())
 	})

@@ -28,7 +28,7 @@ func (b *bench) disk(ctx context.Context) error {
 			}
 			trials = append(trials, b.drains(ctx, peer, in, &theirs))
 		}
-		if err := b.alternate(trials...); err != nil {
+		if err := alternate(b.Rounds, trials...); err != nil {
 			return err
 		}
 		speed := each(cramped, drained.perCPUSecond)

@@ -105,39 +105,3 @@ func metric(ctx context.Context, url, name string) (total float64, err error) {
 	}
 	return total, err
 }
-
-// profile drains the input once more, untimed, because profiling costs CPU. The heap is
-// profiled at the end, and the CPU for about as long as the timed rounds took.
-func (b *bench) profile(ctx context.Context, name string, in *input, timed []drained, flags ...string) error {
-	if b.Profile == "" {
-		return nil
-	}
-	if err := errors.Join(os.MkdirAll(b.Profile, 0o755), in.forget(ctx)); err != nil {
-		return err
-	}
-	var url string
-	start := func(ctx context.Context, in *input) (i *instance, err error) {
-		i, url, err = b.startDoomstop(ctx, in, append(flags, "--pprof")...)
-		return i, err
-	}
-	save := func(kind, path string) error {
-		return get(ctx, url+"/debug/pprof/"+path, func(body io.Reader) error {
-			profile, err := io.ReadAll(body)
-			if err != nil {
-				return err
-			}
-			file := filepath.Join(b.Profile, name+"."+kind+".pprof")
-			b.log.Info("saving a profile", "file", file)
-			return os.WriteFile(file, profile, 0o644)
-		})
-	}
-	return with(ctx, start, in, func(i *instance) error {
-		if _, err := i.begin(ctx); err != nil {
-			return err
-		}
-		if err := save("cpu", fmt.Sprintf("profile?seconds=%.0f", each(timed, drained.seconds).median()+1)); err != nil {
-			return err
-		}
-		return errors.Join(i.settle(), save("heap", "heap?gc=1"))
-	})
-}

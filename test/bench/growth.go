@@ -13,7 +13,7 @@ func (b *bench) compare(ctx context.Context, name string, small, large workload.
 	small.Hashed, large.Hashed = true, true
 	err = b.withBacklog(ctx, small, func(smallInput *input) error {
 		return b.withBacklog(ctx, large, func(largeInput *input) error {
-			if err := b.alternate(b.drains(ctx, b.doomstop, smallInput, &smalls), b.drains(ctx, b.doomstop, largeInput, &larges)); err != nil {
+			if err := alternate(b.Rounds, b.drains(ctx, b.doomstop, smallInput, &smalls), b.drains(ctx, b.doomstop, largeInput, &larges)); err != nil {
 				return err
 			}
 			return b.profile(ctx, name, largeInput, larges)
@@ -68,7 +68,7 @@ func (b *bench) idle(ctx context.Context) error {
 				return err
 			}
 			var percent series
-			err := b.alternate(func() error {
+			err := alternate(b.Rounds, func() error {
 				first, err := i.mark()
 				if err != nil {
 					return err

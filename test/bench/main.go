@@ -19,24 +19,25 @@ import (
 )
 
 type options struct {
-	Quick    bool          `help:"Measure only whole and latency."`
-	Only     []string      `help:"Measures to take: ${enum}." enum:"agree,whole,hashed,latency,million,disk,changelog,events,length,restore,idle" placeholder:"NAME"`
-	Rounds   int           `help:"Runs of each program in each measure." default:"3"`
-	Events   int           `help:"Events of the main workload. The sessions, and the other workloads, scale with it." default:"2000000"`
-	Span     time.Duration `help:"Length of a round of latency or idle." default:"15s"`
-	Seed     uint64        `help:"Seed of the workloads." default:"1"`
-	NoPeer   bool          `help:"Leave out Kafka Streams, and the ratios to it."`
-	Profile  string        `help:"After the timed rounds of each backlog, drain it once more and save doomstop's CPU and heap profiles here." type:"path" placeholder:"DIR"`
-	PeerJVM  []string      `help:"JVM flags that replace the peer's heap and collector." name:"peer-jvm" placeholder:"FLAG"`
-	PeerSet  []string      `help:"Kafka Streams settings that override the peer's." placeholder:"NAME=VALUE"`
-	Doomstop string        `help:"The binary to measure. test/bench/run builds one." type:"existingfile" required:"" placeholder:"FILE"`
+	Quick      bool          `help:"Measure only whole and latency."`
+	Only       []string      `help:"Measures to take: ${enum}." enum:"agree,whole,hashed,latency,million,disk,changelog,events,length,restore,idle" placeholder:"NAME"`
+	Rounds     int           `help:"Runs of each program in each measure." default:"3"`
+	LiveRounds int           `help:"The same at 5,000 events a second, where the latencies are noisy." default:"5"`
+	Events     int           `help:"Events of the main workload. The sessions, and the other workloads, scale with it." default:"2000000"`
+	Span       time.Duration `help:"Length of a round of latency or idle." default:"15s"`
+	Seed       uint64        `help:"Seed of the workloads." default:"1"`
+	NoPeer     bool          `help:"Leave out Kafka Streams, and the ratios to it."`
+	Profile    string        `help:"After the timed rounds of each backlog and load, run it once more and save doomstop's profiles here." type:"path" placeholder:"DIR"`
+	PeerJVM    []string      `help:"JVM flags that replace the peer's heap and collector." name:"peer-jvm" placeholder:"FLAG"`
+	PeerSet    []string      `help:"Kafka Streams settings that override the peer's." placeholder:"NAME=VALUE"`
+	Doomstop   string        `help:"The binary to measure. test/bench/run builds one." type:"existingfile" required:"" placeholder:"FILE"`
 }
 
 // fullEvents is the size of the main workload at which the targets are stated.
 const fullEvents = 2_000_000
 
 func (o *options) Validate() error {
-	if o.Rounds < 1 || o.Events < fullEvents/100 || o.Span < time.Second {
+	if min(o.Rounds, o.LiveRounds) < 1 || o.Events < fullEvents/100 || o.Span < time.Second {
 		return errors.New("the least that can be measured is --rounds 1 --events 20000 --span 1s")
 	}
 	return nil
@@ -134,8 +135,8 @@ func (b *bench) name(stem string) string {
 
 // alternate runs each trial once a round. Every round begins with the next one, so that neither
 // drift nor a place in the order favours any.
-func (b *bench) alternate(trials ...func() error) error {
-	for round := range b.Rounds {
+func alternate(rounds int, trials ...func() error) error {
+	for round := range rounds {
 		for i := range trials {
 			if err := trials[(round+i)%len(trials)](); err != nil {
 				return err

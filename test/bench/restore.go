@@ -52,7 +52,7 @@ func (b *bench) restore(ctx context.Context) error {
 			}
 		}
 		seconds = [2]series{}
-		if err := b.alternate(trials...); err != nil {
+		if err := alternate(b.Rounds, trials...); err != nil {
 			return err
 		}
 		b.report.add("doomstop_restore_seconds", seconds[0])
