@@ -38,6 +38,11 @@ const (
 	Ping Type = "ping"
 )
 
+// Types lists every type of event.
+func Types() []Type {
+	return []Type{ToolCall, ToolResult, Usage, Text, Turn, Compaction, ProviderError, SessionEnd, Ping}
+}
+
 // Status is how a tool call ended or, in a provider error, the HTTP status.
 type Status string
 

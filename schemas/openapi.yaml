@@ -507,7 +507,6 @@ components:
         total: {type: integer, description: Of all pages.}
         cost_usd: {type: number, description: Of all pages.}
         next_cursor: {type: string, description: Absent on the last page.}
-        truncated: {type: boolean, description: "Of the sessions that were never caught, only the most recently active are listed."}
     Resumed:
       type: object
       required: [resumed, sessions]

@@ -54,24 +54,8 @@ func (o *Outbox) Control(c events.Control) error {
 	return nil
 }
 
-// Empty reports whether nothing is queued.
-func (o *Outbox) Empty() bool { return len(o.queues) == 0 }
-
-// Send publishes everything. What an error leaves unsent stays queued.
+// Send publishes everything, and first what somebody waits for. What an error leaves unsent stays queued.
 func (o *Outbox) Send(ctx context.Context, to Publisher) error {
-	if err := o.SendUrgent(ctx, to); err != nil {
-		return err
-	}
-	for !o.Empty() {
-		if err := o.send(ctx, to, 0); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// SendUrgent publishes only the commands, alerts and stops. Nobody waits for the rest.
-func (o *Outbox) SendUrgent(ctx context.Context, to Publisher) error {
 	// A client that starts reads the stops and then follows the control topic, so it would miss a
 	// stop that came to them in the other order.
 	for _, topic := range [...]string{o.Topics.Stops, o.Topics.Control} {
@@ -80,6 +64,11 @@ func (o *Outbox) SendUrgent(ctx context.Context, to Publisher) error {
 			continue
 		}
 		if err := o.send(ctx, to, i); err != nil {
+			return err
+		}
+	}
+	for len(o.queues) > 0 {
+		if err := o.send(ctx, to, 0); err != nil {
 			return err
 		}
 	}

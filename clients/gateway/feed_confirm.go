@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/kafka/questions"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 )
 
@@ -68,7 +69,7 @@ func (f *feed) confirm(ctx context.Context) error {
 		return nil
 	}
 	return stream.Retry(ctx, f.log, "wait for the balances", func() error {
-		if err := f.cluster.Settle(ctx); err != nil {
+		if _, err := (questions.Asker{Cluster: f.cluster}).Settle(ctx); err != nil {
 			return err
 		}
 		err := f.cluster.ReadToEnd(ctx, f.cluster.Topics.Balances, 0, f.balancesRead.Load(), func(record *stream.Record) error {

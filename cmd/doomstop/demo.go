@@ -12,6 +12,7 @@ import (
 	"github.com/doomstop/doomstop/cmd/doomstop/internal/demo"
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/embedded"
+	"github.com/doomstop/doomstop/events/kafka/questions"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/runtime"
@@ -60,7 +61,7 @@ func (c *demoCmd) Run(ctx context.Context, env *environment) error {
 	files := newFileReader(env, &progress{})
 	files.Stdin = strings.NewReader(demo.Sessions)
 	if _, err = publishFiles(running, env, cluster, &files.Reader, []string{"-"}); err == nil {
-		err = cluster.Settle(running)
+		_, err = questions.Asker{Cluster: cluster, Patient: true}.Settle(running)
 	}
 	stop()
 	if err := cmp.Or(group.Wait(), err, files.err()); err != nil {

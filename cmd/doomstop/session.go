@@ -24,7 +24,8 @@ type sessionCmd struct {
 type sessionShowCmd struct {
 	ID     string      `arg:"" optional:"" name:"session" help:"Without it, every stopped session."`
 	Tenant string      `placeholder:"NAME" help:"Only this tenant."`
-	KeyID  string      `name:"key-id" placeholder:"NAME" help:"List only the sessions of this key."`
+	KeyID  string      `name:"key-id" placeholder:"NAME" help:"List only the sessions that have used this key."`
+	Model  string      `placeholder:"NAME" help:"List only the sessions that have used this model."`
 	Tool   string      `placeholder:"NAME" help:"List only the sessions that looped on this tool."`
 	State  []ops.State `placeholder:"STATE" help:"List the sessions in these states instead: stopped, agent_stopped, held, blocked, observed, running."`
 	All    bool        `help:"List the sessions that are not stopped, too."`
@@ -39,39 +40,41 @@ func (*sessionShowCmd) Help() string {
 func (c *sessionShowCmd) Run(ctx context.Context, env *environment) error {
 	return c.operate(ctx, env, func(service *ops.Service) error {
 		service.CatchUp(ctx)
-		found, err := c.find(ctx, service)
+		if c.ID == "" {
+			return c.list(ctx, env, service)
+		}
+		found, err := service.Find(ctx, c.Tenant, c.ID)
 		if err != nil {
 			return err
 		}
-		if !c.json() {
-			printSessions(env, found...)
-			return nil
+		if len(found) == 0 {
+			return ops.NoSuchSession(c.ID)
 		}
-		for _, s := range found {
-			if err := printJSON(env.Stdout, kinded[ops.Session]{Kind: "session", Value: s}); err != nil {
-				return err
-			}
-		}
-		return nil
+		return c.print(env, found)
 	})
 }
 
-func (c *sessionShowCmd) find(ctx context.Context, service *ops.Service) ([]ops.Session, error) {
-	filter := ops.SessionFilter{Tenant: c.Tenant, KeyID: c.KeyID, Tool: c.Tool, States: c.State}
-	switch {
-	case c.ID != "":
-		found, err := service.Find(ctx, c.Tenant, c.ID)
-		if err == nil && len(found) == 0 {
-			return nil, ops.NoSuchSession(c.ID)
-		}
-		return found, err
-	case len(c.State) > 0:
-		return service.AllSessions(ctx, filter)
-	case c.All:
+// list prints a long list as it comes, in several tables.
+func (c *sessionShowCmd) list(ctx context.Context, env *environment, service *ops.Service) error {
+	filter := ops.SessionFilter{Tenant: c.Tenant, KeyID: c.KeyID, Model: c.Model, Tool: c.Tool, States: c.State}
+	if len(c.State) == 0 && c.All {
 		filter.States = ops.States()
-		return service.AllSessions(ctx, filter)
 	}
-	return service.StoppedSessions(ctx, ops.StopFilter{Tenant: c.Tenant, KeyID: c.KeyID, Tool: c.Tool})
+	filter.WithStop = len(filter.States) == 0
+	return service.EachPage(ctx, filter, func(page []ops.Session) error { return c.print(env, page) })
+}
+
+func (c *sessionShowCmd) print(env *environment, sessions []ops.Session) error {
+	if !c.json() {
+		printSessions(env, sessions...)
+		return nil
+	}
+	for _, s := range sessions {
+		if err := printJSON(env.Stdout, kinded[ops.Session]{Kind: "session", Value: s}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func printSessions(env *environment, sessions ...ops.Session) {
@@ -83,6 +86,9 @@ func printSessions(env *environment, sessions ...ops.Session) {
 }
 
 func describeState(s *ops.Session) string {
+	if s.Began.IsZero() && len(s.Stops) == 0 {
+		return "not known until a processor answers"
+	}
 	var parts []string
 	for _, stop := range s.Stops {
 		text := strings.TrimSpace(stop.AgentID+" stopped") + " at " + stop.Time.Format(time.RFC3339) + ": " + cmp.Or(stop.Rule, string(stop.Reason))
@@ -116,16 +122,11 @@ func (*sessionStopCmd) Help() string {
 func (c *sessionStopCmd) Run(ctx context.Context, env *environment) error {
 	return c.operate(ctx, env, func(service *ops.Service) error {
 		stopped, err := service.Stop(ctx, c.actor(), c.Tenant, c.ID)
-		if errors.Is(err, ops.ErrNotFound) { // its events may still be on their way to their home partition
-			service.CatchUp(ctx)
-			stopped, err = service.Stop(ctx, c.actor(), c.Tenant, c.ID)
-		}
 		if err != nil {
 			return err
 		}
-		service.CatchUp(ctx)
 		printSessions(env, *stopped)
-		if stopped.Steps == 0 {
+		if stopped.Stopped && stopped.Steps == 0 {
 			env.Log.Warn("this session has taken no step; check its id and tenant")
 		}
 		return nil
@@ -177,9 +178,9 @@ func (c *sessionResumeCmd) Run(ctx context.Context, env *environment) error {
 
 func (c *sessionResumeCmd) find(ctx context.Context, service *ops.Service) ([]ops.Session, error) {
 	if c.ID == "" {
-		return service.StoppedSessions(ctx, ops.StopFilter{Tenant: c.Tenant, Tool: c.Tool, Since: c.Since.at})
+		return service.AllSessions(ctx, ops.StopFilter{Tenant: c.Tenant, Tool: c.Tool, Since: c.Since.at}.Sessions())
 	}
-	found, err := service.Session(ctx, c.Tenant, c.ID)
+	found, err := service.Target(ctx, c.Tenant, c.ID)
 	if err != nil {
 		return nil, err
 	}

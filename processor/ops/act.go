@@ -3,19 +3,13 @@ package ops
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
-	"time"
-
-	"github.com/cenkalti/backoff/v4"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/policy/admin"
-	"github.com/doomstop/doomstop/processor/summaries"
 )
-
-// listWait is how long an action waits for the lists to show it.
-const listWait = 3 * time.Second
 
 // Stop stops a session until it is resumed. With a tenant, the session need not have begun.
 func (s *Service) Stop(ctx context.Context, actor Actor, tenant, id string) (*Session, error) {
@@ -25,17 +19,17 @@ func (s *Service) Stop(ctx context.Context, actor Actor, tenant, id string) (*Se
 	if id == "" {
 		return nil, refuse(ErrInvalid, "the session's id is empty")
 	}
-	target := &Session{Tenant: tenant, ID: id, State: Stopped}
+	target := &Session{Tenant: tenant, ID: id}
 	if tenant == "" {
 		var err error
-		target, err = s.Session(ctx, "", id)
-		if err != nil {
+		if target, err = s.Target(ctx, "", id); err != nil {
 			return nil, err
 		}
 	}
 	if err := s.order(ctx, actor, admin.Entry{Kind: admin.Stop}, []Session{*target}); err != nil {
 		return nil, err
 	}
+	target.State = Stopped
 	return s.after(ctx, target), nil
 }
 
@@ -44,40 +38,68 @@ func (s *Service) Resume(ctx context.Context, actor Actor, tenant, id string, ad
 	if err := actor.check(); err != nil {
 		return nil, err
 	}
-	target, err := s.Session(ctx, tenant, id)
+	target, err := s.Target(ctx, tenant, id)
 	if err != nil {
 		return nil, err
 	}
 	if err := s.ResumeAll(ctx, actor, []Session{*target}, add); err != nil {
 		return nil, err
 	}
+	target.State = Running
 	return s.after(ctx, target), nil
+}
+
+// Target is Session for an action, which must not depend on a processor. If none answers, the session
+// has only its tenant and id.
+func (s *Service) Target(ctx context.Context, tenant, id string) (*Session, error) {
+	found, err := s.Session(ctx, tenant, id)
+	if errors.Is(err, ErrNotFound) && s.CatchUp(ctx) { // its events may have been on their way to their home
+		found, err = s.Session(ctx, tenant, id)
+	}
+	if !errors.Is(err, ErrUnanswered) {
+		return found, err
+	}
+	if tenant == "" {
+		s.log.Warn("no processor answers, so the session's tenant is looked for among the events; --tenant is quicker")
+		if tenant, err = s.tenantInEvents(ctx, id); err != nil {
+			return nil, err
+		}
+	}
+	return &Session{Tenant: tenant, ID: id}, nil
+}
+
+// tenantInEvents reads a session's home partition, for the one tenant that has used its id.
+func (s *Service) tenantInEvents(ctx context.Context, id string) (string, error) {
+	tenants := map[string]bool{}
+	err := s.cluster.ReadToEnd(ctx, s.cluster.Topics.Events, s.home(id), 0, func(record *stream.Record) error {
+		if string(events.SessionOf(record.Value)) != id {
+			return nil
+		}
+		if e, err := events.Decode(record.Value); err == nil { // any other is a dead letter
+			tenants[e.Tenant] = true
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+		return "", err
+	case len(tenants) == 0:
+		return "", NoSuchSession(id)
+	case len(tenants) > 1:
+		return "", ambiguous(len(tenants), id)
+	}
+	return slices.Collect(maps.Keys(tenants))[0], nil
 }
 
 // after returns a session once an action on it is recorded. The action stands whether or not the
 // session can be read, so a failure must not lead the caller to repeat it.
-func (s *Service) after(ctx context.Context, before *Session) *Session {
-	found, err := s.Session(ctx, before.Tenant, before.ID)
+func (s *Service) after(ctx context.Context, expected *Session) *Session {
+	found, err := s.Session(ctx, expected.Tenant, expected.ID)
 	if err != nil {
-		s.log.Warn("the action is recorded, but its result cannot be read yet", "error", err)
-		return before
+		s.log.Warn("the action is recorded, and applies once a processor has folded it", "cause", err)
+		return expected
 	}
 	return found
-}
-
-// StopFilter picks stops in force. An empty field picks all.
-type StopFilter struct {
-	Tenant, KeyID string
-	// Tool is the one that the session was stopped for looping on.
-	Tool  string
-	Since time.Time
-}
-
-// StoppedSessions returns the sessions that have a stop which the filter picks, by tenant and id.
-func (s *Service) StoppedSessions(ctx context.Context, f StopFilter) ([]Session, error) {
-	// A held session may have a stopped sub-agent, but none that lacks a summary does.
-	found, err := s.AllSessions(ctx, SessionFilter{Tenant: f.Tenant, KeyID: f.KeyID, Tool: f.Tool, caughtOnly: true})
-	return slices.DeleteFunc(found, func(candidate Session) bool { return !candidate.stoppedBy(f.Tool, f.Since) }), err
 }
 
 // ResumeAll is Resume for sessions that have been found.
@@ -88,12 +110,8 @@ func (s *Service) ResumeAll(ctx context.Context, actor Actor, sessions []Session
 	return s.order(ctx, actor, admin.Entry{Kind: admin.Resume, Amount: add}, sessions)
 }
 
-// order records a stop or a resume, in as many entries as it takes, and gives the lists a moment to show it.
+// order records a stop or a resume, in as many entries as it takes.
 func (s *Service) order(ctx context.Context, actor Actor, template admin.Entry, sessions []Session) error {
-	ends, err := s.homeEnds(ctx, sessions)
-	if err != nil {
-		return err
-	}
 	for chunk := range slices.Chunk(sessions, admin.MaxSessions) {
 		entry := template
 		for _, named := range chunk {
@@ -103,34 +121,7 @@ func (s *Service) order(ctx context.Context, actor Actor, template admin.Entry, 
 			return err
 		}
 	}
-	shown := func(table *summaries.Table, named *Session) bool {
-		r := table.Get(named.Tenant, named.ID)
-		if r == nil {
-			return template.Kind == admin.Resume // of a session that was never caught
-		}
-		return r.AsOf.Next > ends[s.home(named.ID)]
-	}
-	awaitShown(ctx, func(ctx context.Context) bool {
-		err := consult(ctx, s, s.cluster.Topics.Summaries, func(table *summaries.Table) {
-			for len(sessions) > 0 && shown(table, &sessions[0]) {
-				sessions = sessions[1:]
-			}
-		})
-		return err == nil && len(sessions) == 0
-	})
 	return nil
-}
-
-// awaitShown waits a moment for an action to show. If the processors are behind, it shows later.
-func awaitShown(ctx context.Context, shown func(context.Context) bool) {
-	ctx, cancel := context.WithTimeout(ctx, listWait)
-	defer cancel()
-	_ = backoff.Retry(func() error {
-		if !shown(ctx) {
-			return errors.New("not shown yet")
-		}
-		return nil
-	}, backoff.WithContext(backoff.NewConstantBackOff(20*time.Millisecond), ctx))
 }
 
 // GrantAndShow is Grant that returns the account's budgets, once they have the credit.
@@ -142,33 +133,11 @@ func (s *Service) GrantAndShow(ctx context.Context, actor Actor, account events.
 	if err := s.Grant(ctx, actor, account.Tenant, account.KeyID, amount); err != nil {
 		return nil, err
 	}
-	after := before
-	awaitShown(ctx, func(ctx context.Context) bool {
-		now, err := s.OwnBudgets(ctx, account)
-		if err != nil || len(now) == 0 {
-			return false
-		}
-		after = now
-		return len(before) == 0 || *now[0].Limit != *before[0].Limit
-	})
-	return after, nil
-}
-
-func (s *Service) home(id string) int { return stream.Home(id, len(s.admin.Installation().Events)) }
-
-// homeEnds returns where the home partition of each session ends now.
-func (s *Service) homeEnds(ctx context.Context, sessions []Session) (map[int]int64, error) {
-	ends := map[int]int64{}
-	for i := range sessions {
-		home := s.home(sessions[i].ID)
-		if _, known := ends[home]; known {
-			continue
-		}
-		_, end, err := s.bounds(ctx, s.cluster.Topics.Events, home)
-		if err != nil {
-			return nil, err
-		}
-		ends[home] = end
+	s.CatchUp(ctx)
+	after, err := s.OwnBudgets(ctx, account)
+	if err != nil { // the grant stands, so it must not be repeated
+		s.log.Warn("the grant is recorded, but its result cannot be read yet", "error", err)
+		return before, nil
 	}
-	return ends, nil
+	return after, nil
 }

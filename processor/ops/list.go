@@ -1,186 +1,144 @@
 package ops
 
 import (
-	"cmp"
 	"context"
-	"slices"
-	"strings"
+	"errors"
+	"fmt"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/kafka/questions"
+	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/fold/session"
-	"github.com/doomstop/doomstop/processor/runtime"
-	"github.com/doomstop/doomstop/processor/summaries"
 )
 
-// listEffort is about how many of each partition's latest sessions are read for a list that
-// includes some that were never caught.
-const listEffort = 2000
+// wholeListRows is about how many sessions of a whole list are asked for at a time.
+const wholeListRows = 24_000
 
-// SessionFilter picks sessions. An empty field picks all.
-type SessionFilter struct {
-	// Without States, the list has every session that is held or was ever caught.
-	States               []State
-	Tenant, KeyID, Model string
-	// Tool is one that the session was caught looping on.
-	Tool string
-	// Search is a session's whole id or, for one that was caught, part of its id, tenant, key, tool or rule.
-	Search string
-	// Shadow picks those whose latest catch would have been a block or a stop.
-	Shadow bool
-
-	// Of the sessions that were never caught, a list reads the latest, unless one of these is set.
-	caughtOnly, thorough bool
+// A listing is the start of a list, with its sums.
+type listing struct {
+	reply
+	sessions []Session // of the rows
 }
 
-func (f *SessionFilter) check() error {
-	for _, state := range f.States {
-		if !slices.Contains(States(), state) {
-			return refuse(ErrInvalid, "there is no state %q; use one of %v", state, States())
-		}
-	}
-	return checkNames(f.Tenant, f.KeyID, f.Model, f.Tool, f.Search)
-}
-
-// picksSummary is the part of the filter that needs no State.
-func (f *SessionFilter) picksSummary(tenant string, s *session.Summary) bool {
-	return (f.Tenant == "" || f.Tenant == tenant) &&
-		(f.KeyID == "" || f.KeyID == s.KeyID) &&
-		(f.Model == "" || f.Model == s.Model) &&
-		(f.Tool == "" || loopedOn(s, f.Tool)) &&
-		(!f.Shadow || s.Latest.Shadow && s.Latest.Action != events.Observe)
-}
-
-func loopedOn(s *session.Summary, tool string) bool {
-	if s.Latest.Reason == events.DoomLoop && s.Latest.Tool == tool {
-		return true
-	}
-	return slices.ContainsFunc(s.Stops, func(stop session.Stop) bool { return stop.Tool == tool })
-}
-
-func (f *SessionFilter) picksState(state State) bool {
-	return len(f.States) == 0 || slices.Contains(f.States, state)
-}
-
-func mentions(s *Session, lowerCase string) bool {
-	for _, text := range [...]string{s.ID, s.Tenant, s.KeyID, s.Tool(), s.Latest.Rule} {
-		if strings.Contains(strings.ToLower(text), lowerCase) {
-			return true
-		}
-	}
-	return false
-}
-
-// eachSession passes on the sessions that a filter picks, in no order. Each is valid only during
-// the call. It reports whether some that were never caught have been left out.
-func (s *Service) eachSession(ctx context.Context, f SessionFilter, visit func(*Session)) (truncated bool, err error) {
-	if err := f.check(); err != nil {
-		return false, err
+// list puts a query to the owners of the sessions, and returns at most so many of them.
+func (s *Service) list(ctx context.Context, q query, most int) (*listing, error) {
+	if err := q.Filter.check(); err != nil {
+		return nil, err
 	}
 	holds, err := s.Holds(ctx)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	var named, others []runtime.Session
-	if f.Search != "" {
-		named, err = s.findLive(ctx, f.Tenant, f.Search)
-		if err != nil {
-			return false, err
-		}
-	}
-	accounts, needed := f.uncaughtAccounts(holds)
-	if !s.admin.Upgraded() { // the release that is still folding writes no summaries
-		accounts = nil
-		needed = true
-	}
-	if needed {
-		query := runtime.SessionQuery{Accounts: accounts, Effort: listEffort}
-		if f.thorough {
-			query.Effort = 0
-		}
-		others, truncated, err = runtime.RecentSessions(ctx, s.cluster, s.admin, query)
-		if err != nil {
-			return false, err
+	q.Now = s.Now()
+	for account := range holds {
+		if q.Filter.ID == "" && (events.Account{Tenant: q.Filter.Tenant}).Picks(account) {
+			q.Held = append(q.Held, account)
 		}
 	}
-
-	now := s.Now()
-	search := strings.ToLower(f.Search)
-	var current Session
-	consider := func(tenant, id string, summary *session.Summary) {
-		if !f.picksSummary(tenant, summary) || strings.HasPrefix(id, events.Unattached) {
-			return
-		}
-		current = present(tenant, id, summary, holds, now)
-		uneventful := current.State == Running && current.Latest.Action == ""
-		if uneventful && len(f.States) == 0 && id != f.Search {
-			return
-		}
-		if f.picksState(current.State) && (search == "" || mentions(&current, search)) {
-			visit(&current)
-		}
+	replies, err := s.askOwners(ctx, q)
+	if err != nil {
+		return nil, err
 	}
-	// Of the three sources, the first that has a session is the most recent.
-	isNamed := func(tenant, id string) bool {
-		return id == f.Search && slices.ContainsFunc(named, func(p runtime.Session) bool { return p.Tenant == tenant })
+	found := &listing{reply: merge(replies)}
+	if len(found.Rows) > most {
+		found.Rows = found.Rows[:most]
+		found.More = true
 	}
-	for i := range named {
-		consider(named[i].Tenant, named[i].ID, &named[i].Summary)
+	var row session.Row
+	for _, one := range found.Rows {
+		if err := row.Decode(one.Row); err != nil {
+			return nil, err
+		}
+		found.sessions = append(found.sessions, present(one.Rank.Tenant, one.Rank.ID, &row, holds, q.Now))
 	}
-	others = s.dropExpired(others)
-	err = consult(ctx, s, s.cluster.Topics.Summaries, func(table *summaries.Table) {
-		for r := range table.Live(now) {
-			if !isNamed(r.Tenant, r.ID) {
-				consider(r.Tenant, r.ID, &r.Summary)
-			}
-		}
-		for i := range others {
-			p := &others[i]
-			r := table.Get(p.Tenant, p.ID)
-			if (r == nil || r.Expired(now)) && !isNamed(p.Tenant, p.ID) {
-				consider(p.Tenant, p.ID, &p.Summary)
-			}
-		}
-	})
-	return truncated, err
+	return found, nil
 }
 
-// uncaughtAccounts says whose sessions the filter may pick although they have no summary. Nil means everyone's.
-func (f *SessionFilter) uncaughtAccounts(holds Holds) (accounts []runtime.Account, needed bool) {
-	switch {
-	case f.caughtOnly || f.Tool != "" || f.Shadow:
-		return nil, false
-	case slices.Contains(f.States, Running) && f.Tenant == "" && f.KeyID == "":
-		return nil, true
-	case slices.Contains(f.States, Running):
-		return []runtime.Account{{Tenant: f.Tenant, KeyID: f.KeyID}}, true
-	case !f.picksState(Held):
-		return nil, false
+func (s *Service) askOwners(ctx context.Context, q query) ([]reply, error) {
+	if !s.admin.Upgraded() {
+		return nil, refuse(ErrUnanswered, "the processors are of an earlier release; finish their upgrade, or use that release's doomstop")
 	}
-	for _, budget := range holds {
-		otherTenant := f.Tenant != "" && f.Tenant != budget.Tenant
-		otherKey := f.KeyID != "" && budget.KeyID != "" && f.KeyID != budget.KeyID
-		if !otherTenant && !otherKey {
-			accounts = append(accounts, runtime.Account{Tenant: budget.Tenant, KeyID: cmp.Or(budget.KeyID, f.KeyID)})
+	covers, err := s.homeEnds(ctx, q.Filter.ID)
+	if err != nil {
+		return nil, err
+	}
+	body, err := json.Marshal(q)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerWait)
+	defer cancel()
+	answers, err := s.Asker.Ask(ctx, s.cluster.Topics.Events, covers, body)
+	if errors.Is(err, questions.ErrNoProcessor) || errors.Is(err, questions.ErrBehind) {
+		return nil, refuse(ErrUnanswered, "%v. Only a processor knows the live sessions; `doomstop replay` reads them from their events", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	replies := make([]reply, 0, len(answers))
+	for partition, answer := range answers {
+		var r reply
+		if err := json.Unmarshal(answer, &r); err != nil {
+			return nil, fmt.Errorf("the answer about partition %d: %w", partition, err)
 		}
+		replies = append(replies, r)
 	}
-	return accounts, len(accounts) > 0
+	return replies, nil
+}
+
+// homeEnds returns where a session's home partition ends now or, with no id, where each home does.
+func (s *Service) homeEnds(ctx context.Context, id string) (map[int]int64, error) {
+	if id != "" {
+		end, err := s.cluster.End(ctx, s.cluster.Topics.Events, s.home(id))
+		return map[int]int64{s.home(id): end}, err
+	}
+	ends, err := s.cluster.Ends(ctx, s.cluster.Topics.Events)
+	covers := map[int]int64{}
+	for partition := range min(len(ends), s.homes()) {
+		covers[partition] = ends[partition]
+	}
+	return covers, err
+}
+
+func (s *Service) homes() int         { return len(s.admin.Installation().Events) }
+func (s *Service) home(id string) int { return stream.Home(id, s.homes()) }
+
+// EachPage passes on every session that a filter picks, by tenant and id, many at a time.
+func (s *Service) EachPage(ctx context.Context, f SessionFilter, visit func([]Session) error) error {
+	q := query{Filter: f, Order: byName, Limit: max(1, wholeListRows/s.homes())}
+	for {
+		found, err := s.list(ctx, q, 2*wholeListRows)
+		if err != nil {
+			return err
+		}
+		if err := visit(found.sessions); err != nil || !found.More {
+			return err
+		}
+		q.After = &found.Rows[len(found.Rows)-1].Rank
+	}
 }
 
 // AllSessions returns every session that a filter picks, by tenant and id.
-func (s *Service) AllSessions(ctx context.Context, f SessionFilter) ([]Session, error) {
-	var all []Session
-	f.thorough = true
-	_, err := s.eachSession(ctx, f, func(found *Session) { all = append(all, *found) })
-	slices.SortFunc(all, func(a, b Session) int {
-		return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.ID, b.ID))
+func (s *Service) AllSessions(ctx context.Context, f SessionFilter) (all []Session, err error) {
+	err = s.EachPage(ctx, f, func(page []Session) error {
+		all = append(all, page...)
+		return nil
 	})
 	return all, err
 }
 
-// stoppedBy reports whether a stop is in force that came from a time on and, unless tool is empty, for looping on it.
-func (s *Session) stoppedBy(tool string, since time.Time) bool {
-	return slices.ContainsFunc(s.Stops, func(stop session.Stop) bool {
-		return (tool == "" || stop.Tool == tool) && !stop.Time.Before(since)
-	})
+// StopFilter picks stops in force. An empty field picks all.
+type StopFilter struct {
+	Tenant, KeyID string
+	// Tool is the one that the session was stopped for looping on.
+	Tool  string
+	Since time.Time
+}
+
+// Sessions is the filter for the sessions that have such a stop.
+func (f StopFilter) Sessions() SessionFilter {
+	return SessionFilter{Tenant: f.Tenant, KeyID: f.KeyID, Tool: f.Tool, WithStop: true, Since: f.Since}
 }

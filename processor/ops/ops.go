@@ -1,6 +1,6 @@
 // Package ops owns every question that an operator asks and every action that one takes. The
-// command line and the server both go through it, so they cannot disagree. It keeps nothing that it
-// cannot read from Kafka again, so any instance answers for the whole fleet.
+// command line and the server both go through it, so they cannot disagree. It asks the owners of
+// the state through Kafka, so any instance answers for the whole fleet.
 package ops
 
 import (
@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/doomstop/doomstop/events/kafka/questions"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/policy/admin"
 )
@@ -19,15 +20,17 @@ import (
 const (
 	// writeWait bounds how long an action is retried.
 	writeWait = time.Minute
-	// foldWait covers the longest time before a processor says how far it has folded.
-	foldWait = 15 * time.Second
+	// answerWait outlasts a failover.
+	answerWait = 15 * time.Second
 )
 
-// The kinds of error that are the asker's to mend. Any other means that Kafka failed.
+// The kinds of error whose words are for the asker. Any other means that Kafka failed.
 var (
 	ErrInvalid   = errors.New("invalid request")
 	ErrNotFound  = errors.New("not found")
 	ErrAmbiguous = errors.New("ambiguous")
+	// ErrUnanswered means that no processor is running, or that one is too far behind.
+	ErrUnanswered = errors.New("unanswered")
 )
 
 // refusal is an error of one of those kinds, in words that anyone may see.
@@ -49,14 +52,15 @@ type Service struct {
 	admin   *admin.Log
 	log     hclog.Logger
 	// Now is the clock by which budgets reset and sessions expire.
-	Now func() time.Time
+	Now   func() time.Time
+	Asker questions.Asker
 
 	mirrors mirrors
 }
 
 // New returns a service that has not touched the network yet.
 func New(cluster *stream.Cluster, log *admin.Log, logger hclog.Logger) *Service {
-	return &Service{cluster: cluster, admin: log, log: logger, Now: time.Now}
+	return &Service{cluster: cluster, admin: log, log: logger, Now: time.Now, Asker: questions.Asker{Cluster: cluster}}
 }
 
 // Actor is who takes an action, and why. Both are recorded with it.
@@ -87,13 +91,17 @@ func (s *Service) submit(ctx context.Context, actor Actor, entry admin.Entry) er
 	return s.admin.Submit(ctx, entry)
 }
 
-// CatchUp waits for the processors to fold all that has been published, and reports whether they did.
+// CatchUp comes before a question. It waits until all that has been published has had its effects on
+// budgets, spend and alerts, and reports whether it has.
 func (s *Service) CatchUp(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, foldWait)
+	ctx, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()
-	err := s.cluster.Settle(ctx)
-	if err != nil {
-		s.log.Warn("the processors are behind: what is shown may be out of date, and what is recorded applies once they catch up", "error", err)
+	err := admin.ErrNotUpgraded
+	if s.admin.Upgraded() {
+		_, err = s.Asker.Settle(ctx)
+	}
+	if err != nil && !errors.Is(err, context.Canceled) {
+		s.log.Warn("what is shown may be out of date, and what is recorded applies once a processor has folded it", "cause", err)
 	}
 	return err == nil
 }

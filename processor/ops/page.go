@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/fold/session"
 )
 
 // The sizes of a page.
@@ -23,6 +23,7 @@ type Order string
 const (
 	Newest    Order = "recent" // by Session.Changed
 	Costliest Order = "cost"
+	byName    Order = "name"
 )
 
 // Paging picks one page of a list. The zero value is the first page of the newest.
@@ -39,8 +40,6 @@ type SessionPage struct {
 	Total int64        `json:"total"`
 	Cost  events.Money `json:"cost_usd"`
 	Next  string       `json:"next_cursor,omitzero"`
-	// Truncated means that, of the sessions that were never caught, only the latest active are listed.
-	Truncated bool `json:"truncated,omitzero"`
 }
 
 // A rank is a session's place in a list. A cursor is the rank of the last one on its page, so that
@@ -51,81 +50,64 @@ type rank struct {
 	ID     string `json:"s"`
 }
 
+func (o Order) rank(s *Session) rank {
+	place := rank{Tenant: s.Tenant, ID: s.ID}
+	switch o {
+	case Newest:
+		place.Value = s.Changed().UnixMilli()
+	case Costliest:
+		place.Value = int64(s.Cost)
+	}
+	return place
+}
+
+// compare puts the greater value first. Equal ones are in the order of their stored keys.
 func (a rank) compare(b rank) int {
-	if a.Value != b.Value {
+	switch {
+	case a.Value != b.Value:
 		return cmp.Compare(b.Value, a.Value)
+	case a.Tenant == b.Tenant:
+		return cmp.Compare(a.ID, b.ID)
 	}
-	return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.ID, b.ID))
+	return session.CompareTenants(a.Tenant, b.Tenant)
 }
 
-// A pager collects a page from sessions in any order, holding little more than the page.
-type pager struct {
-	Paging
-	after *rank
-	page  SessionPage
-}
-
-func newPager(p Paging) (*pager, error) {
-	p.Order = cmp.Or(p.Order, Newest)
-	p.Limit = cmp.Or(p.Limit, DefaultLimit)
-	if p.Order != Newest && p.Order != Costliest {
-		return nil, refuse(ErrInvalid, "sort must be %s or %s", Newest, Costliest)
+func (p Paging) query(f SessionFilter) (query, error) {
+	q := query{Filter: f, Order: cmp.Or(p.Order, Newest), Limit: cmp.Or(p.Limit, DefaultLimit)}
+	if q.Order != Newest && q.Order != Costliest {
+		return q, refuse(ErrInvalid, "sort must be %s or %s", Newest, Costliest)
 	}
-	if p.Limit < 1 || p.Limit > MaxLimit {
-		return nil, refuse(ErrInvalid, "limit must be from 1 to %d", MaxLimit)
+	if q.Limit < 1 || q.Limit > MaxLimit {
+		return q, refuse(ErrInvalid, "limit must be from 1 to %d", MaxLimit)
 	}
-	collected := &pager{Paging: p}
 	if p.Cursor == "" {
-		return collected, nil
+		return q, nil
 	}
 	text, err := base64.RawURLEncoding.DecodeString(p.Cursor)
-	if err != nil || json.Unmarshal(text, &collected.after) != nil {
-		return nil, refuse(ErrInvalid, "the cursor must be the next_cursor of an earlier page")
+	if err != nil || json.Unmarshal(text, &q.After) != nil {
+		return q, refuse(ErrInvalid, "the cursor must be the next_cursor of an earlier page")
 	}
-	return collected, nil
+	return q, nil
 }
 
-func (p *pager) rank(s *Session) rank {
-	if p.Order == Costliest {
-		return rank{Value: int64(s.Cost), Tenant: s.Tenant, ID: s.ID}
+func (l *listing) page() SessionPage {
+	page := SessionPage{Sessions: l.sessions, Total: l.Tally.Sessions, Cost: l.Tally.Cost}
+	if l.More {
+		text, _ := json.Marshal(l.Rows[len(l.Rows)-1].Rank) // names are valid UTF-8
+		page.Next = base64.RawURLEncoding.EncodeToString(text)
 	}
-	return rank{Value: s.Changed().UnixMilli(), Tenant: s.Tenant, ID: s.ID}
-}
-
-func (p *pager) add(s *Session) {
-	p.page.Total++
-	p.page.Cost = events.Sum(p.page.Cost, s.Cost)
-	place := p.rank(s)
-	if p.after != nil && place.compare(*p.after) <= 0 {
-		return
-	}
-	// One more than the limit is kept, to know whether there is another page.
-	kept := p.page.Sessions
-	if len(kept) > p.Limit {
-		if place.compare(p.rank(&kept[p.Limit])) > 0 {
-			return
-		}
-		kept = kept[:p.Limit]
-	}
-	i, _ := slices.BinarySearchFunc(kept, place, func(s Session, place rank) int { return p.rank(&s).compare(place) })
-	p.page.Sessions = slices.Insert(kept, i, *s)
-}
-
-func (p *pager) finish() SessionPage {
-	if len(p.page.Sessions) > p.Limit {
-		p.page.Sessions = p.page.Sessions[:p.Limit]
-		text, _ := json.Marshal(p.rank(&p.page.Sessions[p.Limit-1])) // names are valid UTF-8
-		p.page.Next = base64.RawURLEncoding.EncodeToString(text)
-	}
-	return p.page
+	return page
 }
 
 // Sessions returns one page of the sessions that a filter picks.
 func (s *Service) Sessions(ctx context.Context, f SessionFilter, paging Paging) (SessionPage, error) {
-	collected, err := newPager(paging)
+	q, err := paging.query(f)
 	if err != nil {
 		return SessionPage{}, err
 	}
-	collected.page.Truncated, err = s.eachSession(ctx, f, collected.add)
-	return collected.finish(), err
+	found, err := s.list(ctx, q, q.Limit)
+	if err != nil {
+		return SessionPage{}, err
+	}
+	return found.page(), nil
 }

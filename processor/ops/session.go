@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/replay"
 	"github.com/doomstop/doomstop/processor/replay/report"
-	"github.com/doomstop/doomstop/processor/runtime"
 )
 
 // State is what keeps a session from running, if anything does.
@@ -45,9 +43,9 @@ type Session struct {
 	place session.Place
 }
 
-// present says what a summary comes to at a time.
-func present(tenant, id string, summary *session.Summary, holds Holds, now time.Time) Session {
-	s := Session{Tenant: tenant, ID: id, Summary: *summary}
+// present says what a row comes to at a time.
+func present(tenant, id string, row *session.Row, holds Holds, now time.Time) Session {
+	s := Session{Tenant: tenant, ID: id, Summary: row.Summary(), place: row.Place()}
 	s.HeldBy = holds.On(tenant, cmp.Or(s.KeyID, events.Default))
 	// The fold lifts a stop for a day's cost at the session's next event, which may never come.
 	ended := s.Stopped && !s.Stops[0].Until.IsZero() && !now.Before(s.Stops[0].Until)
@@ -109,37 +107,12 @@ func checkNames(names ...string) error {
 	return nil
 }
 
-func (s *Service) findLive(ctx context.Context, tenant, id string) ([]runtime.Session, error) {
-	if err := checkNames(tenant, id); err != nil {
-		return nil, err
-	}
-	found, err := runtime.FindSession(ctx, s.cluster, s.admin, tenant, id)
-	return s.dropExpired(found), err
-}
-
-// dropExpired is for partitions that have had no event lately, whose clocks stand still.
-func (s *Service) dropExpired(sessions []runtime.Session) []runtime.Session {
-	now := s.Now()
-	return slices.DeleteFunc(sessions, func(p runtime.Session) bool { return !p.Expires.IsZero() && !now.Before(p.Expires) })
-}
-
 // Find returns the live sessions that have an id, in one tenant or, if that is empty, in any.
 func (s *Service) Find(ctx context.Context, tenant, id string) ([]Session, error) {
-	live, err := s.findLive(ctx, tenant, id)
-	if err != nil || len(live) == 0 {
-		return nil, err
+	if id == "" {
+		return nil, nil
 	}
-	holds, err := s.Holds(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var found []Session
-	for i := range live {
-		one := present(live[i].Tenant, id, &live[i].Summary, holds, s.Now())
-		one.place = live[i].Place
-		found = append(found, one)
-	}
-	return found, nil
+	return s.AllSessions(ctx, SessionFilter{Tenant: tenant, ID: id, States: States()})
 }
 
 // Session is Find for an id that must name exactly one session.

@@ -12,8 +12,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/doomstop/doomstop/state"
 	"github.com/doomstop/doomstop/state/codec"
+	"github.com/doomstop/doomstop/state/store"
 )
 
 // About how much of a table stays in memory as it is, and how much more of the sessions, packed.
@@ -148,7 +148,7 @@ func (t *table[T]) spill() (err error) {
 		if t.dir, err = os.MkdirTemp("", "doomstop-replay-"); err != nil {
 			return spillError(err)
 		}
-		logger := state.PebbleLog{Log: t.log, Abort: func(err error) { panic(spillError(err)) }}
+		logger := store.PebbleLog{Log: t.log, Abort: func(err error) { panic(spillError(err)) }}
 		if t.db, err = pebble.Open(t.dir, &pebble.Options{DisableWAL: true, CacheSize: 24 << 20, Logger: logger}); err != nil {
 			return spillError(err)
 		}

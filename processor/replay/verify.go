@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/kafka/questions"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy/admin"
@@ -51,6 +52,7 @@ type verifier struct {
 	filter   Filter
 	expected *table[expected]
 	result   *Result
+	settled  map[string][]int64
 	// lostUntil holds, for each partition of the events topic that has lost its start, when its
 	// first record was appended. totalsLost marks those of the totals topic.
 	lostUntil  map[int]int64
@@ -80,7 +82,9 @@ func Verify(ctx context.Context, cluster *stream.Cluster, log *admin.Log, option
 	defer v.expected.close()
 	settling, cancel := context.WithTimeout(ctx, settleWait)
 	defer cancel()
-	_ = cluster.Settle(settling) // what is not folded by then is counted as pending
+	if log.Upgraded() {
+		v.settled, _ = questions.Asker{Cluster: cluster}.Settle(settling) // what is not folded by then is counted as pending
+	}
 
 	if err := v.replaySessions(ctx, names, options.Log); err != nil {
 		return Verdict{}, err
@@ -136,9 +140,22 @@ func (v *verifier) expect(c *events.Command, clock int64, folded bool) error {
 	return err
 }
 
+// folded returns the offset in each partition below which the processors have published every command.
+func (v *verifier) folded(ctx context.Context, group, topic string) (map[int]int64, error) {
+	commits, err := v.cluster.Committed(ctx, group, topic)
+	offsets := map[int]int64{}
+	for partition, commit := range commits {
+		offsets[partition] = commit.Next
+	}
+	for partition, next := range v.settled[topic] {
+		offsets[partition] = max(offsets[partition], next)
+	}
+	return offsets, err
+}
+
 func (v *verifier) replaySessions(ctx context.Context, names Filter, log hclog.Logger) error {
 	topics := v.cluster.Topics
-	folded, err := v.cluster.Committed(ctx, topics.SessionGroup, topics.Events)
+	folded, err := v.folded(ctx, topics.SessionGroup, topics.Events)
 	if err != nil {
 		return err
 	}

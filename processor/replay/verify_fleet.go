@@ -16,7 +16,7 @@ func (v *verifier) replayFleet(ctx context.Context) error {
 		return nil
 	}
 	topics := v.cluster.Topics
-	folded, err := v.cluster.Committed(ctx, topics.FleetGroup, topics.Totals)
+	folded, err := v.folded(ctx, topics.FleetGroup, topics.Totals)
 	if err != nil {
 		return err
 	}

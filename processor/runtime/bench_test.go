@@ -16,15 +16,12 @@ func BenchmarkEvent(b *testing.B) {
 			const sessions = 1667 // of one partition in test/bench
 			load := workload.New(workload.Shape{Seed: 1, Events: 100 * sessions, Sessions: sessions, Hashed: hashed})
 			var records []stream.Record
-			size := 0
 			for e := range load.Range(0, load.Events, nil) {
 				records = append(records, stream.Record{Offset: int64(len(records)), Time: 1_790_000_000_000, Value: bytes.Clone(e.JSON)})
-				size += len(e.JSON)
 			}
 			w := newWorld(b, 1)
 			w.logs[w.topics.Events] = w.logs[w.topics.Events][:1]
 			w.must(w.admin().Install(b.Context(), policy.Default(), "test", ""))
-			batch := largestFetch * len(records) / size
 			var worker *worker
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
@@ -34,13 +31,11 @@ func BenchmarkEvent(b *testing.B) {
 					n.own(foldKinds(w.topics)[0], 0)
 					worker = n.actors[0].worker
 					w.must(worker.restore(b.Context()))
+					worker.store.Limits.MemoryBytes = DefaultCacheBytes
 					b.StartTimer()
 				}
 				if err := worker.foldRecord(b.Context(), &records[i%len(records)]); err != nil {
 					b.Fatal(err)
-				}
-				if i%batch == batch-1 {
-					w.must(worker.fold.drain())
 				}
 			}
 		})

@@ -63,15 +63,13 @@ func TestAFullDiskIsNamedAndLosesNothing(t *testing.T) {
 	full.Store(true)
 	r.Publish(`{"type":"tool_call","session_id":"s","step":2,"tool":"t","arguments":{}}`)
 	r.AwaitCommand("the observe", func(c *events.Command) bool { return c.Step == "2" })
-	select {
-	case err := <-ended:
+	if err := stop(); err != nil { // so little is written to disk only at the end
 		named(err)
-	case err := <-aborted:
-		named(err)
-		_ = stop()
+	} else {
+		named(<-aborted)
 	}
 
-	select { // closing the store may have met the full disk too
+	select { // the store may have met the full disk in both ways
 	case <-aborted:
 	default:
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/fold/session"
-	"github.com/doomstop/doomstop/state"
+	"github.com/doomstop/doomstop/state/changelog"
 	"github.com/doomstop/doomstop/state/codec"
 )
 
@@ -35,10 +35,13 @@ func (w *world) loop(n int) {
 func (w *world) summaries() string {
 	var lines []string
 	for p := range homes {
-		changelog := state.Changelog{Log: &client{world: w}, Topic: w.topics.SessionChangelog, Partition: p}
-		values, _, err := changelog.Scan(w.t.Context(), func(key, _ []byte) bool { return key[0] == sessionTag })
+		stored := changelog.Log{Kafka: &client{world: w}, Topic: w.topics.SessionChangelog, Partition: p}
+		values, _, err := stored.Load(w.t.Context())
 		w.must(err)
 		for key, value := range values {
+			if key[0] != sessionTag {
+				continue
+			}
 			var s session.State
 			w.must(s.Decode(value))
 			if s.Expired(w.inputAt) {
@@ -163,6 +166,7 @@ func TestEveryReleasedFormatOpens(t *testing.T) {
 					w.logs[w.topics.SessionChangelog], w.logs[w.topics.FleetChangelog] = []*partitionLog{{}, {}}, []*partitionLog{{}}
 				}
 				got := carryOn(w, n, dir)
+				w.checkRows(n)
 				want, err := os.ReadFile(dir + "/after.txt")
 				w.must(err)
 				if got != string(want) {

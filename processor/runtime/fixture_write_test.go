@@ -151,9 +151,6 @@ func TestWriteFixture(t *testing.T) {
 	w.manageCredit()
 	w.settle(n)
 
-	for _, a := range n.actors {
-		w.must(a.store.Save(0))
-	}
 	n.crash()
 	topics, err := json.Marshal(w.logs, json.Deterministic(true), json.FormatNilSliceAsNull(true), json.OmitZeroStructFields(true), jsontext.WithIndent(""))
 	w.must(err)

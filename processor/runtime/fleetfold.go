@@ -12,6 +12,7 @@ import (
 	"github.com/doomstop/doomstop/processor/policy/admin"
 	"github.com/doomstop/doomstop/processor/runtime/intake"
 	"github.com/doomstop/doomstop/state/codec"
+	"github.com/doomstop/doomstop/state/store"
 )
 
 const (
@@ -33,14 +34,14 @@ type fleetFold struct {
 	seenAt    time.Time
 }
 
-func openFleetFold(w *worker) (fold, error) {
+func openFleetFold(ctx context.Context, w *worker) (fold, error) {
 	opened, err := fleet.Open(w.store)
 	if err != nil {
 		return nil, err
 	}
 	f := &fleetFold{worker: w, fleet: opened}
 	f.totals = intake.Totals{Fold: f.fleet, Partition: w.partition, Homes: len(w.admin.Installation().Totals)}
-	return f, nil
+	return f, f.migrate(ctx)
 }
 
 // migrate dates the spend in state of version 1, from the totals that the state has counted.
@@ -80,23 +81,20 @@ func (f *fleetFold) record(r *stream.Record) error {
 	return cmp.Or(err, f.fleet.Err())
 }
 
-// drain has nothing to do, since each record is folded at once.
-func (f *fleetFold) drain() error { return nil }
-
 func (f *fleetFold) apply(e *admin.Entry) error {
 	f.totals.Apply(e, f.appended)
 	return f.fleet.Err()
 }
 
-func (f *fleetFold) flush(now time.Time, all bool) (time.Time, error) {
-	err := f.queue(f.fleet.Take())
+func (f *fleetFold) queue(now time.Time, all bool) (time.Time, error) {
+	err := f.queueOutput(f.fleet.Take())
 	if err == nil && (all || f.fleet.ManyReports()) {
 		err = f.queueReports(f.fleet.TakeReports())
 	}
 	return f.tick(now), err
 }
 
-func (f *fleetFold) queue(out fleet.Output) error {
+func (f *fleetFold) queueOutput(out fleet.Output) error {
 	topics := f.outbox.Topics
 	for _, c := range out.Control {
 		if err := f.control(c); err != nil {
@@ -170,6 +168,12 @@ func (f *fleetFold) wakeHere(now time.Time) time.Time {
 
 func (f *fleetFold) put() { f.fleet.Save() }
 
-func (f *fleetFold) expired(key, value []byte) bool {
-	return fleet.Expired(key, value, f.fleet.Clock())
+func (f *fleetFold) age() store.Age {
+	clock := f.fleet.Clock()
+	return func(key, value []byte) []byte {
+		if fleet.Expired(key, value, clock) {
+			return nil
+		}
+		return value
+	}
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -15,8 +15,9 @@ import (
 	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/processor/policy/admin"
 	"github.com/doomstop/doomstop/sinks"
-	"github.com/doomstop/doomstop/state"
+	"github.com/doomstop/doomstop/state/changelog"
 	"github.com/doomstop/doomstop/state/codec"
+	"github.com/doomstop/doomstop/state/store"
 )
 
 // grace is how long a worker that has to stop may take to publish and checkpoint.
@@ -25,33 +26,41 @@ const grace = 5 * time.Second
 // An owner runs a worker for each partition of one fold that the group assigns to this process.
 type owner struct {
 	*Processor
-	kind    *foldKind
-	store   *state.Store
-	poller  *stream.Poller
-	fail    context.CancelCauseFunc
-	workers sync.WaitGroup
-	nudge   chan struct{} // there are offsets to commit
-	joined  chan struct{} // closed at the first assignment
+	kind     *foldKind
+	store    *store.Store
+	poller   *stream.Poller
+	fail     context.CancelCauseFunc
+	workers  sync.WaitGroup
+	assigned atomic.Int64  // partitions
+	nudge    chan struct{} // there are offsets to commit
+	joined   chan struct{} // closed at the first assignment
 
 	mu         sync.Mutex
 	member     *stream.Member
-	standingBy bool // the group is in the hands of another edition
-	running    map[int]context.CancelFunc
+	standingBy bool // the group is in the hands of another release
+	running    map[int]*ownedWorker
 	done       map[int]chan struct{} // of each partition's latest worker
-	offsets    map[int]int64         // to commit, for each partition that is restored
+	offsets    map[int]stream.Commit // to commit, for each partition that is restored
 }
 
-func newOwner(p *Processor, kind *foldKind, store *state.Store, fail context.CancelCauseFunc) *owner {
+// An ownedWorker is a worker, and for how long its partition is this process's.
+type ownedWorker struct {
+	*worker
+	owned context.Context
+	stop  context.CancelFunc
+}
+
+func newOwner(p *Processor, kind *foldKind, local *store.Store, fail context.CancelCauseFunc) *owner {
 	return &owner{
 		Processor: p,
 		kind:      kind,
-		store:     store,
+		store:     local,
 		fail:      fail,
 		nudge:     make(chan struct{}, 1),
 		joined:    make(chan struct{}),
-		running:   map[int]context.CancelFunc{},
+		running:   map[int]*ownedWorker{},
 		done:      map[int]chan struct{}{},
-		offsets:   map[int]int64{},
+		offsets:   map[int]stream.Commit{},
 	}
 }
 
@@ -63,7 +72,7 @@ func (o *owner) run(ctx context.Context) {
 	membership, leave := context.WithCancel(context.WithoutCancel(ctx))
 	var joined sync.WaitGroup
 	joined.Go(func() {
-		as := stream.Edition{Name: edition(), StandingBy: o.standBy}
+		as := stream.Release{Name: compatibility(), StandingBy: o.standBy}
 		err := o.cluster.JoinAs(membership, o.kind.group, o.kind.input, as, func(m *stream.Member, partitions []int) {
 			o.assign(ctx, m, partitions)
 		})
@@ -83,7 +92,7 @@ func (o *owner) run(ctx context.Context) {
 	clear(o.running) // assign sees that ctx has ended, and starts no more
 	o.mu.Unlock()
 	o.workers.Wait()
-	_ = o.commit() // only Settle and tools that show lag read the offsets; the checkpoints are the truth
+	_ = o.commit() // without it the next owners only repeat some commands
 	leave()
 	joined.Wait()
 }
@@ -128,10 +137,11 @@ func (o *owner) assign(ctx context.Context, member *stream.Member, partitions []
 		close(o.joined)
 	}
 	o.member = member
+	o.assigned.Store(int64(len(partitions)))
 	o.standingBy = false
-	for p, stop := range o.running {
+	for p, w := range o.running {
 		if !slices.Contains(partitions, p) {
-			stop()
+			w.stop()
 			delete(o.running, p)
 			delete(o.offsets, p)
 		}
@@ -142,7 +152,9 @@ func (o *owner) assign(ctx context.Context, member *stream.Member, partitions []
 		}
 		owned, stop := context.WithCancel(ctx)
 		previous, done := o.done[p], make(chan struct{})
-		o.running[p], o.done[p] = stop, done
+		w := o.newWorker(p)
+		o.running[p] = &ownedWorker{worker: w, owned: owned, stop: stop}
+		o.done[p] = done
 		o.workers.Go(func() {
 			defer close(done)
 			if previous != nil {
@@ -153,7 +165,7 @@ func (o *owner) assign(ctx context.Context, member *stream.Member, partitions []
 			case <-owned.Done():
 				return
 			}
-			if err := o.work(owned, o.newWorker(p)); err != nil {
+			if err := o.work(owned, w); err != nil {
 				o.fail(err)
 			}
 		})
@@ -163,34 +175,43 @@ func (o *owner) assign(ctx context.Context, member *stream.Member, partitions []
 }
 
 func (o *owner) newWorker(p int) *worker {
+	partition := o.store.Partition(o.kind.name[0], changelog.Log{Kafka: o.cluster, Topic: o.kind.changelog, Partition: p})
+	partition.RowOf = o.kind.rowOf
 	return &worker{
-		kind: o.kind, partition: p, kafka: o.cluster, admin: o.admin, metrics: o.metrics, now: time.Now,
-		turns:  o.turns,
-		lender: o.lender,
-		store:  o.store.Partition(o.kind.name[0], state.Changelog{Log: o.cluster, Topic: o.kind.changelog, Partition: p}),
-		log:    o.log.With("fold", o.kind.name, "partition", p),
-		outbox: sinks.Outbox{Topics: o.cluster.Topics},
-		input:  o.poller.Tail(p),
-		start:  inGoroutine,
-		share: func() share {
-			o.mu.Lock()
-			defer o.mu.Unlock()
-			return o.memory.shareOf(o.kind.number, len(o.running))
-		},
-		commit: func(next int64) {
+		kind:      o.kind,
+		partition: p,
+		kafka:     o.cluster,
+		input:     o.poller.Tail(p),
+		admin:     o.admin,
+		store:     partition,
+		log:       o.log.With("fold", o.kind.name, "partition", p),
+		metrics:   o.metrics,
+		outbox:    sinks.Outbox{Topics: o.cluster.Topics},
+		now:       time.Now,
+		start:     inGoroutine,
+		share:     func() share { return o.resources.shareOf(o.kind.number, int(o.assigned.Load())) },
+		commit: func(commit stream.Commit) {
 			o.mu.Lock()
 			defer o.mu.Unlock()
 			if o.member != nil && slices.Contains(o.member.Partitions(), p) {
-				o.offsets[p] = next
+				o.offsets[p] = commit
 			}
 			o.wantCommit()
 		},
 	}
 }
 
+// workerOf returns the worker of a partition, or nil.
+func (o *owner) workerOf(partition int) *ownedWorker {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.running[partition]
+}
+
 // work steps a worker until owned ends, or it meets an error that retrying cannot mend.
 func (o *owner) work(owned context.Context, w *worker) error {
-	defer o.metrics.lags.DeleteLabelValues(o.kind.name, strconv.Itoa(w.partition))
+	w.gauges = o.metrics.addGauges(w)
+	defer o.metrics.deleteGauges(w)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(owned))
 	defer cancel()
 	defer context.AfterFunc(owned, func() { time.AfterFunc(grace, cancel) })()
@@ -201,24 +222,24 @@ func (o *owner) work(owned context.Context, w *worker) error {
 	}
 	// Two owners would spoil each other's checkpoints for ever, so one that has met another goes on
 	// only once the group has confirmed it.
-	doubted := false
-	var held holding
+	metAnother := false
+	held := 0
 	gauge := o.metrics.cached.WithLabelValues(o.kind.name)
-	hold := func(now holding) {
-		o.memory.change(o.kind.number, held, now)
-		gauge.Add(float64(now.bytes - held.bytes))
-		held = now
+	hold := func(bytes int) {
+		o.resources.used[o.kind.number].Add(int64(bytes - held))
+		gauge.Add(float64(bytes - held))
+		held = bytes
 	}
-	defer hold(holding{})
+	defer hold(0)
 	step := func() error {
-		if doubted {
+		if metAnother {
 			if err := o.confirm(owned, w.partition); err != nil {
 				return err
 			}
 		}
 		err := w.step(ctx, owned)
-		hold(w.holding())
-		doubted = errors.Is(err, state.ErrSuperseded)
+		hold(w.store.Size().Total)
+		metAnother = errors.Is(err, changelog.ErrSuperseded)
 		return classify(err)
 	}
 	for err == nil && owned.Err() == nil {
@@ -228,7 +249,7 @@ func (o *owner) work(owned context.Context, w *worker) error {
 		w.drop()
 		return err
 	}
-	if err := w.finish(ctx); errors.Is(err, state.ErrDisk) {
+	if err := w.finish(ctx); errors.Is(err, store.ErrDisk) {
 		w.log.Error("cannot save the local store", "error", err)
 	} else if err != nil {
 		w.log.Debug("no last checkpoint; the next owner folds a little again", "error", err)
@@ -241,14 +262,14 @@ func (o *owner) confirm(ctx context.Context, partition int) error {
 	member := o.member
 	o.mu.Unlock()
 	if !slices.Contains(member.Partitions(), partition) {
-		return state.ErrSuperseded
+		return changelog.ErrSuperseded
 	}
 	return member.Confirm(ctx)
 }
 
 // classify tells stream.Retry which of a worker's errors are worth another try.
 func classify(err error) error {
-	for _, fatal := range []error{ErrLoss, admin.ErrBroken, codec.ErrNewer, codec.ErrDamaged, state.ErrDisk, state.ErrCorrupt} {
+	for _, fatal := range []error{ErrLoss, admin.ErrBroken, codec.ErrNewer, codec.ErrDamaged, store.ErrDisk, store.ErrCorrupt} {
 		if errors.Is(err, fatal) {
 			return backoff.Permanent(err)
 		}

@@ -1,7 +1,7 @@
 package runtime
 
 import (
-	"slices"
+	"fmt"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -10,26 +10,31 @@ import (
 	"github.com/doomstop/doomstop/state/codec"
 )
 
-const positionVersion = 2
+const positionVersion = 3
 
 // position is how far a partition has been folded. Every checkpoint holds one.
 type position struct {
 	intake.Cursor
 	next int64
-	last witness
-	// published is an offset below which the commands are known to be out. It may lie ahead of next.
-	published int64
+	last lastRecord
 	// installation is the token of the admin topic's first entry.
 	installation string
+	// losses counts those that an operator has accepted. After one, the input may fold differently.
+	losses int64
 }
 
-// witness is the last record that was folded. While the input still has it, it is the same log.
-type witness struct {
+// lastRecord identifies the last record that was folded. While the input still has it, it is the same log.
+type lastRecord struct {
 	offset, time int64 // no time: there is none
 	hash         uint64
 }
 
-func witnessOf(r *stream.Record) witness { return witness{r.Offset, r.Time, xxhash.Sum64(r.Value)} }
+func lastRecordOf(r *stream.Record) lastRecord {
+	return lastRecord{offset: r.Offset, time: r.Time, hash: xxhash.Sum64(r.Value)}
+}
+
+// history is equal for two owners that make the same outputs from each offset.
+func (p *position) history() string { return fmt.Sprintf("%s/%d", p.installation, p.losses) }
 
 func (p *position) walk(c *codec.Codec) *codec.Codec {
 	version := c.Version("a checkpoint", positionVersion)
@@ -37,16 +42,14 @@ func (p *position) walk(c *codec.Codec) *codec.Codec {
 	c.Ints(&p.next, &p.last.offset, &p.last.time)
 	c.Hashes(&p.last.hash)
 	codec.String(c, &p.installation)
-	if version >= 2 {
-		c.Ints(&p.published)
+	switch version {
+	case 2:
+		var published int64 // without which some commands are merely sent again
+		c.Ints(&published)
+	case 3:
+		c.Ints(&p.losses)
 	}
 	return c
-}
-
-func (p *position) clone() position {
-	copied := *p
-	copied.Forwarded = slices.Clone(p.Forwarded)
-	return copied
 }
 
 func (p *position) encode() []byte { return p.walk(codec.Writer(nil)).Written() }

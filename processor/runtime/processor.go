@@ -1,5 +1,5 @@
 // Package runtime owns the partition runtime, which runs both folds on Kafka: membership,
-// fetching, publishing, checkpoints and restore. The folds themselves are in session and fleet.
+// fetching, publishing, checkpoints, restore and answers. The folds themselves are in session and fleet.
 //
 // The folds are deterministic, so two owners of one partition publish the same records, and the
 // changelog takes the checkpoints of only one at a time. Nothing here needs a lock or a lease.
@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,7 +22,7 @@ import (
 	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/policy/admin"
-	"github.com/doomstop/doomstop/state"
+	"github.com/doomstop/doomstop/state/store"
 )
 
 // DefaultCacheBytes is the memory for state. The folds have four fifths of it, Pebble's cache an
@@ -41,6 +42,8 @@ type Config struct {
 	CacheBytes      int
 	Log             hclog.Logger
 	Registry        prometheus.Registerer
+	// Answer makes one partition's answer to the body of a question, from the rows of its sessions.
+	Answer func(question []byte, rows Rows) ([]byte, error)
 	// Abort ends the process after a failure of the disk, from which Pebble does not return.
 	Abort func(error)
 }
@@ -49,16 +52,16 @@ type Config struct {
 type foldKind struct {
 	name                    string // its first letter begins its keys in the store
 	number                  int
-	gathers                 bool // it gains by large batches
 	input, changelog, group string
 	starts                  func(install *admin.Entry) []int64
-	open                    func(*worker) (fold, error)
+	open                    func(context.Context, *worker) (fold, error)
+	rowOf                   func(key, value []byte) ([]byte, error)
 }
 
 func foldKinds(t stream.Topics) []*foldKind {
 	return []*foldKind{
 		{
-			name: "session", number: 0, gathers: true, open: openSessionFold,
+			name: "session", number: 0, open: openSessionFold, rowOf: sessionRow,
 			input: t.Events, changelog: t.SessionChangelog, group: t.SessionGroup,
 			starts: func(e *admin.Entry) []int64 { return e.Events },
 		},
@@ -76,9 +79,7 @@ type Processor struct {
 	cluster     *stream.Cluster
 	log         hclog.Logger
 	admin       *admin.Log
-	turns       turns
-	lender      *lender
-	memory      *memory
+	resources   *resources
 	metrics     *metrics
 	known       map[string]int // each input's partition count at the start
 	owners      atomic.Pointer[[]*owner]
@@ -93,16 +94,14 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 		config.CacheBytes = DefaultCacheBytes
 	}
 	p := &Processor{
-		config:   config,
-		cluster:  c,
-		log:      config.Log,
-		admin:    admin.New(c, c.Topics, config.Log),
-		metrics:  newMetrics(config.Registry),
-		known:    map[string]int{},
-		turns:    newTurns(),
-		lender:   newLender(),
-		memory:   &memory{limit: config.CacheBytes / 5 * 4},
-		tookOver: make(chan struct{}),
+		config:    config,
+		cluster:   c,
+		log:       config.Log,
+		admin:     admin.New(c, c.Topics, config.Log),
+		metrics:   newMetrics(config.Registry),
+		known:     map[string]int{},
+		resources: &resources{memoryBytes: config.CacheBytes / 5 * 4, cores: runtime.GOMAXPROCS(0)},
+		tookOver:  make(chan struct{}),
 	}
 	if err := topics.Ensure(ctx, c, config.Layout); err != nil {
 		return nil, err
@@ -138,30 +137,30 @@ func (p *Processor) Ready() error {
 
 // Run folds until ctx ends, and then checkpoints and leaves its groups.
 func (p *Processor) Run(ctx context.Context) error {
-	store, err := state.Open(state.Options{
+	local, err := store.Open(store.Options{
 		Dir: filepath.Join(p.config.DataDir, "state"), Owner: p.admin.Installation().Token, FS: p.config.FS, Log: p.log.Named("store"), Abort: p.config.Abort,
 		CacheBytes: p.config.CacheBytes / 8,
 	})
 	if err != nil {
 		return err
 	}
-	err = p.runOn(ctx, store)
-	if errors.Is(err, state.ErrCorrupt) {
-		err = store.SetAside(err)
+	err = p.runOn(ctx, local)
+	if errors.Is(err, store.ErrCorrupt) {
+		err = local.SetAside(err)
 		if err == nil {
-			err = p.runOn(ctx, store)
+			err = p.runOn(ctx, local)
 		}
 	}
-	return errors.Join(err, store.Close())
+	return errors.Join(err, local.Close())
 }
 
-func (p *Processor) runOn(parent context.Context, store *state.Store) error {
+func (p *Processor) runOn(parent context.Context, local *store.Store) error {
 	ctx, fail := context.WithCancelCause(parent)
 	defer fail(nil)
 	var owners []*owner
 	var running sync.WaitGroup
 	for _, kind := range foldKinds(p.cluster.Topics) {
-		o := newOwner(p, kind, store, fail)
+		o := newOwner(p, kind, local, fail)
 		owners = append(owners, o)
 		running.Go(func() { o.run(ctx) })
 	}
@@ -170,6 +169,7 @@ func (p *Processor) runOn(parent context.Context, store *state.Store) error {
 			fail(err)
 		}
 	})
+	running.Go(func() { p.answerQuestions(ctx, owners) })
 	p.owners.Store(&owners)
 	p.followAdmin(ctx, fail)
 	p.owners.Store(nil)

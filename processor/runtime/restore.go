@@ -17,7 +17,7 @@ var ErrLoss = errors.New("to go on without it, run `doomstop topics accept --why
 // restore drops what is in memory, and takes up from the latest checkpoint.
 func (w *worker) restore(ctx context.Context) error {
 	began := w.now()
-	restored, err := w.store.Restore(ctx, w.share().cacheBytes)
+	restored, err := w.store.Restore(ctx)
 	if err != nil {
 		return err
 	}
@@ -28,14 +28,10 @@ func (w *worker) restore(ctx context.Context) error {
 	}
 	if restored.Position != nil {
 		if w.position, err = decodePosition(restored.Position); err != nil {
-			return fmt.Errorf("%s: %w", w.store.Changelog, err)
+			return fmt.Errorf("%s: %w", w.store.Log, err)
 		}
-	} else if folded, err := w.kafka.Committed(ctx, w.kind.group, w.kind.input); err != nil {
-		return err
-	} else if folded[w.partition] > w.position.next {
-		w.log.Warn("the changelog was recreated or emptied, and there is no local copy; folding the input again, which repeats its commands", "changelog", w.store.Changelog)
 	}
-	w.checkpointed = w.position.clone()
+	w.learnPublished(ctx)
 	if w.position.Applied > len(w.admin.Entries()) {
 		if err := w.admin.Refresh(ctx); err != nil {
 			return err
@@ -46,17 +42,13 @@ func (w *worker) restore(ctx context.Context) error {
 		w.position.installation, w.position.Applied = install.Token, 1
 	}
 	w.policy = w.position.Policy(w.admin)
-	w.outbox, w.answered, w.verified = sinks.Outbox{Topics: w.outbox.Topics}, nil, false
-	w.schedule = schedule{partition: w.partition, trickle: w.store.Limits.Trickle}
-	w.flushAt = began
-	w.savedAt = began
-	if w.fold, err = w.kind.open(w); err != nil {
+	w.outbox = sinks.Outbox{Topics: w.outbox.Topics}
+	w.answered = nil
+	w.verified = false
+	w.schedule = schedule{partition: w.partition}
+	w.queueAt = began
+	if w.fold, err = w.kind.open(ctx, w); err != nil {
 		return err
-	}
-	if m, ok := w.fold.(migrator); ok {
-		if err := m.migrate(ctx); err != nil {
-			return err
-		}
 	}
 	if foreign {
 		if err := w.survive(ctx, admin.Recreated(w.outbox.Topics)); err != nil {
@@ -64,7 +56,7 @@ func (w *worker) restore(ctx context.Context) error {
 		}
 	}
 	if restored.Truncated {
-		if err := w.survive(ctx, fmt.Errorf("%s has lost records that held live state; %w", w.store.Changelog, ErrLoss)); err != nil {
+		if err := w.survive(ctx, fmt.Errorf("%s has lost records that held live state; %w", w.store.Log, ErrLoss)); err != nil {
 			return err
 		}
 		w.store.Reseed()
@@ -72,10 +64,29 @@ func (w *worker) restore(ctx context.Context) error {
 	if w.store.Rewriting() {
 		w.touch()
 	}
-	w.commit(w.position.next)
+	w.commitPublished()
 	w.metrics.restores.WithLabelValues(w.kind.name).Observe(w.now().Sub(began).Seconds())
 	w.log.Debug("restored", "offset", w.position.next, "took", w.now().Sub(began))
 	return nil
+}
+
+// learnPublished reads how far the outputs have gone out, which may be well past the checkpoint. Not
+// knowing that only repeats some commands, so it is not waited for.
+func (w *worker) learnPublished(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, idleWait)
+	defer cancel()
+	commits, err := w.kafka.Committed(ctx, w.kind.group, w.kind.input)
+	if err != nil {
+		w.log.Warn("cannot read the committed offset, so some commands may be sent again", "error", err)
+	}
+	commit := commits[w.partition]
+	w.published = 0
+	switch {
+	case w.store.Checkpointed() && commit.Note == w.position.history():
+		w.published = commit.Next
+	case !w.store.Checkpointed() && commit.Next > w.position.next:
+		w.log.Warn("the changelog was recreated or emptied, and there is no local copy; folding the input again, which repeats its commands", "changelog", w.store.Log)
+	}
 }
 
 // verifyInput checks that the input goes on where the position ends.
@@ -93,7 +104,7 @@ func (w *worker) verifyInput(ctx context.Context) error {
 		if w.batch.Next == p.last.offset {
 			return fmt.Errorf("%s[%d] gave no answer at offset %d", topic, w.partition, p.last.offset)
 		}
-		recreated = len(w.batch.Records) == 0 || witnessOf(&w.batch.Records[0]) != p.last
+		recreated = len(w.batch.Records) == 0 || lastRecordOf(&w.batch.Records[0]) != p.last
 	}
 	var loss error
 	if recreated {
@@ -108,7 +119,7 @@ func (w *worker) verifyInput(ctx context.Context) error {
 			return err
 		}
 		p.next = start
-		p.last = witness{}
+		p.last = lastRecord{}
 		if recreated {
 			p.Forwarded = nil // the sources' offsets have begun again too
 		}
@@ -128,7 +139,8 @@ func (w *worker) survive(ctx context.Context, loss error) error {
 		if entries[i].Kind == admin.Accept {
 			w.log.Warn("going on after an accepted loss", "by", entries[i].By, "loss", loss)
 			w.touch()
-			w.position.published = 0 // what follows may fold differently now
+			w.position.losses++
+			w.published = 0
 			return w.apply(w.position.Reach(w.admin, i))
 		}
 	}

@@ -1,100 +1,79 @@
 package runtime
 
-import (
-	"time"
+import "time"
 
-	"github.com/doomstop/doomstop/state"
+// Commands are published at once. Two things are put off, because they cost less for many events than
+// for one: a flush, which publishes the totals, and a checkpoint, which stores what has changed.
+// Each waits longer the more there is of it, unless the input pauses.
+var (
+	flushes     = delay{each: 10 * time.Millisecond, most: 10 * time.Second, pause: time.Second}
+	checkpoints = delay{each: 250 * time.Microsecond, most: 90 * time.Second, pause: 5 * time.Second}
 )
 
-// Commands are published at once. Everything else is done in a report: the worker publishes its
-// totals and summaries, notes in the changelog how far it has published, and commits that offset.
-// Some reports are checkpoints too, and carry the states that have changed.
 const (
-	// A report comes a second after an event. Under steady load it waits longer the more has changed.
-	reportAfter     = time.Second
-	reportPerChange = 8 * time.Millisecond
-	reportAtLatest  = 10 * time.Second
+	leastDelay = time.Second
 
-	// The input is a log too, so a checkpoint that is more than a trickle waits until the input that
-	// it covers is this many times its size, or pauses.
-	inputPerChange = 4
-	// Input may come in bursts, as totals do. So a pause must last a second for each so many trickles.
-	tricklesPerPause = 8
-	// A checkpoint waits no longer than this, and no more than a successor can fold again in about four seconds.
-	checkpointAtLatest = 2 * time.Minute
+	// A checkpoint also comes before a successor would have more than about four seconds to fold again.
 	// Work is counted in bytes of input, and a record costs as much as recordWork more.
 	workPerCore = 1_000_000_000
 	recordWork  = 1000
-
-	// saveEvery is how old the copy in Pebble may get while memory has room.
-	saveEvery = time.Minute
 )
 
-// schedule says when a worker reports and checkpoints.
-type schedule struct {
-	partition int
-	trickle   int // the bytes a second that the changelog may always take
+type delay struct {
+	each  time.Duration // for a record to flush, or a changed byte to store
+	most  time.Duration
+	pause time.Duration // of the input, which ends the wait
+}
 
-	lastInputAt  time.Time
-	unreportedAt time.Time // of the first input since the last report, if any
-	changedAt    time.Time // and since the last checkpoint
-	// The input since the last checkpoint.
+// schedule says when a worker flushes and checkpoints.
+type schedule struct {
+	partition          int
+	lastInputAt        time.Time
+	unflushed, unsaved backlog
+}
+
+// A backlog is the input since a flush or a checkpoint.
+type backlog struct {
+	since          time.Time // zero if there is none
 	records, bytes int64
 }
+
+func (b backlog) any() bool   { return !b.since.IsZero() }
+func (b backlog) work() int64 { return b.bytes + b.records*recordWork }
 
 // touch notes input, or any other change.
 func (s *schedule) touch(now time.Time, records, bytes int) {
 	s.lastInputAt = now
-	if s.unreportedAt.IsZero() {
-		s.unreportedAt = now
+	for _, b := range [...]*backlog{&s.unflushed, &s.unsaved} {
+		if !b.any() {
+			b.since = now
+		}
+		b.records += int64(records)
+		b.bytes += int64(bytes)
 	}
-	if s.changedAt.IsZero() {
-		s.changedAt = now
+}
+
+func (s *schedule) flushDue(now time.Time) bool {
+	return s.unflushed.any() && !now.Before(s.flushAt())
+}
+
+// flushAt and checkpointAt return the zero time if there is nothing to do.
+func (s *schedule) flushAt() time.Time { return s.dueAt(s.unflushed, flushes, s.unflushed.records) }
+
+func (s *schedule) checkpointAt(changedBytes int) time.Time {
+	return s.dueAt(s.unsaved, checkpoints, int64(changedBytes))
+}
+
+func (s *schedule) dueAt(b backlog, d delay, amount int64) time.Time {
+	if !b.any() {
+		return time.Time{}
 	}
-	s.records += int64(records)
-	s.bytes += int64(bytes)
-}
-
-// settled reports whether the latest checkpoint has it all.
-func (s *schedule) settled() bool { return s.changedAt.IsZero() }
-
-// reportAt is when the next report is due. It means nothing once settled.
-func (s *schedule) reportAt(size state.Size) time.Time {
-	if s.unreportedAt.IsZero() {
-		return s.pausedAt(size.ChangedBytes)
+	// Up to a third is taken off the longest wait, so that partitions are not all due at once.
+	most := d.most - d.most*time.Duration(s.partition%16)/48
+	wait := min(max(time.Duration(amount)*d.each, leastDelay), most)
+	due := b.since.Add(wait)
+	if paused := s.lastInputAt.Add(d.pause); paused.Before(due) {
+		return paused
 	}
-	wait := min(time.Duration(size.Changed)*reportPerChange, reportAtLatest)
-	busy := s.unreportedAt.Add(max(reportAfter, s.staggered(wait)))
-	quiet := s.lastInputAt.Add(reportAfter)
-	if busy.Before(quiet) {
-		return busy
-	}
-	return quiet
+	return due
 }
-
-// pausedAt is when the input will have paused for long enough to write so many bytes.
-func (s *schedule) pausedAt(changedBytes int) time.Time {
-	pause := time.Duration(changedBytes/(tricklesPerPause*s.trickle)) * time.Second
-	return s.lastInputAt.Add(min(max(pause, reportAfter), reportAtLatest))
-}
-
-// staggered shortens a wait by up to a third, so that partitions take turns.
-func (s *schedule) staggered(wait time.Duration) time.Duration {
-	return wait - wait*time.Duration(s.partition%16)/48
-}
-
-// work is what a successor would have to fold again.
-func (s *schedule) work() int64 { return s.bytes + s.records*recordWork }
-
-// worthWriting reports whether a report should carry so many bytes of changes.
-func (s *schedule) worthWriting(now time.Time, changedBytes int) bool {
-	waited := now.Sub(s.changedAt)
-	return float64(changedBytes) <= float64(s.trickle)*waited.Seconds() ||
-		int64(changedBytes)*inputPerChange <= s.bytes ||
-		!now.Before(s.pausedAt(changedBytes)) ||
-		waited >= s.staggered(checkpointAtLatest)
-}
-
-func (s *schedule) reported() { s.unreportedAt = time.Time{} }
-
-func (s *schedule) checkpointed() { *s = schedule{partition: s.partition, trickle: s.trickle} }

@@ -3,39 +3,29 @@ package runtime
 import (
 	"testing"
 	"time"
-
-	"github.com/doomstop/doomstop/state"
 )
 
-func TestACheckpointWaitsUntilItIsWorthWriting(t *testing.T) {
-	const kB = 1000
+func TestFlushesAndCheckpointsWaitLongerTheMoreThereIs(t *testing.T) {
 	began := time.Unix(1e9, 0)
 	for name, c := range map[string]struct {
-		changed, input int
-		busy, paused   time.Duration
-		want           bool
+		records, changedBytes int
+		busy                  time.Duration
+		flush, checkpoint     time.Duration
 	}{
-		"little input":               {changed: 1000 * kB, input: 3999 * kB, busy: time.Minute},
-		"much input":                 {changed: 1000 * kB, input: 4000 * kB, busy: time.Minute, want: true},
-		"over a trickle":             {changed: 61 * kB, busy: time.Minute},
-		"a trickle":                  {changed: 59 * kB, busy: time.Minute, want: true},
-		"a small state, and a pause": {changed: 10 * kB, paused: time.Second, want: true},
-		"a gap between bursts":       {changed: 40 * kB, paused: 4 * time.Second},
-		"a longer gap":               {changed: 40 * kB, paused: 5 * time.Second, want: true},
-		"the longest pause":          {changed: 1000 * kB, paused: reportAtLatest, want: true},
-		"a long time":                {changed: 1000 * kB, busy: checkpointAtLatest, want: true},
+		"one event":  {records: 1, changedBytes: 500, flush: time.Second, checkpoint: time.Second},
+		"light load": {records: 300, changedBytes: 80_000, busy: time.Hour, flush: 3 * time.Second, checkpoint: 20 * time.Second},
+		"heavy load": {records: 1e6, changedBytes: 1e8, busy: time.Hour, flush: 10 * time.Second, checkpoint: 90 * time.Second},
+		"a burst":    {records: 1e6, changedBytes: 1e8, busy: 2 * time.Second, flush: 3 * time.Second, checkpoint: 7 * time.Second},
 	} {
-		s := schedule{trickle: kB}
-		s.touch(began, 1, 0)
-		s.touch(began.Add(c.busy), 1, c.input)
-		s.reported()
-		now := began.Add(c.busy + c.paused)
-		if got := s.worthWriting(now, c.changed); got != c.want {
-			t.Errorf("%s: got %t", name, got)
+		var s schedule
+		if s.flushDue(began) || !s.checkpointAt(0).IsZero() {
+			t.Fatal("something is due with no input")
 		}
-		next := s.reportAt(state.Size{Changed: 1, ChangedBytes: c.changed})
-		if !s.worthWriting(next, c.changed) {
-			t.Errorf("%s: with no more input, the next report would carry nothing", name)
+		s.touch(began, 0, 0)
+		s.touch(began.Add(c.busy), c.records, 0)
+		flush, checkpoint := s.flushAt().Sub(began), s.checkpointAt(c.changedBytes).Sub(began)
+		if flush != c.flush || checkpoint != c.checkpoint {
+			t.Errorf("%s: a flush after %s, and a checkpoint after %s", name, flush, checkpoint)
 		}
 	}
 }

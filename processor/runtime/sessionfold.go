@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"context"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -9,19 +10,16 @@ import (
 	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy/admin"
 	"github.com/doomstop/doomstop/processor/runtime/intake"
-	"github.com/doomstop/doomstop/processor/summaries"
-	"github.com/doomstop/doomstop/state"
+	"github.com/doomstop/doomstop/state/store"
 )
 
 // The first byte of a key in the session fold's store.
 const (
 	sessionTag = 's'
 	totalTag   = 't'
-	// announcedTag alone is a key, which is set once every caught session has had a summary.
-	announcedTag = 'a'
 )
 
-// Totals go out with each report and, while a budget is waiting for them, this often.
+// Totals go out with each flush and, while a budget is waiting for them, this often.
 const budgetedTotalsEvery = 50 * time.Millisecond
 
 // sessionFold runs the session fold on a partition of the events topic.
@@ -29,79 +27,42 @@ type sessionFold struct {
 	*worker
 	router   intake.Router
 	folder   session.Folder
-	sessions *state.Cache[session.State, *session.State]
+	sessions *store.Cache[session.State, *session.State]
 	key      []byte
-	folded   map[events.Type]int
 
 	tally      fleet.Tally
 	fleetHomes int
 	talliedAt  time.Time
 	budgeted   bool // some unsent spend counts toward a budget
-
-	unsent     unsentSummaries
-	index      summaries.IndexWriter
-	announcing bool // announcedTag is still to be stored
 }
 
-func openSessionFold(w *worker) (fold, error) {
+func openSessionFold(_ context.Context, w *worker) (fold, error) {
 	install := w.admin.Installation()
 	f := &sessionFold{
 		worker:     w,
 		router:     intake.Router{Partition: w.partition, Homes: len(install.Events)},
-		sessions:   state.NewCache[session.State](w.store.Limits.Decoded),
-		folded:     map[events.Type]int{},
+		sessions:   store.NewCache[session.State](w.store),
 		tally:      fleet.Tally{Source: w.partition, Store: w.store, Tag: totalTag},
 		fleetHomes: len(install.Totals),
-		unsent:     unsentSummaries{keys: map[string]struct{}{}},
 	}
-	w.gathered = newGathered()
 	f.router.Decoder.Borrow = true // nothing here keeps an event's ids
 	w.offset = w.position.next
-	w.store.Shrink = f.shrink
 	return f, nil
+}
+
+func sessionRow(key, value []byte) ([]byte, error) {
+	if key[0] != sessionTag {
+		return nil, nil
+	}
+	return session.RowOf(value)
 }
 
 func (f *sessionFold) session(tenant, id string) (*session.State, error) {
 	f.key = session.Key(append(f.key[:0], sessionTag), tenant, id)
-	return f.sessions.Edit(f.store, f.key)
+	return f.sessions.Edit(f.key)
 }
 
-// record gathers an event of this partition's own for drain. Any other record is dealt with at once.
 func (f *sessionFold) record(r *stream.Record) error {
-	clock := f.position.Clock
-	forwarded := intake.WasForwarded(r) // which counts only in the order in which it came
-	if forwarded || len(f.gathered.records) > 0 && !fleet.SameMinute(f.gathered.records[0].clock, clock) {
-		if err := f.drain(); err != nil {
-			return err
-		}
-	}
-	sessionID := events.SessionOf(r.Value)
-	if forwarded || stream.Home(sessionID, f.router.Homes) != f.partition {
-		return f.foldEvent(r, clock)
-	}
-	f.gathered.add(r, sessionID, clock)
-	return nil
-}
-
-func (f *sessionFold) drain() error {
-	defer f.gathered.clear()
-	atHand := f.offset
-	for r, clock := range f.gathered.bySession() {
-		f.offset = r.Offset
-		if err := f.foldEvent(r, clock); err != nil {
-			return err
-		}
-	}
-	f.offset = atHand
-	// Only now do the totals cover every event up to some offset.
-	if f.tally.Crowded() {
-		f.queueTotals()
-		f.tally.Save()
-	}
-	return f.tally.Err()
-}
-
-func (f *sessionFold) foldEvent(r *stream.Record, clock int64) error {
 	route, err := f.router.Read(&f.position.Cursor, r)
 	if err != nil {
 		f.deadLetter(r, err)
@@ -117,15 +78,29 @@ func (f *sessionFold) foldEvent(r *stream.Record, clock int64) error {
 	if err != nil {
 		return err
 	}
-	out := f.folder.Fold(f.policy, s, e, clock)
-	f.noteFolded(s, out)
-	f.folded[e.Type]++
-	f.tally.Count(e, out, clock, r.Offset+1)
-	f.budgeted = f.budgeted || out.Spend > 0 && len(f.policy.For(e.Tenant).Budgets) > 0
+	out := f.folder.Fold(f.policy, s, e, f.position.Clock)
+	s.NoteOffset(r.Offset)
+	f.metrics.events[e.Type].Inc()
 	if len(out.Commands) > 0 && !f.refolding() {
 		f.answered = append(f.answered, r.Time)
 	}
-	return f.commands(out)
+	if err := f.commands(out); err != nil {
+		return err
+	}
+	return f.count(e, out)
+}
+
+// count adds an event to the totals.
+func (f *sessionFold) count(e *events.Event, out *session.Output) error {
+	f.tally.Count(e, out, f.position.Clock, f.offset+1)
+	if out.Spend > 0 && !f.budgeted {
+		f.budgeted = len(f.policy.For(e.Tenant).Budgets) > 0
+	}
+	if f.tally.Crowded() {
+		f.queueTotals()
+		f.tally.Save()
+	}
+	return f.tally.Err()
 }
 
 func (f *sessionFold) commands(out *session.Output) error {
@@ -140,18 +115,19 @@ func (f *sessionFold) commands(out *session.Output) error {
 	return nil
 }
 
+// apply carries out an operator's stops and resumes.
 func (f *sessionFold) apply(e *admin.Entry) error {
-	if e.Kind == admin.Accept { // the summaries topic may be what was lost
-		_, err := f.announceAll()
-		return err
+	obey := f.folder.Stop
+	if e.Kind == admin.Resume {
+		obey = f.folder.Resume
 	}
 	for _, order := range e.Orders(f.partition, f.router.Homes) {
 		s, err := f.session(order.Tenant, order.SessionID)
 		if err != nil {
 			return err
 		}
-		out := obey(&f.folder, e, s, order, f.position.Clock)
-		f.noteFolded(s, out)
+		out := obey(e.Policy, s, order, f.position.Clock)
+		s.NoteOffset(f.offset)
 		if err := f.commands(out); err != nil {
 			return err
 		}
@@ -159,39 +135,17 @@ func (f *sessionFold) apply(e *admin.Entry) error {
 	return nil
 }
 
-// obey applies one order of an operator's stop or resume.
-func obey(folder *session.Folder, e *admin.Entry, s *session.State, order session.Order, clock int64) *session.Output {
-	if e.Kind == admin.Resume {
-		return folder.Resume(e.Policy, s, order, clock)
-	}
-	return folder.Stop(e.Policy, s, order, clock)
-}
-
-func (f *sessionFold) flush(now time.Time, all bool) (time.Time, error) {
-	for kind, n := range f.folded {
-		f.metrics.events.WithLabelValues(string(kind)).Add(float64(n))
-	}
-	clear(f.folded)
-	totalsDue := f.flushTotals(now, all)
-	summariesDue, err := f.flushSummaries(now, all)
-	if totalsDue.IsZero() || !summariesDue.IsZero() && summariesDue.Before(totalsDue) {
-		return summariesDue, err
-	}
-	return totalsDue, err
-}
-
-func (f *sessionFold) flushTotals(now time.Time, all bool) (due time.Time) {
+func (f *sessionFold) queue(now time.Time, all bool) (time.Time, error) {
 	if !all && !f.budgeted {
-		return time.Time{}
+		return time.Time{}, nil
 	}
-	due = f.talliedAt.Add(budgetedTotalsEvery)
-	if !all && now.Before(due) {
-		return due
+	if due := f.talliedAt.Add(budgetedTotalsEvery); !all && now.Before(due) {
+		return due, nil
 	}
 	f.queueTotals()
 	f.talliedAt = now
 	f.budgeted = false
-	return time.Time{}
+	return time.Time{}, nil
 }
 
 func (f *sessionFold) queueTotals() {
@@ -200,28 +154,17 @@ func (f *sessionFold) queueTotals() {
 	}
 }
 
-func (f *sessionFold) put() {
-	f.sessions.Flush(f.store)
-	if f.announcing {
-		f.store.Put([]byte{announcedTag}, []byte{1})
-		f.announcing = false
-	}
-	f.tally.Save()
-}
+func (f *sessionFold) put() { f.tally.Save() }
 
-func (f *sessionFold) expired(key, value []byte) bool {
-	switch key[0] {
-	case totalTag:
-		return fleet.TotalExpired(value, f.position.Clock)
-	case sessionTag:
-		return session.StoredExpired(value, f.position.Clock)
+func (f *sessionFold) age() store.Age {
+	clock := f.position.Clock
+	return func(key, value []byte) []byte {
+		switch {
+		case key[0] == totalTag && !fleet.TotalExpired(value, clock):
+			return value
+		case key[0] == sessionTag && !session.StoredExpired(value, clock):
+			return session.Shrink(value, clock)
+		}
+		return nil
 	}
-	return false
-}
-
-func (f *sessionFold) shrink(key, value []byte) []byte {
-	if key[0] != sessionTag {
-		return value
-	}
-	return session.Shrink(value, f.position.Clock)
 }

@@ -201,7 +201,7 @@ func (g *gateway) readBalances() {
 	}
 }
 
-// confirm does what the feed does with Cluster.Settle.
+// confirm does what the feed does with questions.Asker.Settle.
 func (g *gateway) confirm() {
 	if g.mark == nil {
 		mark, due := g.ledger.Mark(g.now.Add(-5 * time.Second))

@@ -23,7 +23,7 @@ import (
 	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/policy/admin"
-	"github.com/doomstop/doomstop/state"
+	"github.com/doomstop/doomstop/state/changelog"
 )
 
 var schedules = flag.Int("schedules", 1000, "fault schedules to simulate")
@@ -98,8 +98,8 @@ func (w *world) outcome() map[string]string {
 	}
 	for _, kind := range foldKinds(w.topics) {
 		for p := range w.logs[kind.input] {
-			changelog := state.Changelog{Log: &client{world: w}, Topic: kind.changelog, Partition: p}
-			values, encoded, err := changelog.Scan(w.t.Context(), func(_, _ []byte) bool { return true })
+			stored := changelog.Log{Kafka: &client{world: w}, Topic: kind.changelog, Partition: p}
+			values, encoded, err := stored.Load(w.t.Context())
 			w.must(err)
 			at, err := decodePosition(encoded)
 			w.must(err)
@@ -149,6 +149,35 @@ func (w *world) suffer() {
 		land()
 	}
 	w.settle(nodes[1])
+	w.checkRows(nodes[1])
+}
+
+// checkRows holds the rows that a settled node would list to the sessions in the changelog.
+func (w *world) checkRows(n *node) {
+	for p := range homes {
+		a := n.owner(foldKinds(w.topics)[0], p)
+		values, _, err := changelog.Log{Kafka: &client{world: w}, Topic: w.topics.SessionChangelog, Partition: p}.Load(w.t.Context())
+		w.must(err)
+		want := map[string]string{}
+		for key, value := range values {
+			row, err := sessionRow([]byte(key), value)
+			w.must(err)
+			if row != nil {
+				want[key] = string(row)
+			}
+		}
+		rows, err := a.store.Rows([]byte{sessionTag})
+		w.must(err)
+		got := map[string]string{}
+		w.must(rows.Each([]byte{sessionTag}, func(key, row []byte) bool {
+			got[string(key)] = string(row)
+			return true
+		}))
+		rows.Close()
+		if !maps.Equal(got, want) {
+			w.t.Fatalf("the promise is broken: partition %d lists %q, and stores %q", p, got, want)
+		}
+	}
 }
 
 // stumble gives one of two processes a turn, or a fault.
@@ -235,7 +264,7 @@ func TestSimulatedFaultsChangeNothing(t *testing.T) {
 		}
 	}
 	t.Log(counts)
-	for _, what := range []string{"crash", "paused owner", "late write", "lost write", "repeated write", "stale disk", "wiped disk", "trim", "superseded", "step with a loan", "wait for a loan"} {
+	for _, what := range []string{"crash", "paused owner", "late write", "lost write", "repeated write", "stale disk", "wiped disk", "trim", "superseded", "commit read", "lost commit"} {
 		if counts[what] < *schedules/4 {
 			t.Errorf("%s happened only %d times", what, counts[what])
 		}
@@ -245,11 +274,11 @@ func TestSimulatedFaultsChangeNothing(t *testing.T) {
 // The simulation is only worth something if it fails when the protocol is broken.
 func TestSimulationCatchesBrokenProtocols(t *testing.T) {
 	expectBroken(t, "TestSimulatedFaultsChangeNothing", map[string][]string{
-		"readers take a checkpoint at any offset": {"../../state/changelog.go", "p.expected != record.Offset ||", ""},
-		"writers take any acknowledgement":        {"../../state/checkpoint.go", "landed != w.part.expected", "false"},
-		"the checkpoint goes before its outputs":  {"checkpoint.go", "outputs.Send(ctx, w.kafka)", "ctx.Err()"},
-		"a checkpoint's states go on changing":    {"../../state/table.go", "|| r.written <= t.lent", ""},
-		"more is called published than is":        {"checkpoint.go", "w.checkpointed.published = w.position.published", "w.checkpointed.published = w.position.published + 6"},
+		"readers take a checkpoint at any offset": {"../../state/changelog/read.go", "p.expected != record.Offset", "false"},
+		"writers take any acknowledgement":        {"../../state/changelog/write.go", "landed != w.part.expected", "false"},
+		"the checkpoint goes before its totals":   {"worker.go", "w.publish(ctx, true)", "w.publish(ctx, false)"},
+		"a checkpoint's states go on changing":    {"../../state/store/checkpoint.go", "p.changes = changes{}", "defer func() { p.changes.list, p.changes.index = slices.Clone(p.writing.list), maps.Clone(p.writing.index) }()", `import "context"`, `import ("context"; "maps"; "slices")`},
+		"more is called published than is":        {"restore.go", "w.published = commit.Next", "w.published = commit.Next + 6"},
 	})
 }
 

@@ -9,13 +9,13 @@ import (
 	"github.com/doomstop/doomstop/processor/policy/admin"
 )
 
-// edition is equal for releases that can share the partitions: they read each other's checkpoints,
-// and fold alike. A processor of a new edition stands by until the last of the old one has left,
-// so that each partition changes hands once, at a checkpoint.
-func edition() string { return fmt.Sprintf("%d.%d", admin.Version, policy.RulesVersion) }
+// compatibility is equal for releases that can share the partitions: they read each other's
+// checkpoints, and fold alike. A processor stands by until the last that differs has left, so that
+// each partition changes hands once, at a checkpoint.
+func compatibility() string { return fmt.Sprintf("%d.%d", admin.Version, policy.RulesVersion) }
 
 // prepare installs a first policy, if there is none. It takes over at once unless processors of
-// another edition may be running.
+// another release may be running.
 func (p *Processor) prepare(ctx context.Context) error {
 	if err := p.install(ctx); err != nil {
 		return err
@@ -36,7 +36,7 @@ func (p *Processor) install(ctx context.Context) error {
 	return p.admin.Install(ctx, cmp.Or(p.config.Initial, policy.Default()), p.config.By, "first start")
 }
 
-// takeOverOnceJoined waits for a place in every group, which proves that the old edition has left.
+// takeOverOnceJoined waits for a place in every group, which proves that the old release has left.
 func (p *Processor) takeOverOnceJoined(ctx context.Context, owners []*owner) error {
 	for _, o := range owners {
 		select {

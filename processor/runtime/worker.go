@@ -13,7 +13,8 @@ import (
 	"github.com/doomstop/doomstop/processor/policy/admin"
 	"github.com/doomstop/doomstop/processor/runtime/intake"
 	"github.com/doomstop/doomstop/sinks"
-	"github.com/doomstop/doomstop/state"
+	"github.com/doomstop/doomstop/state/changelog"
+	"github.com/doomstop/doomstop/state/store"
 )
 
 const (
@@ -26,71 +27,65 @@ const (
 // kafka is a cluster, or the simulation of one.
 type kafka interface {
 	admin.Kafka
-	state.Log
-	Committed(ctx context.Context, group, topic string) (map[int]int64, error)
+	changelog.Kafka
+	Committed(ctx context.Context, group, topic string) (map[int]stream.Commit, error)
 	Fetch(ctx context.Context, topic string, partition int, offset int64, wait time.Duration, b *stream.Batch) error
 }
 
 // input is a worker's partition. It may read ahead, until it is closed.
 type input interface {
 	Fetch(ctx context.Context, offset int64, wait time.Duration, b *stream.Batch) error
+	Wake()
 	Close()
 }
 
 // A fold is one of the two pure folds, fitted to a partition. It queues its outputs in the outbox.
 type fold interface {
-	// record may leave its work for drain, which comes before any other call.
 	record(r *stream.Record) error
-	drain() error
 	apply(e *admin.Entry) error
-	// flush queues what has been held back, if it is due or all is set. It returns when the fold
+	// queue adds the outputs that it has held back, if they are due or all is set. It returns when it
 	// next needs a call, or the zero time.
-	flush(now time.Time, all bool) (time.Time, error)
+	queue(now time.Time, all bool) (time.Time, error)
 	// put writes what has changed to the store.
 	put()
-	expired(key, value []byte) bool
+	// age returns what a checkpoint at the present clock must keep of old values.
+	age() store.Age
 }
 
-// A migrator is a fold that needs more than its stored state to take up from an earlier format.
-type migrator interface {
-	migrate(ctx context.Context) error
-}
-
-// A worker owns one partition: it fetches, folds and publishes, one after another. A checkpoint is
-// written only when all its input's outputs are published, and the folding goes on meanwhile.
+// A worker owns one partition. It fetches, folds and publishes, one after another, and only its
+// checkpoints are written beside that.
 type worker struct {
 	kind      *foldKind
 	partition int
 	kafka     kafka
 	input     input
 	admin     *admin.Log
-	store     *state.Partition
+	store     *store.Partition
 	log       hclog.Logger
 	metrics   *metrics
+	gauges    workerGauges
 	now       func() time.Time
 	start     func(work func()) job
 	share     func() share
-	turns     turns
-	lender    *lender
-	// commit is told an input offset below which all outputs are published. Any goroutine may call it.
-	commit func(next int64)
+	// commit is told an input offset below which all outputs are published.
+	commit func(stream.Commit)
+	visits visits
 
 	fold     fold // nil until restored
 	position position
-	offset   int64 // of the record at hand
-	appended int64 // its own time, which may lie before the position's clock
-	policy   *policy.Policy
-	outbox   sinks.Outbox
-	batch    stream.Batch
-	gathered *gathered // those of its records that the fold has put off
-	verified bool      // that the input is the log which the position belongs to
+	// published is an offset below which an earlier owner has published the outputs.
+	published int64
+	offset    int64 // of the record at hand
+	appended  int64 // its own time, which may lie before the position's clock
+	policy    *policy.Policy
+	outbox    sinks.Outbox
+	batch     stream.Batch
+	verified  bool // that the input is the log which the position belongs to
 
-	loan         loan
-	schedule     schedule
-	checkpointed position // that of the latest checkpoint
-	writing      *writing
+	schedule schedule
+	writing  *writing
 
-	flushAt, markedAt, savedAt, clockWarnedAt time.Time
+	queueAt, markedAt, clockWarnedAt time.Time
 	// answered holds the append times of the events whose commands are in the outbox.
 	answered []int64
 }
@@ -98,6 +93,8 @@ type worker struct {
 // step does one round of work. Its fetch ends with wake, and the rest with ctx. After an error it
 // may be called again: what it cannot trust, it has dropped.
 func (w *worker) step(ctx, wake context.Context) error {
+	limits := w.share()
+	w.store.Limits.MemoryBytes = limits.memoryBytes
 	if w.fold == nil {
 		if err := w.restore(wake); err != nil {
 			w.drop()
@@ -109,27 +106,45 @@ func (w *worker) step(ctx, wake context.Context) error {
 			return err
 		}
 	}
-	w.borrow(wake)
-	endTurn := w.takeTurn(wake)
 	if err := w.input.Fetch(wake, w.position.next, w.patience(), &w.batch); err != nil {
 		w.verified = false
-		endTurn()
-		if w.loan.held && wake.Err() == nil { // others could use the memory until this input is back
-			w.drop()
-		}
 		return err
 	}
 	err := w.foldBatch(ctx)
-	endTurn()
 	if err == nil {
-		w.metrics.lag(w).Set(float64(w.lag()))
 		w.repairMarker()
-		err = w.keepUp(ctx)
+		err = w.keepUp(ctx, limits)
 	}
 	if err != nil {
 		w.drop()
+		return err
 	}
-	return err
+	w.gauges.lag.Set(float64(w.lag()))
+	w.gauges.pastCheckpoint.Set(float64(w.pastCheckpoint()))
+	return nil
+}
+
+// keepUp follows each batch. It publishes, lets visitors in, and begins a checkpoint if one is due.
+func (w *worker) keepUp(ctx context.Context, limits share) error {
+	if err := w.publish(ctx, false); err != nil {
+		return err
+	}
+	outOfRoom := w.store.Size().Unsaved > limits.memoryBytes
+	if err := w.endCheckpoint(outOfRoom); err != nil {
+		return err
+	}
+	visited := w.visits.anyCoveredBy(w.position.next)
+	if !visited && !w.schedule.flushDue(w.now()) && !w.checkpointDue(limits) {
+		return nil
+	}
+	if err := w.flush(ctx); err != nil {
+		return err
+	}
+	w.visits.admit(w.position.next)
+	if w.checkpointDue(limits) { // only after a flush does the store know all that has changed
+		w.beginCheckpoint(ctx)
+	}
+	return nil
 }
 
 // drop forgets the fold, so that the next step restores it.
@@ -139,26 +154,27 @@ func (w *worker) drop() {
 		w.writing = nil
 	}
 	w.fold = nil
-	w.repay()
 	w.input.Close()
 	w.store.Close()
 }
 
 // patience is how long a fetch may wait before something else is due.
 func (w *worker) patience() time.Duration {
-	wait := idleWait
+	if w.visits.anyCoveredBy(w.position.next) {
+		return 0
+	}
 	now := w.now()
-	if !w.flushAt.IsZero() {
-		wait = min(wait, w.flushAt.Sub(now))
+	checkpointAt := w.schedule.checkpointAt(w.store.Size().Changed)
+	if w.writing != nil {
+		checkpointAt = now.Add(writingWait)
 	}
-	if !w.outbox.Empty() {
-		wait = min(wait, overtakingWait)
-	} else if w.writing != nil {
-		wait = min(wait, writingWait)
-	} else if !w.schedule.settled() {
-		wait = min(wait, w.schedule.reportAt(w.store.Size()).Sub(now))
+	wait := idleWait
+	for _, due := range [...]time.Time{w.queueAt, w.schedule.flushAt(), checkpointAt} {
+		if !due.IsZero() {
+			wait = min(wait, due.Sub(now))
+		}
 	}
-	return max(0, wait+time.Millisecond-1) // brokers count whole milliseconds
+	return max(0, wait)
 }
 
 // lag is how many records the input had beyond the position, at the last fetch.
@@ -168,7 +184,7 @@ func (w *worker) lag() int64 { return max(0, w.batch.End-w.position.next) }
 func (w *worker) touch() { w.schedule.touch(w.now(), 0, 0) }
 
 // refolding reports whether an earlier owner has published the outputs of the record at hand.
-func (w *worker) refolding() bool { return w.offset < w.position.published }
+func (w *worker) refolding() bool { return w.offset < w.published }
 
 func (w *worker) foldBatch(ctx context.Context) error {
 	records := w.batch.Records
@@ -179,12 +195,9 @@ func (w *worker) foldBatch(ctx context.Context) error {
 		}
 		bytes += len(records[i].Value)
 	}
-	if err := w.fold.drain(); err != nil {
-		return fmt.Errorf("%s[%d] before offset %d: %w", w.kind.input, w.partition, w.batch.Next, err)
-	}
 	if len(records) > 0 {
 		last := &records[len(records)-1]
-		w.position.last = witnessOf(last)
+		w.position.last = lastRecordOf(last)
 		w.checkClock(last)
 	}
 	if w.batch.Next != w.position.next {
@@ -211,9 +224,6 @@ func (w *worker) foldRecord(ctx context.Context, r *stream.Record) error {
 }
 
 func (w *worker) apply(entries []*admin.Entry) error {
-	if err := w.fold.drain(); err != nil {
-		return err
-	}
 	for _, e := range entries {
 		w.policy = e.Policy
 		if err := w.fold.apply(e); err != nil {
@@ -249,16 +259,11 @@ func (w *worker) repairMarker() {
 	}
 }
 
-// publish sends what the fold has caused. With all set it is for a report, which sends the rest beside
-// the fold. Only commands may overtake that, since totals and summaries must arrive in order.
+// publish sends the commands at once, and whatever else is due or, with all set, held back.
 func (w *worker) publish(ctx context.Context, all bool) (err error) {
-	send := w.outbox.Send
-	if all || w.writing != nil && !w.writing.published.Load() {
-		send = w.outbox.SendUrgent
-	}
-	w.flushAt, err = w.fold.flush(w.now(), all)
+	w.queueAt, err = w.fold.queue(w.now(), all)
 	if err == nil {
-		err = send(ctx, w.kafka)
+		err = w.outbox.Send(ctx, w.kafka)
 	}
 	if err != nil {
 		return err
@@ -268,4 +273,21 @@ func (w *worker) publish(ctx context.Context, all bool) (err error) {
 	}
 	w.answered = w.answered[:0]
 	return nil
+}
+
+// flush publishes every output of what has been folded, and commits the offset.
+func (w *worker) flush(ctx context.Context) error {
+	if err := w.publish(ctx, true); err != nil {
+		return err
+	}
+	w.fold.put()
+	if w.schedule.unflushed.any() {
+		w.schedule.unflushed = backlog{}
+		w.commitPublished()
+	}
+	return nil
+}
+
+func (w *worker) commitPublished() {
+	w.commit(stream.Commit{Next: max(w.position.next, w.published), Note: w.position.history()})
 }

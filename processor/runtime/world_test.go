@@ -18,7 +18,8 @@ import (
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/policy/admin"
 	"github.com/doomstop/doomstop/sinks"
-	"github.com/doomstop/doomstop/state"
+	"github.com/doomstop/doomstop/state/changelog"
+	"github.com/doomstop/doomstop/state/store"
 )
 
 // A world runs real workers and real stores on a simulated Kafka. Each worker is a coroutine that
@@ -42,6 +43,8 @@ type world struct {
 	fixedAdmin *admin.Log
 	// durable holds the greatest offset of each input partition that has been committed.
 	durable map[*partitionLog]int64
+	// commits holds the latest commit of each that has landed.
+	commits map[*partitionLog]stream.Commit
 	// clockError holds how far the clock of each partition's broker is wrong.
 	clockError map[*partitionLog]time.Duration
 }
@@ -58,7 +61,7 @@ const homes = 2
 func newWorld(t testing.TB, seed uint64) *world {
 	w := &world{t: t, rand: rand.New(rand.NewPCG(seed, 1)), topics: stream.Names(""), logs: map[string][]*partitionLog{},
 		now: time.Date(2026, 11, 12, 9, 0, 0, 0, time.UTC), metrics: newMetrics(nil), counts: map[string]int{}, durable: map[*partitionLog]int64{},
-		longestTurn: 150 * time.Millisecond, longestFetch: 6}
+		commits: map[*partitionLog]stream.Commit{}, longestTurn: 150 * time.Millisecond, longestFetch: 6}
 	for _, topic := range w.topics.All() {
 		w.logs[topic] = []*partitionLog{{}}
 	}
@@ -198,7 +201,19 @@ func (c *client) Partitions(_ context.Context, topic string) (int, error) {
 	return len(c.logs[topic]), nil
 }
 
-func (c *client) Committed(context.Context, string, string) (map[int]int64, error) { return nil, nil }
+func (c *client) Committed(_ context.Context, _, topic string) (map[int]stream.Commit, error) {
+	commits := map[int]stream.Commit{}
+	for p, log := range c.logs[topic] {
+		commits[p] = c.commits[log]
+		if commits[p].Next > 0 {
+			c.counts["commit read"]++
+		}
+	}
+	if c.fault("failed read", 10) {
+		return nil, errNetwork
+	}
+	return commits, nil
+}
 
 func (c *client) Bounds(_ context.Context, topic string, partition int) (start, end int64, err error) {
 	if !c.pause() || c.fault("failed read", 2) {
@@ -230,6 +245,7 @@ func (t tail) Fetch(ctx context.Context, offset int64, wait time.Duration, b *st
 }
 
 func (tail) Close() {}
+func (tail) Wake()  {}
 
 func (c *client) Read(ctx context.Context, topic string, partition int, from, to int64, fn func(*stream.Record) error) error {
 	var b stream.Batch
@@ -259,9 +275,8 @@ func (w *world) admin() *admin.Log {
 type node struct {
 	*world
 	disk, backup *vfs.MemFS
-	store        *state.Store
+	store        *store.Store
 	cacheBytes   int
-	lender       *lender
 	actors       []*actor
 }
 
@@ -305,67 +320,46 @@ func (n *node) own(kind *foldKind, partition int) {
 	}
 	if n.store == nil {
 		var err error
-		n.store, err = state.Open(state.Options{Dir: "data/state", Owner: n.admin().Entries()[0].Token, FS: n.disk, Log: hclog.NewNullLogger()})
+		n.store, err = store.Open(store.Options{Dir: "data/state", Owner: n.admin().Entries()[0].Token, FS: n.disk, Log: hclog.NewNullLogger()})
 		n.must(err)
-		n.cacheBytes = []int{600, 1 << 20}[n.rand.IntN(2)]
-		n.lender = &lender{free: make(chan struct{}, 1), farBehind: 5, length: time.Second}
-		n.lender.free <- struct{}{}
+		n.cacheBytes = []int{2000, 1 << 20}[n.rand.IntN(2)]
 	}
 	c, quiet := &client{world: n.world}, hclog.NewNullLogger()
 	a := &actor{worker: &worker{
 		kind: kind, partition: partition, kafka: c, admin: cmp.Or(n.fixedAdmin, admin.New(c, n.topics, quiet)), log: quiet, metrics: n.metrics,
-		store:  n.store.Partition(kind.name[0], state.Changelog{Log: c, Topic: kind.changelog, Partition: partition}),
+		store:  n.store.Partition(kind.name[0], changelog.Log{Kafka: c, Topic: kind.changelog, Partition: partition}),
 		outbox: sinks.Outbox{Topics: n.topics},
 		now:    func() time.Time { return n.now },
 		input:  tail{c, kind.input, partition},
 		start:  c.start,
-		lender: n.lender,
 		share: func() share {
-			return share{cacheBytes: n.cacheBytes, spareBytes: 3 * n.cacheBytes, work: 40 * recordWork}
+			return share{memoryBytes: n.cacheBytes, work: 40 * recordWork}
 		},
-		commit: func(next int64) {
+		commit: func(commit stream.Commit) {
 			input := n.logs[kind.input][partition]
-			n.durable[input] = max(n.durable[input], next)
+			n.durable[input] = max(n.durable[input], commit.Next)
+			if !n.chance("lost commit", 20) {
+				n.commits[input] = commit
+			}
 		},
 	}}
-	a.store.Limits = state.Limits{PartBytes: 400, RewriteAbove: 600, Trickle: 100, Decoded: []int{1, 8}[n.rand.IntN(2)]}
+	a.store.Limits = store.Limits{PartBytes: 400, RewriteAbove: 600, LeastDecoded: []int{1, 8}[n.rand.IntN(2)]}
+	a.store.RowOf = kind.rowOf
+	a.gauges = n.metrics.addGauges(a.worker)
 	n.must(a.admin.Refresh(n.t.Context()))
 	a.resume, a.kill = iter.Pull(func(yield func(struct{}) bool) {
 		defer a.drop()
 		for c.yield = yield; c.pause() && a.err == nil; {
 			err := a.step(context.Background(), context.Background())
-			if errors.Is(err, state.ErrSuperseded) {
+			if errors.Is(err, changelog.ErrSuperseded) {
 				n.counts["superseded"]++
 			}
-			n.checkLoan(a, err)
 			if errors.As(classify(err), new(*backoff.PermanentError)) {
 				a.err = err
 			}
 		}
 	})
 	n.actors = append(n.actors, a)
-}
-
-// checkLoan follows each step of a worker.
-func (n *node) checkLoan(a *actor, stepErr error) {
-	holders := 0
-	for _, other := range n.actors {
-		if other.loan.held {
-			holders++
-		}
-	}
-	if holders+len(n.lender.free) != cap(n.lender.free) {
-		n.t.Errorf("%d workers have a loan and %d are free, of %d", holders, len(n.lender.free), cap(n.lender.free))
-	}
-	if a.loan.held {
-		n.counts["step with a loan"]++
-	}
-	if a.loan.wanted && stepErr == nil && a.writing == nil {
-		n.counts["wait for a loan"]++
-		if held := a.store.Size().Bytes; held > n.cacheBytes/2 {
-			n.t.Errorf("a worker waits for a loan with %d bytes in memory, and its share is %d", held, n.cacheBytes)
-		}
-	}
 }
 
 func (n *node) ownAll() {
@@ -393,7 +387,7 @@ func (w *world) settle(n *node) {
 	w.faulty = false
 	n.ownAll()
 	busy := func(a *actor) bool {
-		return a.fold == nil || !a.schedule.settled() || a.writing != nil || a.position.next < w.logs[a.kind.input][a.partition].end() || a.position.Applied < len(a.admin.Entries())
+		return a.fold == nil || a.schedule.unsaved.any() || a.writing != nil || a.position.next < w.logs[a.kind.input][a.partition].end() || a.position.Applied < len(a.admin.Entries())
 	}
 	for turns := 0; slices.ContainsFunc(n.actors, busy); turns++ {
 		if turns > 20_000 {

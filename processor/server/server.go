@@ -38,6 +38,7 @@ type Server struct {
 func (s *Server) Run(parent context.Context, also ...func(context.Context)) error {
 	registry := httpd.NewRegistry()
 	s.Config.Registry = registry
+	s.Config.Answer = ops.Answer
 	p, err := runtime.New(parent, s.Config)
 	if err != nil {
 		if parent.Err() != nil {
@@ -61,13 +62,14 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 	journal := notify.NewJournal(cluster, log)
 	start(journal.Run)
 	service := ops.New(cluster, p.Admin(), log)
+	service.Asker.Patient = true // this processor may still be joining its group
 	if s.Now != nil {
 		service.Now = s.Now
 	}
 	deliver := func(ctx context.Context) { notify.Run(ctx, journal, s.Routes, registry, log) }
 	watchTokens := func(ctx context.Context) { s.Guard.Watch(ctx, log) }
 	watchCertificate := func(ctx context.Context) { s.Certificate.Watch(ctx, log) }
-	for _, run := range append(also, deliver, service.Run, watchTokens, watchCertificate) {
+	for _, run := range append(also, deliver, watchTokens, watchCertificate) {
 		group.Go(func() error {
 			run(ctx)
 			return nil

@@ -149,7 +149,8 @@ func (c *sender) resume(ctx context.Context) (cursor, error) {
 	if err != nil {
 		return cursor{}, err
 	}
-	next, known := committed[0]
+	commit, known := committed[0]
+	next := commit.Next
 	switch {
 	case !known || next < 0:
 		c.log.Info("new receiver: it gets the alerts that are firing, and all later ones")
@@ -206,7 +207,7 @@ func (c *sender) follow(ctx context.Context, at cursor) error {
 // commit may fail during a rebalance. The next one makes up for it, or an alert is sent twice.
 func (c *sender) commit(at cursor) {
 	c.cursor.Store(&at)
-	if err := c.member.Load().Commit(map[int]int64{0: at.next}); err != nil {
+	if err := c.member.Load().Commit(map[int]stream.Commit{0: {Next: at.next}}); err != nil {
 		c.log.Debug("position not committed", "error", err)
 	}
 }

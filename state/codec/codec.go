@@ -198,6 +198,28 @@ func List[T any](c *Codec, list *[]T) []T {
 	return *list
 }
 
+// Part codes a walk behind its length, so that a reader can also pass over it with Bytes. It reports
+// false, and does not call walk, if it reads a part that is empty.
+func (c *Codec) Part(walk func()) bool {
+	if !c.reading {
+		start := len(c.buf)
+		c.buf = append(c.buf, 0, 0, 0, 0) // a number may take more bytes than it needs
+		walk()
+		n := len(c.buf) - start - 4
+		copy(c.buf[start:], []byte{byte(n) | 0x80, byte(n>>7) | 0x80, byte(n>>14) | 0x80, byte(n >> 21)})
+		return true
+	}
+	n := int(c.number(0))
+	c.Require(n >= 0 && n <= len(c.buf)-c.at)
+	if n == 0 || c.err != nil {
+		return false
+	}
+	end := c.at + n
+	walk()
+	c.Require(c.at == end)
+	return true
+}
+
 // Optional codes whether a pointer is set, and reports it, for the caller to walk the value.
 func Optional[T any](c *Codec, p **T) bool {
 	set := *p != nil

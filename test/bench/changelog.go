@@ -66,7 +66,7 @@ func (b *bench) changelog(ctx context.Context) error {
 		}
 		b.report.add("changelog_agents", series{float64(agents)})
 		b.report.add("changelog_bytes_per_step", series{rate * stepEvery.Seconds() / float64(agents)})
-		b.report.add("changelog_share_of_index_and_fleet", series{others / changelogSpan.Seconds() / rate})
+		b.report.add("changelog_share_of_fleet", series{others / changelogSpan.Seconds() / rate})
 		b.report.add("input_bytes_per_step", series{inputRate * stepEvery.Seconds() / float64(agents)})
 		b.report.hold("changelog_vs_input", series{rate / inputRate}, atMost(0.5))
 		i.Kill()
@@ -75,13 +75,13 @@ func (b *bench) changelog(ctx context.Context) error {
 }
 
 // weighStored follows the topics that hold state while feed runs. It returns the traffic of each
-// partition of the sessions' changelog, and the bytes of their index and the fleet's changelog.
+// partition of the sessions' changelog, and the bytes of the fleet's changelog.
 func (in *input) weighStored(ctx context.Context, feed func() error) (sessions []*traffic, others float64, err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var followers errgroup.Group
 	var all []*traffic
-	for _, topic := range []string{in.Topics.SessionChangelog, in.Topics.SessionIndex, in.Topics.FleetChangelog} {
+	for _, topic := range []string{in.Topics.SessionChangelog, in.Topics.FleetChangelog} {
 		count, err := in.Partitions(ctx, topic)
 		if err != nil {
 			return nil, 0, err

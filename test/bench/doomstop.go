@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"github.com/doomstop/doomstop/events/kafka/questions"
 	"github.com/doomstop/doomstop/test/child"
 )
 
@@ -60,7 +61,13 @@ func (b *bench) startDoomstop(ctx context.Context, in *input, flags ...string) (
 		settle: func() error {
 			ctx, cancel := context.WithTimeout(ctx, patience)
 			defer cancel()
-			return in.Settle(ctx)
+			if _, err := (questions.Asker{Cluster: in.Cluster, Patient: true}).Settle(ctx); err != nil {
+				return err
+			}
+			return p.await(ctx, "the last checkpoints", time.Second, func() (bool, error) {
+				records, err := metric(ctx, url, "doomstop_records_past_checkpoint")
+				return records == 0, err
+			})
 		},
 		stop: func() error {
 			p.Signal(syscall.SIGTERM)

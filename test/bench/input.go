@@ -109,8 +109,8 @@ func (in *input) publish(ctx context.Context, partition int, records ...stream.R
 func (in *input) committed(ctx context.Context, group string) (bool, error) {
 	offsets, err := in.Committed(ctx, group, in.Topics.Events)
 	var sum int64
-	for _, offset := range offsets {
-		sum += offset
+	for _, commit := range offsets {
+		sum += commit.Next
 	}
 	return sum >= in.records.Load(), err
 }

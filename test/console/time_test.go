@@ -35,12 +35,6 @@ func TestAnOldStopIsShownUntilItsSessionExpires(t *testing.T) {
 	f.get("/session?id=ancient").is(200, "of tenant acme has expired", "fetch")
 	f.get("/session?id=old").is(200, "in force")
 	f.post("/v1/tools/fetch/resume", "why=at+last").is(200, `"resumed":1`)
-	rig.Eventually(t, "the expired session to be deleted from the topic", func() (deleted bool) {
-		f.Each(f.Topics.Summaries, 0, func(r *stream.Record) {
-			deleted = deleted || r.Value == nil && strings.HasSuffix(string(r.Key), "ancient")
-		})
-		return deleted
-	})
 }
 
 func TestABudgetHoldsItsSessionsUntilMidnightOrAGrant(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/doomstop/doomstop/events/kafka/questions"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/test/bench/workload"
@@ -146,7 +147,10 @@ func (f *fleet) play(r round, load *workload.Workload, from, to int) time.Durati
 	}
 	publisher.Go(func() error { return f.publish(ctx, load, to-third, to) })
 	rig.Must(t, publisher.Wait())
-	if err := stream.Retry(ctx, nil, "catch up", func() error { return f.Cluster.Settle(ctx) }); err != nil {
+	if err := stream.Retry(ctx, nil, "catch up", func() error {
+		_, err := questions.Asker{Cluster: f.Cluster, Patient: true}.Settle(ctx)
+		return err
+	}); err != nil {
 		t.Fatalf("after %v: %v", r, err)
 	}
 	took := time.Since(began)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,9 +13,9 @@ import (
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	fleetfold "github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/processor/fold/session"
+	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/policy/admin"
-	"github.com/doomstop/doomstop/processor/runtime"
 	"github.com/doomstop/doomstop/test/bench/workload"
 	"github.com/doomstop/doomstop/test/rig"
 )
@@ -95,9 +94,8 @@ func (r *reference) compare(f *fleet) {
 
 	log, err := admin.Load(ctx, f.Cluster, nil)
 	rig.Must(t, err)
-	sessions, err := runtime.Sessions(ctx, f.Cluster, log, runtime.SessionQuery{})
+	sessions, err := ops.New(f.Cluster, log, f.Cluster.Log()).AllSessions(ctx, ops.SessionFilter{States: ops.States()})
 	rig.Must(t, err)
-	sessions = slices.DeleteFunc(sessions, func(s runtime.Session) bool { return strings.HasPrefix(s.ID, events.Unattached) })
 	if len(sessions) != len(r.sessions) {
 		t.Errorf("%d sessions, want %d", len(sessions), len(r.sessions))
 	}

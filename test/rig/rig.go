@@ -16,6 +16,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/kafka/questions"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/events/kafka/topics"
 )
@@ -89,7 +90,28 @@ func (r *Rig) Publish(lines ...string) {
 // Settle waits until everything published so far has had all its effects.
 func (r *Rig) Settle() {
 	r.t.Helper()
-	Must(r.t, r.Cluster.Settle(Context(r.t)))
+	_, err := questions.Asker{Cluster: r.Cluster, Patient: true}.Settle(Context(r.t))
+	Must(r.t, err)
+}
+
+// AwaitCommits is Settle for processors of any release. It waits for their groups' offsets.
+func (r *Rig) AwaitCommits() {
+	r.t.Helper()
+	t := r.Topics
+	ctx := Context(r.t)
+	for _, stage := range [][2]string{{t.SessionGroup, t.Events}, {t.SessionGroup, t.Events}, {t.FleetGroup, t.Totals}} {
+		ends, err := r.Cluster.Ends(ctx, stage[1])
+		Must(r.t, err)
+		Eventually(r.t, stage[0]+" to commit", func() bool {
+			commits, err := r.Cluster.Committed(ctx, stage[0], stage[1])
+			for partition, end := range ends {
+				if commits[partition].Next < end {
+					return false
+				}
+			}
+			return err == nil
+		})
+	}
 }
 
 // Each calls fn for every record that a partition holds now.

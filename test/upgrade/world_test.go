@@ -125,7 +125,7 @@ const ladder = "2 observe, 3 block, 4 block, 5 block, 6 stop"
 
 // told returns what each session has been told, in order and without redeliveries.
 func (w *world) told() map[string]string {
-	w.Settle()
+	w.AwaitCommits()
 	commands, _ := w.Control()
 	told := map[string]string{}
 	for _, c := range commands {

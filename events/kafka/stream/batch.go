@@ -3,7 +3,6 @@ package stream
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -24,37 +23,10 @@ type Batch struct {
 	Next    int64    // the offset to fetch next, past markers and aborted records
 	End     int64    // the partition's last stable offset
 
-	// Room, if set, is what a Fetch reads into. Release the batch before changing it.
-	Room *Room
-
 	leader  int32 // that served it
 	buffers *buffers
-	pool    pool     // that they came from
-	keys    []string // header keys seen before, so that a record allocates none
-}
-
-// Room is memory for fetches that are larger than usual. It serves one batch at a time.
-type Room struct {
-	Bytes int // about the most that a fetch returns
-
-	mu   sync.Mutex // a fetch that was given up on may still ask
-	kept *buffers
-}
-
-// Get and Put make a Room a pool of one, which no collection empties.
-func (r *Room) Get() any {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	kept := cmp.Or(r.kept, new(buffers))
-	r.kept = nil
-	return kept
-}
-
-// Put gives the memory back.
-func (r *Room) Put(kept any) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.kept = kept.(*buffers)
+	pool    *sync.Pool // that they came from
+	keys    []string   // header keys seen before, so that a record allocates none
 }
 
 type abortedTransaction struct{ producer, first int64 }

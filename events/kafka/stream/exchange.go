@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -28,12 +29,6 @@ type buffers struct {
 	aborted []abortedTransaction
 }
 
-// A pool holds buffers.
-type pool interface {
-	Get() any
-	Put(any)
-}
-
 // exchange is a request about one partition, encoded by hand and carried to the partition's
 // leader by kafka-go's transport.
 type exchange struct {
@@ -42,7 +37,7 @@ type exchange struct {
 	topic     string
 	partition int32
 	leader    int32
-	pool      pool
+	pool      *sync.Pool
 	request   []byte
 	response  *buffers
 	small     [160]byte // room for most requests

@@ -14,7 +14,7 @@ const (
 )
 
 // Fetch makes one attempt to read committed records from offset on, waiting up to wait for the
-// first. It returns about 512 KiB at most, or what b.Room says, and may return none and still advance b.Next.
+// first. It returns about 512 KiB at most, and may return none and still advance b.Next.
 func (c *Cluster) Fetch(ctx context.Context, topic string, partition int, offset int64, wait time.Duration, b *Batch) error {
 	b.Release()
 	b.Next = offset
@@ -39,15 +39,8 @@ func (b *Batch) Release() {
 }
 
 func (c *Cluster) fetch(ctx context.Context, topic string, partition int, wait time.Duration, b *Batch) error {
-	size := fetchBytes
-	if b.Room != nil {
-		size = max(size, b.Room.Bytes)
-	}
 	wants := []want{{partition: partition, offset: b.Next}}
-	e := c.newFetch(topic, wants, wait, int32(size))
-	if b.Room != nil {
-		e.pool = b.Room
-	}
+	e := c.newFetch(topic, wants, wait, fetchBytes)
 	if err := c.call(ctx, wait, e); err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ const (
 
 	protocolType   = "consumer" // so that Kafka's tools can show members and lag
 	balancerPrefix = "doomstop-sticky-"
-	// standbyInterval is how often a process asks whether those of another edition have left.
+	// standbyInterval is how often a process asks whether those of another release have left.
 	standbyInterval = 250 * time.Millisecond
 )
 
@@ -50,33 +50,33 @@ type Member struct {
 // Partitions returns what this generation was assigned.
 func (m *Member) Partitions() []int { return m.partitions }
 
-// An Edition is a kind of member that cannot share work with other kinds. The broker sees to it
-// that a group has members of one edition at a time, since each names another way of balancing.
-type Edition struct {
+// A Release is a kind of member that cannot share work with other kinds. The broker sees to it
+// that a group has members of one release at a time, since each names another way of balancing.
+type Release struct {
 	Name string
-	// StandingBy is called each time the group is found in the hands of another edition.
+	// StandingBy is called each time the group is found in the hands of another release.
 	StandingBy func()
 }
 
 // Join is JoinAs for a group whose members can share work whatever their release.
 func (c *Cluster) Join(ctx context.Context, group, topic string, assigned func(m *Member, partitions []int)) error {
-	return c.JoinAs(ctx, group, topic, Edition{Name: "1", StandingBy: func() {}}, assigned)
+	return c.JoinAs(ctx, group, topic, Release{Name: "1", StandingBy: func() {}}, assigned)
 }
 
 // JoinAs keeps this process in group until ctx ends, and then leaves it and returns nil. Each
 // generation calls assigned with this member's partitions of topic, sorted; it must not block for
-// long. It waits until all members of another edition have left, and outlasts every error that is
+// long. It waits until all members of another release have left, and outlasts every error that is
 // not Permanent.
 //
 // kafka.ConsumerGroup is not used, because it cannot be cancelled while joining and asks brokers
 // to create a missing topic with default settings.
-func (c *Cluster) JoinAs(ctx context.Context, group, topic string, edition Edition, assigned func(m *Member, partitions []int)) error {
-	m := Member{cluster: c, group: group, topic: topic, balancer: balancerPrefix + edition.Name}
+func (c *Cluster) JoinAs(ctx context.Context, group, topic string, release Release, assigned func(m *Member, partitions []int)) error {
+	m := Member{cluster: c, group: group, topic: topic, balancer: balancerPrefix + release.Name}
 	defer m.leave(ctx)
 	enter := func() error {
 		err := Retry(ctx, c.log, "join group "+group, func() error { return m.join(ctx) })
 		if errors.Is(err, kafka.InconsistentGroupProtocol) {
-			edition.StandingBy()
+			release.StandingBy()
 			return err
 		}
 		return backoff.Permanent(err)
@@ -246,13 +246,15 @@ func (m *Member) leave(ctx context.Context) {
 
 // Commit makes one attempt, of at most 3 s, to store the next offset of each partition. It is safe
 // from any goroutine, and fails harmlessly once the generation is over.
-func (m *Member) Commit(offsets map[int]int64) error {
+func (m *Member) Commit(offsets map[int]Commit) error {
 	if len(offsets) == 0 {
 		return nil
 	}
 	topic := offsetcommit.RequestTopic{Name: m.topic}
-	for p, offset := range offsets {
-		topic.Partitions = append(topic.Partitions, offsetcommit.RequestPartition{PartitionIndex: int32(p), CommittedOffset: offset, CommittedLeaderEpoch: -1})
+	for p, commit := range offsets {
+		topic.Partitions = append(topic.Partitions, offsetcommit.RequestPartition{
+			PartitionIndex: int32(p), CommittedOffset: commit.Next, CommittedMetadata: commit.Note, CommittedLeaderEpoch: -1,
+		})
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), groupCallTimeout)
 	defer cancel()

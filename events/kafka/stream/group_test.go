@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -55,16 +54,16 @@ func TestMembersSharePartitions(t *testing.T) {
 	r := newRig(t)
 	a := join(t, r)
 	stale, _ := a.holds(t, 3)
-	rig.Must(t, stale.Commit(map[int]int64{0: 7}))
+	rig.Must(t, stale.Commit(map[int]stream.Commit{0: {Next: 7, Note: "ours"}}))
 
 	b := join(t, r)
 	_, kept := a.holds(t, 2)
 	_, moved := b.holds(t, 1)
 	rig.Equal(t, slices.Sorted(slices.Values(slices.Concat(kept, moved))), []int{0, 1, 2})
-	rig.Fails(t, stale.Commit(map[int]int64{0: 9}), nil, "commit")
+	rig.Fails(t, stale.Commit(map[int]stream.Commit{0: {Next: 9}}), nil, "commit")
 	offsets, err := r.Cluster.Committed(rig.Context(t), r.Topics.SessionGroup, r.Topics.Events)
 	rig.Must(t, err)
-	rig.Equal(t, offsets, map[int]int64{0: 7})
+	rig.Equal(t, offsets, map[int]stream.Commit{0: {Next: 7, Note: "ours"}})
 
 	a.leave()
 	b.holds(t, 3)
@@ -78,38 +77,25 @@ func TestNewPartitionsAreAssigned(t *testing.T) {
 	m.holds(t, 5)
 }
 
-func TestSettleWaitsForTheGroup(t *testing.T) {
-	r := newRig(t)
-	r.Settle()
-	publish(t, r, r.Topics.Events, "a", "b")
-	m, _ := join(t, r).holds(t, 3)
-	rig.Must(t, m.Commit(map[int]int64{0: 1}))
-	soon, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
-	defer cancel()
-	rig.Fails(t, r.Cluster.Settle(soon), context.DeadlineExceeded)
-	rig.Must(t, m.Commit(map[int]int64{0: 2}))
-	r.Settle()
-}
-
-func TestAnotherEditionStandsByUntilTheGroupIsEmpty(t *testing.T) {
+func TestAnotherReleaseStandsByUntilTheGroupIsEmpty(t *testing.T) {
 	r := newRig(t)
 	var standingBy, oldJoined, newJoined atomic.Bool
 	var members errgroup.Group
-	join := func(edition string, joined *atomic.Bool) (leave func()) {
+	join := func(release string, joined *atomic.Bool) (leave func()) {
 		ctx, leave := context.WithCancel(rig.Context(t))
-		as := stream.Edition{Name: edition, StandingBy: func() { standingBy.Store(true) }}
+		as := stream.Release{Name: release, StandingBy: func() { standingBy.Store(true) }}
 		members.Go(func() error {
 			return r.Cluster.JoinAs(ctx, r.Topics.SessionGroup, r.Topics.Events, as, func(*stream.Member, []int) { joined.Store(true) })
 		})
 		return leave
 	}
 	leaveOld := join("old", &oldJoined)
-	rig.Eventually(t, "the old edition to join", oldJoined.Load)
+	rig.Eventually(t, "the old release to join", oldJoined.Load)
 	leaveNew := join("new", &newJoined)
-	rig.Eventually(t, "the new edition to stand by", standingBy.Load)
+	rig.Eventually(t, "the new release to stand by", standingBy.Load)
 	rig.Equal(t, newJoined.Load(), false)
 	leaveOld()
-	rig.Eventually(t, "the new edition to join", newJoined.Load)
+	rig.Eventually(t, "the new release to join", newJoined.Load)
 	leaveNew()
 	rig.Must(t, members.Wait())
 }

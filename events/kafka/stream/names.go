@@ -9,7 +9,7 @@ const DefaultPrefix = "doomstop"
 type Topics struct {
 	Events, Totals                   string
 	SessionChangelog, FleetChangelog string
-	SessionIndex, Summaries          string
+	Questions, Answers               string
 	Control, Admin                   string
 	Stops, Balances                  string
 	Spend, Alerts                    string
@@ -27,8 +27,8 @@ func Names(prefix string) Topics {
 		Totals:           p + "totals",
 		SessionChangelog: p + "session-changelog",
 		FleetChangelog:   p + "fleet-changelog",
-		SessionIndex:     p + "session-index",
-		Summaries:        p + "summaries",
+		Questions:        p + "questions",
+		Answers:          p + "answers",
 		Control:          p + "control",
 		Admin:            p + "admin",
 		Stops:            p + "stops",
@@ -49,7 +49,7 @@ func (t Topics) ReceiverGroup(name string) string { return t.ReceiverGroups + na
 // All returns the names of the topics.
 func (t Topics) All() []string {
 	return []string{
-		t.Events, t.Totals, t.SessionChangelog, t.FleetChangelog, t.SessionIndex, t.Summaries,
+		t.Events, t.Totals, t.SessionChangelog, t.FleetChangelog, t.Questions, t.Answers,
 		t.Control, t.Admin, t.Stops, t.Balances, t.Spend, t.Alerts, t.Traces, t.Dead,
 	}
 }

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/offsetfetch"
+	"golang.org/x/sync/errgroup"
 )
 
 // What ListOffsets takes in place of a timestamp.
@@ -85,23 +87,64 @@ func (c *Cluster) Trim(ctx context.Context, topic string, partition int, before 
 	return nil
 }
 
-// Committed returns a group's offsets by partition. Partitions without one are left out.
-func (c *Cluster) Committed(ctx context.Context, group, topic string) (offsets map[int]int64, err error) {
+// Ends returns the last stable offset of each partition of a topic.
+func (c *Cluster) Ends(ctx context.Context, topic string) (ends []int64, err error) {
+	var partitions int
+	err = c.Insist(ctx, "count partitions", func() (err error) {
+		partitions, err = c.Partitions(ctx, topic)
+		if errors.Is(err, ErrNoTopic) {
+			return backoff.Permanent(err)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	ends = make([]int64, partitions)
+	var asking errgroup.Group
+	asking.SetLimit(4) // each takes a connection
+	for p := range ends {
+		asking.Go(func() (err error) {
+			ends[p], err = c.End(ctx, topic, p)
+			return err
+		})
+	}
+	return ends, asking.Wait()
+}
+
+// End returns a partition's last stable offset.
+func (c *Cluster) End(ctx context.Context, topic string, partition int) (end int64, err error) {
+	err = c.Insist(ctx, "list offsets", func() (err error) {
+		end, err = c.listOffset(ctx, topic, partition, latestOffset)
+		return err
+	})
+	return end, err
+}
+
+// A Commit is what a group has stored for a partition.
+type Commit struct {
+	Next int64
+	// Note is the member's own. Kafka's tools write none when they move an offset.
+	Note string
+}
+
+// Committed returns a group's commits by partition. Partitions without one are left out.
+func (c *Cluster) Committed(ctx context.Context, group, topic string) (commits map[int]Commit, err error) {
 	err = c.Insist(ctx, "read offsets of group "+group, func() error {
 		n, err := c.Partitions(ctx, topic)
 		if err != nil {
 			return err
 		}
-		offsets, err = c.committed(ctx, group, topic, n)
+		commits, err = c.committed(ctx, group, topic, n)
 		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("offsets of group %s: %w", group, err)
 	}
-	return offsets, nil
+	return commits, nil
 }
 
-func (c *Cluster) committed(ctx context.Context, group, topic string, partitions int) (map[int]int64, error) {
+func (c *Cluster) committed(ctx context.Context, group, topic string, partitions int) (map[int]Commit, error) {
 	wanted := offsetfetch.RequestTopic{Name: topic}
 	for p := range partitions {
 		wanted.PartitionIndexes = append(wanted.PartitionIndexes, int32(p))
@@ -110,9 +153,10 @@ func (c *Cluster) committed(ctx context.Context, group, topic string, partitions
 	if err != nil {
 		return nil, err
 	}
-	response, offsets := message.(*offsetfetch.Response), map[int]int64{}
+	response := message.(*offsetfetch.Response)
+	commits := map[int]Commit{}
 	if kafka.Error(response.ErrorCode) == kafka.GroupIdNotFound {
-		return offsets, nil
+		return commits, nil
 	}
 	for _, t := range response.Topics {
 		for _, p := range t.Partitions {
@@ -120,63 +164,9 @@ func (c *Cluster) committed(ctx context.Context, group, topic string, partitions
 				return nil, err
 			}
 			if p.CommittedOffset >= 0 {
-				offsets[int(p.PartitionIndex)] = p.CommittedOffset
+				commits[int(p.PartitionIndex)] = Commit{Next: p.CommittedOffset, Note: p.Metadata}
 			}
 		}
 	}
-	return offsets, c.check(response.ErrorCode)
-}
-
-// Settle returns once both folds have published all the outputs of what Events holds now. A
-// partition that has had no event since is checkpointed too.
-func (c *Cluster) Settle(ctx context.Context) error {
-	t := c.Topics
-	// Events is awaited twice, since folding a misplaced record appends it to its home partition.
-	for _, stage := range [][2]string{{t.SessionGroup, t.Events}, {t.SessionGroup, t.Events}, {t.FleetGroup, t.Totals}} {
-		if err := c.awaitGroup(ctx, stage[0], stage[1]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Cluster) awaitGroup(ctx context.Context, group, topic string) error {
-	var partitions int
-	err := Retry(ctx, c.log, "count partitions", func() (err error) {
-		partitions, err = c.Partitions(ctx, topic)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	ends := make([]int64, partitions)
-	for p := range ends {
-		start, end, err := c.bounds(ctx, topic, p)
-		if err != nil {
-			return err
-		}
-		if end > start {
-			ends[p] = end
-		}
-	}
-	var behind error
-	err = backoff.Retry(func() error {
-		offsets, err := c.committed(ctx, group, topic, partitions)
-		if Permanent(err) {
-			return backoff.Permanent(err)
-		} else if err != nil {
-			return err
-		}
-		for p, end := range ends {
-			if offsets[p] < end {
-				behind = fmt.Errorf("%s[%d] is folded up to offset %d of %d; is a processor running?", topic, p, offsets[p], end)
-				return behind
-			}
-		}
-		return nil
-	}, backoff.WithContext(backoff.NewConstantBackOff(50*time.Millisecond), ctx))
-	if err != nil && behind != nil {
-		return fmt.Errorf("%w (%w)", behind, err)
-	}
-	return err
+	return commits, c.check(response.ErrorCode)
 }

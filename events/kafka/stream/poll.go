@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,6 +15,8 @@ const (
 	polledBytes = 64 << 10
 	// mostPolled is how many polls a reader may fall behind before it is left out of them.
 	mostPolled = 8
+	// joinWait is how long a poll may go on waiting without a reader that has just joined.
+	joinWait = 10 * time.Millisecond
 )
 
 // A Poller waits for new records in many partitions of a topic with one request to each broker. A
@@ -25,12 +28,20 @@ type Poller struct {
 	polls   sync.WaitGroup
 
 	mu       sync.Mutex
-	byLeader map[int32][]*seat // a leader is here for as long as its polls go on
+	byLeader map[int32]*leaderPolls // a leader is here for as long as its polls go on
+}
+
+// leaderPolls are the polls of one broker, one after another. The poller's lock guards its fields.
+type leaderPolls struct {
+	members []*membership
+	ctx     context.Context
+	cancel  context.CancelFunc // gives up on the poll that is under way
+	joined  bool               // since that began
 }
 
 // NewPoller returns a poller that lasts until ctx ends.
 func (c *Cluster) NewPoller(ctx context.Context, topic string) *Poller {
-	return &Poller{cluster: c, topic: topic, ctx: ctx, byLeader: map[int32][]*seat{}}
+	return &Poller{cluster: c, topic: topic, ctx: ctx, byLeader: map[int32]*leaderPolls{}}
 }
 
 // Wait returns once the poller's context has ended and its requests have returned.
@@ -40,16 +51,17 @@ func (p *Poller) Wait() { p.polls.Wait() }
 type Tail struct {
 	poller    *Poller
 	partition int
-	expected  int64 // the offset after the last batch that Fetch returned
-	*seat           // nil while it fetches by itself
+	expected  int64       // the offset after the last batch that Fetch returned
+	member    *membership // nil while it fetches by itself
+	timer     *time.Timer
+	woken     chan struct{}
 }
 
-// A seat is a tail's place in the polls. The poller's lock guards its fields.
-type seat struct {
+// A membership is a tail's place in the polls.
+type membership struct {
 	partition int
 	next      int64
-	asked     bool // it has been in a poll, so one is under way until it has left
-	left      bool
+	left      atomic.Bool // no more results will come
 	results   chan polled
 }
 
@@ -59,28 +71,37 @@ type polled struct {
 }
 
 // Tail returns a reader of one partition. Close it when done.
-func (p *Poller) Tail(partition int) *Tail { return &Tail{poller: p, partition: partition} }
+func (p *Poller) Tail(partition int) *Tail {
+	return &Tail{poller: p, partition: partition, timer: time.NewTimer(0), woken: make(chan struct{}, 1)}
+}
 
 // Close leaves the polls. A later Fetch joins them again.
 func (t *Tail) Close() {
-	if t.seat != nil {
-		t.poller.mu.Lock()
-		t.left = true
-		t.poller.mu.Unlock()
-		t.seat = nil
+	if t.member != nil {
+		t.member.left.Store(true)
+		t.member = nil
 	}
 }
 
-// Fetch is Cluster.Fetch.
+// Wake ends the wait of the Fetch that is under way, or else of the next. Any goroutine may call it.
+func (t *Tail) Wake() {
+	select {
+	case t.woken <- struct{}{}:
+	default:
+	}
+}
+
+// Fetch is Cluster.Fetch, but may return no records before its wait is over.
 func (t *Tail) Fetch(ctx context.Context, offset int64, wait time.Duration, b *Batch) error {
-	if offset != t.expected {
+	drained := t.member != nil && t.member.left.Load() && len(t.member.results) == 0
+	if drained || offset != t.expected {
 		t.Close()
 	}
 	var err error
-	if t.polling() {
+	if t.member != nil {
 		err = t.receive(ctx, offset, wait, b)
 	} else {
-		err = t.fetchAlone(ctx, offset, wait, b)
+		err = t.fetchAlone(ctx, offset, b)
 	}
 	if err != nil {
 		t.Close()
@@ -89,39 +110,14 @@ func (t *Tail) Fetch(ctx context.Context, offset int64, wait time.Duration, b *B
 	return err
 }
 
-// polling reports whether the polls have something for the tail, or will have once a record comes.
-func (t *Tail) polling() bool {
-	if t.seat == nil {
-		return false
-	}
-	t.poller.mu.Lock()
-	defer t.poller.mu.Unlock()
-	if t.left && len(t.results) == 0 {
-		t.seat = nil
-		return false
-	}
-	return t.asked
-}
-
-// fetchAlone is also for a tail that has joined while a poll was waiting, since that cannot be added to.
-func (t *Tail) fetchAlone(ctx context.Context, offset int64, wait time.Duration, b *Batch) error {
+// fetchAlone joins the polls once the tail has caught up.
+func (t *Tail) fetchAlone(ctx context.Context, offset int64, b *Batch) error {
 	p := t.poller
-	if err := p.cluster.Fetch(ctx, p.topic, t.partition, offset, wait, b); err != nil {
+	if err := p.cluster.Fetch(ctx, p.topic, t.partition, offset, 0, b); err != nil || b.Next < b.End {
 		return err
 	}
-	if b.Next < b.End {
-		t.Close()
-		return nil
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if t.seat == nil {
-		t.seat = &seat{partition: t.partition, results: make(chan polled, mostPolled)}
-		p.join(t.seat, b.leader)
-	}
-	if !t.asked {
-		t.next = b.Next
-	}
+	t.member = &membership{partition: t.partition, next: b.Next, results: make(chan polled, mostPolled)}
+	p.join(t.member, b.leader)
 	return nil
 }
 
@@ -130,13 +126,14 @@ func (t *Tail) receive(ctx context.Context, offset int64, wait time.Duration, b 
 	b.Next = offset
 	var result polled
 	select {
-	case result = <-t.results: // which comes first even if there is no time to wait
+	case result = <-t.member.results: // which comes first even if there is no time to wait
 	default:
-		timer := time.NewTimer(wait)
-		defer timer.Stop()
+		t.timer.Reset(wait)
 		select {
-		case result = <-t.results:
-		case <-timer.C:
+		case result = <-t.member.results:
+		case <-t.timer.C:
+			return nil
+		case <-t.woken:
 			return nil
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -148,50 +145,73 @@ func (t *Tail) receive(ctx context.Context, offset int64, wait time.Duration, b 
 	from := &result.batch
 	b.buffers = from.buffers
 	b.pool = from.pool
-	// The tail's own last fetch may have brought some of the same records.
-	b.Records = slices.DeleteFunc(from.Records, func(r Record) bool { return r.Offset < offset })
-	b.Next = max(offset, from.Next)
+	b.Records = from.Records
+	b.Next = from.Next
 	b.End = max(b.Next, from.End)
 	return nil
 }
 
-// join adds a seat to the next poll of its leader. The caller holds the lock.
-func (p *Poller) join(s *seat, leader int32) {
-	seats, running := p.byLeader[leader]
-	p.byLeader[leader] = append(seats, s)
-	if running {
-		return
+// join adds a member to the next poll of its leader, and sees to it that one begins soon.
+func (p *Poller) join(m *membership, leader int32) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	polls := p.byLeader[leader]
+	if polls == nil {
+		polls = new(leaderPolls)
+		polls.ctx, polls.cancel = context.WithCancel(p.ctx)
+		p.byLeader[leader] = polls
+		p.polls.Go(func() { p.keepPolling(leader, polls) })
 	}
-	p.polls.Go(func() {
-		for seats, wants := p.nextPoll(leader); len(seats) > 0; seats, wants = p.nextPoll(leader) {
-			p.deliver(seats, p.poll(wants))
+	polls.members = append(polls.members, m)
+	polls.joined = true
+	time.AfterFunc(joinWait, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if polls.joined {
+			polls.cancel()
 		}
 	})
 }
 
+func (p *Poller) keepPolling(leader int32, polls *leaderPolls) {
+	for {
+		ctx, members, wants := p.nextPoll(leader, polls)
+		if len(members) == 0 {
+			return
+		}
+		results := p.poll(ctx, wants)
+		givenUp := results[0].err != nil && ctx.Err() != nil && p.ctx.Err() == nil
+		if !givenUp {
+			deliver(members, results)
+		}
+	}
+}
+
 // nextPoll returns who is in it, and what each asks for. With nobody, the leader's polls end.
-func (p *Poller) nextPoll(leader int32) (seats []*seat, wants []want) {
+func (p *Poller) nextPoll(leader int32, polls *leaderPolls) (ctx context.Context, members []*membership, wants []want) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	seats = slices.DeleteFunc(p.byLeader[leader], func(s *seat) bool { return s.left })
-	p.byLeader[leader] = seats
-	if len(seats) == 0 {
+	polls.joined = false
+	polls.members = slices.DeleteFunc(polls.members, func(m *membership) bool { return m.left.Load() })
+	if len(polls.members) == 0 {
 		delete(p.byLeader, leader)
+		polls.cancel()
+	} else if polls.ctx.Err() != nil {
+		polls.ctx, polls.cancel = context.WithCancel(p.ctx)
 	}
-	wants = make([]want, len(seats))
-	for i, s := range seats {
-		s.asked = true
-		wants[i] = want{partition: s.partition, offset: s.next}
+	wants = make([]want, len(polls.members))
+	for i, m := range polls.members {
+		wants[i] = want{partition: m.partition, offset: m.next}
 	}
-	return seats, wants
+	return polls.ctx, polls.members, wants
 }
 
 // poll returns a result for each partition that was asked for.
-func (p *Poller) poll(wants []want) []polled {
+func (p *Poller) poll(ctx context.Context, wants []want) []polled {
 	c := p.cluster
 	results := make([]polled, len(wants))
 	e := c.newFetch(p.topic, wants, pollWait, polledBytes)
-	err := c.call(p.ctx, pollWait, e)
+	err := c.call(ctx, pollWait, e)
 	var answers []answer
 	if err == nil {
 		defer c.buffers.Put(e.response)
@@ -219,17 +239,20 @@ func (c *Cluster) copyAnswer(b *Batch, a *answer) error {
 	return c.fill(b, a)
 }
 
-func (p *Poller) deliver(seats []*seat, results []polled) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for i, s := range seats {
+func deliver(members []*membership, results []polled) {
+	for i, m := range members {
 		r := &results[i]
-		leaves := r.err != nil || r.batch.Next < r.batch.End
-		if s.left || !leaves && r.batch.Next == s.next {
+		behind := r.batch.Next < r.batch.End
+		leaves := r.err != nil || behind || len(m.results) == mostPolled-1
+		if !leaves && r.batch.Next == m.next {
 			continue
 		}
-		s.next = r.batch.Next
-		s.left = leaves || len(s.results) == mostPolled-1
-		s.results <- *r
+		m.next = r.batch.Next
+		// In this order, a tail that sees that it has left may miss this result, and then fetches it
+		// again. In the other it could wait for one that never comes.
+		if leaves {
+			m.left.Store(true)
+		}
+		m.results <- *r
 	}
 }

@@ -38,22 +38,23 @@ func Roles(t stream.Topics) []Role {
 		}},
 		{Name: "operator", Runs: "policy, prices, session, budget, doctor and topics accept", ACLs: []ACL{
 			{Operations: []string{"Read", "DescribeConfigs"}, Resource: "topic", Names: t.All()},
-			topics("Write", t.Admin, t.Events, t.Totals),
+			topics("Write", t.Admin, t.Events, t.Totals, t.Questions),
 			topics("Alter", growable...), // `topics accept` adds partitions to them
 			groups("Describe"),
 		}},
-		{Name: "runtime", Runs: "the Go and Python clients, emit and tail", ACLs: []ACL{
+		{Name: "runtime", Runs: "the Go client, emit and tail", ACLs: []ACL{
 			topics("Write", t.Events),
 			topics("Read", t.Control, t.Stops),
 		}},
 		{Name: "gateway", Runs: "gateway", ACLs: []ACL{
-			topics("Write", t.Events, t.Totals), // it asks for allowances through Totals
+			topics("Write", t.Events, t.Totals, t.Questions), // it asks for allowances through Totals
 			// After a crash it looks in Events for its own usage, and waits for both folds to count it.
-			topics("Read", t.Events, t.Control, t.Stops, t.Balances, t.Admin),
+			topics("Read", t.Events, t.Control, t.Stops, t.Balances, t.Admin, t.Answers),
 			groups("Describe"),
 		}},
 		{Name: "auditor", Runs: "replay, export, spend, tail and every show command", ACLs: []ACL{
 			topics("Read", t.All()...),
+			topics("Write", t.Questions),
 			groups("Describe"),
 		}},
 	}

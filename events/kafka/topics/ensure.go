@@ -23,7 +23,7 @@ var ErrPartitionsChanged = errors.New("the partition count has changed")
 
 // changelogs pairs each input topic with the topics that need as many partitions.
 func changelogs(t stream.Topics) [][2]string {
-	return [][2]string{{t.Events, t.SessionChangelog}, {t.Events, t.SessionIndex}, {t.Totals, t.FleetChangelog}}
+	return [][2]string{{t.Events, t.SessionChangelog}, {t.Totals, t.FleetChangelog}}
 }
 
 // Ensure creates the topics that are missing and checks the others. Several processes may call it

@@ -52,6 +52,7 @@ func Plan(t stream.Topics, layout Layout) []Topic {
 		whole      = Setting{Name: "cleanup.policy", Value: "delete", Otherwise: "compaction would remove records that are still needed"}
 		compact    = Setting{Name: "cleanup.policy", Value: "compact", Otherwise: "retention would remove values that are still in force"}
 		month      = Setting{Name: "retention.ms", Value: millis(30 * 24 * time.Hour)}
+		hour       = Setting{Name: "retention.ms", Value: millis(time.Hour)}
 		twoDays    = Setting{Name: "retention.ms", Value: millis(48 * time.Hour)}
 		anyAge     = Setting{Name: "retention.ms", Value: "-1", Otherwise: "retention would remove the only copy of live state"}
 		anySize    = Setting{Name: "retention.bytes", Value: "-1", Otherwise: anyAge.Otherwise}
@@ -75,8 +76,8 @@ func Plan(t stream.Topics, layout Layout) []Topic {
 		topic(t.Totals, "running totals for the fleet fold", TotalsPartitions, whole, month, appendTime),
 		topic(t.SessionChangelog, "checkpoints of the session fold", partitions, whole, anyAge, anySize),
 		topic(t.FleetChangelog, "checkpoints of the fleet fold", TotalsPartitions, whole, anyAge, anySize),
-		topic(t.SessionIndex, "where each session lies in the changelog", partitions, whole, twoDays), // a changelog is rewritten daily
-		topic(t.Summaries, "each session that is observed, blocked or stopped", 1, compact, roll, lag),
+		topic(t.Questions, "what operators and gateways ask the processors", 1, whole, hour, roll),
+		topic(t.Answers, "the processors' answers", 1, whole, hour, roll),
 		topic(t.Control, "commands and alerts", 1, whole, month),
 		topic(t.Admin, "policies and operator actions", 1, whole, anyAge, anySize, appendTime),
 		topic(t.Stops, "the latest budget stop or resume of each key", 1, compact, lag),

@@ -61,7 +61,7 @@ func (m *Memory) counter(rule int) counter {
 
 // Walk codes the memory.
 func (m *Memory) Walk(c *codec.Codec) {
-	sinceVersion3 := true // a memory stays encoded until it is needed, so it may be older than its session
+	sinceVersion3 := true // version 2 left this flag clear
 	c.Bools(&m.reportsResults, &m.inherited, &sinceVersion3, &m.helped, &m.rolesMatter)
 	c.Ints(&m.unanswered.count, &m.unanswered.latest, &m.rounds.count, &m.rounds.latest, &m.refusedRound,
 		&m.progressStep, &m.progressRound, &m.pace.roundAt, &m.pace.gap, &m.pace.pausedAt)

@@ -22,7 +22,7 @@ type agent struct {
 	usageSteps     int64
 	capWarnings    capSet
 	stepsAfterStop int64
-	stop           *latch
+	stop           *stopInForce
 
 	progressed int64       // the session's count of events at its latest progress
 	observed   rules.Marks // in this turn

@@ -78,7 +78,7 @@ func (f *Folder) answerPing() {
 		a = &agent{}
 	}
 	v := verdict{action: allow, scope: f.allowScope()}
-	for _, l := range [...]*latch{a.stop, f.s.stop} {
+	for _, l := range [...]*stopInForce{a.stop, f.s.stop} {
 		if l != nil && (l.until == 0 || f.clock < l.until) {
 			v = l.reminder(a)
 		}

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -36,7 +35,10 @@ func (f *Folder) price() amounts {
 	}
 	charge := f.settings.ChargeAt(f.e, at)
 	f.s.estimated = f.s.estimated || charge.Estimated
-	f.s.model = cmp.Or(f.e.Model, f.s.model)
+	f.s.models.use(f.e.Model)
+	for _, share := range charge.OtherModels {
+		f.s.models.useBeside(share.Model)
+	}
 	f.out.Estimated = charge.Estimated
 	f.out.Unpriced = charge.Unpriced
 	f.out.UnpricedModel = charge.UnpricedModel

@@ -77,7 +77,7 @@ func (f *Folder) publish() {
 		}
 		if v.action == stop && e == rules.Enforced {
 			if !v.again {
-				f.latch(v)
+				f.putInForce(v)
 			}
 			if f.step != nil {
 				f.step.mark(toldToStop)

@@ -15,7 +15,7 @@ func (f *Folder) cover() {
 		out.Coverage = coverage.Outside(f.e, out.Unreported)
 		return
 	}
-	out.KeyID = cmp.Or(f.s.keyID, events.Default)
+	out.KeyID = cmp.Or(f.s.keys.latest, events.Default)
 	out.Coverage = f.agent.coverage.Count(f.e, coverage.Facts{
 		At:      f.at,
 		NewStep: out.NewStep,

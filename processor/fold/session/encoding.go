@@ -29,7 +29,7 @@ func (s *State) Decode(data []byte) error {
 			ids:       s.ids[:0],
 			settled:   s.settled[:0],
 			responses: responses{s.responses.ids[:0], s.responses.amounts[:0]},
-			roster:    roster{ids: s.roster.ids[:0], seats: s.roster.seats[:0]},
+			roster:    roster{ids: s.roster.ids[:0], members: s.roster.members[:0]},
 		}
 		return nil
 	}
@@ -42,14 +42,14 @@ func (s *State) Decode(data []byte) error {
 	return c.End()
 }
 
-// remnantOf reads only the start of a stored state, which is all that outlives its expiry.
-func remnantOf(data []byte) State {
+// headerOf reads only the header of a stored state, which is all that outlives its expiry.
+func headerOf(data []byte) State {
 	var s State
 	c := codec.Reader(data)
 	if isVersion1(data) {
-		s.readVersion1Remnant(c)
+		s.readVersion1Header(c)
 	} else {
-		s.walkRemnant(c)
+		s.walkHeader(c)
 	}
 	return s
 }
@@ -57,38 +57,23 @@ func remnantOf(data []byte) State {
 // StoredExpired reports whether a stored state may be deleted. That is later than Expired for a
 // session that has sent commands.
 func StoredExpired(data []byte, clock int64) bool {
-	s := remnantOf(data)
+	s := headerOf(data)
 	return s.gone(clock)
 }
 
 // Shrink returns what must be kept of a stored state: all of it, or a few bytes once it has expired.
 // It changes no result.
 func Shrink(data []byte, clock int64) []byte {
-	s := remnantOf(data)
-	if !s.Expired(clock) || len(data) <= mostRemnantBytes {
+	s := headerOf(data)
+	if !s.Expired(clock) || len(data) <= mostExpiredBytes {
 		return data
 	}
 	return s.Encode(nil)
 }
 
-const mostRemnantBytes = 64
+const mostExpiredBytes = 80
 
-// StoredKeyID returns the key id of a stored state, without reading the rest. It aliases data.
-func StoredKeyID(data []byte) []byte {
-	var s State
-	c := codec.Reader(data)
-	if isVersion1(data) {
-		s.readVersion1Remnant(c)
-		s.walkTotals(c)
-	} else {
-		s.walkRemnant(c)
-	}
-	var keyID []byte
-	c.Bytes(&keyID)
-	return keyID
-}
-
-func (s *State) walkRemnant(c *codec.Codec) (version int) {
+func (s *State) walkHeader(c *codec.Codec) (version int) {
 	version = c.Version(formatName, formatVersion)
 	c.Ints(&s.expires, &s.naming.series)
 	c.Bools(&s.naming.used, &s.estimated, &s.inherited)
@@ -97,13 +82,21 @@ func (s *State) walkRemnant(c *codec.Codec) (version int) {
 
 // Walk codes the state.
 func (s *State) Walk(c *codec.Codec) {
-	version := s.walkRemnant(c)
-	codec.String(c, &s.keyID)
-	codec.String(c, &s.model)
+	if s.walkHeader(c) == 2 {
+		s.readVersion2(c)
+		return
+	}
+	s.walkRow(c)
 	codec.String(c, &s.tool)
-	s.walkTotals(c)
+	c.Ints(&s.folded, &s.day, &s.escalations, &s.subAgentProgressed,
+		&s.cost.base, &s.cost.last, &s.cost.prior, &s.tokens.base, &s.tokens.last, &s.tokens.prior)
 	c.Byte((*byte)(&s.capWarnings))
-	c.Ints(&s.active, &s.afterFirst, &s.afterLast, &s.escalations)
+	s.walkTables(c)
+	s.ways.walk(c)
+	s.walkAgentsAndSpans(c)
+}
+
+func (s *State) walkTables(c *codec.Codec) {
 	s.ids.Walk(c)
 	s.subAgents.Walk(c)
 	s.settled.Walk(c)
@@ -117,25 +110,13 @@ func (s *State) Walk(c *codec.Codec) {
 	}
 	s.responses.walk(c)
 	s.walkReports(c)
-	s.catches.walk(c)
-	walkLatch(c, &s.stop)
+}
+
+func (s *State) walkAgentsAndSpans(c *codec.Codec) {
 	s.roster.walk(c)
-	if version >= 3 {
-		s.ways.walk(c)
-		c.Ints(&s.subAgentProgressed)
-	} else {
-		s.ways = ways{}
-		s.subAgentProgressed = 0
-	}
 	if codec.Optional(c, &s.spans) {
 		s.spans.Walk(c)
 	}
-}
-
-func (s *State) walkTotals(c *codec.Codec) {
-	c.Ints(&s.began, &s.folded, &s.steps, &s.toolCalls, &s.day, (*int64)(&s.granted),
-		&s.cost.total, &s.cost.base, &s.cost.last, &s.cost.prior,
-		&s.tokens.total, &s.tokens.base, &s.tokens.last, &s.tokens.prior)
 }
 
 func (s *State) walkReports(c *codec.Codec) {
@@ -158,7 +139,7 @@ func (a *agent) Walk(c *codec.Codec) {
 	codec.String(c, &a.id)
 	c.Ints(&a.ordinal, &a.turnSteps, &a.usageSteps, &a.stepsAfterStop, &a.observed[rules.Enforced], &a.observed[rules.Shadow])
 	c.Byte((*byte)(&a.capWarnings))
-	walkLatch(c, &a.stop)
+	walkStop(c, &a.stop)
 	a.walkSteps(c)
 	for i := range codec.List(c, &a.pending) {
 		p := &a.pending[i]
@@ -166,7 +147,7 @@ func (a *agent) Walk(c *codec.Codec) {
 		codec.String(c, &p.tool)
 		p.Walk(c)
 	}
-	sinceVersion3 := true // an agent stays encoded until it is needed, so it may be older than its session
+	sinceVersion3 := true // version 2 left this flag clear
 	c.Bools(&a.interrupted, &sinceVersion3)
 	if sinceVersion3 {
 		a.coverage.Walk(c)
@@ -185,7 +166,7 @@ func (a *agent) walkSteps(c *codec.Codec) {
 	c.Require(len(a.recent) == a.labels.Len())
 }
 
-func walkLatch(c *codec.Codec, l **latch) {
+func walkStop(c *codec.Codec, l **stopInForce) {
 	if codec.Optional(c, l) {
 		(*l).walk(c)
 		codec.String(c, &(*l).tool)

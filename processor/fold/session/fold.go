@@ -78,7 +78,7 @@ type atHand struct {
 	at         int64 // the event's time
 	idleMillis int64 // since the session's previous event
 
-	seat      *seat
+	member    *member
 	agent     *agent
 	watching  bool           // the watcher has begun on it
 	step      *step          // nil if it belongs to none
@@ -116,8 +116,8 @@ func (f *Folder) Fold(p *policy.Policy, s *State, e *events.Event, clock int64) 
 		return f.finish()
 	}
 	s.folded++
-	if e.KeyID != events.Default || s.keyID == "" {
-		s.keyID = e.KeyID
+	if e.KeyID != events.Default || s.keys.latest == "" {
+		s.keys.use(e.KeyID)
 	}
 	if strings.HasPrefix(e.SessionID, events.Unattached) {
 		f.foldUnattached(id)
@@ -142,7 +142,7 @@ func (f *Folder) begin(p *policy.Policy, s *State, e *events.Event, clock int64)
 
 func (f *Folder) finish() *Output {
 	f.out.Cost = events.Money(f.s.cost.total)
-	f.out.Model = f.s.model
+	f.out.Model = f.s.models.latest
 	f.out.SessionTool = f.s.tool
 	return &f.out
 }
@@ -194,8 +194,8 @@ func (s *State) ForgetTimes() {
 func (f *Folder) fold() {
 	s := f.s
 	f.rollDay()
-	f.seat = s.roster.activate(f.agentID(), s.folded)
-	f.agent = f.seat.agent.get()
+	f.member = s.roster.activate(f.agentID(), s.folded)
+	f.agent = &f.member.agent
 	f.countAgent()
 
 	switch f.e.Type {
@@ -256,11 +256,11 @@ func (f *Folder) help() rules.Help {
 	return rules.PeerProgressed
 }
 
-// watch returns the watcher of the agent's rules. Most usage needs none, and so leaves their memory encoded.
+// watch returns the watcher of the agent's rules.
 func (f *Folder) watch() *rules.Watcher {
 	if !f.watching {
 		f.watching = true
-		f.watcher.Begin(f.seat.memory.get(), f.at, f.s.roster.crowded())
+		f.watcher.Begin(&f.member.memory, f.at, f.s.roster.crowded())
 	}
 	return &f.watcher
 }

@@ -12,8 +12,8 @@ import (
 const (
 	keepCauses = 1024
 
-	// remnantMillis is how long after its expiry a session that sent commands is still known to have.
-	remnantMillis = 90 * dayMillis
+	// rememberedMillis is how long after its expiry a session that sent commands is still known to have.
+	rememberedMillis = 90 * dayMillis
 )
 
 // naming keeps a session's command ids from repeating. An id derives from the event that caused the
@@ -62,7 +62,7 @@ func (f *Folder) commandID(v *verdict, agentID string, series int64) string {
 
 // gone reports whether nothing is left of the session, so that deleting it changes no result.
 func (s *State) gone(clock int64) bool {
-	return s.Expired(clock) && (!s.naming.used || clock >= s.expires+remnantMillis)
+	return s.Expired(clock) && (!s.naming.used || clock >= s.expires+rememberedMillis)
 }
 
 // nextLife returns what replaces an expired session.

@@ -59,8 +59,8 @@ func TestWhenExpiredStateIsCutChangesNothing(t *testing.T) {
 		for range 5 {
 			clock += rapid.SampledFrom([]int64{1, 8, 96, 97, 200}).Draw(t, "days") * dayMillis
 			data := Shrink(cut.Encode(nil), clock)
-			if kept.Expired(clock) && len(data) > mostRemnantBytes {
-				t.Fatalf("a remnant has %d bytes", len(data))
+			if kept.Expired(clock) && len(data) > mostExpiredBytes {
+				t.Fatalf("an expired session has %d bytes", len(data))
 			}
 			if StoredExpired(data, clock) {
 				data = nil

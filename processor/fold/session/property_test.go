@@ -198,7 +198,10 @@ func FuzzStoredState(f *testing.F) {
 	must(f, err)
 	f.Add(version1)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		StoredKeyID(data)
+		var row Row
+		if row.Decode(data) == nil {
+			row.Summary()
+		}
 		Shrink(data, 1)
 		r := newRuntime(p, habits{})
 		if r.state.Decode(data) != nil {

@@ -32,17 +32,17 @@ func (f *Folder) agentID() string {
 	if named := r.find(f.e.AgentID); named != nil && named.findPending(id, "") >= 0 {
 		return f.e.AgentID
 	}
-	var caller *seat
-	for i := range r.seats {
-		s := &r.seats[i]
-		if (caller == nil || s.active > caller.active) && s.mayHold(id) && s.agent.get().findPending(id, "") >= 0 {
-			caller = s
+	var caller *member
+	for i := range r.members {
+		m := &r.members[i]
+		if (caller == nil || m.active > caller.active) && m.agent.findPending(id, "") >= 0 {
+			caller = m
 		}
 	}
 	if caller == nil {
 		return f.e.AgentID
 	}
-	return caller.agent.get().id
+	return caller.agent.id
 }
 
 // findPending finds the call that a result answers. An id is unique only within its step, so that is

@@ -1,8 +1,6 @@
 package session
 
 import (
-	"bytes"
-	"encoding/binary"
 	"slices"
 
 	"github.com/doomstop/doomstop/processor/fold/rules"
@@ -24,52 +22,38 @@ const (
 	crowd = 64
 )
 
-// roster holds a session's agents. Each is decoded only when an event needs it, so the cost of an
-// event hardly grows with their number.
+// roster holds a session's agents.
 type roster struct {
-	ids   table.Hashes // of each seat's agent
-	seats []seat
+	ids     table.Hashes // of each member
+	members []member
 
 	retired table.Hashes
 	returns int64
 	lost    bool // an agent that was retired under a stop, or could not be listed as retired
 }
 
-type seat struct {
-	active  int64 // the session's count of events at the agent's latest
-	stopped bool  // valid while the agent is not open
-	agent   lazy[agent, *agent]
-	memory  lazy[rules.Memory, *rules.Memory]
+// A member is an agent, and what its rules remember.
+type member struct {
+	active int64 // the session's count of events at the agent's latest
+	agent  agent
+	memory rules.Memory
 }
 
-func (s *seat) isStopped() bool {
-	if s.agent.open {
-		return s.agent.value.stop != nil
-	}
-	return s.stopped
-}
-
-// mayHold reports whether a hash may be anywhere in the agent's state, without decoding it.
-func (s *seat) mayHold(hash uint64) bool {
-	var stored [8]byte
-	binary.LittleEndian.PutUint64(stored[:], hash)
-	return s.agent.open || bytes.Contains(s.agent.stored, stored[:])
-}
+func (m *member) isStopped() bool { return m.agent.stop != nil }
 
 // restart forgets an agent's step count, and what its rules remember.
-func (s *seat) restart(keepStreaks bool) {
-	a := s.agent.get()
-	a.restartSteps()
-	a.observed = rules.Marks{}
-	a.interrupted = false
-	s.memory.get().Restart(keepStreaks)
+func (m *member) restart(keepStreaks bool) {
+	m.agent.restartSteps()
+	m.agent.observed = rules.Marks{}
+	m.agent.interrupted = false
+	m.memory.Restart(keepStreaks)
 }
 
 func (r *roster) subAgents() int {
-	if len(r.seats) > 0 && r.ids.At(0) == 0 {
-		return len(r.seats) - 1
+	if len(r.members) > 0 && r.ids.At(0) == 0 {
+		return len(r.members) - 1
 	}
-	return len(r.seats)
+	return len(r.members)
 }
 
 func (r *roster) crowded() bool { return r.subAgents() > crowd }
@@ -83,48 +67,47 @@ func (r *roster) find(id string) *agent {
 	if i < 0 {
 		return nil
 	}
-	return r.seats[i].agent.get()
+	return &r.members[i].agent
 }
 
-// activate returns an agent's seat, finding one if it is new.
-func (r *roster) activate(id string, now int64) *seat {
+// activate returns an agent's member, adding one if it is new.
+func (r *roster) activate(id string, now int64) *member {
 	i := r.ids.Index(agentHash(id))
 	if i < 0 {
-		i = r.seat(id)
+		i = r.add(id)
 	}
-	r.seats[i].active = now
-	return &r.seats[i]
+	r.members[i].active = now
+	return &r.members[i]
 }
 
-// seat finds room for a new agent. The root's seat is the first.
-func (r *roster) seat(id string) int {
+// add finds room for a new agent. The root is the first.
+func (r *roster) add(id string) int {
 	hash := agentHash(id)
 	if r.retired.Has(hash) {
 		r.returns++
 	}
-	i := len(r.seats)
+	i := len(r.members)
 	if id != "" && r.subAgents() == policy.MaxAgentsLimit {
 		i = r.retire()
 	} else {
-		r.seats = slices.Grow(r.seats, 1)[:i+1]
+		r.members = slices.Grow(r.members, 1)[:i+1]
 		r.ids.Push(hash, policy.MaxAgentsLimit+1)
 	}
 	if id == "" {
-		r.seats[i], r.seats[0] = r.seats[0], r.seats[i]
+		r.members[i], r.members[0] = r.members[0], r.members[i]
 		r.ids.Set(i, r.ids.At(0))
 		i = 0
 	}
-	r.seats[i] = seat{agent: r.seats[i].agent.emptied(), memory: r.seats[i].memory.emptied()}
-	r.seats[i].agent.get().id = id
+	r.members[i] = member{agent: agent{id: id}}
 	r.ids.Set(i, hash)
 	return i
 }
 
-// retire frees the seat of the sub-agent that has been idle longest, and under no stop if possible.
+// retire frees the place of the sub-agent that has been idle longest, and under no stop if possible.
 func (r *roster) retire() int {
-	best := len(r.seats) - 1
-	for i := len(r.seats) - r.subAgents(); i < len(r.seats); i++ {
-		this, other := &r.seats[i], &r.seats[best]
+	best := len(r.members) - 1
+	for i := len(r.members) - r.subAgents(); i < len(r.members); i++ {
+		this, other := &r.members[i], &r.members[best]
 		if this.isStopped() != other.isStopped() {
 			if other.isStopped() {
 				best = i
@@ -133,7 +116,7 @@ func (r *roster) retire() int {
 			best = i
 		}
 	}
-	if r.seats[best].isStopped() || r.retired.Len() == mostRetired {
+	if r.members[best].isStopped() || r.retired.Len() == mostRetired {
 		r.lost = true
 	}
 	r.retired.Add(r.ids.At(best), mostRetired)
@@ -145,13 +128,17 @@ func (r *roster) walk(c *codec.Codec) {
 	r.retired.Walk(c)
 	c.Ints(&r.returns)
 	c.Bools(&r.lost)
-	for i := range codec.List(c, &r.seats) {
-		s := &r.seats[i]
-		s.stopped = s.isStopped()
-		c.Ints(&s.active)
-		c.Bools(&s.stopped)
-		s.agent.walk(c)
-		s.memory.walk(c)
+	for i := range codec.List(c, &r.members) {
+		m := &r.members[i]
+		stopped := m.isStopped() // which the agent says too
+		c.Ints(&m.active)
+		c.Bools(&stopped)
+		if !c.Part(func() { m.agent.Walk(c) }) {
+			m.agent = agent{}
+		}
+		if !c.Part(func() { m.memory.Walk(c) }) {
+			m.memory = rules.Memory{}
+		}
 	}
-	c.Require(r.ids.Len() == len(r.seats) && r.subAgents() <= policy.MaxAgentsLimit)
+	c.Require(r.ids.Len() == len(r.members) && r.subAgents() <= policy.MaxAgentsLimit)
 }

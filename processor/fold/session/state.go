@@ -3,6 +3,7 @@
 package session
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
@@ -36,8 +37,8 @@ type State struct {
 
 	began  int64 // the clock at its first event
 	active int64 // and at its latest
-	keyID  string
-	model  string // the latest
+	keys   usedNames
+	models usedNames
 	tool   string // the latest
 
 	// One past the offsets of its first and latest event, or 0.
@@ -68,9 +69,11 @@ type State struct {
 	catches     catches
 	escalations int64
 	capWarnings capSet // given in this turn
-	stop        *latch
-	roster      roster
-	spans       *spans.Memory // nil unless it has events from traces
+	stop        *stopInForce
+	// agentStops repeats the stops of the sub-agents, for the row. It is right only while that is coded.
+	agentStops []agentStop
+	roster     roster
+	spans      *spans.Memory // nil unless it has events from traces
 }
 
 // meter is a running total, and what projects it one step ahead.
@@ -84,6 +87,9 @@ type meter struct {
 func (s *State) keep(size, perSubAgent int) int {
 	return size + perSubAgent*s.roster.subAgents()
 }
+
+// Overhead is about how much more memory the state takes than its tables do.
+func (s *State) Overhead() int { return 800 + 1200*len(s.roster.members) }
 
 // blank reports whether nothing has happened to the session, so that there is nothing to store.
 func (s *State) blank() bool { return s.folded == 0 && !s.naming.used && s.spans == nil }
@@ -105,4 +111,18 @@ const keySeparator = "\xff"
 func SplitKey(key string) (tenant, sessionID string) {
 	tenant, sessionID, _ = strings.Cut(key, keySeparator)
 	return tenant, sessionID
+}
+
+// CompareTenants orders two tenants as their keys are ordered.
+func CompareTenants(a, b string) int {
+	if strings.HasPrefix(a, b) || strings.HasPrefix(b, a) {
+		return len(b) - len(a) // the separator is above any byte of a name
+	}
+	return strings.Compare(a, b)
+}
+
+// KeyHasID reports whether a key is that of a session with an id, in any tenant.
+func KeyHasID(key []byte, sessionID string) bool {
+	_, id, _ := bytes.Cut(key, []byte(keySeparator))
+	return string(id) == sessionID
 }

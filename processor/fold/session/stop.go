@@ -5,24 +5,24 @@ import (
 	"github.com/doomstop/doomstop/processor/policy"
 )
 
-// latch is a stop in force.
-type latch struct {
+// A stopInForce stays until a resume, a turn or a new window lifts it.
+type stopInForce struct {
 	verdict
 	tool string
 	at   int64
 }
 
-func (s *State) stopOn(a *agent) *latch {
+func (s *State) stopOn(a *agent) *stopInForce {
 	if s.stop != nil {
 		return s.stop
 	}
 	return a.stop
 }
 
-// latch puts a new stop in force. Each agent under it may still take its final step.
-func (f *Folder) latch(v *verdict) {
+// putInForce puts a new stop in force. Each agent under it may still take its final step.
+func (f *Folder) putInForce(v *verdict) {
 	v.final = f.settings.AllowFinalResponse
-	l := &latch{verdict: *v, at: f.at}
+	l := &stopInForce{verdict: *v, at: f.at}
 	if v.reason == events.DoomLoop {
 		l.tool = f.e.Tool
 	}
@@ -34,14 +34,14 @@ func (f *Folder) latch(v *verdict) {
 		return
 	}
 	f.s.stop = l
-	for i := range f.s.roster.seats {
-		f.s.roster.seats[i].agent.get().stepsAfterStop = 0
+	for i := range f.s.roster.members {
+		f.s.roster.members[i].agent.stepsAfterStop = 0
 	}
 	f.out.Stop = l.describe("")
 }
 
 // stopAgain answers an event under a stop: once for each step or turn, and whenever asked.
-func (f *Folder) stopAgain(l *latch) {
+func (f *Folder) stopAgain(l *stopInForce) {
 	a := f.agent
 	f.verdicts = [2]verdict{}
 	if f.out.NewStep {
@@ -65,7 +65,7 @@ func (f *Folder) stopAgain(l *latch) {
 }
 
 // reminder is the stop as an agent under it is told again.
-func (l *latch) reminder(a *agent) verdict {
+func (l *stopInForce) reminder(a *agent) verdict {
 	v := l.verdict
 	v.final = l.final && a.stepsAfterStop == 0
 	v.again = true
@@ -73,7 +73,7 @@ func (l *latch) reminder(a *agent) verdict {
 }
 
 // lift ends a stop, if there is one, and says so.
-func (f *Folder) lift(l **latch, agentID string, reason events.Reason) {
+func (f *Folder) lift(l **stopInForce, agentID string, reason events.Reason) {
 	if *l == nil {
 		return
 	}
@@ -97,7 +97,7 @@ type Order struct {
 }
 
 func (f *Folder) beginOrder(p *policy.Policy, s *State, o Order, clock int64) {
-	f.begin(p, s, &events.Event{ID: o.ID, Tenant: o.Tenant, SessionID: o.SessionID, KeyID: s.keyID}, clock)
+	f.begin(p, s, &events.Event{ID: o.ID, Tenant: o.Tenant, SessionID: o.SessionID, KeyID: s.keys.latest}, clock)
 	f.expire()
 	f.keepAlive()
 }
@@ -106,7 +106,7 @@ func (f *Folder) beginOrder(p *policy.Policy, s *State, o Order, clock int64) {
 func (f *Folder) Stop(p *policy.Policy, s *State, o Order, clock int64) *Output {
 	f.beginOrder(p, s, o, clock)
 	v := verdict{action: stop, scope: events.ScopeSession, reason: events.Operator, by: o.By, why: o.Why}
-	f.latch(&v)
+	f.putInForce(&v)
 	f.noteCatch(&v, "")
 	f.send(&v, "").EventID = ""
 	return f.finish()
@@ -119,11 +119,11 @@ func (f *Folder) Resume(p *policy.Policy, s *State, o Order, clock int64) *Outpu
 	f.rollDay()
 	s.stop = nil
 	f.resume(events.ScopeSession, "", events.Operator)
-	for i := range s.roster.seats {
-		seat := &s.roster.seats[i]
-		a := seat.agent.get()
+	for i := range s.roster.members {
+		member := &s.roster.members[i]
+		a := &member.agent
 		f.lift(&a.stop, a.id, events.Operator)
-		seat.restart(false)
+		member.restart(false)
 	}
 	s.catches.resumed.by = o.By
 	s.catches.resumed.why = o.Why

@@ -58,6 +58,7 @@ func (s *story) play(line string) {
 		e, err := events.Decode([]byte(s.expand(text)))
 		must(s.t, err)
 		s.note(new(Folder).Fold(s.policy, &s.state, e, s.clock))
+		checkRow(s.t, s.state.Encode(nil))
 		must(s.t, s.state.Decode(s.state.Encode(nil)))
 	}
 	var err error
@@ -83,6 +84,7 @@ func (s *story) play(line string) {
 		_, err = fmt.Sscan(rest, &s.step, &stored)
 		must(s.t, err)
 		data, _ := base64.StdEncoding.DecodeString(stored)
+		checkRow(s.t, data)
 		err = s.state.Decode(data)
 	case "turn":
 		source, message, hasMessage := strings.Cut(rest, " ")

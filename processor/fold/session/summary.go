@@ -8,8 +8,8 @@ import (
 
 // Summary is a session as people and reports see it.
 type Summary struct {
-	KeyID     string       `json:"key_id,omitzero"`
-	Model     string       `json:"model,omitzero"` // the latest
+	KeyID     string       `json:"key_id,omitzero"` // the latest
+	Model     string       `json:"model,omitzero"`  // the latest
 	Steps     int64        `json:"steps"`
 	ToolCalls int64        `json:"tool_calls"`
 	Tokens    int64        `json:"tokens"`
@@ -93,8 +93,13 @@ func (s *State) Place() Place { return Place{First: s.afterFirst - 1, Last: s.af
 
 // Summary returns the session's totals and its stops in force.
 func (s *State) Summary() Summary {
+	s.listAgentStops()
+	return s.summary()
+}
+
+func (s *State) summary() Summary {
 	sum := Summary{
-		KeyID:      s.keyID,
+		KeyID:      s.keys.latest,
 		Steps:      s.steps,
 		ToolCalls:  s.toolCalls,
 		Tokens:     s.tokens.total,
@@ -107,7 +112,7 @@ func (s *State) Summary() Summary {
 		Expires:    timeOf(s.expires),
 		Observes:   s.catches.observes,
 		Blocks:     s.catches.blocks,
-		Model:      s.model,
+		Model:      s.models.latest,
 		Latest:     s.catches.latest(),
 		Recovered:  s.catches.recovered,
 		Resumed:    s.catches.resumed.describe(),
@@ -115,19 +120,13 @@ func (s *State) Summary() Summary {
 	if s.stop != nil {
 		sum.Stops = append(sum.Stops, s.stop.describe(""))
 	}
-	for i := range s.roster.seats {
-		seat := &s.roster.seats[i]
-		if !seat.isStopped() {
-			continue
-		}
-		if a := seat.agent.get(); a.stop != nil {
-			sum.Stops = append(sum.Stops, a.stop.describe(a.id))
-		}
+	for _, listed := range s.agentStops {
+		sum.Stops = append(sum.Stops, listed.stop.describe(listed.agentID))
 	}
 	return sum
 }
 
-func (l *latch) describe(agentID string) Stop {
+func (l *stopInForce) describe(agentID string) Stop {
 	return Stop{
 		Scope:    l.scope,
 		AgentID:  agentID,

@@ -19,7 +19,7 @@ func (f *Folder) turn() {
 	a.forgetLabels()
 	// Strict mode reads no results, so it has no use for a message that may be one.
 	if source.Fresh() || source == events.Unknown && f.settings.Strict {
-		f.seat.restart(f.settings.Strict)
+		f.member.restart(f.settings.Strict)
 		a.pending = a.pending[:0]
 		f.endStops(events.DoomLoop, events.MaxSteps)
 		f.restartSessionCaps()

@@ -7,7 +7,7 @@ import (
 
 func isVersion1(data []byte) bool { return len(data) > 0 && data[0] == 1 }
 
-func (s *State) readVersion1Remnant(c *codec.Codec) {
+func (s *State) readVersion1Header(c *codec.Codec) {
 	c.Version(formatName, 1)
 	c.Ints(&s.expires)
 	s.naming.used = true // it may have been
@@ -18,9 +18,9 @@ func (s *State) readVersion1Remnant(c *codec.Codec) {
 func (s *State) readVersion1(c *codec.Codec) {
 	*s = State{inherited: true}
 	var reportsResults bool
-	s.readVersion1Remnant(c)
-	s.walkTotals(c)
-	codec.String(c, &s.keyID)
+	s.readVersion1Header(c)
+	s.readEarlierTotals(c)
+	codec.String(c, &s.keys.latest)
 	c.Byte((*byte)(&s.capWarnings))
 	c.Bools(&s.estimated, &reportsResults)
 	s.ids.Walk(c)
@@ -41,13 +41,13 @@ func (s *State) readVersion1(c *codec.Codec) {
 		callsOf[caller] = append(callsOf[caller], p)
 	}
 	s.walkReports(c)
-	walkLatch(c, &s.stop)
+	walkStop(c, &s.stop)
 
-	var seats []seat // least recently active first
-	for i := range codec.List(c, &seats) {
-		old := &seats[i]
-		a := old.agent.get()
-		a.readVersion1(c, old.memory.get(), reportsResults)
+	var members []member // least recently active first
+	for i := range codec.List(c, &members) {
+		old := &members[i]
+		a := &old.agent
+		a.readVersion1(c, &old.memory, reportsResults)
 		a.pending = callsOf[agentHash(a.id)]
 		old.active = int64(i)
 		*s.roster.activate(a.id, old.active) = *old
@@ -66,7 +66,7 @@ func (a *agent) readVersion1(c *codec.Codec, memory *rules.Memory, reportsResult
 	c.Ints(&a.ordinal, &a.turnSteps, &a.usageSteps, &a.stepsAfterStop, &old.ProgressStep, &old.Stalled, &old.Unanswered,
 		&a.observed[rules.Enforced], &a.observed[rules.Shadow], &old.StallBlocked[rules.Enforced], &old.StallBlocked[rules.Shadow])
 	c.Byte((*byte)(&a.capWarnings))
-	walkLatch(c, &a.stop)
+	walkStop(c, &a.stop)
 	old.Outcomes.Walk(c)
 	a.walkSteps(c)
 

@@ -8,7 +8,7 @@ import (
 	"github.com/doomstop/doomstop/processor/words"
 )
 
-// mostLag is about how many records a busy partition folds between two checkpoints.
+// mostLag is about how many records a busy partition folds between two commits.
 const mostLag = 200_000
 
 func (d *Doctor) processors(ctx context.Context) Finding {
@@ -30,7 +30,7 @@ func (d *Doctor) processors(ctx context.Context) Finding {
 		members = max(members, group.Members)
 		behind = max(behind, lag)
 	}
-	finding := fine("%s; the slowest partition has %s past its checkpoint", words.Plural(members, "processor"), words.Plural(behind, "record"))
+	finding := fine("%s; the slowest partition has %s past its committed offset", words.Plural(members, "processor"), words.Plural(behind, "record"))
 	if behind > mostLag {
 		finding.Status = Warning
 		finding.Remedy = "Commands come late. Add processors, and check the brokers."
@@ -43,12 +43,12 @@ func (d *Doctor) worstLag(ctx context.Context, group, topic string) (worst int64
 	if err != nil {
 		return 0, err
 	}
-	for partition, offset := range folded {
+	for partition, commit := range folded {
 		_, end, err := d.Cluster.Bounds(ctx, topic, partition)
 		if err != nil {
 			return 0, fmt.Errorf("measure the lag: %w", err)
 		}
-		worst = max(worst, end-offset)
+		worst = max(worst, end-commit.Next)
 	}
 	return worst, nil
 }

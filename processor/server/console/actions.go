@@ -91,10 +91,10 @@ func (c *Console) confirmResumeTool(ctx context.Context, q *operator.Request, _ 
 	if q.Err != nil {
 		return nil, q.Err
 	}
-	found, err := c.Service.StoppedSessions(ctx, filter)
+	found, err := c.Service.Sessions(ctx, filter.Sessions(), ops.Paging{Limit: headSessions})
 	body := &confirmPage{Back: relink("sessions", q.Values, "why", ""), Tool: filter.Tool}
-	body.Table.Sessions = topOf(found, headSessions).Shown
-	body.Table.Total = int64(len(found))
+	body.Table.Sessions = found.Sessions
+	body.Table.Total = found.Total
 	return &page{Template: "resume-tool", Title: "Resume sessions", Section: "sessions", Body: body}, err
 }
 

@@ -45,6 +45,7 @@ type page struct {
 	Grant  access.Grant
 	Search string
 	Notice string
+	Behind bool // the processors have not folded all that came before the request
 }
 
 type handler func(ctx context.Context, q *operator.Request, r *http.Request) (*page, error)
@@ -93,6 +94,7 @@ func (c *Console) serve(h handler) http.Handler {
 		ctx, cancel := context.WithTimeout(r.Context(), operator.Patience)
 		defer cancel()
 		q := operator.Read(c.Guard, r)
+		behind := c.CatchUp(ctx, r)
 		p, err := h(ctx, q, r)
 		if err != nil {
 			status, text := c.Report(w, r, err)
@@ -103,6 +105,7 @@ func (c *Console) serve(h handler) http.Handler {
 			w.WriteHeader(http.StatusSeeOther)
 			return
 		}
+		p.Behind = behind
 		p.Grant = q.Grant
 		p.Search = q.Text("q")
 		p.Notice = notice(q.Text("done"))

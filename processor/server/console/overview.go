@@ -101,10 +101,6 @@ func (p *overviewPage) tiles(fleet *ops.Overview) []tile {
 		t.Link = link("sessions", "state", stateList(states...), "tenant", p.Tenant)
 		return t
 	}
-	held := inState("Held", ops.Held)
-	if fleet.Stuck.Truncated {
-		held.Figure += "+"
-	}
 	alerts := tile{Name: "Alerts", Figure: "0", Note: "firing now", Tone: "plain", Link: link("alerts", "tenant", p.Tenant)}
 	if len(p.Alerts.Shown) > 0 {
 		alerts.Figure = words.Count(int64(len(p.Alerts.Shown)) + p.Alerts.More)
@@ -112,7 +108,7 @@ func (p *overviewPage) tiles(fleet *ops.Overview) []tile {
 	}
 	return []tile{
 		inState("Stopped", ops.Stopped, ops.AgentStopped),
-		held,
+		inState("Held", ops.Held),
 		inState("Blocked", ops.Blocked),
 		inState("Observed", ops.Observed),
 		alerts,

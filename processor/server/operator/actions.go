@@ -39,7 +39,8 @@ func (c Config) ResumeTool(ctx context.Context, q *Request, tool string) ([]ops.
 	if q.Err != nil {
 		return nil, q.Err
 	}
-	found, err := c.Service.StoppedSessions(ctx, filter)
+	c.Service.CatchUp(ctx)
+	found, err := c.Service.AllSessions(ctx, filter.Sessions())
 	if err != nil || dryRun {
 		return found, err
 	}

@@ -16,8 +16,13 @@ import (
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 
-// Patience is how long a request may wait for Kafka.
-const Patience = 30 * time.Second
+const (
+	// Patience is how long a request may wait for Kafka.
+	Patience = 30 * time.Second
+	// After catchUpWait, what can be read without the processors is sent with behindHeader.
+	catchUpWait  = 5 * time.Second
+	behindHeader = "Doomstop-Behind"
+)
 
 // Config is what the API and the console need.
 type Config struct {
@@ -52,6 +57,9 @@ func (c Config) serve(answer endpoint) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), Patience)
 		defer cancel()
+		if c.CatchUp(ctx, r) {
+			w.Header().Set(behindHeader, "true")
+		}
 		value, err := answer(ctx, Read(c.Guard, r), r)
 		var body []byte
 		if err == nil {
@@ -67,6 +75,17 @@ func (c Config) serve(answer endpoint) http.Handler {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		_, _ = w.Write(append(body, '\n')) // the caller may have gone
 	})
+}
+
+// CatchUp comes before any answer to a GET, so that it covers all that was published before. It
+// reports whether the processors are too far behind for that.
+func (c Config) CatchUp(ctx context.Context, r *http.Request) (behind bool) {
+	if r.Method != http.MethodGet {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, catchUpWait)
+	defer cancel()
+	return !c.Service.CatchUp(ctx)
 }
 
 // Report returns the status and the words with which to answer an error. It logs a failure of Kafka.

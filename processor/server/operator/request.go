@@ -238,6 +238,8 @@ func explain(r *http.Request, err error) (status int, text string) {
 		return http.StatusNotFound, err.Error()
 	case errors.Is(err, ops.ErrAmbiguous):
 		return http.StatusConflict, err.Error()
+	case errors.Is(err, ops.ErrUnanswered):
+		return http.StatusServiceUnavailable, err.Error()
 	case r.Method == http.MethodPost:
 		return http.StatusServiceUnavailable, "Kafka did not answer in time; the action may have been recorded, so look before you repeat it"
 	}

@@ -44,7 +44,7 @@ func Touch[T any](table []T, i int) *T {
 func Mix(a, b uint64) uint64 { return (bits.RotateLeft64(a, 29) ^ b) * 0x9e3779b97f4a7c15 }
 
 // Hashes is a table of 64-bit hashes. It is kept as it is stored, since such tables are most of a
-// session, and a session is decoded for nearly every event.
+// session, and so most of the time that decoding one takes.
 type Hashes []byte
 
 // Len is the number of hashes.
