@@ -157,6 +157,9 @@ func (l *Ledger) Apply(balance *escrow.Balance) {
 	if found && balance.Before(known.Balance) && !answers {
 		return
 	}
+	if balance.Allowances[l.Name()].Held() > 0 {
+		p = l.pool(id) // a late copy of a claim can revive an allowance, which must be given back again
+	}
 	unusedKey := p == nil && id.KeyID != "" && len(balance.Allowances) == 0
 	if unusedKey && !l.limitsOverdraft(balance) {
 		delete(l.balances, id) // most keys may pass no gateway, and a claim brings the balance of one that does

@@ -144,6 +144,25 @@ func TestAnIdleAllowanceIsGivenBack(t *testing.T) {
 	}
 }
 
+func TestAnAllowanceThatALateClaimRevivesIsGivenBack(t *testing.T) {
+	b := newBench(t, t.TempDir(), "budgets: [{key_id: k, limit_usd: 1}]")
+	ticket := b.queue(events.Dollar, events.Dollar)
+	late := b.Claims()[0]
+	b.run(2 * resendAfter)
+	b.Release(must(b.Collect(ticket)))
+	for range 12 * 60 { // until both sides have forgotten the allowance
+		b.now = b.now.Add(time.Second)
+		b.exchange()
+	}
+	b.fold.Claim(b.policy, &late, b.now.UnixMilli())
+	b.run(time.Second)
+	other := escrow.Claim{Gateway: "other", Account: late.Account, Seq: 1, Need: events.Dollar, Want: events.Dollar}
+	b.fold.Claim(b.policy, &other, b.now.UnixMilli())
+	if lent := b.fold.Take().Balances[0].Allowances["other"].Lent; lent != events.Dollar {
+		t.Errorf("another gateway was lent $%s", lent)
+	}
+}
+
 func TestAfterAPauseTheAllowanceIsAskedForAgain(t *testing.T) {
 	b := newBench(t, t.TempDir(), "budgets: [{key_id: k, limit_usd: 100}]")
 	b.admit(cent)
