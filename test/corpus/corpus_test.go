@@ -26,7 +26,7 @@ func TestDetection(t *testing.T) {
 		// The least that is good enough, on so many sessions.
 		target report.Outcomes
 	}{
-		{dir: "corpus", target: report.Outcomes{Successful: 1113, Interrupted: 2, Failed: 667, Caught: 200}},
+		{dir: "corpus", target: report.Outcomes{Successful: 1113, Interrupted: 2, Failed: 667, Caught: 201}},
 		{dir: "corpus/long", target: report.Outcomes{Successful: 89, Interrupted: 1, Failed: 310, Caught: 65}},
 		{dir: "corpus/labelled", target: report.Outcomes{Successful: 164, Interrupted: 1, Failed: 188, Caught: 18}},
 	} {
@@ -47,6 +47,38 @@ func TestDetection(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Most failures hold no loop, so recall is measured apart, where people have marked repeated steps.
+func TestRecallOnPeoplesLabels(t *testing.T) {
+	path := outside.Path(t, "corpus/labelled/repairagent.jsonl.gz")
+	sessions := fold(t, "", asItCame, path)
+	lines := linesOf(t, path)
+	all, flagged := map[bool]int{}, map[bool]int{} // by whether it looped
+	for range sessions {
+		var s struct {
+			ID     string `json:"id"`
+			Looped bool   `json:"looped"`
+		}
+		rig.Must(t, json.UnmarshalDecode(lines, &s))
+		all[s.Looped]++
+		if sessions[s.ID].first(events.Block, events.Stop).Action != "" {
+			flagged[s.Looped]++
+		}
+	}
+	t.Logf("blocked or stopped: %d of %d that looped, and %d of %d others", flagged[true], all[true], flagged[false], all[false])
+	if 2*flagged[true] < all[true] {
+		t.Error("fewer than half of those that looped were caught")
+	}
+}
+
+func linesOf(t *testing.T, path string) *jsontext.Decoder {
+	file, err := os.Open(path)
+	rig.Must(t, err)
+	t.Cleanup(func() { file.Close() })
+	text, err := gzip.NewReader(file)
+	rig.Must(t, err)
+	return jsontext.NewDecoder(text)
 }
 
 const total = "total"
@@ -97,12 +129,7 @@ func TestStrictBlocksWhereOpenRouterDoes(t *testing.T) {
 func TestCostsAreTheSumOfEachMessage(t *testing.T) {
 	path := outside.Path(t, "corpus/swe-mini.jsonl.gz")
 	sessions := fold(t, "", asItCame, path)
-	file, err := os.Open(path)
-	rig.Must(t, err)
-	defer file.Close()
-	text, err := gzip.NewReader(file)
-	rig.Must(t, err)
-	lines := jsontext.NewDecoder(text)
+	lines := linesOf(t, path)
 	for range sessions {
 		var s struct {
 			ID    string  `json:"id"`
