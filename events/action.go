@@ -3,6 +3,7 @@ package events
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -16,9 +17,12 @@ var (
 	actionStart = regexp.MustCompile("```" + `|<[A-Za-z_][\w:-]*[ >=]|\{\s*["']|(?i:\baction[ \w]{0,8}:)|(?m:^[\w.]+\()`)
 	// labelledThought is a tag or a JSON member whose name says that it is commentary.
 	labelledThought = regexp.MustCompile(`(?is)<(think|thought|reason)\w*>.*?</(think|thought|reason)\w*>` +
-		`|"\w*(think|thought|reason|memory|goal|evaluation|analysis|plan)\w*"\s*:\s*"(\\.|[^"\\])*"`)
-	stepNumber = regexp.MustCompile(`(?i)\b(step|attempt|try|retry|iteration)(?:"?: ?| #?)\d+`)
-	waiting    = regexp.MustCompile(`(?i)\b(sleep|wait)`)
+		`|"\w*(think|thought|reason|memory|goal|evaluation|analysis|plan)\w*"\s*:\s*"(\\.|[^"\\])*"\s*,?`)
+	stepNumber = regexp.MustCompile(`(?i)\b(step|attempt|try|retry|iteration)(?:"?: ?| #?)\d+|(?m:^(thought|action|observation) \d+:)`)
+	// commandStart begins what is there to be run, where other markup may only end a person's answer.
+	commandStart = regexp.MustCompile("(?m)^(```" + `|<code>|(?i:action[ \w]{0,8}:))`)
+	comment      = regexp.MustCompile(`(?m)^[ \t]*(#|//) .*\n`)
+	waiting      = regexp.MustCompile(`(?i)\b(sleep|wait)`)
 )
 
 // longestActing is the size of the longest reply in which an action is looked for.
@@ -30,6 +34,7 @@ type WrittenAction struct {
 	Hash         uint64
 	ThoughtBytes int
 	Waits        bool
+	IsCommand    bool
 }
 
 // String is the action as action_digest.
@@ -37,7 +42,7 @@ func (a WrittenAction) String() string {
 	if a.Hash == 0 {
 		return ""
 	}
-	return fmt.Sprintf("1.%d.%016x.%t", a.ThoughtBytes, a.Hash, a.Waits)
+	return fmt.Sprintf("1.%d.%016x.%t.%t", a.ThoughtBytes, a.Hash, a.Waits, a.IsCommand)
 }
 
 func findAction(masked []byte) WrittenAction {
@@ -45,31 +50,55 @@ func findAction(masked []byte) WrittenAction {
 		return WrittenAction{}
 	}
 	action := masked
-	start := actionStart.FindIndex(masked)
-	if start != nil {
-		action = labelledThought.ReplaceAll(masked[start[0]:], nil)
+	if start := findStart(masked); start >= 0 {
+		action = labelledThought.ReplaceAll(masked[start:], nil)
 	}
 	// With no markup, the reply may still be one sentence under a new number. With only a labelled
 	// thought, what is left is words.
 	if !actionStart.Match(action) && !stepNumber.Match(action) {
 		return WrittenAction{}
 	}
+	command := commandStart.FindIndex(action)
+	isCommand := command != nil && command[0] == 0
+	if isCommand {
+		action = comment.ReplaceAll(action, nil)
+	}
 	sum := sha256.Sum256(maskStepNumbers(action))
-	return WrittenAction{Hash: binary.BigEndian.Uint64(sum[:]), ThoughtBytes: len(masked) - len(action), Waits: waiting.Match(action)}
+	return WrittenAction{
+		Hash:         binary.BigEndian.Uint64(sum[:]),
+		ThoughtBytes: len(masked) - len(action),
+		Waits:        waiting.Match(action),
+		IsCommand:    isCommand,
+	}
 }
 
-func maskStepNumbers(text []byte) []byte { return stepNumber.ReplaceAll(text, []byte("$1 #")) }
+// findStart returns where a reply's action begins, or -1.
+func findStart(reply []byte) int {
+	first := actionStart.FindIndex(reply)
+	if first == nil {
+		return -1
+	}
+	start := first[0]
+	thoughtQuotesJSON := reply[start] == '{' && start > 0 && reply[start-1] != '\n'
+	if command := commandStart.FindIndex(reply[start:]); thoughtQuotesJSON && command != nil {
+		return start + command[0]
+	}
+	return start
+}
+
+func maskStepNumbers(text []byte) []byte { return stepNumber.ReplaceAll(text, []byte("$1$2 #")) }
 
 func parseAction(wire string) WrittenAction {
-	var fields [4]string
+	var fields [5]string
 	known := splitDigest(wire, fields[:])
 	thought, err1 := strconv.ParseUint(fields[1], 10, 31)
 	hash, err2 := strconv.ParseUint(fields[2], 16, 64)
 	waits, err3 := strconv.ParseBool(fields[3])
-	if !known || err1 != nil || err2 != nil || err3 != nil {
+	isCommand, err4 := strconv.ParseBool(fields[4])
+	if !known || errors.Join(err1, err2, err3, err4) != nil {
 		return WrittenAction{}
 	}
-	return WrittenAction{Hash: hash, ThoughtBytes: int(thought), Waits: waits}
+	return WrittenAction{Hash: hash, ThoughtBytes: int(thought), Waits: waits, IsCommand: isCommand}
 }
 
 // Action returns the action that a text event holds.

@@ -9,8 +9,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// anywhere is the name that stands for every argument, at any depth.
-const anywhere = "*"
+const (
+	// anywhere is the name that stands for every argument, at any depth.
+	anywhere = "*"
+	// whole is the name of arguments that are one text, and no object.
+	whole = "."
+)
 
 // A Match picks calls by their arguments. All its conditions must hold.
 type Match []condition
@@ -51,7 +55,7 @@ func (c *condition) search(d *jsontext.Decoder, path []string) (found bool, err 
 			if err != nil {
 				return false, err
 			}
-			wanted = atAnyDepth || len(path) > 0 && name.String() == path[0]
+			wanted = atAnyDepth || len(path) > 0 && isOneOf(name.String(), path[0])
 			if wanted && !atAnyDepth {
 				rest = path[1:]
 			}
@@ -69,6 +73,16 @@ func (c *condition) search(d *jsontext.Decoder, path []string) (found bool, err 
 	return false, err
 }
 
+// isOneOf reports whether a name is among those that a part of a path lists, as in command|cmd.
+func isOneOf(name, names string) bool {
+	for listed := range strings.SplitSeq(names, "|") {
+		if listed == name {
+			return true
+		}
+	}
+	return false
+}
+
 func (c *condition) fits(text string) bool {
 	return slices.ContainsFunc(c.patterns, func(p *regexp.Regexp) bool { return p.MatchString(text) })
 }
@@ -79,6 +93,9 @@ func readMatch(n node) Match {
 		c := condition{path: strings.Split(name, ".")}
 		if slices.Contains(c.path[:len(c.path)-1], anywhere) {
 			patterns.fail("* stands for all that lies below, so it must come last")
+		}
+		if name == whole {
+			c.path = nil
 		}
 		for _, pattern := range patterns.items() {
 			c.patterns = append(c.patterns, readPattern(pattern))

@@ -7,7 +7,17 @@ tools:
   "*task_output": *poll
   "*command_status": *poll
   "*read_process_output": *poll
-  "*get_terminal_output": *poll
+  "*terminal_output": *poll
+  "*background_output": *poll
+  "*read_terminal": *poll
+  read_bash: *poll
+  read_powershell: *poll
+  read_agent: *poll
+  shell_view: *poll
+  poll: *poll
+  "poll_*": *poll
+  "*_poll": *poll
+  "*_poll_*": *poll
   write_stdin:
     role: poll
     when: [{arguments: {chars: {regex: '\S'}}, role: none}]
@@ -23,6 +33,8 @@ tools:
   wait: &wait {role: wait}
   Wait: *wait
   "wait_*": *wait
+  "*waitFor*": *wait
+  "*WaitFor*": *wait
   "*_wait": *wait
   "*_wait_*": *wait
   sleep: *wait
@@ -32,21 +44,26 @@ tools:
   "*click*": &browse {role: browse}
   "*Click*": *browse
   "*navigate*": *browse
+  "*goto*": *browse
+  "*go_to*": *browse
+  "*open_url": *browse
+  "*visit*": *browse
+  tap: *browse
+  "*_tap": *browse
   "*":
     when:
-      - {arguments: {command: &sleeps {regex: '(?im)(^|[;&|(''"]|\bdo|\bthen)\s*(start-|time\.)?sleep[ (](-s\w* )?[0-9.]*[1-9]'}}, role: wait}
-      - {arguments: {cmd: *sleeps}, role: wait}
-      - {arguments: {code: *sleeps}, role: wait}
-      - {arguments: {script: *sleeps}, role: wait}
-      - {arguments: {keystrokes: *sleeps}, role: wait}
-      - {arguments: {action.*: wait}, role: wait}
-      - {arguments: {action.*: [key, keypress, "press", press_key, poll]}, role: poll}
-      - {arguments: {action.*: ["*click", navigate]}, role: browse}
-      - {arguments: {key: &moves {regex: '(?i)^(shift\+)?(tab|backspace|(arrow|page_?)?(up|down|left|right))$'}}, role: poll}
-      - {arguments: {keys: *moves}, role: poll}
+      - role: wait
+        arguments:
+          command|commands|cmd|CommandLine|code|script|keystrokes|input:
+            - sleep
+            - regex: '(?im)(^|[;&|(''"]|\bdo|\bthen|\bawait)\s*(start-|time\.|asyncio\.)?sleep[ (](-s\w* )?[0-9.]*[1-9]'
+            - regex: '(?im)\bwait_?for_?timeout\(|(^|[;&|])\s*(timeout /t \d|kubectl wait )'
+      - {role: wait, arguments: {".": {regex: '^\s*sleep [0-9.]*[1-9]'}}}
+      - {role: wait, arguments: {action|type.*: wait}}
+      - {role: poll, arguments: {action|type.*: [key, keypress, press, press_key, poll]}}
+      - {role: poll, arguments: {key|keys: {regex: '(?i)^(shift\+)?(tab|backspace|(arrow|page_?)?(up|down|left|right))$'}}}
+      - {role: poll, arguments: {command|cmd|code: {regex: '^(tmux send-keys .* (Tab|Up|Down|Left|Right|BSpace)|xdotool key \S+|adb .*input keyevent \S+)$'}}}
       # Empty input to a terminal only asks for more output.
-      - {arguments: {command: &blank {regex: '^\s*$'}}, role: poll}
-      - {arguments: {keystrokes: *blank}, role: poll}
-      - {arguments: {chars: *blank}, role: poll}
-      - {arguments: {input: *blank}, role: poll}
-      - {arguments: {stdin: *blank}, role: poll}
+      - {role: poll, arguments: {command|keystrokes|chars|input|stdin: {regex: '^\s*$'}}}
+      - {role: browse, arguments: {action|type.*: ["*click", tap, navigate, goto]}}
+      - {role: browse, arguments: {command|cmd|code: {regex: '^\S*\bclick\(|^\S*browser click '}}}

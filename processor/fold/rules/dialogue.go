@@ -16,7 +16,7 @@ import (
 const (
 	keepExchanges = 16
 
-	// nudgeBytes is the size of "please continue". No framework words a result so briefly.
+	// nudgeBytes is the size of "please continue".
 	nudgeBytes = 16
 	// mostCounters is how many lines of a message may be counters, such as a time, a size and a cost.
 	mostCounters = 3
@@ -92,8 +92,11 @@ func (w *Watcher) Message(e *events.Event, latestStep int64, isResult bool) (isU
 }
 
 // mayAskForMore reports whether a message could be a person's "go on". The words of the reply are then
-// its substance, even if it ends in the same markup as the last one.
+// its substance, even if it ends in the same markup as the last one, unless that is a command.
 func mayAskForMore(message *events.Sketch, action events.WrittenAction) bool {
+	if action.IsCommand {
+		return false
+	}
 	oneSentence := message.Bytes < events.ReceiptBytes && message.Lines == 1
 	answersAnEssay := oneSentence && action.ThoughtBytes >= substantialBytes
 	return message.Bytes <= nudgeBytes || answersAnEssay
@@ -115,7 +118,7 @@ func (x *exchange) differsOnlyInCounters(old exchange) bool {
 func (d *dialogue) walk(c *codec.Codec) {
 	r := &d.reply
 	replied := r.step != 0
-	c.Bools(&replied, &r.action.Waits)
+	c.Bools(&replied, &r.action.Waits, &r.action.IsCommand)
 	if replied {
 		c.Ints(&r.step)
 		c.Hashes(&r.words, &r.action.Hash)

@@ -36,7 +36,7 @@ type Memory struct {
 
 	waitedStep  int64 // the latest with a repeated call whose role is to wait
 	helped      bool  // its latest progress was that of another agent, for which it waits
-	rolesMatter bool  // something has come twice in this turn, so the role of each call can matter
+	rolesMatter bool  // in this turn something has come twice or drawn a warning, so the role of each call can matter
 
 	inherited bool            // some of its hashes were made by version 1
 	counters  [Number]counter // nil until it is first shown an input
@@ -145,6 +145,7 @@ func (w *Watcher) show(k kind) {
 		count := w.memory.counter(rule).see(&w.input)
 		if count.N > 0 {
 			w.Counts[rule] = count
+			w.memory.rolesMatter = w.memory.rolesMatter || count.N >= r.Rungs.Observe
 		}
 	}
 }

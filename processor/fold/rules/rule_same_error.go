@@ -16,16 +16,17 @@ var sameError = Rule{
 type sameErrors struct{ answers }
 
 func (s *sameErrors) see(in *input) Count {
+	onPurpose := in.polling || in.expected
 	switch in.kind {
 	case called:
-		if !in.outstanding && !in.polling {
+		if !in.outstanding && !onPurpose {
 			return s.judge(in)
 		}
 	case refused:
 		s.refuse(in)
 	case answered:
 		saysWhy := in.output != events.NoOutput && in.output != events.EmptyOutput
-		if in.news == failure && saysWhy && !in.polling {
+		if in.news == failure && saysWhy && !onPurpose {
 			s.add(in)
 		}
 	case progressed:
