@@ -76,6 +76,9 @@ func (r *run) readNews(stop *events.Command, suspect bool) (news []*events.Event
 		return nil, false
 	}
 
+	if relation == skipped {
+		r.overtaken = m.step
+	}
 	answers := issuedHere && !m.answered
 	m.answered = m.answered || answers
 	if len(results) > 0 && !issuedHere { // another gateway has taken a step since

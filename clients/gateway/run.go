@@ -74,6 +74,8 @@ type run struct {
 	notBefore time.Time
 	// causes are the ids of the request's events, and of the calls that it answers.
 	causes []string
+	// overtaken is this gateway's last step, if another gateway has taken one since.
+	overtaken events.Step
 	// owesFinal is set while a final turn has been taken and has come to nothing.
 	owesFinal bool
 }
@@ -179,9 +181,12 @@ func (r *run) advice() (notes []string, escalation *events.Command) {
 	notes = m.mentions
 	m.mentions = nil
 	for _, command := range commands {
-		current := command.Step != "" && command.Step == m.step ||
-			slices.Contains(r.causes, command.EventID) || slices.Contains(r.causes, command.CallID)
-		if !current || command.Offset < max(m.advised, m.turnFrom) {
+		ofLastStep := command.Step != "" && command.Step == m.step
+		causedHere := slices.Contains(r.causes, command.EventID) || slices.Contains(r.causes, command.CallID)
+		// Where call ids repeat, an older step's advice has the id of a call that this request answers.
+		followedElsewhere := command.Step != "" && command.Step == r.overtaken
+		spent := followedElsewhere || command.Offset < max(m.advised, m.turnFrom)
+		if spent || !ofLastStep && !causedHere {
 			continue
 		}
 		m.advised = command.Offset + 1

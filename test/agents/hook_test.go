@@ -91,7 +91,7 @@ func delegating(r *model.Request) model.Reply {
 }
 
 func TestHooksLeaveHealthyWorkAloneAndCountIt(t *testing.T) {
-	for _, name := range []string{"claude-code", "codex", "gemini"} {
+	for _, name := range []string{"claude-code", "codex", "gemini", "claude-code and a gateway", "codex and a gateway"} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, "", delegating)
 			to := w.direct()

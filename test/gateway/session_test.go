@@ -251,8 +251,8 @@ escalation: {model: gpt-5.4, max: 1}
 		if !a.chained {
 			a.gateways = w.gateways
 		}
-		if a.api == model.Gemini { // with no call ids, each gateway takes a command for that of its own step
-			a.gateways = w.gateways[:1]
+		if a.api == model.Gemini { // it has no call ids by which two gateways could know one run
+			a.named()
 		}
 		rig.Equal(t, a.say(loop).work(), model.FinalAnswer)
 		rig.Equal(t, len(a.ran), 5)

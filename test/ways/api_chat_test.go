@@ -5,8 +5,12 @@ import "github.com/tidwall/gjson"
 type chat struct{}
 
 func (chat) name() string        { return "Chat" }
-func (chat) path() string        { return "/v1/chat/completions" }
 func (chat) streamIDs() []string { return []string{changingIDs, changingIDs} }
+
+func (chat) route(body object, streamed bool) string {
+	body["stream"] = streamed
+	return "/v1/chat/completions"
+}
 
 func (chat) prompt(text string) object { return object{"role": "user", "content": text} }
 

@@ -9,8 +9,12 @@ import (
 type messages struct{}
 
 func (messages) name() string        { return "Messages" }
-func (messages) path() string        { return "/v1/messages" }
 func (messages) streamIDs() []string { return nil }
+
+func (messages) route(body object, streamed bool) string {
+	body["stream"] = streamed
+	return "/v1/messages"
+}
 
 func (messages) prompt(text string) object { return object{"role": "user", "content": text} }
 

@@ -10,8 +10,12 @@ import (
 type responses struct{}
 
 func (responses) name() string        { return "Responses" }
-func (responses) path() string        { return "/v1/responses" }
 func (responses) streamIDs() []string { return nil }
+
+func (responses) route(body object, streamed bool) string {
+	body["stream"] = streamed
+	return "/v1/responses"
+}
 
 func (responses) prompt(text string) object {
 	return object{"type": "message", "role": "user", "content": []object{{"type": "input_text", "text": text}}}

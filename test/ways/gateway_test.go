@@ -14,7 +14,8 @@ import (
 // An api writes a run in the words of one model API.
 type api interface {
 	name() string
-	path() string
+	// route returns the path of a request, and tells its body whatever that does not say.
+	route(body object, streamed bool) string
 	// streamIDs are the kinds of ids that only its streams have.
 	streamIDs() []string
 
@@ -109,11 +110,11 @@ func (c *conversation) ask(s *sentStep) error {
 	body := c.api.request("You are the agent "+t.name+" of a test.", c.history)
 	if c.streamed {
 		reply.contentType = "text/event-stream"
-		body["stream"] = true
 	}
+	path := c.api.route(body, c.streamed)
 	c.world.replies.Store(t.name, reply)
 
-	request, err := http.NewRequestWithContext(c.world.t.Context(), http.MethodPost, c.world.gatewayURL+c.api.path(), strings.NewReader(encode(body)))
+	request, err := http.NewRequestWithContext(c.world.t.Context(), http.MethodPost, c.world.gatewayURL+path, strings.NewReader(encode(body)))
 	if err != nil {
 		return err
 	}

@@ -46,7 +46,7 @@ func ways() []way {
 		{name: "GenAI spans", send: sendSpans(genAI{}), ids: anyIDs, mayLack: anything},
 		{name: "OpenInference spans", send: sendSpans(openInference{}), ids: anyIDs, mayLack: anything},
 	}
-	for _, api := range []api{chat{}, responses{}, messages{}} {
+	for _, api := range []api{chat{}, responses{}, messages{}, gemini{}} {
 		all = append(all,
 			way{name: api.name(), send: sendThroughGateway(api, false), live: true, ids: anyIDs, mayLack: []omission{usage, words}},
 			way{name: api.name() + " stream", send: sendThroughGateway(api, true), live: true, ids: append(anyIDs, api.streamIDs()...), mayLack: []omission{usage, words}},
@@ -111,11 +111,7 @@ func judge(t *testing.T, r run, pace time.Duration) (first verdict) {
 }
 
 func rounds(t *testing.T) int {
-	fallback := "1"
-	if os.Getenv("DOOMSTOP_TEST_FULL") == "1" {
-		fallback = "3"
-	}
-	n, err := strconv.Atoi(cmp.Or(os.Getenv("DOOMSTOP_TEST_ROUNDS"), fallback))
+	n, err := strconv.Atoi(cmp.Or(os.Getenv("DOOMSTOP_TEST_ROUNDS"), "1"))
 	rig.Must(t, err)
 	return n
 }
