@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -22,7 +23,13 @@ import (
 
 var broker *rig.Broker
 
-func TestMain(m *testing.M) { rig.Main(m, &broker) }
+func TestMain(m *testing.M) {
+	if upstream := os.Getenv("PLAIN_PROXY_TO"); upstream != "" {
+		servePlainProxy(upstream, os.Getenv("PLAIN_PROXY_CHECKS") == "true")
+		return
+	}
+	rig.Main(m, &broker)
+}
 
 // A world has the keys a, b and c of the tenant acme, and z of the tenant zeta. The secret of a is "secret-a".
 type world struct {
