@@ -50,12 +50,14 @@ func findAction(masked []byte) WrittenAction {
 		return WrittenAction{}
 	}
 	action := masked
-	if start := findStart(masked); start >= 0 {
+	start := findStart(masked)
+	if start >= 0 {
 		action = labelledThought.ReplaceAll(masked[start:], nil)
 	}
 	// With no markup, the reply may still be one sentence under a new number. With only a labelled
 	// thought, what is left is words.
-	if !actionStart.Match(action) && !stepNumber.Match(action) {
+	hasMarkup := start >= 0 && findActionStart(action) >= 0
+	if !hasMarkup && !hasStepNumber(action) {
 		return WrittenAction{}
 	}
 	command := commandStart.FindIndex(action)
@@ -74,11 +76,10 @@ func findAction(masked []byte) WrittenAction {
 
 // findStart returns where a reply's action begins, or -1.
 func findStart(reply []byte) int {
-	first := actionStart.FindIndex(reply)
-	if first == nil {
+	start := findActionStart(reply)
+	if start < 0 {
 		return -1
 	}
-	start := first[0]
 	thoughtQuotesJSON := reply[start] == '{' && start > 0 && reply[start-1] != '\n'
 	if command := commandStart.FindIndex(reply[start:]); thoughtQuotesJSON && command != nil {
 		return start + command[0]
