@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"hash/maphash"
+	"math/bits"
 	"strconv"
 )
 
@@ -49,16 +51,29 @@ func digestText(masked []byte) Digest {
 	sum := sha256.Sum256(text)
 	d := Digest{Hash: binary.BigEndian.Uint64(sum[:]), Bytes: len(text)}
 
-	windows := make(map[[TextWindow]byte]struct{}, min(len(text), TextLongSpan))
-	for span := TextWindow; span <= min(len(text), TextLongSpan); span++ {
-		windows[[TextWindow]byte(text[len(text)-span:])] = struct{}{}
+	// An open table of the spans at which each window was first seen is several times as quick as a map.
+	longest := min(len(text), TextLongSpan)
+	window := func(span int) [TextWindow]byte { return [TextWindow]byte(text[len(text)-span:]) }
+	spans := make([]uint16, 2<<bits.Len(uint(longest)))
+	mask := uint64(len(spans) - 1)
+	for span := TextWindow; span <= longest; span++ {
+		slot := maphash.Bytes(windowSeed, text[len(text)-span:][:TextWindow]) & mask
+		for spans[slot] != 0 && window(int(spans[slot])) != window(span) {
+			slot = (slot + 1) & mask
+		}
+		if spans[slot] == 0 {
+			spans[slot] = uint16(span)
+			d.LongVariety++
+		}
 		if span <= TextShortSpan {
-			d.ShortVariety = len(windows)
+			d.ShortVariety = d.LongVariety
 		}
 	}
-	d.LongVariety = len(windows)
 	return d
 }
+
+// windowSeed decides only where a window lies in the table, and no text can be made to crowd one place.
+var windowSeed = maphash.MakeSeed()
 
 func parseDigest(wire string) (Digest, bool) {
 	var fields [5]string

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/doomstop/doomstop/clients/gateway/wire"
 )
@@ -38,11 +40,16 @@ func (a *ask) startingPace() pace {
 	return passContent
 }
 
+// streamBuffers are for reading a stream and for passing it on. Frames are copies, and outlive them.
+var streamBuffers = sync.Pool{New: func() any { return new([2][wire.ReadSize]byte) }}
+
 // relay reads a stream to its end. From the first call of a suspect run on, it holds the
 // frames back for the verdict.
 func (a *ask) relay(body *bufio.Reader) error {
 	x := a.x
-	a.stream = wire.NewStream(x.api, &sendingReader{body, a}, maxBody)
+	buffers := streamBuffers.Get().(*[2][wire.ReadSize]byte)
+	a.queued = buffers[0][:0]
+	a.stream = wire.NewStreamIn(buffers[1][:], x.api, &sendingReader{body, a}, maxBody)
 	defer func() { a.reply = a.stream.Reply() }()
 	pace := a.startingPace()
 	if pace == passAll {
@@ -51,7 +58,13 @@ func (a *ask) relay(body *bufio.Reader) error {
 		x.keepAlive()
 	}
 	defer x.keepAlive() // the last frame waits for the verdict
-	defer a.sendQueued()
+	defer func() {
+		a.sendQueued()
+		x.sending.Lock()
+		defer x.sending.Unlock()
+		a.queued = nil
+		streamBuffers.Put(buffers)
+	}()
 	heldBytes := 0
 	for {
 		frame, err := a.stream.Next()
@@ -143,7 +156,7 @@ func (a *ask) sendQueued() {
 
 func (a *ask) writeQueued(response *http.Response) {
 	a.x.begin(response)
-	a.x.write(a.upstream.scrub(string(a.queued)))
+	a.x.write(a.upstream.scrub(unsafe.String(unsafe.SliceData(a.queued), len(a.queued)))) // which keeps none of it
 	a.queued = a.queued[:0]
 }
 

@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/clients/gateway/apis/chat"
+	"github.com/doomstop/doomstop/clients/gateway/apis/gemini"
 	"github.com/doomstop/doomstop/clients/gateway/apis/messages"
 	"github.com/doomstop/doomstop/clients/gateway/apis/responses"
 	"github.com/doomstop/doomstop/clients/gateway/wire"
@@ -89,6 +90,13 @@ func TestAStreamAddsUpTheSameHoweverAlikeItsEventsAre(t *testing.T) {
 			`{"type":"content_block_delta","index":N,"delta":{"type":"input_json_delta","partial_json":TEXT}}`,
 			`{"type":"content_block_delta","index":0,"delta":{"thinking":TEXT,"signature":"s"}}`,
 		},
+		gemini.API{}: {
+			`{"candidates":[{"content":{"parts":[{"text":TEXT}]}}]}`,
+			`{"candidates":[{"content":{"parts":[{"text":TEXT,"thought":true}]}}]}`,
+			`{"candidates":[{"content":{"parts":[{"text":TEXT,"thoughtSignature":"s"}]}}]}`,
+			`{"candidates":[{"content":{"parts":[{"text":TEXT},{"functionCall":{"name":"f"}}]}}]}`,
+			`{"candidates":[{"content":{"parts":[{"text":TEXT}]},"finishReason":"STOP"}],"usageMetadata":{"candidatesTokenCount":N}}`,
+		},
 		responses.API{}: {
 			`{"type":"response.output_item.added","output_index":0,"item":{"type":"message","id":TEXT}}`,
 			`{"type":"response.output_text.delta","sequence_number":N,"output_index":0,"delta":TEXT,"obfuscation":OTHER}`,
@@ -108,7 +116,7 @@ func TestAStreamAddsUpTheSameHoweverAlikeItsEventsAre(t *testing.T) {
 		return []any{frames, s.Written(), s.Pieces(), s.UsageIsFinal(), s.Finished(), reply.Text, reply.Calls, reply.Usage, reply.Failure, reply.Size()}
 	}
 	seeded.Check(t, func(t *rapid.T) {
-		api := rapid.SampledFrom([]wire.API{chat.API{}, messages.API{}, responses.API{}}).Draw(t, "api")
+		api := rapid.SampledFrom([]wire.API{chat.API{}, messages.API{}, responses.API{}, gemini.API{}}).Draw(t, "api")
 		var stream []string
 		for _, template := range rapid.SliceOfN(rapid.SampledFrom(templates[api]), 1, 5).Draw(t, "templates") {
 			for range rapid.IntRange(1, 6).Draw(t, "repeats") {

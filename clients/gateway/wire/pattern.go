@@ -52,8 +52,8 @@ func (p *pattern) learn(event string, data gjson.Result, frame Frame, added piec
 		return // the data has several lines
 	}
 	p.gaps = append(p.gaps, text)
-	for name, value := range data.ForEach {
-		if slices.Contains(varying, name.Str) && scalarLength(value.Raw) == len(value.Raw) && len(p.gaps) <= len(varying) {
+	for _, path := range varying {
+		if value := data.Get(path); value.Exists() && scalarLength(value.Raw) == len(value.Raw) {
 			p.gaps = append(p.gaps, gapFor(value))
 		}
 	}

@@ -77,18 +77,19 @@ func (s *scanner) readBody(r *Request) error {
 		if len(r.fields) == maxRequestFields {
 			return fmt.Errorf("the body has more than %d fields", maxRequestFields)
 		}
-		name, err := s.readValue()
+		quotedName, err := s.readValue()
 		if err != nil {
 			return err
 		}
 		if !s.take(':') {
 			return s.invalid()
 		}
-		value, err := s.readField(r, name.Str)
+		name := gjson.Parse(quotedName.Raw).Str
+		value, err := s.readField(r, name)
 		if err != nil {
 			return err
 		}
-		r.fields = append(r.fields, rawjson.Member{Name: name.Str, Value: value})
+		r.fields = append(r.fields, rawjson.Member{Name: name, Value: value})
 	}
 	if s.peek(); s.at < len(s.text) {
 		return errors.New("more text follows the body's JSON object")
@@ -120,6 +121,9 @@ func (s *scanner) readField(r *Request, name string) (gjson.Result, error) {
 	}
 	value, err := s.readValue()
 	r.findMarks(value.Raw)
+	if name != "system" && name != "instructions" { // which are long, and only weighed
+		value = gjson.Parse(value.Raw)
+	}
 	return value, err
 }
 
@@ -186,6 +190,7 @@ func (s *scanner) take(wanted byte) bool {
 	return found
 }
 
+// readValue returns the next value, skimmed.
 func (s *scanner) readValue() (gjson.Result, error) {
 	s.peek()
 	s.source = *bytes.NewBuffer(s.bytes[s.at:]) // which the decoder reads with no copy
@@ -199,7 +204,7 @@ func (s *scanner) readValue() (gjson.Result, error) {
 		return gjson.Result{}, s.invalid()
 	}
 	s.at += len(value)
-	return gjson.Parse(s.text[s.at-len(value) : s.at]), nil
+	return rawjson.Skimmed(s.text[s.at-len(value) : s.at]), nil
 }
 
 func (s *scanner) invalid() error { return fmt.Errorf("the body is invalid JSON at byte %d", s.at+1) }

@@ -34,7 +34,8 @@ type Route struct {
 	StoresReplies bool
 	// EndsByClosing is set if a stream may end with no event that says so.
 	EndsByClosing bool
-	// VaryingFields differ from one event of a stream to the next, and mean nothing to the gateway.
+	// VaryingFields are the paths of values that differ from one event of a stream to the next,
+	// and that the gateway can do without.
 	VaryingFields []string
 }
 

@@ -96,9 +96,12 @@ type Stream struct {
 const ReadSize = 32 << 10
 
 // NewStream reads events of at most limit bytes each.
-func NewStream(api API, body io.Reader, limit int) *Stream {
+func NewStream(api API, body io.Reader, limit int) *Stream { return NewStreamIn(nil, api, body, limit) }
+
+// NewStreamIn is NewStream with a buffer to start from, which only Next uses.
+func NewStreamIn(buffer []byte, api API, body io.Reader, limit int) *Stream {
 	events := bufio.NewScanner(body)
-	events.Buffer(make([]byte, min(limit, ReadSize)), limit)
+	events.Buffer(buffer, limit)
 	events.Split(eventSplitter())
 	return &Stream{api: api, events: events, assembler: api.NewAssembler()}
 }

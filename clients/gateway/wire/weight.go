@@ -151,14 +151,14 @@ type contentBlock struct {
 
 func readBlock(object gjson.Result) contentBlock {
 	b := contentBlock{Result: object}
-	for name, value := range object.ForEach {
+	for name, value := range rawjson.Skim(object) {
 		if value.Type == gjson.Null {
 			continue
 		}
 		b.others++
-		switch name.Str {
+		switch name {
 		case "type":
-			b.kind = value.String()
+			b.kind = gjson.Parse(value.Raw).String()
 			b.types++
 		case "text", "cache_control":
 			b.others--

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 // With returns the built-in profiles, with some others before them.
@@ -25,6 +27,7 @@ func With(own Lists) (*Set, error) {
 		anywhere: map[Pattern]*regexp.Regexp{},
 		whole:    map[Pattern]*regexp.Regexp{},
 	}
+	s.modelsByName, _ = lru.New[string, []*Model](1024) // fails only for a size below 1
 	return s, errors.Join(
 		addEach("hosts", s.lists.Hosts, s.addHost),
 		addEach("models", s.lists.Models, s.addModel),

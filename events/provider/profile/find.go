@@ -27,15 +27,18 @@ func (s *Set) Host(name string) Host {
 	return Host{}
 }
 
-// Models returns every profile that a model's name matches.
+// Models returns every profile that a model's name matches. Do not change the list.
 func (s *Set) Models(name string) []*Model {
-	var found []*Model
-	name = strings.ToLower(name)
+	found, known := s.modelsByName.Get(name)
+	if known {
+		return found
+	}
 	for i := range s.lists.Models {
-		if model := &s.lists.Models[i]; s.matches(name, model.Match, model.Unless) {
+		if model := &s.lists.Models[i]; s.matches(strings.ToLower(name), model.Match, model.Unless) {
 			found = append(found, model)
 		}
 	}
+	s.modelsByName.Add(strings.Clone(name), found)
 	return found
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/goccy/go-yaml"
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 // Lists are profiles as a file has them.
@@ -224,6 +225,8 @@ type Set struct {
 	// anywhere and whole hold each Pattern, compiled to match a part of a text or all of it.
 	anywhere map[Pattern]*regexp.Regexp
 	whole    map[Pattern]*regexp.Regexp
+	// modelsByName spares trying every pattern at every request.
+	modelsByName *lru.Cache[string, []*Model]
 }
 
 // BuiltIn returns the profiles of this release.

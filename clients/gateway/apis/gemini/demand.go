@@ -44,13 +44,13 @@ func (API) Measure(r *wire.Request) error {
 		r.LacksBound("a system instruction that is not text")
 	}
 
-	config := fieldsOf(object("generationConfig"))
+	config := rawjson.Skim(object("generationConfig"))
 	for modality := range rawjson.Elements(field(config, "responseModalities")) {
 		if !strings.EqualFold(modality.Str, "text") {
 			d.Unmeterable = "output other than text"
 		}
 	}
-	budget := field(fieldsOf(field(config, "thinkingConfig")), "thinkingBudget")
+	budget := field(rawjson.Skim(field(config, "thinkingConfig")), "thinkingBudget")
 	d.Thinking = min(max(0, budget.Int()), wire.MaxOutputTokens)
 	return cmp.Or(
 		r.ReadCap("maxOutputTokens", field(config, "maxOutputTokens")),
@@ -60,9 +60,9 @@ func (API) Measure(r *wire.Request) error {
 }
 
 func onlyText(content gjson.Result) bool {
-	parts := find(fieldsOf(content), "parts")
+	parts := find(rawjson.Skim(content), "parts")
 	for part := range rawjson.Elements(parts.value) {
-		for name, value := range fieldsOf(part) {
+		for name, value := range rawjson.Skim(part) {
 			if name != "text" && value.Type != gjson.Null {
 				return false
 			}
@@ -73,7 +73,7 @@ func onlyText(content gjson.Result) bool {
 
 // MeasureTool takes each field of a tool for a type of tool.
 func (API) MeasureTool(r *wire.Request, tool gjson.Result) {
-	for name, value := range fieldsOf(tool) {
+	for name, value := range rawjson.Skim(tool) {
 		if value.Type != gjson.Null && value.Raw != "[]" {
 			r.AddTool(camelCase(name), value)
 		}
@@ -84,12 +84,12 @@ func (API) MeasureTool(r *wire.Request, tool gjson.Result) {
 func (API) Weigh(w *wire.Weigher, entry gjson.Result) { weighParts(w, entry, true) }
 
 func weighParts(w *wire.Weigher, holder gjson.Result, mayNest bool) {
-	parts := find(fieldsOf(holder), "parts")
+	parts := find(rawjson.Skim(holder), "parts")
 	if parts.err != nil {
 		w.Unknown("content with two lists of parts")
 	}
 	for part := range rawjson.Elements(parts.value) {
-		for name, value := range fieldsOf(part) {
+		for name, value := range rawjson.Skim(part) {
 			if value.Type != gjson.Null {
 				weighField(w, camelCase(name), value, mayNest)
 			}
@@ -115,15 +115,15 @@ func weighField(w *wire.Weigher, kind string, value gjson.Result, mayNest bool) 
 }
 
 func weighData(w *wire.Weigher, blob gjson.Result) {
-	mediaType := find(fieldsOf(blob), "mimeType")
-	data := find(fieldsOf(blob), "data")
+	mediaType := find(rawjson.Skim(blob), "mimeType")
+	data := find(rawjson.Skim(blob), "data")
 	switch {
 	case mediaType.err != nil || data.err != nil:
 		w.OpenEnded = true
 	case strings.HasPrefix(mediaType.value.Str, "image/"):
-		w.AddImage(blob.Raw, data.value.Str)
+		w.AddImage(blob.Raw, gjson.Parse(data.value.Raw).Str)
 	case mediaType.value.Str == "application/pdf":
-		w.AddFile(blob.Raw, data.value.Str)
+		w.AddFile(blob.Raw, gjson.Parse(data.value.Raw).Str)
 	case !strings.HasPrefix(mediaType.value.Str, "text/"):
 		w.OpenEnded = true
 	}

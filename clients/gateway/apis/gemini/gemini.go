@@ -28,14 +28,15 @@ var route = wire.Route{
 		{Method: "GET", Pattern: "/models"},
 		{Method: "GET", Pattern: "/models/{model}"},
 	},
-	KeyHeader:    "X-Goog-Api-Key",
-	KeyParameter: "key",
-	OwnHeader:    "X-Goog-Api-Key",
-	OwnVersions:  []string{usualVersion, "/v1alpha"},
-	HistoryField: "contents",
-	CapFields:    []string{"maxOutputTokens"},
-	CallFields:   []string{"id", "name", "args", signatureField},
-	CallHolders:  []string{"functionCall"},
+	KeyHeader:     "X-Goog-Api-Key",
+	KeyParameter:  "key",
+	OwnHeader:     "X-Goog-Api-Key",
+	OwnVersions:   []string{usualVersion, "/v1alpha"},
+	HistoryField:  "contents",
+	CapFields:     []string{"maxOutputTokens"},
+	CallFields:    []string{"id", "name", "args", signatureField},
+	CallHolders:   []string{"functionCall"},
+	VaryingFields: []string{"usageMetadata.candidatesTokenCount", "usageMetadata.thoughtsTokenCount", "usageMetadata.totalTokenCount"},
 }
 
 func (API) Route() *wire.Route { return &route }

@@ -52,7 +52,22 @@ func (s *assembler) Add(event gjson.Result) wire.Frame {
 	if hasUsage || frame.Kind != wire.LeadFrame {
 		s.UsageIsFinal = hasUsage && s.Finished()
 	}
+	if frame.Kind == wire.ContentFrame && frame.Part != wire.NoPart && !s.anyFinished {
+		s.notePiece(event)
+	}
 	return frame
+}
+
+// notePiece looks whether an event did nothing but add to a text. Its counts may then go unread,
+// since those of a stream that has not finished are never taken for its cost.
+func (s *assembler) notePiece(event gjson.Result) {
+	candidates := event.Get("candidates")
+	parts := candidates.Get("0.content.parts")
+	text := rawjson.Sole(parts.Get("0"), "thought")
+	last := s.parts[len(s.parts)-1]
+	if text.Name == "text" && last.whole == nil && !candidates.Get("1").Exists() && !parts.Get("1").Exists() {
+		s.OnlyAdds(text.Value, &last.text)
+	}
 }
 
 func (s *assembler) addCandidate(candidate gjson.Result, frame *wire.Frame) {
