@@ -1,6 +1,7 @@
 package events
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -63,6 +64,9 @@ func (c Control) Encode() ([]byte, error) {
 
 // DecodeControl reads a control record. One of an unknown kind has neither field set.
 func DecodeControl(data []byte) (c Control, err error) {
+	if bytes.HasPrefix(data, []byte(`{"kind":"`+KindCommand+`"`)) && json.Unmarshal(data, &c.Command) == nil {
+		return c, nil // most records are, and one pass is enough for them
+	}
 	var head struct {
 		Kind string `json:"kind"`
 	}

@@ -7,25 +7,23 @@ import (
 	"runtime/metrics"
 )
 
-// A heap may grow by headroom between collections while that keeps it under smallHeap. They would
-// otherwise follow one another so closely that they delayed commands.
-const (
-	headroom  = 16 << 20
-	smallHeap = 72 << 20
-)
+// leastHeadroom keeps collections from following one another so closely that they delay commands.
+const leastHeadroom = 32 << 20
 
-// collectEagerly is for commands whose heap is mostly sessions that stay. Go would let it double.
-func collectEagerly(percent int) {
+// collectEagerly is for commands whose heap is mostly encoded sessions. Go would let that double,
+// though it costs the collector next to nothing.
+func collectEagerly() {
 	if os.Getenv("GOGC") == "" {
-		paceCollector(percent)
+		paceCollector(struct{}{})
 	}
 }
 
-// paceCollector sets the pace for the heap as it is, and runs again after the next collection.
-func paceCollector(percent int) {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	size := max(headroom, int(live[0].Value.Uint64()))
-	debug.SetGCPercent(max(percent, 100*min(headroom, smallHeap-size)/size))
-	runtime.AddCleanup(new([32]byte), paceCollector, percent)
+// paceCollector lets the heap grow by as much as a collection has to scan. It runs again after the next one.
+func paceCollector(none struct{}) {
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(heap)
+	live := max(leastHeadroom, heap[0].Value.Uint64())
+	headroom := max(leastHeadroom, heap[1].Value.Uint64())
+	debug.SetGCPercent(int(min(100, 100*headroom/live)))
+	runtime.AddCleanup(new([32]byte), paceCollector, none)
 }

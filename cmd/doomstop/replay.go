@@ -88,7 +88,7 @@ func (c *replayCmd) Run(ctx context.Context, env *environment) (err error) {
 	if err != nil {
 		return err
 	}
-	collectEagerly(40)
+	collectEagerly()
 	out, bar := bufio.NewWriter(env.Stdout), newProgress(env)
 	defer func() {
 		bar.clear()

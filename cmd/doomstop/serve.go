@@ -54,7 +54,7 @@ func outlastHangUps() { signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) }
 
 // prepare reads the files and binds the port, so that a mistake shows before Kafka is touched.
 func (f *serveFlags) prepare(env *environment, dataDir string) (s *server.Server, err error) {
-	collectEagerly(7)
+	collectEagerly()
 	outlastHangUps()
 	if f.Partitions < 0 || f.CacheMiB < 1 || f.TokenRate < 1 {
 		return nil, errors.New("--partitions, --cache-mib and --token-rate must be at least 1")

@@ -22,6 +22,7 @@ func BenchmarkEvent(b *testing.B) {
 			w := newWorld(b, 1)
 			w.logs[w.topics.Events] = w.logs[w.topics.Events][:1]
 			w.must(w.admin().Install(b.Context(), policy.Default(), "test", ""))
+			const batch = largestFetch / 600
 			var worker *worker
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
@@ -36,6 +37,9 @@ func BenchmarkEvent(b *testing.B) {
 				}
 				if err := worker.foldRecord(b.Context(), &records[i%len(records)]); err != nil {
 					b.Fatal(err)
+				}
+				if i%batch == batch-1 {
+					w.must(worker.fold.drain())
 				}
 			}
 		})

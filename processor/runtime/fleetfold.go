@@ -81,6 +81,9 @@ func (f *fleetFold) record(r *stream.Record) error {
 	return cmp.Or(err, f.fleet.Err())
 }
 
+// drain has nothing to do, since each record is folded at once.
+func (f *fleetFold) drain() error { return nil }
+
 func (f *fleetFold) apply(e *admin.Entry) error {
 	f.totals.Apply(e, f.appended)
 	return f.fleet.Err()

@@ -28,6 +28,8 @@ type owner struct {
 	*Processor
 	kind     *foldKind
 	store    *store.Store
+	kafka    *pooledControl
+	desks    sync.Pool
 	poller   *stream.Poller
 	fail     context.CancelCauseFunc
 	workers  sync.WaitGroup
@@ -54,6 +56,7 @@ func newOwner(p *Processor, kind *foldKind, local *store.Store, fail context.Can
 	return &owner{
 		Processor: p,
 		kind:      kind,
+		kafka:     &pooledControl{Cluster: p.cluster},
 		store:     local,
 		fail:      fail,
 		nudge:     make(chan struct{}, 1),
@@ -180,12 +183,13 @@ func (o *owner) newWorker(p int) *worker {
 	return &worker{
 		kind:      o.kind,
 		partition: p,
-		kafka:     o.cluster,
+		kafka:     o.kafka,
 		input:     o.poller.Tail(p),
 		admin:     o.admin,
 		store:     partition,
 		log:       o.log.With("fold", o.kind.name, "partition", p),
 		metrics:   o.metrics,
+		desks:     &o.desks,
 		outbox:    sinks.Outbox{Topics: o.cluster.Topics},
 		now:       time.Now,
 		start:     inGoroutine,

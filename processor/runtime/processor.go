@@ -25,8 +25,8 @@ import (
 	"github.com/doomstop/doomstop/state/store"
 )
 
-// DefaultCacheBytes is the memory for state. The folds have four fifths of it, Pebble's cache an
-// eighth, and the rest is for checkpoints on their way.
+// DefaultCacheBytes is the memory for state. The folds have four fifths of it, Pebble's cache a
+// sixteenth, and the rest is for fetches.
 const DefaultCacheBytes = 320 << 20
 
 // Config is what a Processor needs.
@@ -139,7 +139,7 @@ func (p *Processor) Ready() error {
 func (p *Processor) Run(ctx context.Context) error {
 	local, err := store.Open(store.Options{
 		Dir: filepath.Join(p.config.DataDir, "state"), Owner: p.admin.Installation().Token, FS: p.config.FS, Log: p.log.Named("store"), Abort: p.config.Abort,
-		CacheBytes: p.config.CacheBytes / 8,
+		CacheBytes: p.config.CacheBytes / 16,
 	})
 	if err != nil {
 		return err

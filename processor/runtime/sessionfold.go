@@ -25,10 +25,10 @@ const budgetedTotalsEvery = 50 * time.Millisecond
 // sessionFold runs the session fold on a partition of the events topic.
 type sessionFold struct {
 	*worker
-	router   intake.Router
-	folder   session.Folder
+	*desk    // nil between batches
+	homes    int
 	sessions *store.Cache[session.State, *session.State]
-	key      []byte
+	gathered gathered
 
 	tally      fleet.Tally
 	fleetHomes int
@@ -36,18 +36,47 @@ type sessionFold struct {
 	budgeted   bool // some unsent spend counts toward a budget
 }
 
+// A desk is the scratch space for folding. Under steady load a batch has only a few events, and most
+// of their cost is in reaching memory that has gone cold. So the workers share a few desks.
+type desk struct {
+	router intake.Router
+	folder session.Folder
+	atHand store.Desk[session.State]
+	key    []byte
+}
+
 func openSessionFold(_ context.Context, w *worker) (fold, error) {
 	install := w.admin.Installation()
-	f := &sessionFold{
+	w.offset = w.position.next
+	return &sessionFold{
 		worker:     w,
-		router:     intake.Router{Partition: w.partition, Homes: len(install.Events)},
+		homes:      len(install.Events),
 		sessions:   store.NewCache[session.State](w.store),
 		tally:      fleet.Tally{Source: w.partition, Store: w.store, Tag: totalTag},
 		fleetHomes: len(install.Totals),
+	}, nil
+}
+
+func (f *sessionFold) takeDesk() {
+	if f.desk != nil {
+		return
 	}
+	f.desk, _ = f.desks.Get().(*desk)
+	if f.desk == nil {
+		f.desk = new(desk)
+	}
+	f.router.Partition = f.partition
+	f.router.Homes = f.homes
 	f.router.Decoder.Borrow = true // nothing here keeps an event's ids
-	w.offset = w.position.next
-	return f, nil
+}
+
+func (f *sessionFold) leaveDesk() {
+	if f.desk == nil {
+		return
+	}
+	f.sessions.Clear(&f.atHand)
+	f.desks.Put(f.desk)
+	f.desk = nil
 }
 
 func sessionRow(key, value []byte) ([]byte, error) {
@@ -59,10 +88,47 @@ func sessionRow(key, value []byte) ([]byte, error) {
 
 func (f *sessionFold) session(tenant, id string) (*session.State, error) {
 	f.key = session.Key(append(f.key[:0], sessionTag), tenant, id)
-	return f.sessions.Edit(f.key)
+	return f.sessions.Edit(&f.atHand, f.key)
 }
 
+// record gathers an event of this partition's own for drain. Any other record is dealt with at once.
 func (f *sessionFold) record(r *stream.Record) error {
+	clock := f.position.Clock
+	forwarded := intake.WasForwarded(r) // which counts only in the order in which it came
+	newMinute := len(f.gathered.records) > 0 && !fleet.SameMinute(f.gathered.records[0].clock, clock)
+	if forwarded || newMinute {
+		if err := f.drain(); err != nil {
+			return err
+		}
+	}
+	sessionID := events.SessionOf(r.Value)
+	if forwarded || stream.Home(sessionID, f.homes) != f.partition {
+		return f.foldEvent(r, clock)
+	}
+	f.gathered.add(r, sessionID, clock)
+	return nil
+}
+
+func (f *sessionFold) drain() error {
+	offset := f.offset
+	for r, clock := range f.gathered.take() {
+		f.offset = r.Offset
+		if err := f.foldEvent(r, clock); err != nil {
+			return err
+		}
+	}
+	f.offset = offset
+	f.leaveDesk()
+	// Only now do the totals cover every event up to some offset.
+	if f.tally.Crowded() {
+		f.queueTotals()
+		f.tally.Save()
+	}
+	return f.tally.Err()
+}
+
+func (f *sessionFold) foldEvent(r *stream.Record, clock int64) error {
+	f.takeDesk()
 	route, err := f.router.Read(&f.position.Cursor, r)
 	if err != nil {
 		f.deadLetter(r, err)
@@ -78,29 +144,17 @@ func (f *sessionFold) record(r *stream.Record) error {
 	if err != nil {
 		return err
 	}
-	out := f.folder.Fold(f.policy, s, e, f.position.Clock)
+	out := f.folder.Fold(f.policy, s, e, clock)
 	s.NoteOffset(r.Offset)
 	f.metrics.events[e.Type].Inc()
 	if len(out.Commands) > 0 && !f.refolding() {
 		f.answered = append(f.answered, r.Time)
 	}
-	if err := f.commands(out); err != nil {
-		return err
-	}
-	return f.count(e, out)
-}
-
-// count adds an event to the totals.
-func (f *sessionFold) count(e *events.Event, out *session.Output) error {
-	f.tally.Count(e, out, f.position.Clock, f.offset+1)
+	f.tally.Count(e, out, clock, r.Offset+1)
 	if out.Spend > 0 && !f.budgeted {
 		f.budgeted = len(f.policy.For(e.Tenant).Budgets) > 0
 	}
-	if f.tally.Crowded() {
-		f.queueTotals()
-		f.tally.Save()
-	}
-	return f.tally.Err()
+	return f.commands(out)
 }
 
 func (f *sessionFold) commands(out *session.Output) error {
@@ -117,11 +171,13 @@ func (f *sessionFold) commands(out *session.Output) error {
 
 // apply carries out an operator's stops and resumes.
 func (f *sessionFold) apply(e *admin.Entry) error {
+	f.takeDesk()
+	defer f.leaveDesk()
 	obey := f.folder.Stop
 	if e.Kind == admin.Resume {
 		obey = f.folder.Resume
 	}
-	for _, order := range e.Orders(f.partition, f.router.Homes) {
+	for _, order := range e.Orders(f.partition, f.homes) {
 		s, err := f.session(order.Tenant, order.SessionID)
 		if err != nil {
 			return err

@@ -277,7 +277,7 @@ func TestSimulationCatchesBrokenProtocols(t *testing.T) {
 		"readers take a checkpoint at any offset": {"../../state/changelog/read.go", "p.expected != record.Offset", "false"},
 		"writers take any acknowledgement":        {"../../state/changelog/write.go", "landed != w.part.expected", "false"},
 		"the checkpoint goes before its totals":   {"worker.go", "w.publish(ctx, true)", "w.publish(ctx, false)"},
-		"a checkpoint's states go on changing":    {"../../state/store/checkpoint.go", "p.changes = changes{}", "defer func() { p.changes.list, p.changes.index = slices.Clone(p.writing.list), maps.Clone(p.writing.index) }()", `import "context"`, `import ("context"; "maps"; "slices")`},
+		"a checkpoint's states go on changing":    {"../../state/store/checkpoint.go", "p.changes = changes{}", "defer func() { p.changes.byHash = maps.Clone(p.writing.byHash) }()", `import "context"`, `import ("context"; "maps")`},
 		"more is called published than is":        {"restore.go", "w.published = commit.Next", "w.published = commit.Next + 6"},
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -20,6 +21,11 @@ import (
 const (
 	// idleWait is the longest fetch, and so how soon an idle worker sees a missing marker.
 	idleWait = 5 * time.Second
+	// A partition with this many records to go is behind.
+	behind = 2000
+	// largestFetch is for such a partition. The more events of a session that a batch holds, the less
+	// often that session is decoded.
+	largestFetch = 2560 << 10
 	// markerGrace is how long an entry's author has to write its markers.
 	markerGrace = 3 * time.Second
 )
@@ -41,7 +47,9 @@ type input interface {
 
 // A fold is one of the two pure folds, fitted to a partition. It queues its outputs in the outbox.
 type fold interface {
+	// record may leave its work for drain, which comes before any other call.
 	record(r *stream.Record) error
+	drain() error
 	apply(e *admin.Entry) error
 	// queue adds the outputs that it has held back, if they are due or all is set. It returns when it
 	// next needs a call, or the zero time.
@@ -70,6 +78,7 @@ type worker struct {
 	// commit is told an input offset below which all outputs are published.
 	commit func(stream.Commit)
 	visits visits
+	desks  *sync.Pool
 
 	fold     fold // nil until restored
 	position position
@@ -95,6 +104,7 @@ type worker struct {
 func (w *worker) step(ctx, wake context.Context) error {
 	limits := w.share()
 	w.store.Limits.MemoryBytes = limits.memoryBytes
+	w.batch.Bytes = min(largestFetch, limits.memoryBytes/4)
 	if w.fold == nil {
 		if err := w.restore(wake); err != nil {
 			w.drop()
@@ -144,7 +154,8 @@ func (w *worker) keepUp(ctx context.Context, limits share) error {
 	if w.checkpointDue(limits) { // only after a flush does the store know all that has changed
 		w.beginCheckpoint(ctx)
 	}
-	return nil
+	// A large batch changes most sessions, and each would be in memory twice until the checkpoint had ended.
+	return w.endCheckpoint(w.lag() >= behind)
 }
 
 // drop forgets the fold, so that the next step restores it.
@@ -195,6 +206,9 @@ func (w *worker) foldBatch(ctx context.Context) error {
 		}
 		bytes += len(records[i].Value)
 	}
+	if err := w.fold.drain(); err != nil {
+		return fmt.Errorf("%s[%d] before offset %d: %w", w.kind.input, w.partition, w.batch.Next, err)
+	}
 	if len(records) > 0 {
 		last := &records[len(records)-1]
 		w.position.last = lastRecordOf(last)
@@ -224,6 +238,9 @@ func (w *worker) foldRecord(ctx context.Context, r *stream.Record) error {
 }
 
 func (w *worker) apply(entries []*admin.Entry) error {
+	if err := w.fold.drain(); err != nil {
+		return err
+	}
 	for _, e := range entries {
 		w.policy = e.Policy
 		if err := w.fold.apply(e); err != nil {

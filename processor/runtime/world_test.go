@@ -8,6 +8,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -277,6 +278,7 @@ type node struct {
 	disk, backup *vfs.MemFS
 	store        *store.Store
 	cacheBytes   int
+	desks        sync.Pool
 	actors       []*actor
 }
 
@@ -320,7 +322,7 @@ func (n *node) own(kind *foldKind, partition int) {
 	}
 	if n.store == nil {
 		var err error
-		n.store, err = store.Open(store.Options{Dir: "data/state", Owner: n.admin().Entries()[0].Token, FS: n.disk, Log: hclog.NewNullLogger()})
+		n.store, err = store.Open(store.Options{Dir: "data/state", Owner: n.admin().Entries()[0].Token, FS: n.disk, LargeSave: 3000, Log: hclog.NewNullLogger()})
 		n.must(err)
 		n.cacheBytes = []int{2000, 1 << 20}[n.rand.IntN(2)]
 	}
@@ -332,6 +334,7 @@ func (n *node) own(kind *foldKind, partition int) {
 		now:    func() time.Time { return n.now },
 		input:  tail{c, kind.input, partition},
 		start:  c.start,
+		desks:  &n.desks,
 		share: func() share {
 			return share{memoryBytes: n.cacheBytes, work: 40 * recordWork}
 		},
@@ -343,7 +346,7 @@ func (n *node) own(kind *foldKind, partition int) {
 			}
 		},
 	}}
-	a.store.Limits = store.Limits{PartBytes: 400, RewriteAbove: 600, LeastDecoded: []int{1, 8}[n.rand.IntN(2)]}
+	a.store.Limits = store.Limits{PartBytes: 400, RewriteAbove: 600, LargeValue: []int{400, 16 << 10}[n.rand.IntN(2)]}
 	a.store.RowOf = kind.rowOf
 	a.gauges = n.metrics.addGauges(a.worker)
 	n.must(a.admin.Refresh(n.t.Context()))

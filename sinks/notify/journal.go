@@ -87,8 +87,19 @@ func (j *Journal) Run(ctx context.Context) error {
 				j.forgetBefore(start)
 			}
 		}
+		if batch.Next >= batch.End {
+			rest(ctx)
+		}
 		return nil
 	})
+}
+
+// rest spares a fetch for each command, since no alert is that urgent.
+func rest(ctx context.Context) {
+	select {
+	case <-time.After(100 * time.Millisecond):
+	case <-ctx.Done():
+	}
 }
 
 // Loaded is closed once the journal holds all that the topic had when Run began.

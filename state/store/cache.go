@@ -1,6 +1,12 @@
 package store
 
-import "fmt"
+import (
+	"bytes"
+	"fmt"
+	"math"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
 
 // Record is a pointer to a value that can be stored.
 type Record[T any] interface {
@@ -10,149 +16,122 @@ type Record[T any] interface {
 	EncodeRow(dst []byte) []byte
 	// Decode replaces the value, reusing its memory. No data gives a new one.
 	Decode(data []byte) error
-	// Overhead is about how much more memory the value takes than its stored form.
-	Overhead() int
 }
 
-const (
-	// growthPerEdit is a guess, which is put right whenever a record is encoded.
-	growthPerEdit = 32
-	// The memory of a record that is larger than this is not used again for another.
-	largestReused = 16 << 10
-)
+// decodedRatio is about how many times more memory a record takes once it is decoded.
+const decodedRatio = 3
 
 // cache is a Cache of any type, as its partition sees it.
 type cache interface {
-	size() (memory, changed int)
+	size() int
 	flush()
-	eachChangedRow(fn func(key, row []byte))
+	eachRow(fn func(key, row []byte))
 }
 
-// Cache keeps records decoded, in whatever memory the partition's changes leave. So a small fleet's
-// sessions are never decoded or encoded for an event, and a large fleet's are kept in the smaller form.
+// Cache edits the records of a partition. Most are decoded for each edit: keeping them decoded takes
+// three times the memory, and costs the garbage collector what it saves. Only the large ones stay
+// decoded, until the next checkpoint, so that the cost of an edit does not grow with its record.
 type Cache[T any, P Record[T]] struct {
 	partition *Partition
-	byKey     map[string]*cached[T]
-	all       []*cached[T]
-	hand      int // the place in all that is looked at next for a record to let go
-
-	memory, changed int
-	scratch         []byte
+	large     *simplelru.LRU[string, *largeRecord[T]]
+	bytes     int // of their stored forms, when they were decoded
 }
 
-type cached[T any] struct {
-	key     string
-	stored  int // about the size of its stored form
-	memory  int
-	changed bool // since it was last put in the partition
-	used    bool // since the hand last passed it
+type largeRecord[T any] struct {
+	value T
+	bytes int
+}
+
+// A Desk is where one record at a time is edited. Any Cache can use any Desk, so a few can stay in
+// the processor's cache. The zero value is ready.
+type Desk[T any] struct {
+	key     []byte // empty while it holds none
 	value   T
+	encoded []byte
 }
 
 // NewCache returns the cache of a partition that has been restored.
 func NewCache[T any, P Record[T]](p *Partition) *Cache[T, P] {
-	c := &Cache[T, P]{partition: p, byKey: map[string]*cached[T]{}}
+	large, _ := simplelru.NewLRU[string, *largeRecord[T]](math.MaxInt, nil) // fails only for a size below 1
+	c := &Cache[T, P]{partition: p, large: large}
 	p.cache = c
 	return c
 }
 
-// Edit returns a key's record, or a new one, to change until the next call.
-func (c *Cache[T, P]) Edit(key []byte) (P, error) {
-	spare := c.makeRoom()
-	entry := c.byKey[string(key)]
-	if entry == nil {
-		var err error
-		if entry, err = c.load(key, spare); err != nil {
-			return nil, err
-		}
+// Edit returns a key's record, or a new one, to change until the next call. Clear the desk before
+// the partition is used for anything else.
+func (c *Cache[T, P]) Edit(desk *Desk[T], key []byte) (P, error) {
+	if bytes.Equal(desk.key, key) {
+		return &desk.value, nil
 	}
-	entry.used = true
-	c.note(entry, entry.stored+growthPerEdit, true)
-	return &entry.value, nil
-}
-
-func (c *Cache[T, P]) load(key []byte, entry *cached[T]) (*cached[T], error) {
-	if entry == nil {
-		entry = new(cached[T])
+	c.Clear(desk)
+	if c.large.Len() > 0 {
+		if record, found := c.large.Get(string(key)); found {
+			return &record.value, nil
+		}
 	}
 	data, err := c.partition.Get(key)
 	if err != nil {
 		return nil, err
 	}
-	if err := P(&entry.value).Decode(data); err != nil {
-		return nil, fmt.Errorf("the state of %q: %w", key, err)
+	if len(data) > c.partition.Limits.LargeValue {
+		return c.keep(key, data)
 	}
-	entry.key = string(key)
-	entry.stored = len(data)
-	c.byKey[entry.key] = entry
-	c.all = append(c.all, entry)
-	return entry, nil
+	if err := decode[T, P](&desk.value, key, data); err != nil {
+		return nil, err
+	}
+	desk.key = append(desk.key, key...)
+	return &desk.value, nil
 }
 
-// note sets an entry's size and whether it has changed, and keeps the sums.
-func (c *Cache[T, P]) note(entry *cached[T], stored int, changed bool) {
-	if entry.changed {
-		c.changed -= entry.stored
+func decode[T any, P Record[T]](value P, key, data []byte) error {
+	if err := value.Decode(data); err != nil {
+		return fmt.Errorf("the state of %q: %w", key, err)
 	}
-	if changed {
-		c.changed += stored
-	}
-	memory := P(&entry.value).Overhead() + stored + stored/2 // its tables have room to grow
-	c.memory += memory - entry.memory
-	entry.stored = stored
-	entry.memory = memory
-	entry.changed = changed
+	return nil
 }
 
-// makeRoom lets go of records that have not been used lately. It returns one whose memory can be used again, or nil.
-func (c *Cache[T, P]) makeRoom() (spare *cached[T]) {
-	p := c.partition
-	for len(c.all) > p.Limits.LeastDecoded && c.memory+p.changes.memory+p.writing.memory > p.Limits.MemoryBytes {
-		c.hand = (c.hand + 1) % len(c.all)
-		entry := c.all[c.hand]
-		if entry.used {
-			entry.used = false
-			continue
-		}
-		c.put(entry)
-		c.memory -= entry.memory
-		entry.memory = 0
-		delete(c.byKey, entry.key)
-		last := len(c.all) - 1
-		c.all[c.hand] = c.all[last]
-		c.all[last] = nil
-		c.all = c.all[:last]
-		if entry.stored <= largestReused {
-			spare = entry
-		}
-	}
-	return spare
-}
-
-func (c *Cache[T, P]) put(entry *cached[T]) {
-	if !entry.changed {
+// Clear puts the record that is on a desk in the partition.
+func (c *Cache[T, P]) Clear(desk *Desk[T]) {
+	if len(desk.key) == 0 {
 		return
 	}
-	c.scratch = P(&entry.value).Encode(append(c.scratch[:0], entry.key...))
-	value := c.scratch[len(entry.key):]
-	c.partition.Put(c.scratch[:len(entry.key)], value)
-	c.note(entry, len(value), false)
+	desk.encoded = P(&desk.value).Encode(desk.encoded[:0])
+	c.partition.Put(desk.key, desk.encoded)
+	desk.key = desk.key[:0]
 }
 
-func (c *Cache[T, P]) size() (memory, changed int) { return c.memory, c.changed }
+// keep decodes a large record. It may take the room of those that were used longest ago.
+func (c *Cache[T, P]) keep(key, data []byte) (P, error) {
+	record := &largeRecord[T]{bytes: len(data)}
+	if err := decode[T, P](&record.value, key, data); err != nil {
+		return nil, err
+	}
+	c.large.Add(string(key), record)
+	c.bytes += record.bytes
+	for c.large.Len() > 1 && c.bytes*decodedRatio > c.partition.Limits.MemoryBytes/2 {
+		c.putOldest()
+	}
+	return &record.value, nil
+}
+
+func (c *Cache[T, P]) putOldest() {
+	key, record, _ := c.large.RemoveOldest()
+	c.bytes -= record.bytes
+	c.partition.Put([]byte(key), P(&record.value).Encode(nil))
+}
+
+func (c *Cache[T, P]) size() int { return c.bytes }
 
 func (c *Cache[T, P]) flush() {
-	for _, entry := range c.all {
-		c.put(entry)
+	for c.large.Len() > 0 {
+		c.putOldest()
 	}
-	c.scratch = nil // it is as large as the largest record
 }
 
-func (c *Cache[T, P]) eachChangedRow(fn func(key, row []byte)) {
-	for _, entry := range c.all {
-		if entry.changed {
-			c.scratch = P(&entry.value).EncodeRow(append(c.scratch[:0], entry.key...))
-			fn(c.scratch[:len(entry.key)], c.scratch[len(entry.key):])
-		}
+func (c *Cache[T, P]) eachRow(fn func(key, row []byte)) {
+	for _, key := range c.large.Keys() {
+		record, _ := c.large.Peek(key)
+		fn([]byte(key), P(&record.value).EncodeRow(nil))
 	}
 }

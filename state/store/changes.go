@@ -14,9 +14,8 @@ var seed = maphash.MakeSeed()
 
 // changes holds the latest value of each key that has been written. The zero value is empty.
 type changes struct {
-	index  map[uint64]int32 // by hash, or the next free one after it
-	list   []change
-	bytes  int // of keys and values
+	byHash map[uint64]change // under the key's hash, or the next free one after it
+	bytes  int               // of keys and values
 	memory int
 }
 
@@ -29,28 +28,19 @@ type change struct {
 func (c change) key() []byte   { return c.data[:c.keyLen] }
 func (c change) value() []byte { return c.data[c.keyLen:] }
 
-// find returns a key's place in the list, or else -1 and the hash under which to add it.
-func (cs *changes) find(key []byte) (i int32, hash uint64) {
+// find returns a key's change, which has no data if there is none, and the hash under which it belongs.
+func (cs *changes) find(key []byte) (c change, hash uint64) {
 	for hash = maphash.Bytes(seed, key); ; hash++ {
-		i, taken := cs.index[hash]
-		if !taken {
-			return -1, hash
-		}
-		if bytes.Equal(cs.list[i].key(), key) {
-			return i, hash
+		c = cs.byHash[hash]
+		if c.data == nil || bytes.Equal(c.key(), key) {
+			return c, hash
 		}
 	}
 }
 
 func (cs *changes) get(key []byte) (value []byte, found bool) {
-	if len(cs.list) == 0 {
-		return nil, false
-	}
-	i, _ := cs.find(key)
-	if i < 0 {
-		return nil, false
-	}
-	return cs.list[i].value(), true
+	c, _ := cs.find(key)
+	return c.value(), c.data != nil
 }
 
 func (cs *changes) has(key []byte) bool {
@@ -58,32 +48,29 @@ func (cs *changes) has(key []byte) bool {
 	return found
 }
 
+// put takes a key that is not empty.
 func (cs *changes) put(key, value []byte) {
-	i, hash := cs.find(key)
-	if i < 0 {
-		if cs.index == nil {
-			cs.index = map[uint64]int32{}
-		}
-		i = int32(len(cs.list))
-		cs.index[hash] = i
-		cs.list = append(cs.list, change{keyLen: len(key)})
+	if cs.byHash == nil {
+		cs.byHash = map[uint64]change{}
+	}
+	c, hash := cs.find(key)
+	if c.data == nil {
 		cs.memory += changeOverhead
 	}
-	c := &cs.list[i]
 	size := len(key) + len(value)
 	cs.bytes += size - len(c.data)
 	if size > cap(c.data) {
 		cs.memory -= cap(c.data)
-		c.data = append(slices.Grow([]byte(nil), size), key...) // rounded up, which is room to grow into
+		c.data = append(slices.Grow([]byte(nil), size+size/16), key...) // a session grows with nearly every event
 		cs.memory += cap(c.data)
 	}
-	c.data = append(c.data[:len(key)], value...)
+	cs.byHash[hash] = change{data: append(c.data[:len(key)], value...), keyLen: len(key)}
 }
 
-// all yields each key and its value, in the order of their first writes.
+// all yields each key and its value, in no order.
 func (cs *changes) all() iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
-		for _, c := range cs.list {
+		for _, c := range cs.byHash {
 			if !yield(c.key(), c.value()) {
 				return
 			}

@@ -48,9 +48,8 @@ type Partition struct {
 type Limits struct {
 	// MemoryBytes is the room for changes and decoded values.
 	MemoryBytes int
-	// LeastDecoded values stay decoded even if there is no room, so that a very large one is not coded
-	// for each of its events.
-	LeastDecoded int
+	// LargeValue is the size above which a value stays decoded.
+	LargeValue int
 	// PartBytes is the size at which a record of the changelog is cut.
 	PartBytes int
 	// RewriteAbove is the size under which a log is not worth rewriting.
@@ -60,7 +59,7 @@ type Limits struct {
 // Partition returns the share of a fold, which is named by a letter.
 func (s *Store) Partition(fold byte, log changelog.Log) *Partition {
 	prefix := binary.BigEndian.AppendUint32([]byte{fold}, uint32(log.Partition))
-	return &Partition{Log: log, Limits: Limits{LeastDecoded: 8, PartBytes: 256 << 10, RewriteAbove: 4 << 20}, store: s, prefix: prefix}
+	return &Partition{Log: log, Limits: Limits{LargeValue: 16 << 10, PartBytes: 256 << 10, RewriteAbove: 4 << 20}, store: s, prefix: prefix}
 }
 
 // Get returns a key's value, which is empty if it has none. It is valid until the next call.
@@ -103,9 +102,8 @@ func (p *Partition) Size() Size {
 	unsaved := p.changes.memory + p.writing.memory
 	size := Size{Total: unsaved, Unsaved: unsaved, Changed: p.changes.bytes}
 	if p.cache != nil {
-		memory, changed := p.cache.size()
-		size.Total += memory
-		size.Changed += changed
+		size.Total += decodedRatio * p.cache.size()
+		size.Changed += p.cache.size()
 	}
 	return size
 }

@@ -35,7 +35,7 @@ func newOwners(t *testing.T) *owners {
 	cluster := stream.Open(stream.Config{Brokers: []string{broker.Addr()}})
 	t.Cleanup(cluster.Close)
 	must(t, topics.Ensure(t.Context(), cluster, topics.Layout{Partitions: 1}))
-	store, err := Open(Options{Dir: "state", FS: vfs.NewMem(), Log: hclog.NewNullLogger()})
+	store, err := Open(Options{Dir: "state", FS: vfs.NewMem(), LargeSave: 300, Log: hclog.NewNullLogger()})
 	must(t, err)
 	t.Cleanup(func() { must(t, store.Close()) })
 	return &owners{store: store, log: changelog.Log{Kafka: cluster, Topic: cluster.Topics.SessionChangelog}}
@@ -78,7 +78,6 @@ type text struct {
 
 func (x *text) Encode(dst []byte) []byte    { return append(dst, x.data...) }
 func (x *text) EncodeRow(dst []byte) []byte { return append(dst, x.data[:min(2, len(x.data))]...) }
-func (x *text) Overhead() int               { return 20 }
 
 func (x *text) Decode(data []byte) error {
 	if string(data) == "!" {
@@ -112,10 +111,11 @@ func TestPartitionIsAMap(t *testing.T) {
 		p := o.store.Partition(disk, o.log)
 		defer p.Close()
 		p.RowOf = rowOfText
-		p.Limits = Limits{MemoryBytes: rapid.SampledFrom([]int{0, 1500, 1 << 20}).Draw(t, "memory"), LeastDecoded: 1, PartBytes: 60, RewriteAbove: 100}
+		p.Limits = Limits{MemoryBytes: rapid.SampledFrom([]int{0, 1500, 1 << 20}).Draw(t, "memory"), LargeValue: 20, PartBytes: 60, RewriteAbove: 100}
 		_, err := p.Restore(ctx)
 		must(t, err)
 		cache := NewCache[text](p)
+		var desk Desk[text]
 		want := maps.Clone(durable)
 		var writing *Checkpoint
 		var taken map[string]string
@@ -132,12 +132,13 @@ func TestPartitionIsAMap(t *testing.T) {
 			must(t, err)
 
 			key := fmt.Sprint("k", rapid.IntRange(0, 15).Draw(t, "key"))
-			record, err := cache.Edit([]byte(key))
+			record, err := cache.Edit(&desk, []byte(key))
 			if must(t, err); string(record.data) != want[key] {
 				t.Fatalf("%s is %q, want %q", key, record.data, want[key])
 			}
 			want[key] = rapid.StringMatching(`[a-z]{0,30}|[a-z]{61,200}`).Draw(t, "value")
 			record.data = append(record.data[:0], want[key]...)
+			cache.Clear(&desk)
 			switch {
 			case rapid.Bool().Draw(t, "only edit"):
 			case writing != nil: // the keys have changed since it began
@@ -226,32 +227,29 @@ func TestARewriteIsSpreadOverCheckpoints(t *testing.T) {
 	}
 }
 
-func TestARecordThatIsInUseStaysDecodedWithNoRoom(t *testing.T) {
+func TestALargeRecordStaysDecodedEvenWithNoRoom(t *testing.T) {
 	p := newOwners(t).next(t)
 	p.Limits.MemoryBytes = 0
 	p.Put([]byte("large"), make([]byte, 1<<20))
 	cache := NewCache[text](p)
-	first, err := cache.Edit([]byte("large"))
+	var desk Desk[text]
+	first, err := cache.Edit(&desk, []byte("large"))
 	must(t, err)
 	for n := range 100 {
-		large, err := cache.Edit([]byte("large"))
+		large, err := cache.Edit(&desk, []byte("large"))
 		must(t, err)
-		if n > 20 && (large != first || large.decodes != 1) {
+		if large != first || large.decodes != 1 {
 			t.Fatalf("it was decoded again at event %d", n)
 		}
-		first = large
-		_, err = cache.Edit(fmt.Append(nil, "small", n))
+		_, err = cache.Edit(&desk, fmt.Append(nil, "small", n))
 		must(t, err)
-	}
-	if len(cache.all) > p.Limits.LeastDecoded+1 {
-		t.Errorf("%d records are decoded", len(cache.all))
 	}
 }
 
 func TestAValueThatCannotBeDecodedIsNamed(t *testing.T) {
 	p := newOwners(t).next(t)
 	p.Put([]byte("hurt"), []byte("!"))
-	if _, err := NewCache[text](p).Edit([]byte("hurt")); !errors.Is(err, codec.ErrDamaged) || !strings.Contains(err.Error(), "hurt") {
+	if _, err := NewCache[text](p).Edit(new(Desk[text]), []byte("hurt")); !errors.Is(err, codec.ErrDamaged) || !strings.Contains(err.Error(), "hurt") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -61,7 +61,7 @@ func (p *Partition) Rows(prefix []byte) (*Rows, error) {
 		rows.unsaved = append(rows.unsaved, change{data: data, keyLen: len(key)})
 	}
 	if p.cache != nil {
-		p.cache.eachChangedRow(add)
+		p.cache.eachRow(add)
 	}
 	for _, set := range []*changes{&p.changes, &p.writing} {
 		for key, value := range set.all() {

@@ -1,18 +1,15 @@
 package store
 
 import (
-	"errors"
+	"bytes"
+	"cmp"
 	"fmt"
-	"time"
-
-	"github.com/cockroachdb/pebble/v2"
+	"maps"
+	"slices"
 
 	"github.com/doomstop/doomstop/state/changelog"
 	"github.com/doomstop/doomstop/state/codec"
 )
-
-// flushEvery bounds what a crash takes from the copy on disk, since Pebble keeps no log of its own here.
-const flushEvery = time.Minute
 
 // saved says how much of the changelog Pebble has.
 type saved struct {
@@ -30,43 +27,53 @@ func (s *saved) walk(c *codec.Codec) *codec.Codec {
 
 func (s saved) encode() []byte { return s.walk(codec.Writer(nil)).Written() }
 
-// save writes changes and their rows to Pebble, all or nothing. Any goroutine may call it.
+// A destination takes keys in order, and then makes them all part of Pebble at once.
+type destination interface {
+	set(key, value []byte) error
+	end(keep bool) error
+}
+
+// save writes changes and their rows to Pebble, all or nothing. No key may be in two of the sets.
+// Any goroutine may call it.
 func (p *Partition) save(s saved, sets ...*changes) error {
+	var sorted []change
 	size := 0
 	for _, set := range sets {
-		size += set.bytes + len(set.list)*3*changeOverhead // with about enough for a row
+		sorted = slices.AppendSeq(sorted, maps.Values(set.byHash))
+		size += set.bytes
 	}
-	batch := p.store.db.NewBatchWithSize(size)
-	defer batch.Close()
+	slices.SortFunc(sorted, func(a, b change) int { return bytes.Compare(a.key(), b.key()) })
+	to, err := p.store.newDestination(p.prefix, size)
+	if err != nil {
+		return p.store.explain(err)
+	}
+	err = p.writeTo(to, s, sorted)
+	return cmp.Or(err, p.store.explain(to.end(err == nil)))
+}
+
+func (p *Partition) writeTo(to destination, s saved, sorted []change) error {
 	var storedKey []byte
-	set := func(tag byte, key, value []byte) error {
+	var err error
+	set := func(tag byte, key, value []byte) {
 		storedKey = p.appendKey(storedKey[:0], tag, key)
-		if len(value) == 0 {
-			return batch.Delete(storedKey, nil)
+		err = cmp.Or(err, to.set(storedKey, value))
+	}
+	set(savedTag, nil, s.encode())
+	set(savedTag, []byte(rowsKey), s.encode())
+	for _, c := range sorted {
+		set(valueTag, c.key(), c.value())
+	}
+	for _, c := range sorted {
+		if p.RowOf == nil {
+			break
 		}
-		return batch.Set(storedKey, value, nil)
-	}
-	for _, changed := range sets {
-		for key, value := range changed.all() {
-			err := set(valueTag, key, value)
-			if err == nil && p.RowOf != nil {
-				var row []byte
-				if row, err = p.rowOf(key, value); err != nil {
-					return err
-				}
-				err = set(rowTag, key, row)
-			}
-			if err != nil {
-				return p.store.explain(err)
-			}
+		row, rowErr := p.rowOf(c.key(), c.value())
+		if rowErr != nil {
+			return rowErr
 		}
-	}
-	err := errors.Join(set(savedTag, nil, s.encode()), set(savedTag, []byte(rowsKey), s.encode()))
-	if err == nil {
-		err = batch.Commit(pebble.NoSync)
-	}
-	if err == nil {
-		p.store.flushes.Do(func() { _, err = p.store.db.AsyncFlush() })
+		if deleted := len(c.value()) == 0; deleted || len(row) > 0 {
+			set(rowTag, c.key(), row)
+		}
 	}
 	return p.store.explain(err)
 }

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
@@ -21,6 +23,10 @@ import (
 
 // storeVersion covers the layout of keys, and the position that each partition keeps.
 const storeVersion = 1
+
+// leastCacheBytes covers the memory tables, which Pebble takes from its cache, and the filters and
+// indexes of about a million sessions. Each read that lacks them takes five times as long.
+const leastCacheBytes = 20 << 20
 
 // ownerKey sorts before every partition's keys.
 const ownerKey = "\x00owner"
@@ -43,6 +49,8 @@ type Options struct {
 	Log   hclog.Logger
 	// CacheBytes is the room for the filters and indexes of Pebble's tables.
 	CacheBytes int
+	// LargeSave is the size from which a checkpoint gets a file of its own.
+	LargeSave int
 	// Abort ends the process. It gets the failures that Pebble neither returns nor survives.
 	Abort func(error)
 }
@@ -51,6 +59,7 @@ type Options struct {
 type Store struct {
 	options Options
 	db      *pebble.DB
+	tables  sstable.WriterOptions
 	lock    io.Closer
 	flushes rate.Sometimes
 }
@@ -61,6 +70,7 @@ func Open(options Options) (_ *Store, err error) {
 	if options.FS == nil {
 		options.FS = vfs.Default
 	}
+	options.LargeSave = cmp.Or(options.LargeSave, memTableBytes/4)
 	s := &Store{options: options, flushes: rate.Sometimes{Interval: flushEvery}}
 	if err := options.FS.MkdirAll(options.FS.PathDir(options.Dir), 0o700); err != nil {
 		return nil, s.explain(err)
@@ -93,7 +103,7 @@ func (s *Store) open() error {
 	options := &pebble.Options{
 		FS: s.options.FS, Logger: PebbleLog{s.options.Log, func(err error) { s.options.Abort(s.explain(err)) }},
 		DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
-		CacheSize: max(1<<20, int64(s.options.CacheBytes)), MemTableSize: 2 << 20, MemTableStopWritesThreshold: 8,
+		CacheSize: int64(max(leastCacheBytes, s.options.CacheBytes)), MemTableSize: memTableBytes,
 		L0CompactionThreshold: 16, L0StopWritesThreshold: 64, LBaseMaxBytes: 512 << 20,
 		BytesPerSync: 16 << 20, // a table is synced when it is closed
 		EventListener: &pebble.EventListener{
@@ -105,6 +115,7 @@ func (s *Store) open() error {
 	// States are mostly hashes, which do not compress.
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	options.Experimental.ReadSamplingMultiplier = -1 // a key that is read is written again soon, so compacting for it is in vain
+	options.TargetFileSizes[0] = 32 << 20            // a partition's reader then seldom has to open another
 	options.EnsureDefaults()
 	if err := s.options.FS.MkdirAll(s.options.Dir, 0o700); err != nil {
 		return err
@@ -118,6 +129,7 @@ func (s *Store) open() error {
 		return err
 	}
 	s.db = db
+	s.tables = options.MakeWriterOptions(0, db.TableFormat())
 	return nil
 }
 

@@ -23,6 +23,9 @@ type Batch struct {
 	Next    int64    // the offset to fetch next, past markers and aborted records
 	End     int64    // the partition's last stable offset
 
+	// Bytes, if it is more than usual, is about the most that a Fetch returns.
+	Bytes int
+
 	leader  int32 // that served it
 	buffers *buffers
 	pool    *sync.Pool // that they came from

@@ -14,7 +14,7 @@ const (
 )
 
 // Fetch makes one attempt to read committed records from offset on, waiting up to wait for the
-// first. It returns about 512 KiB at most, and may return none and still advance b.Next.
+// first. It returns about 512 KiB at most, or b.Bytes, and may return none and still advance b.Next.
 func (c *Cluster) Fetch(ctx context.Context, topic string, partition int, offset int64, wait time.Duration, b *Batch) error {
 	b.Release()
 	b.Next = offset
@@ -40,7 +40,7 @@ func (b *Batch) Release() {
 
 func (c *Cluster) fetch(ctx context.Context, topic string, partition int, wait time.Duration, b *Batch) error {
 	wants := []want{{partition: partition, offset: b.Next}}
-	e := c.newFetch(topic, wants, wait, fetchBytes)
+	e := c.newFetch(topic, wants, wait, int32(max(fetchBytes, b.Bytes)))
 	if err := c.call(ctx, wait, e); err != nil {
 		return err
 	}

@@ -89,6 +89,10 @@ func (c *Cluster) Insist(ctx context.Context, what string, op func() error) erro
 }
 
 func retry(ctx context.Context, log hclog.Logger, what string, limit time.Duration, permanent func(error) bool, op func() error) error {
+	first := op()
+	if first == nil {
+		return nil // as it nearly always is, thousands of times a second
+	}
 	// A leader election is routine, so the log hears of a failure only once it has lasted.
 	const quietFor, remindEvery = time.Second, 15 * time.Second
 	var (
@@ -98,7 +102,11 @@ func retry(ctx context.Context, log hclog.Logger, what string, limit time.Durati
 	pauses := backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(50*time.Millisecond), backoff.WithMaxInterval(2*time.Second), backoff.WithMaxElapsedTime(limit))
 	err := backoff.RetryNotify(func() error {
-		err := op()
+		err := first
+		first = nil
+		if err == nil {
+			err = op()
+		}
 		if err != nil && permanent(err) {
 			return backoff.Permanent(err)
 		}

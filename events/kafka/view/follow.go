@@ -62,13 +62,16 @@ func (v *View) Follow(ctx context.Context, cluster *stream.Cluster, log hclog.Lo
 					}
 				}
 				v.mu.Lock()
-				defer v.mu.Unlock()
 				take(entries, batch)
 				*read = *read || batch.Next >= batch.End
 				if stopsRead && controlRead {
 					caughtUp()
 				}
 				v.announce()
+				v.mu.Unlock()
+				if v.Rest != nil && topic == cluster.Topics.Control && batch.Next >= batch.End {
+					v.Rest(following)
+				}
 				return nil
 			})
 		})

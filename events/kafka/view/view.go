@@ -28,6 +28,9 @@ type (
 
 // A View is safe for concurrent use.
 type View struct {
+	// Rest, if it is set before Follow, is called whenever that has caught up with the control topic.
+	Rest func(context.Context)
+
 	capacity int
 
 	mu       sync.Mutex

@@ -167,14 +167,17 @@ func (t *Tally) add(s Subject, counts Counts) *tallied {
 		total.Counts = Counts{}
 		total.Round = 0
 	}
-	if total.Counts.plus(counts).full() {
+	sum := total.Counts.plus(counts)
+	if sum.full() {
 		t.ready = t.Unsent()
-		total.Counts = Counts{}
+		sum = Counts{}.plus(counts)
 		total.Round++
 	}
-	total.Counts = total.Counts.plus(counts)
-	total.Clock = t.clock
-	total.Next = t.next
+	total.Counts = sum
+	if cmp.Or(cmp.Compare(t.clock, total.Clock), cmp.Compare(t.next, total.Next)) > 0 { // see SameMinute
+		total.Clock = t.clock
+		total.Next = t.next
+	}
 	if !total.unsent {
 		total.unsent = true
 		t.unsent = append(t.unsent, total)
@@ -196,6 +199,9 @@ func (t *Tally) beginMinute() {
 	t.ready = t.Unsent()
 	t.minute = minute
 }
+
+// SameMinute reports whether events at two clocks may be counted in any order.
+func SameMinute(a, b int64) bool { return a/minuteMillis == b/minuteMillis }
 
 // name offers a session as an example of what the total counts.
 func (t *tallied) name(who events.AlertSession) {

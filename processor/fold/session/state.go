@@ -88,9 +88,6 @@ func (s *State) keep(size, perSubAgent int) int {
 	return size + perSubAgent*s.roster.subAgents()
 }
 
-// Overhead is about how much more memory the state takes than its tables do.
-func (s *State) Overhead() int { return 800 + 1200*len(s.roster.members) }
-
 // blank reports whether nothing has happened to the session, so that there is nothing to store.
 func (s *State) blank() bool { return s.folded == 0 && !s.naming.used && s.spans == nil }
 

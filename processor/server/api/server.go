@@ -45,6 +45,7 @@ type Server struct {
 	topic        emitter.Destination
 	homes        atomic.Int64
 	view         *view.View
+	idleness     idleness
 	rates        *rates
 	room         *room
 	refusals     *prometheus.CounterVec
@@ -81,7 +82,9 @@ func New(config Config) *Server {
 	mux.Handle("POST /v1/events", s.limited(http.HandlerFunc(s.postEvents)))
 	mux.HandleFunc("GET /v1/commands", s.getCommands)
 	mux.Handle("POST /v1/traces", s.onceUpgraded(s.limited(s.traceReceiver())))
-	s.Handler = mux
+	s.Handler = s.withCurrentView(mux)
+	s.idleness.wake = make(chan struct{}, 1)
+	s.view.Rest = s.idleness.rest
 	return s
 }
 
