@@ -25,6 +25,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import StructuredTool, ToolException
 
 import doomstop
+from doomstop._graphs import watcher
 from doomstop.langchain import DoomstopMiddleware
 
 REPLY = {"usage": {"cost": 0.01}}
@@ -99,7 +100,7 @@ class Model(BaseChatModel):
 
 def graph(client, script, capped):
     middleware = DoomstopMiddleware(client)
-    script.warned = capped and (lambda: all(run.session.observed for run in middleware._runs.values()))
+    script.warned = capped and (lambda: all(p.run.session.observed for p in list(watcher._chains.values()) if p.run))
     tool = StructuredTool.from_function(script.fetch, handle_tool_error=True)
     return create_agent(Model(script=script), [tool], middleware=[middleware])
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import datetime, timedelta, timezone
 from unittest import mock
 
 import pytest
@@ -13,6 +14,7 @@ from openapi_spec_validator.readers import read_from_filename
 
 from doomstop._conceal import _IDS, mask, text_digest
 from doomstop._encoding import canonical, fit
+from doomstop._history import dates_in
 from doomstop._values import Output
 
 ID_WORDS = ["pid", "PPID", "Pid", "pgid", "Process", "chunk", "message", "MSG", "request", "response", "trace", "call"]
@@ -71,6 +73,15 @@ def test_a_huge_output_is_told_apart_though_little_of_it_is_masked(make):
         first, same, other = (Output.of(make(middle), whole=True) for middle in "aab")
     assert first.digests == same.digests != other.digests
     assert max(len(call.args[0]) for call in masking.call_args_list) < 70_000
+
+
+def test_only_a_date_that_is_not_about_now_tells_results_apart():
+    def digests(time):
+        return Output.of({"at": time}, False, dates_in).digests
+
+    now = datetime.now(timezone.utc).replace(microsecond=0)
+    assert digests(now) == digests(now - timedelta(minutes=2))
+    assert digests(now + timedelta(hours=1)) != digests(now + timedelta(hours=2))
 
 
 def test_the_api_description_is_valid():

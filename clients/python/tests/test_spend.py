@@ -18,6 +18,7 @@ import doomstop
 from doomstop import _usage
 from doomstop._commands import Command
 from doomstop._merge import Entry, merge_by_key, merge_by_session
+from doomstop._meter import ModelCall
 from doomstop._outbox import Outbox
 from doomstop._standing import Reply, Standing, Turn
 
@@ -143,3 +144,28 @@ with doomstop.Client(sys.argv[1], always_await=True, await_timeout=60, start_tim
     client.session().step()
 """
     assert subprocess.check_output([sys.executable, "-c", code, server.url], text=True) == ""
+
+
+def failure(cause=None, **fields):
+    error = Exception()
+    vars(error).update(fields)
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    ("error", "written", "output_tokens"),
+    [
+        (failure(status_code=429), 0, None),
+        (failure(ConnectionRefusedError()), 0, None),
+        (failure(TimeoutError()), 0, 1000),
+        (failure(status_code=500), 200, 50),
+    ],
+)
+def test_only_a_call_that_was_never_served_is_free(error, written, output_tokens):
+    prompt = [{"type": "text", "text": "word" * 1000}, {"type": "image", "base64": "A" * 100_000}]
+    cost = ModelCall("m", prompt, written).cost_of_failure(error)
+    if output_tokens is None:
+        assert cost is None
+    else:
+        assert (cost["estimated"], cost["input_tokens"] // 100, cost["output_tokens"]) == (True, 10, output_tokens)

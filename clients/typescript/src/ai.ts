@@ -4,13 +4,16 @@ import {
   gateway,
   type generateText,
   type LanguageModel,
+  type ModelMessage,
   type PrepareStepFunction,
   type streamText,
-  ToolLoopAgent,
+  type ToolLoopAgent,
   type ToolSet,
   wrapLanguageModel,
 } from "ai";
+import { lastResults, resumedCalls } from "./ai-messages.js";
 import { AiRun, type Model } from "./ai-run.js";
+import { asRecord } from "./event.js";
 import type { GuardOptions } from "./run.js";
 
 export interface AiGuardOptions extends GuardOptions {
@@ -21,13 +24,26 @@ export interface AiGuardOptions extends GuardOptions {
 /** What the adapter uses of a run's settings. */
 interface Settings {
   model: LanguageModel;
+  prompt?: string | ModelMessage[];
+  messages?: ModelMessage[];
   tools?: ToolSet;
   prepareStep?: PrepareStepFunction;
   experimental_prepareStep?: PrepareStepFunction;
   prepareCall?: (call: Settings) => Settings | PromiseLike<Settings>;
-  onFinish?: (event: unknown) => unknown;
-  /** From version 7 on, it replaces onFinish. */
-  onEnd?: (event: unknown) => unknown;
+  onFinish?: (event: EndEvent) => unknown;
+  experimental_onToolCallStart?: (event: ToolEvent) => unknown;
+  // From version 7 on, these replace the two above.
+  onEnd?: (event: EndEvent) => unknown;
+  onToolExecutionStart?: (event: ToolEvent) => unknown;
+}
+
+interface EndEvent {
+  response?: { messages?: ModelMessage[] };
+  responseMessages?: ModelMessage[];
+}
+
+interface ToolEvent {
+  toolCall: { toolCallId: string; toolName: string; input: unknown };
 }
 
 type Guardable = typeof generateText | typeof streamText | { generate: unknown; stream: unknown };
@@ -42,17 +58,22 @@ type Guardable = typeof generateText | typeof streamText | { generate: unknown; 
  */
 export function guard<T extends Guardable>(target: T, options?: AiGuardOptions): T;
 export function guard(target: Guardable, options: AiGuardOptions = {}): unknown {
-  if (target instanceof ToolLoopAgent) {
-    return guardAgent(target, options);
+  if (typeof target === "function") {
+    const start = target as (settings: Settings) => unknown;
+    return (settings: Settings) => {
+      const run = begin(settings, options);
+      return start(withCallbacks(withSteps(settings, run, options), () => run));
+    };
   }
-  if (typeof target !== "function") {
+  // Not by its class, of which CommonJS has a copy of its own.
+  if (!asRecord(asRecord(target).settings).model) {
     throw new TypeError("doomstop: guard takes generateText, streamText or a ToolLoopAgent");
   }
-  const start = target as (settings: Settings) => unknown;
-  return (settings: Settings) => {
-    const run = new AiRun(options);
-    return start(withEnd(withSteps(settings, run, options), run));
-  };
+  return guardAgent(target as ToolLoopAgent, options);
+}
+
+function begin(settings: Settings, options: AiGuardOptions): AiRun {
+  return new AiRun(options, resumedCalls(settings.messages ?? settings.prompt));
 }
 
 /** An agent's settings serve all its runs, so each run gets a copy of the agent with its own. */
@@ -60,9 +81,13 @@ function guardAgent(agent: ToolLoopAgent, options: AiGuardOptions): ToolLoopAgen
   const { settings } = agent as unknown as { settings: Settings };
   const copyWith = (fields: object): ToolLoopAgent => Object.create(agent, Object.getOwnPropertyDescriptors(fields));
   const forOneRun = (): ToolLoopAgent => {
-    const run = new AiRun(options);
-    const prepareCall = async (call: Settings) => withSteps((await settings.prepareCall?.(call)) ?? call, run, options);
-    return copyWith({ settings: { ...withEnd(settings, run), prepareCall } });
+    let run: AiRun;
+    const prepareCall = async (call: Settings): Promise<Settings> => {
+      const prepared = (await settings.prepareCall?.(call)) ?? call;
+      run = begin(prepared, options);
+      return withSteps(prepared, run, options);
+    };
+    return copyWith({ settings: { ...withCallbacks(settings, () => run), prepareCall } });
   };
   return copyWith({
     generate: (call: never) => forOneRun().generate(call),
@@ -73,7 +98,9 @@ function guardAgent(agent: ToolLoopAgent, options: AiGuardOptions): ToolLoopAgen
 function withSteps(settings: Settings, run: AiRun, { provider }: AiGuardOptions): Settings {
   const prepareStep: PrepareStepFunction = async (event) => {
     const prepared = await (settings.prepareStep ?? settings.experimental_prepareStep)?.(event);
-    const step = await run.step(event.steps);
+    // A result that the caller has pruned is judged as its tool gave it.
+    const results = new Map([...lastResults(event.messages), ...lastResults(prepared?.messages ?? [])]);
+    const step = await run.step(event.steps.length, results);
 
     let model = prepared?.model ?? event.model;
     if (step.model && (provider || typeof settings.model === "string")) {
@@ -90,13 +117,18 @@ function withSteps(settings: Settings, run: AiRun, { provider }: AiGuardOptions)
   return { ...settings, prepareStep, ...(settings.tools && { tools: guardTools(settings.tools, run) }) };
 }
 
-function withEnd(settings: Settings, run: AiRun): Settings {
+function withCallbacks(settings: Settings, run: () => AiRun): Settings {
   const name = settings.onEnd ? "onEnd" : "onFinish";
-  const end = async (event: unknown): Promise<unknown> => {
-    await run.finish();
+  const end = async (event: EndEvent): Promise<unknown> => {
+    await run().finish(lastResults(event.responseMessages ?? event.response?.messages ?? []));
     return settings[name]?.(event);
   };
-  return { ...settings, [name]: end };
+  const beforeTool = async (event: ToolEvent): Promise<unknown> => {
+    const { toolCallId: id, toolName: tool, input } = event.toolCall;
+    await run().decide({ id, tool, input });
+    return (settings.onToolExecutionStart ?? settings.experimental_onToolCallStart)?.(event);
+  };
+  return { ...settings, [name]: end, onToolExecutionStart: beforeTool, experimental_onToolCallStart: beforeTool };
 }
 
 function resolve(model: LanguageModel): Model {
@@ -111,12 +143,8 @@ function guardTools(tools: ToolSet, run: AiRun): ToolSet {
     if (!execute) {
       continue;
     }
-    const yields = Object.prototype.toString.call(execute) === "[object AsyncGeneratorFunction]";
-    const guardedExecute: typeof execute = (input, context) => {
-      run.executed.add(context.toolCallId);
-      const original = () => execute.call(tool, input, context);
-      return yields ? run.stream(name, input, original) : run.call(name, input, original);
-    };
+    const guardedExecute: typeof execute = (input, context) =>
+      run.execute({ id: context.toolCallId, tool: name, input }, () => execute.call(tool, input, context));
     guarded[name] = { ...tool, execute: guardedExecute } as typeof tool;
   }
   return guarded;

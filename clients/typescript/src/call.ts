@@ -1,9 +1,9 @@
 /** One tool call, and what is reported of it. */
 
 import { digest, fit, utf8 } from "./bytes.js";
-import { canonical } from "./canonical.js";
-import { concealOutput, MAX_VALUE_BYTES } from "./conceal.js";
+import { concealText, MAX_VALUE_BYTES } from "./conceal.js";
 import { type Fields, Json } from "./event.js";
+import { jsonOf, quickHash } from "./large.js";
 import type { Issued } from "./repeats.js";
 
 export interface CallOptions {
@@ -24,6 +24,9 @@ export interface Call {
   fail(error: unknown): void;
 }
 
+// Only this much of each end of an output is masked, which bounds the work on one of any size.
+const END_LENGTH = 32 << 10;
+
 export type Status = "ok" | "error" | "blocked";
 
 export class CallRecord implements Issued {
@@ -37,10 +40,11 @@ export class CallRecord implements Issued {
     this.id = id;
     this.tool = fit(tool || "unnamed");
     const value = loopKey ?? args;
-    const text = value == null ? undefined : canonical(value);
-    const bytes = utf8(text ?? "");
+    const text = value == null ? undefined : jsonOf(value);
+    const huge = text !== undefined && text.length > MAX_VALUE_BYTES;
+    const bytes = huge ? quickHash(text) : utf8(text ?? "");
     this.identity = text && loopKey !== false ? digest(`${utf8(this.tool)}\n${bytes}`) : "";
-    if (bytes.length > MAX_VALUE_BYTES) {
+    if (huge || bytes.length > MAX_VALUE_BYTES) {
       this.fields = { loop_key: this.identity };
     } else {
       this.fields = { [loopKey == null ? "arguments" : "loop_key"]: text && new Json(text) };
@@ -48,10 +52,23 @@ export class CallRecord implements Issued {
   }
 }
 
+/** Finds what tells a text from others though the mask hides it. */
+export type Details = (text: string) => string;
+
 /** Returns an output as a result event has it, and its hash, which is "" if it has no JSON form. */
-export function describeOutput(output: unknown, whole: boolean): { fields: Fields; hash: string } {
-  const concealed = concealOutput(output ?? "");
-  const text = whole ? canonical(output ?? "") : undefined;
-  const fits = text !== undefined && utf8(text).length <= MAX_VALUE_BYTES;
-  return { fields: fits ? { output: new Json(text) } : { ...concealed }, hash: concealed.output_hash ?? "" };
+export function describeOutput(output: unknown, whole: boolean, details?: Details): { fields: Fields; hash: string } {
+  const value = output ?? "";
+  const text = typeof value === "string" ? value : jsonOf(value);
+  if (text === undefined) {
+    return { fields: {}, hash: "" };
+  }
+  const cut = text.length > 2 * END_LENGTH;
+  const kept = cut ? text.slice(0, END_LENGTH) + text.slice(-END_LENGTH) : text;
+  const hidden = (cut ? quickHash(text.slice(END_LENGTH, -END_LENGTH)) : "") + (details?.(kept) ?? "");
+  // The rules may take one new line for an old one, but hardly four.
+  const concealed = concealText((hidden && digest(hidden).replace(/.{8}/g, "$&\n")) + kept);
+
+  const json = whole && text.length <= MAX_VALUE_BYTES ? jsonOf(value) : undefined;
+  const fits = json !== undefined && utf8(json).length <= MAX_VALUE_BYTES;
+  return { fields: { ...concealed, output: fits ? new Json(json) : undefined }, hash: concealed.output_hash ?? "" };
 }

@@ -35,7 +35,7 @@ export class Client {
       agentId: fit(options.agentId),
       turn: { id: "" },
     };
-    return new Session(this.#link, subject, options.source);
+    return new Session(this.#link, subject, options.source, Boolean(id));
   }
 
   /**

@@ -1,7 +1,6 @@
 /** What the rules need of an output or a text, which can then stay at home. events/testdata/README.md defines it. */
 
 import { crc32, digest, utf8 } from "./bytes.js";
-import { canonical } from "./canonical.js";
 import { mask } from "./mask.js";
 import { sha256 } from "./sha256.js";
 
@@ -16,12 +15,8 @@ export interface Concealed {
   output_sketch?: string;
 }
 
-/** Returns an output's hash and sketch, or neither if it has no JSON form. */
-export function concealOutput(output: unknown): Concealed {
-  const text = typeof output === "string" ? output : canonical(output);
-  if (text === undefined) {
-    return {};
-  }
+/** Returns the hash and the sketch of an output's text. */
+export function concealText(text: string): Concealed {
   const masked = mask(utf8(text));
   return { output_hash: digest(masked), output_sketch: sketch(masked) };
 }

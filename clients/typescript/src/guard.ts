@@ -1,7 +1,7 @@
 /** One agent's state: what to report, when to ask, and what to refuse. */
 
 import { utf8 } from "./bytes.js";
-import { type CallRecord, describeOutput, type Status } from "./call.js";
+import { type CallRecord, type Details, describeOutput, type Status } from "./call.js";
 import { type Answer, Channel } from "./channel.js";
 import { Blocked, type Command, forAccount, Stopped, Unavailable } from "./commands.js";
 import { MAX_VALUE_BYTES, textDigest } from "./conceal.js";
@@ -44,6 +44,9 @@ export class Guard {
   readonly #settings: Settings;
   #progress: Progress;
   #step = 0;
+  #labelPrefix = "";
+  // A turn that has been asked for, and is reported once something happens in it.
+  #heldTurn: Source | undefined;
   // Steps or usage mark the steps. Until one does, each call is a step.
   #stepped = false;
   // A step has begun, and has no usage yet.
@@ -62,6 +65,33 @@ export class Guard {
     return this.#progress.stopped;
   }
 
+  /** Begins a turn at the next `releaseTurn` or flush. Until then an adapter may find that the run only resumes one. */
+  holdTurn(source: Source): void {
+    this.#heldTurn = source;
+    this.channel.link.hold(() => this.releaseTurn());
+  }
+
+  releaseTurn(): void {
+    const source = this.#heldTurn;
+    this.#heldTurn = undefined;
+    if (source) {
+      this.turn(source);
+    }
+  }
+
+  /**
+   * Goes on with a turn that was paused, maybe in another process. Its steps get labels that the turn
+   * cannot have used. The ping's answer comes once the processor has judged all that went before the pause.
+   */
+  resume(): void {
+    this.#heldTurn = undefined;
+    this.#labelPrefix = `${newId().slice(0, 8)}.`;
+    this.#progress.working = true;
+    this.turnUsed = true;
+    this.channel.distrust();
+    this.#pending = this.channel.emit({ type: "ping" }, true);
+  }
+
   turn(source: Source): void {
     const { subject, standing } = this.channel;
     if (source === "human" || source === "schedule") {
@@ -72,6 +102,7 @@ export class Guard {
       }
     }
     this.turnUsed = false;
+    this.#labelPrefix = "";
     this.channel.distrust();
     this.#report({ type: "turn", source });
   }
@@ -81,11 +112,25 @@ export class Guard {
     this.#pending = this.channel.emit(fields, this.#asking(racing)) ?? this.#pending;
   }
 
-  async step(): Promise<Step> {
+  /** Waits for the latest question that nobody has waited for, and returns the stop to obey. */
+  async settle(): Promise<Command | undefined> {
     const pending = this.#pending;
-    this.#pending = undefined;
+    try {
+      return (await this.#verdict(pending)).stop;
+    } finally {
+      this.#forget(pending);
+    }
+  }
+
+  #forget(question: Answer | undefined): void {
+    if (this.#pending === question) {
+      this.#pending = undefined;
+    }
+  }
+
+  async step(): Promise<Step> {
     this.turnUsed = true;
-    const { stop } = await this.#verdict(pending);
+    const stop = await this.settle();
     const progress = this.#progress;
     progress.stopped = stop;
     if (stop && !(stop.allow_final_response && progress.working && !progress.wrappedUp)) {
@@ -106,7 +151,12 @@ export class Guard {
     this.#stepped = true;
     this.#open = false;
     this.#responseId = figures.response_id;
-    this.#report({ ...figures, type: "usage", step: this.#step });
+    this.chargeStep(figures);
+  }
+
+  /** Charges a model call to the step at hand, which may have several. */
+  chargeStep(figures: Fields): void {
+    this.#report({ ...figures, type: "usage", step: this.#label });
   }
 
   say(text: string): void {
@@ -116,7 +166,7 @@ export class Guard {
     const digest = textDigest(text);
     const whole = this.#settings.sendText && utf8(text).length <= MAX_VALUE_BYTES;
     const words = whole ? { text: text.toWellFormed() } : { text_digest: digest };
-    this.#report({ type: "text", step: this.#step, ...words }, this.#progress.repeats.say(digest));
+    this.#report({ type: "text", step: this.#label, ...words }, this.#progress.repeats.say(digest));
   }
 
   compact(): void {
@@ -124,25 +174,21 @@ export class Guard {
     this.#report({ type: "compaction" });
   }
 
-  /** Reports a call, and throws if it may not run. */
-  async issue(call: CallRecord): Promise<void> {
+  /** Reports a call. This never waits; `admit` does. */
+  issue(call: CallRecord): Answer | undefined {
     if (!this.#stepped) {
       this.#nextStep();
     }
     const racing = this.#progress.repeats.issue(call, this.#step);
-    const event = {
-      ...call.fields,
-      type: "tool_call",
-      id: call.id,
-      call_id: call.id,
-      step: this.#step,
-      tool: call.tool,
-    };
-    await this.channel.catchUp();
+    const event = { ...call.fields, type: "tool_call", call_id: call.id, step: this.#label, tool: call.tool };
     const question = this.channel.emit(event, this.#asking(racing));
-    if (question) {
-      this.#pending = undefined;
-    }
+    this.#pending = question ?? this.#pending;
+    return question;
+  }
+
+  /** Throws if a call that was issued may not run. */
+  async admit(question: Answer | undefined): Promise<void> {
+    this.#forget(question);
     const { answer, stop } = await this.#verdict(question);
     if (stop) {
       this.#progress.stopped = stop;
@@ -153,8 +199,8 @@ export class Guard {
     }
   }
 
-  finish(call: CallRecord, status: Status, output: unknown): void {
-    const { fields, hash } = describeOutput(output, this.#settings.sendOutputs);
+  finish(call: CallRecord, status: Status, output: unknown, details?: Details): void {
+    const { fields, hash } = describeOutput(output, this.#settings.sendOutputs, details);
     const racing = this.#progress.repeats.finish(call, status, hash);
     const event = { ...fields, type: "tool_result", call_id: call.id, status };
     if (status === "blocked") {
@@ -167,6 +213,10 @@ export class Guard {
   #noProgress(): Progress {
     // An observe that is due may still be on its way for a few round trips.
     return { repeats: new Repeats(4 * this.#settings.awaitTimeoutMs), working: false, wrappedUp: false };
+  }
+
+  get #label(): number | string {
+    return this.#labelPrefix ? `${this.#labelPrefix}${this.#step}` : this.#step;
   }
 
   #nextStep(): void {

@@ -16,6 +16,8 @@ const MAX_REQUESTS = 4;
 const MAX_ROUNDS = 8;
 // How long after its last event a process stays alive to try again.
 const LINGER_MS = 5000;
+// How long a flush still reports a turn that was held back.
+const HOLD_MS = 30_000;
 const FIRST_PAUSE_MS = 50;
 const LAST_PAUSE_MS = 2000;
 
@@ -41,6 +43,7 @@ export class Link {
   readonly #requests = new Set<AbortController>();
   // Each is called after every attempt, until its flush is over.
   readonly #flushes = new Set<() => void>();
+  readonly #held = new Set<() => void>();
   #starter: Timer | undefined;
   #senders = 0;
   #replies = 0;
@@ -100,6 +103,19 @@ export class Link {
     return undefined;
   }
 
+  /** Has a flush call a function first, which queues an event that was held back. */
+  hold(release: () => void): void {
+    this.#held.add(release);
+    unref(setTimeout(() => this.#held.delete(release), HOLD_MS));
+  }
+
+  #releaseAll(): void {
+    for (const release of this.#held) {
+      release();
+    }
+    this.#held.clear();
+  }
+
   /** Tries again now, if a failed attempt is waiting for its turn. */
   hurry(): void {
     this.#endPause();
@@ -107,6 +123,7 @@ export class Link {
 
   /** Waits until the events so far have left, and returns whether they have. */
   async flush(timeoutMs: number): Promise<boolean> {
+    this.#releaseAll();
     const backlog = this.#backlog;
     const { serial } = backlog;
     let check = (): void => {};
@@ -126,6 +143,7 @@ export class Link {
   }
 
   async close(timeoutMs: number): Promise<void> {
+    this.#releaseAll();
     this.closed = true;
     await this.flush(timeoutMs);
     const left = this.#backlog.pending;

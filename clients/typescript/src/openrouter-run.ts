@@ -1,12 +1,13 @@
 /** One run of OpenRouter's agent SDK, seen on the wire, where it speaks the Responses API. */
 
+import type { Result } from "./calls.js";
 import { asRecord, type Fields, parse } from "./event.js";
 import type { Step } from "./guard.js";
 import { History } from "./history.js";
 import { readReply } from "./reply.js";
 import { Run } from "./run.js";
 import { type Tap, tap } from "./tap.js";
-import { guess } from "./usage.js";
+import { guess, neverConnected } from "./usage.js";
 
 const LAST_EVENTS = ["response.completed", "response.incomplete", "response.failed"];
 
@@ -19,20 +20,16 @@ export interface Exchange {
 }
 
 export class OpenRouterRun extends Run {
-  /** The names of the tools that ran in this step. The SDK does not tell a tool its call's id. */
-  readonly executed = new Set<string>();
   readonly #history = new History<Fields>(this.session, {
     resultOf: (item) => (item.type === "function_call_output" ? String(item.call_id) : undefined),
     userMessage: (content) => ({ role: "user", content }),
   });
-  #calls: Fields[] = [];
 
   /** Begins a step, and changes its request as the step says. */
   async prepare(request: Request): Promise<Exchange> {
     const body = asRecord(await request.json());
     const input = Array.isArray(body.input) ? body.input.map(asRecord) : [{ role: "user", content: body.input }];
-    await this.#reportRejected(input);
-    const step = await this.beginStep();
+    const step = await this.beginStep(lastResults(input));
 
     if (step.final && body.tools) {
       body.tool_choice = "none";
@@ -41,6 +38,14 @@ export class OpenRouterRun extends Run {
     body.input &&= this.#history.prepare(input, step);
     const text = JSON.stringify(body);
     return { request: new Request(request, { body: text }), step, model: String(body.model ?? ""), size: text.length };
+  }
+
+  /** Reports a request that got no response, as when it was cancelled. */
+  async failed({ size, model }: Exchange, error: unknown): Promise<void> {
+    if (!neverConnected(error)) {
+      this.charge({ ...guess(size, 0), provider: "openrouter", model });
+    }
+    await this.drain();
   }
 
   /** Returns a response that reports itself as it is read. */
@@ -85,7 +90,7 @@ export class OpenRouterRun extends Run {
       // A stream that was cut short is billed all the same.
       end: async () => {
         if (!finished) {
-          this.session.spend({ ...guess(exchange.size, written), provider: "openrouter", model: exchange.model });
+          this.charge({ ...guess(exchange.size, written), provider: "openrouter", model: exchange.model });
           await this.finish();
         }
       },
@@ -96,13 +101,16 @@ export class OpenRouterRun extends Run {
   async #record({ step, model, size }: Exchange, reply: Fields): Promise<Fields> {
     const output = Array.isArray(reply.output) ? reply.output.map(asRecord) : [];
     const spend = readReply(reply, { provider: "openrouter", model });
-    this.session.spend(spend.estimated ? { ...spend, ...guess(size, JSON.stringify(output).length) } : spend);
+    this.charge(spend.estimated ? { ...spend, ...guess(size, JSON.stringify(output).length) } : spend);
     const parts = output.flatMap((item) => (item.type === "message" ? item.content : [])).map(asRecord);
     this.session.text(parts.map((part) => part.text ?? "").join(""));
 
     const isCall = (item: Fields): boolean => item.type === "function_call";
-    this.#calls = step.final ? [] : output.filter(isCall);
-    if (this.#calls.length === 0) {
+    const items = step.final ? [] : output.filter(isCall);
+    const calls = items.map((item) => ({ id: String(item.call_id), tool: String(item.name), input: item.arguments }));
+    this.calls.announce(calls);
+    this.rememberCalls(calls);
+    if (calls.length === 0) {
       await this.finish();
     }
     if (!step.final) {
@@ -112,17 +120,11 @@ export class OpenRouterRun extends Run {
     const metadata = { ...asRecord(reply.metadata), doomstop_reason: this.session.stopped?.reason };
     return { ...reply, metadata, output: output.filter((item) => !isCall(item)) };
   }
+}
 
-  /** Reports the last reply's calls that the SDK failed without running their tool. */
-  async #reportRejected(input: Fields[]): Promise<void> {
-    for (const call of this.#calls) {
-      const result = input.findLast((item) => item.type === "function_call_output" && item.call_id === call.call_id);
-      const { error } = asRecord(parse(String(result?.output)));
-      if (error && !this.executed.has(String(call.name))) {
-        await this.rejected(String(call.name), call.arguments, error);
-      }
-    }
-    this.#calls = [];
-    this.executed.clear();
-  }
+/** Returns the results with which a history ends. The SDK writes a failure as {"error": …}. */
+function lastResults(input: Fields[]): Map<string, Result> {
+  const items = input.slice(input.findLastIndex((item) => item.type !== "function_call_output") + 1);
+  const failed = (output: unknown): boolean => typeof output === "string" && output.startsWith('{"error":"');
+  return new Map(items.map(({ call_id, output }) => [String(call_id), { output, failed: failed(output) }]));
 }

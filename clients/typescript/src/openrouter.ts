@@ -1,8 +1,10 @@
 /** The adapter for OpenRouter's agent SDK. */
 
 import { callModel, isGeneratorTool, isRegularExecuteTool, type OpenRouter, type Tool } from "@openrouter/agent";
+import type { OpenCall } from "./calls.js";
+import { asRecord, type Fields } from "./event.js";
 import { OpenRouterRun } from "./openrouter-run.js";
-import type { GuardOptions } from "./run.js";
+import { type GuardOptions, noteFailure } from "./run.js";
 
 export type { GuardOptions };
 
@@ -17,11 +19,23 @@ export type { GuardOptions };
 export function guard(openrouter: OpenRouter, options: GuardOptions = {}): Pick<OpenRouter, "callModel"> {
   return {
     callModel(request, requestOptions) {
-      const run = new OpenRouterRun(options);
-      const tools = request.tools?.map((tool) => guardTool(tool, run)) as typeof request.tools;
+      const run = new OpenRouterRun(options, resumedCalls(request));
+      // The SDK does not tell a tool its call's id, but it runs the approved calls first, and in their order.
+      const approved = [...((request as { approveToolCalls?: string[] }).approveToolCalls ?? [])];
+      const admit: Admit = (tool, input) => run.admit({ id: run.stepped ? undefined : approved.shift(), tool, input });
+      const tools = request.tools?.map((tool) => guardTool(tool, admit)) as typeof request.tools;
       return callModel(intercept(openrouter, run), { ...request, ...(tools && { tools }) }, requestOptions);
     },
   };
+}
+
+/** Returns the ids of the calls that a request approves, rejects or answers, if it has no new prompt. */
+function resumedCalls(request: object): string[] | undefined {
+  const { approveToolCalls, rejectToolCalls, input } = request as Fields;
+  const last = asRecord(Array.isArray(input) ? input.at(-1) : undefined);
+  const answered = last.type === "function_call_output" ? last.callId : undefined;
+  const ids = [approveToolCalls, rejectToolCalls, answered].flat().filter((id) => typeof id === "string");
+  return ids.length > 0 ? ids : undefined;
 }
 
 /**
@@ -33,7 +47,7 @@ function intercept(openrouter: OpenRouter, run: OpenRouterRun): OpenRouter {
     const exchange = await run.prepare(request);
     const result = await openrouter._do(exchange.request, options);
     if (!result.ok) {
-      await run.drain();
+      await run.failed(exchange, result.error);
       return result;
     }
     return { ...result, value: await run.watch(exchange, result.value) };
@@ -46,17 +60,21 @@ function intercept(openrouter: OpenRouter, run: OpenRouterRun): OpenRouter {
   });
 }
 
-function guardTool(tool: Tool, run: OpenRouterRun): Tool {
+type Admit = (tool: string, input: unknown) => Promise<OpenCall>;
+
+function guardTool(tool: Tool, admit: Admit): Tool {
   if (!isGeneratorTool(tool) && !isRegularExecuteTool(tool)) {
     return tool;
   }
   const { name } = tool.function;
-  const execute = (input: Record<string, unknown>, context: never): unknown => {
-    run.executed.add(name);
-    if (isGeneratorTool(tool)) {
-      return run.stream(name, input, () => tool.function.execute(input, context));
-    }
-    return run.call(name, input, () => tool.function.execute(input, context));
-  };
+  if (isGeneratorTool(tool)) {
+    const execute = async function* (input: Fields, context: never): AsyncGenerator<unknown, unknown> {
+      await admit(name, input);
+      return yield* tool.function.execute(input, context);
+    };
+    return { ...tool, function: { ...tool.function, execute } } as Tool;
+  }
+  const execute = async (input: Fields, context: never): Promise<unknown> =>
+    noteFailure(await admit(name, input), tool.function.execute(input, context));
   return { ...tool, function: { ...tool.function, execute } } as Tool;
 }

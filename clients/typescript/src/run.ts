@@ -1,10 +1,11 @@
-/** What the adapters share: the session of one run, and tools that report to it. */
+/** What the adapters share: the session of one run, and tools that obey it. */
 
-import type { Call } from "./call.js";
+import { type Asked, Calls, type LoopKeys, type OpenCall, type Results } from "./calls.js";
 import { Client } from "./client.js";
-import { asRecord } from "./event.js";
+import { asRecord, newId } from "./event.js";
 import type { Step } from "./guard.js";
 import type { Session } from "./session.js";
+import { type Spend, spendFields } from "./usage.js";
 
 export interface GuardOptions {
   /** Makes each run a turn of this session. Runs must then not overlap. */
@@ -12,32 +13,57 @@ export interface GuardOptions {
   /** Without a session, each run is a new session of this client. Default: one that the environment configures. */
   client?: Client | undefined;
   /** Gives tools, by name, another identity than their input. `false` exempts a tool from the loop rules. */
-  // biome-ignore lint/suspicious/noExplicitAny: each function has its own tool's input
-  loopKeys?: Record<string, ((input: any) => unknown) | false> | undefined;
+  loopKeys?: LoopKeys | undefined;
 }
+
+const PAUSED_CALLS = 10_000;
+// A call's id that is shorter, such as "call_0", may be another run's too.
+const SHORTEST_UNIQUE_ID = 16;
 
 // Shared, so that a process has one buffer and learns of an outage once.
 let defaultClient: Client | undefined;
+// By the id of a call that a run left open, the session that was made up for that run.
+const pausedSessions = new Map<string, string>();
 
 export class Run {
   readonly session: Session;
-  readonly #options: GuardOptions;
+  readonly calls: Calls;
+  stepped = false;
+  readonly #ownsSession: boolean;
+  readonly #resumed: boolean;
   #finished = false;
 
-  constructor(options: GuardOptions) {
-    this.#options = options;
-    if (options.session?.guard.turnUsed) {
-      options.session.turn();
+  /**
+   * Begins a turn, unless the run only goes on with one that was paused.
+   * @param resumedCalls The ids of the calls that its input approves or answers, if that holds no new prompt.
+   */
+  constructor(options: GuardOptions, resumedCalls: string[] | undefined) {
+    const pausedId = resumedCalls?.map((id) => pausedSessions.get(id)).find((id) => id);
+    this.session = options.session ?? clientOf(options).session(pausedId ?? newId());
+    this.calls = new Calls(this.session.guard, options.loopKeys ?? {});
+    this.#ownsSession = !options.session;
+    this.#resumed = resumedCalls !== undefined;
+    if (this.#resumed) {
+      this.session.guard.resume();
+    } else if (this.session.guard.turnUsed) {
+      this.session.turn();
+    } else {
+      this.session.guard.releaseTurn();
     }
-    this.session = options.session ?? clientOf(options).session();
+    if (this.#resumed && this.#ownsSession && !pausedId) {
+      this.warn("a resumed run names no session, so it starts a new one; give guard a session");
+    }
   }
 
   warn(message: string): void {
     this.session.guard.channel.link.warnOnce(message);
   }
 
-  /** Begins a step. A refusal ends the run. */
-  async beginStep(): Promise<Step> {
+  /** Reports the results that the model is about to see, and begins a step. A refusal ends the run. */
+  async beginStep(results: Results): Promise<Step> {
+    this.calls.show(results, this.#resumed && !this.stepped);
+    this.calls.open = [];
+    this.stepped = true;
     try {
       return await this.session.step();
     } catch (refusal) {
@@ -46,49 +72,14 @@ export class Run {
     }
   }
 
-  /** Runs a tool that returns its output. Of an async iterable, the last value is the output. */
-  call(tool: string, input: unknown, execute: () => unknown): Promise<unknown> {
-    const run = async (call: Call): Promise<unknown> => {
-      const output = await lastOf(execute());
-      // An MCP tool returns its failure.
-      if (asRecord(output).isError === true) {
-        call.fail(output);
-      }
-      return output;
-    };
-    return this.session.call(tool, input, run, { loopKey: this.#loopKey(tool, input) });
+  /** Charges a request to the step at hand, which may take several. */
+  charge(spend: Spend): void {
+    this.session.guard.chargeStep(spendFields(spend));
   }
 
-  /** Runs a tool that yields its progress. Its output is what it returns, or else what it yielded last. */
-  async *stream(tool: string, input: unknown, execute: () => AsyncIterable<unknown>): AsyncGenerator<unknown, unknown> {
-    const finish = await this.session.begin(tool, input, { loopKey: this.#loopKey(tool, input) });
-    let status: "ok" | "error" = "ok";
-    let output: unknown;
-    let iterator: AsyncIterator<unknown> | undefined;
-    try {
-      iterator = execute()[Symbol.asyncIterator]();
-      let next = await iterator.next();
-      while (!next.done) {
-        output = next.value;
-        yield output;
-        next = await iterator.next();
-      }
-      output = next.value ?? output;
-      return next.value;
-    } catch (error) {
-      status = "error";
-      output = error;
-      throw error;
-    } finally {
-      finish(status, output);
-      await iterator?.return?.();
-    }
-  }
-
-  /** Reports a call that the framework failed without running it, as for an unknown tool or a bad input. */
-  async rejected(tool: string, input: unknown, error: unknown): Promise<void> {
-    // A refusal changes nothing here. If it is a stop, the next step finds it.
-    await this.session.call(tool, input, (call) => call.fail(error)).catch(() => {});
+  /** Returns a call that may run, or rejects with Blocked. One that comes before any step is left from a pause. */
+  admit(asked: Asked): Promise<OpenCall> {
+    return this.calls.admit(asked, this.#resumed && !this.stepped);
   }
 
   /** Reports a provider's error status, with the limit that its body names. */
@@ -102,21 +93,44 @@ export class Run {
     return this.session.guard.channel.drain();
   }
 
-  /** Ends the run, and its session unless that is the caller's. */
-  async finish(): Promise<void> {
-    if (!this.#options.session && !this.#finished) {
+  /** Lets a later run that answers one of these calls find this session. */
+  rememberCalls(calls: Asked[]): void {
+    for (const { id = "" } of this.#ownsSession ? calls : []) {
+      if (id.length >= SHORTEST_UNIQUE_ID) {
+        pausedSessions.set(id, this.session.id);
+      }
+    }
+    for (const id of pausedSessions.keys()) {
+      if (pausedSessions.size <= PAUSED_CALLS) {
+        break;
+      }
+      pausedSessions.delete(id);
+    }
+  }
+
+  /** Ends the run, and its session unless that is the caller's or has a call under which it may go on. */
+  async finish(results: Results = new Map()): Promise<void> {
+    this.calls.show(results, false);
+    if (this.#ownsSession && !this.#finished && this.calls.open.length === 0) {
       this.session.end();
     }
     this.#finished = true;
     await this.drain();
     this.session.guard.channel.rest();
   }
+}
 
-  #loopKey(tool: string, input: unknown): unknown {
-    const loopKeys = this.#options.loopKeys ?? {};
-    const loopKey = Object.hasOwn(loopKeys, tool) ? loopKeys[tool] : undefined;
-    return typeof loopKey === "function" ? loopKey(input) : loopKey;
+/** Returns what a tool has returned, untouched. An MCP tool returns its failure, and that is noted. */
+export function noteFailure<T>(call: OpenCall, returned: T): T {
+  const note = (output: unknown): void => {
+    call.failed = asRecord(output).isError === true;
+  };
+  if (returned instanceof Promise) {
+    returned.then(note, () => {});
+  } else {
+    note(returned);
   }
+  return returned;
 }
 
 function clientOf(options: GuardOptions): Client {
@@ -125,15 +139,4 @@ function clientOf(options: GuardOptions): Client {
   }
   defaultClient ??= new Client();
   return defaultClient;
-}
-
-async function lastOf(result: unknown): Promise<unknown> {
-  if (!(Symbol.asyncIterator in asRecord(result))) {
-    return result;
-  }
-  let last: unknown;
-  for await (const value of result as AsyncIterable<unknown>) {
-    last = value;
-  }
-  return last;
 }

@@ -1,5 +1,5 @@
 import { crc32, fit } from "./bytes.js";
-import { type Call, type CallOptions, CallRecord, type Status, type ToolOptions } from "./call.js";
+import { type Call, type CallOptions, CallRecord, type ToolOptions } from "./call.js";
 import { Stopped } from "./commands.js";
 import { newId } from "./event.js";
 import { Guard, type Source, type Step } from "./guard.js";
@@ -17,10 +17,27 @@ export class Session {
   readonly guard: Guard;
 
   /** @internal */
-  constructor(link: Link, subject: Subject, source: Source | undefined) {
+  constructor(link: Link, subject: Subject, source: Source | undefined, named = false) {
     this.id = subject.sessionId;
     this.guard = new Guard(link, subject);
-    this.turn(source);
+    if (named) {
+      this.guard.holdTurn(this.#checked(source));
+    } else {
+      this.turn(source);
+    }
+  }
+
+  /** The guard, once its turn has been reported. */
+  get #active(): Guard {
+    this.guard.releaseTurn();
+    return this.guard;
+  }
+
+  #checked(source: Source | undefined): Source {
+    if (source && !SOURCES.includes(source)) {
+      throw new TypeError(`doomstop: the source ${JSON.stringify(source)} is not human, schedule, agent or retry`);
+    }
+    return source || (this.guard.channel.subject.agentId ? "agent" : "human");
   }
 
   /** The stop that this turn has obeyed. */
@@ -35,28 +52,25 @@ export class Session {
 
   /** Begins another turn. One from "human" or "schedule" clears streaks, the step count, and a stop for either. */
   turn(source?: Source): void {
-    if (source && !SOURCES.includes(source)) {
-      throw new TypeError(`doomstop: the source ${JSON.stringify(source)} is not human, schedule, agent or retry`);
-    }
-    this.guard.turn(source || (this.guard.channel.subject.agentId ? "agent" : "human"));
+    this.#active.turn(this.#checked(source));
   }
 
   /** Begins a sub-agent's turn. It has its own streaks and steps, and shares the session's cost. */
   agent(id?: string): Session {
-    const { link, subject } = this.guard.channel;
+    const { link, subject } = this.#active.channel;
     return new Session(link, { ...subject, agentId: fit(id || newId()) }, "agent");
   }
 
   /** Goes before each model request. It rejects with Stopped when the run is over. */
   step(): Promise<Step> {
-    return this.guard.step();
+    return this.#active.step();
   }
 
   /** Records a provider's reply: an SDK's object, or JSON. For a stream, pass the chunk with the usage. */
   usage(reply: unknown, options: UsageOptions = {}): void {
     const spend = readReply(reply, options);
     if (spend.estimated) {
-      this.guard.channel.link.warnOnce(
+      this.#active.channel.link.warnOnce(
         "a reply holds no usage, so its cost is estimated; streams need stream_options.include_usage",
       );
     }
@@ -65,24 +79,24 @@ export class Session {
 
   /** Like `usage`, for figures that you have yourself. */
   spend(spend: Spend): void {
-    this.guard.spend(spendFields(spend));
+    this.#active.spend(spendFields(spend));
   }
 
   /** Records what the model said in this step. It goes before the step's calls. */
   text(text: string | null | undefined): void {
     if (typeof text === "string" && text.trim()) {
-      this.guard.say(text);
+      this.#active.say(text);
     }
   }
 
   /** Says that the agent has lost its context, so that reading things once more is work. */
   compaction(): void {
-    this.guard.compact();
+    this.#active.compact();
   }
 
   /** Records a provider's refusal, such as a 402, for alerts. */
   providerError(status: number, limitSource?: string): void {
-    this.guard.channel.emit({ type: "provider_error", status: fit(status), limit_source: fit(limitSource) });
+    this.#active.channel.emit({ type: "provider_error", status: fit(status), limit_source: fit(limitSource) });
   }
 
   /** Returns a function that rejects with Blocked in place of running a refused call. */
@@ -110,7 +124,15 @@ export class Session {
     run: (call: Call) => Output,
     options: CallOptions = {},
   ): Promise<Awaited<Output>> {
-    const finish = await this.begin(tool, args, options);
+    const guard = this.#active;
+    const record = new CallRecord(guard.channel.newId(), tool, args, options);
+    try {
+      await guard.channel.catchUp();
+      await guard.admit(guard.issue(record));
+    } catch (refusal) {
+      guard.finish(record, "blocked", "");
+      throw refusal;
+    }
     let failure: { error: unknown } | undefined;
     let output: Awaited<Output> | undefined;
     const fail = (error: unknown): void => {
@@ -123,29 +145,13 @@ export class Session {
       fail(error);
       throw error;
     } finally {
-      finish(failure ? "error" : "ok", failure ? failure.error : output);
+      guard.finish(record, failure ? "error" : "ok", failure ? failure.error : output);
     }
-  }
-
-  /** @internal Reports a call, and returns the function that reports its result. */
-  async begin(
-    tool: string,
-    args: unknown,
-    options: CallOptions = {},
-  ): Promise<(status: Status, output: unknown) => void> {
-    const call = new CallRecord(this.guard.channel.newId(), tool, args, options);
-    try {
-      await this.guard.issue(call);
-    } catch (refusal) {
-      this.guard.finish(call, "blocked", "");
-      throw refusal;
-    }
-    return (status, output) => this.guard.finish(call, status, output);
   }
 
   /** Says that the session is over. Its cost is kept. */
   end(): void {
-    const { channel } = this.guard;
+    const { channel } = this.#active;
     if (!channel.subject.agentId) {
       channel.emit({ type: "session_end" });
     }

@@ -3,7 +3,7 @@
 import { fit } from "./bytes.js";
 import { canonical } from "./canonical.js";
 import { MAX_VALUE_BYTES } from "./conceal.js";
-import { type Fields, isRecord, parse } from "./event.js";
+import { asRecord, type Fields, isRecord, parse } from "./event.js";
 
 /** What a reply may leave unsaid. */
 export interface UsageOptions {
@@ -55,9 +55,24 @@ export function spendFields(spend: Spend): Fields {
   };
 }
 
-/** Guesses the tokens of a call whose usage never came, at four characters a token. */
+// docs/clients.md states the estimate, which every adapter makes in the same way.
+const CHARACTERS_PER_TOKEN = 4;
+const UNSEEN_OUTPUT_TOKENS = 1000;
+const NEVER_CONNECTED = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
+
+/** Guesses the tokens of a call whose usage never came. */
 export function guess(promptCharacters: number, replyCharacters: number): Spend {
-  return { inputTokens: promptCharacters / 4, outputTokens: replyCharacters / 4, estimated: true };
+  return {
+    inputTokens: promptCharacters / CHARACTERS_PER_TOKEN,
+    outputTokens: replyCharacters / CHARACTERS_PER_TOKEN || UNSEEN_OUTPUT_TOKENS,
+    estimated: true,
+  };
+}
+
+/** Whether an error shows that its request reached no provider, and so cost nothing. */
+export function neverConnected(error: unknown, depth = 8): boolean {
+  const { code, cause } = asRecord(error);
+  return NEVER_CONNECTED.includes(String(code)) || (depth > 0 && isRecord(cause) && neverConnected(cause, depth - 1));
 }
 
 /** Copies a usage object as plain data, since the event may wait and the original may change. */

@@ -1,6 +1,7 @@
 // The AI SDK's adapter, with the SDK's own mock model. test/agents runs it against a provider and a processor.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { generateText, stepCountIs, streamText, tool } from "ai";
 import { MockLanguageModelV3 } from "ai/test";
 import { guard } from "doomstop/ai";
@@ -90,4 +91,45 @@ test("a stream that breaks is charged an estimate", async (t) => {
   await guard(streamText, { client })({ model, prompt: "word".repeat(1000), onError() {} }).consumeStream();
   const spent = server.events.find((event) => event.type === "usage");
   assert.deepEqual([spent.estimated, spent.output_tokens, Math.floor(spent.input_tokens / 100)], [true, 50, 10]);
+});
+
+test("a stop with no final response reaches the UI stream", async (t) => {
+  const { client, server } = connect(t);
+  server.commands = [{ id: "s", action: "stop", scope: "tenant", reason: "budget_exhausted", message: "No budget." }];
+  const errors = [];
+  const onError = ({ error }) => errors.push(error.reason);
+  const result = guard(streamText, { client })({ model: reader(), prompt: "Read.", onError });
+  const chunks = [];
+  for await (const chunk of result.toUIMessageStream()) chunks.push(chunk);
+  const words = chunks.find((chunk) => chunk.type === "text-delta");
+  assert.deepEqual([words.delta, words.providerMetadata.doomstop.reason], ["No budget.", "budget_exhausted"]);
+  assert.deepEqual(errors, ["budget_exhausted"]);
+});
+
+test("a stream whose reader walks away is charged in full", async (t) => {
+  const { client, server } = connect(t);
+  const words = Array.from({ length: 500 }, () => ({ type: "text-delta", id: "t", delta: "word" }));
+  const parts = [
+    { type: "text-start", id: "t" },
+    ...words,
+    { type: "finish", usage, finishReason: { unified: "stop" } },
+  ];
+  const pull = (controller) => (parts.length ? controller.enqueue(parts.shift()) : controller.close());
+  const model = new MockLanguageModelV3({ doStream: async () => ({ stream: new ReadableStream({ pull }) }) });
+  await guard(streamText, { client })({ model, prompt: "Talk." }).textStream.getReader().read();
+  const spent = () => server.events.find((event) => event.type === "usage");
+  while (!spent()) await sleep(1);
+  assert.deepEqual([spent().estimated, spent().usage.outputTokens.total], [undefined, 10]);
+});
+
+test("a request that reaches no provider is free", async (t) => {
+  const { client, server } = connect(t);
+  const doGenerate = () => Promise.reject(new Error("fetch failed", { cause: { code: "ECONNREFUSED" } }));
+  await assert.rejects(
+    guard(generateText, { client })({ model: new MockLanguageModelV3({ doGenerate }), prompt: "Hi." }),
+  );
+  assert.deepEqual(
+    server.events.map((event) => event.type),
+    ["turn"],
+  );
 });

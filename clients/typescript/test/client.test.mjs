@@ -138,7 +138,7 @@ for (const [name, sessions] of Object.entries({ "one session": 1, "a session for
 test("a flush waits for earlier events, however many later ones have left", async (t) => {
   const { client, server } = connect(t);
   server.answer = (events, request) => (events[0].session_id === "slow" ? never(events, request) : undefined);
-  client.session("slow");
+  client.session("slow").compaction();
   await sleep(5);
   const flushed = client.flush(100);
   await client.session("quick").step();

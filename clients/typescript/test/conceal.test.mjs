@@ -3,10 +3,13 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { fit, utf8 } from "../dist/bytes.js";
+import { describeOutput } from "../dist/call.js";
 import { canonical } from "../dist/canonical.js";
-import { concealOutput, textDigest } from "../dist/conceal.js";
+import { textDigest } from "../dist/conceal.js";
 import { mask } from "../dist/mask.js";
 import { sha256 } from "../dist/sha256.js";
+
+const concealOutput = (output) => JSON.parse(JSON.stringify(describeOutput(output, false).fields));
 
 function vectors(name) {
   const text = readFileSync(new URL(`../../../events/testdata/${name}`, import.meta.url), "utf8");
@@ -58,6 +61,20 @@ test("a value with no JSON form equals no other", () => {
   };
   for (const value of [cycle, throwing, new ReadableStream(), Promise.resolve(), { callback() {} }]) {
     assert.deepEqual(concealOutput(value), {});
+  }
+});
+
+test("a huge output is told apart by any part of it", () => {
+  const makers = [
+    (middle) => `${"line 12ms\n".repeat(250_000)}${middle}${"line\n".repeat(500_000)}`,
+    (middle) => Array.from({ length: 100_000 }, (_, row) => ({ row, text: row === 50_000 ? middle : "some text" })),
+    (middle) => ({ image: new Uint8Array(5e6).fill(middle.charCodeAt(0), 2e6, 2e6 + 1) }),
+    (middle) => ({ text: "x".repeat(5e6), more: new Map([[middle, 1]]) }),
+  ];
+  for (const make of makers) {
+    const [first, same, other] = ["a", "a", "b"].map((middle) => concealOutput(make(middle)));
+    assert.deepEqual(first, same);
+    assert.notEqual(first.output_hash, other.output_hash);
   }
 });
 
