@@ -408,7 +408,7 @@ components:
         Retry-After: {schema: {type: integer}, description: Seconds to wait.}
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Unavailable:
-      description: Kafka did not answer in time. An action may have been recorded all the same.
+      description: Kafka or a processor did not answer in time. An action may have been recorded all the same.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     OTLP:
       description: A message of the OTLP protocol, in the request's type. An error is a google.rpc.Status.

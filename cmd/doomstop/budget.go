@@ -117,7 +117,7 @@ func (c *budgetGrantCmd) Run(ctx context.Context, env *environment) error {
 type budgetAdjustCmd struct {
 	Change ops.Amount `arg:"" name:"usd" help:"Dollars to add to the spend or, below 0, to take back."`
 	accountFlags
-	Day moment `placeholder:"DATE" help:"The UTC day of the wrong charge, such as 2026-11-12, if it was not today."`
+	Day timeFlag `placeholder:"DATE" help:"The UTC day of the wrong charge, such as 2026-11-12, if it was not today."`
 	whyFlag
 	brokerFlags
 }

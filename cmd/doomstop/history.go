@@ -14,20 +14,20 @@ import (
 	"github.com/doomstop/doomstop/processor/words"
 )
 
-// moment is a flag that takes a time, or how long ago.
-type moment struct{ at time.Time }
+// timeFlag is a flag that takes a time, or how long ago.
+type timeFlag struct{ at time.Time }
 
-func (m *moment) UnmarshalText(text []byte) (err error) {
-	m.at, err = ops.ParseMoment(string(text), time.Now())
+func (m *timeFlag) UnmarshalText(text []byte) (err error) {
+	m.at, err = ops.ParseTime(string(text), time.Now())
 	return err
 }
 
 // rangeFlags pick a part of the history.
 type rangeFlags struct {
-	Tenant  string `placeholder:"NAME" help:"Only this tenant."`
-	Session string `placeholder:"ID" help:"Only this session."`
-	Since   moment `placeholder:"TIME" help:"Only sessions active from this time on, such as 2026-11-12, 2026-11-12T09:00:00Z or 7d. They are folded from their start."`
-	Until   moment `placeholder:"TIME" help:"Nothing from this time on."`
+	Tenant  string   `placeholder:"NAME" help:"Only this tenant."`
+	Session string   `placeholder:"ID" help:"Only this session."`
+	Since   timeFlag `placeholder:"TIME" help:"Only sessions active from this time on, such as 2026-11-12, 2026-11-12T09:00:00Z or 7d. They are folded from their start."`
+	Until   timeFlag `placeholder:"TIME" help:"Nothing from this time on."`
 }
 
 func (f rangeFlags) filter() (replay.Filter, error) {

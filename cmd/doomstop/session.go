@@ -137,7 +137,7 @@ type sessionResumeCmd struct {
 	ID     string       `arg:"" optional:"" name:"session" help:"Without it, every session that --since and --tool or --tenant pick."`
 	Tenant string       `placeholder:"NAME" help:"Only this tenant."`
 	Tool   string       `placeholder:"NAME" help:"Only sessions that were stopped for looping on this tool."`
-	Since  moment       `placeholder:"TIME" help:"Only stops from this time on, such as 2026-11-12T09:00:00Z or 2h."`
+	Since  timeFlag     `placeholder:"TIME" help:"Only stops from this time on, such as 2026-11-12T09:00:00Z or 2h."`
 	AddUSD events.Money `name:"add-usd" placeholder:"USD" help:"Raise each session's cost cap by this much."`
 	DryRun bool         `help:"List the sessions, and resume none."`
 	whyFlag

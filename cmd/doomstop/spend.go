@@ -8,8 +8,8 @@ import (
 )
 
 type spendCmd struct {
-	Since moment `default:"30d" placeholder:"TIME" help:"From this time on, such as 2026-11-12 or 7d (default: ${default})."`
-	Until moment `placeholder:"TIME" help:"Nothing from this time on."`
+	Since timeFlag `default:"30d" placeholder:"TIME" help:"From this time on, such as 2026-11-12 or 7d (default: ${default})."`
+	Until timeFlag `placeholder:"TIME" help:"Nothing from this time on."`
 	// Other commands read the name of who is acting from DOOMSTOP_BY.
 	By string `default:"tenant,key" env:"-" placeholder:"LIST" help:"Any of tenant, key, model, and day or hour (default: ${default})."`
 	accountsFlags

@@ -24,10 +24,14 @@ func BenchmarkEvent(b *testing.B) {
 			w.must(w.admin().Install(b.Context(), policy.Default(), "test", ""))
 			const batch = largestFetch / 600
 			var worker *worker
+			defer func() { worker.drop() }()
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
 				if i%len(records) == 0 {
 					b.StopTimer()
+					if worker != nil {
+						worker.drop()
+					}
 					n := w.addNode()
 					n.own(foldKinds(w.topics)[0], 0)
 					worker = n.actors[0].worker

@@ -60,11 +60,11 @@ func (c *sender) attempt(ctx context.Context, alert *events.Alert) error {
 	return err
 }
 
-// A spell is a run of attempts that all ended in the same way.
-type spell struct{ began time.Time }
+// A streak is a run of attempts that all ended in the same way.
+type streak struct{ began time.Time }
 
-// lasted notes whether an attempt has ended in that way too, and returns the spell's length.
-func (s *spell) lasted(goesOn bool) time.Duration {
+// lasted notes whether an attempt has ended in that way too, and returns the streak's length.
+func (s *streak) lasted(goesOn bool) time.Duration {
 	if !goesOn {
 		s.began = time.Time{}
 		return 0

@@ -31,7 +31,7 @@ type sender struct {
 	member atomic.Pointer[stream.Member] // of the latest generation
 	cursor atomic.Pointer[cursor]        // nil unless this instance delivers
 	// The receiver has lately given nothing but failing answers, or nothing but refusals.
-	failing, refusing spell
+	failing, refusing streak
 
 	delivered, retried, refused prometheus.Counter
 }
@@ -42,32 +42,32 @@ type cursor struct {
 	// Alerts that were outdated before this offset are left out. It is 0 but for a new receiver.
 	history int64
 	// Every critical alert below this offset has been delivered, ahead of its turn.
-	hurried int64
+	delivered int64
 }
 
 func (c *sender) wants(at *cursor) func(entry) bool {
 	return func(e entry) bool {
-		delivered := e.critical() && e.offset < at.hurried
+		delivered := e.critical() && e.offset < at.delivered
 		return !delivered && e.outdated >= at.history && c.takes(e.tenant.Value(), e.severity.Value())
 	}
 }
 
-// hurry delivers a critical alert ahead of a long queue, and reports whether there was one. An
+// deliverCritical delivers a critical alert ahead of a long queue, and reports whether there was one. An
 // incident keeps its severity, so its own records stay in order.
-func (c *sender) hurry(ctx context.Context, at *cursor) (bool, error) {
+func (c *sender) deliverCritical(ctx context.Context, at *cursor) (bool, error) {
 	wanted := c.wants(at)
 	if c.journal.count(at.next, wanted, longQueue) < longQueue {
 		return false, nil
 	}
-	offset, found, _ := c.journal.seek(max(at.next, at.hurried), func(e entry) bool { return e.critical() && wanted(e) })
+	offset, found, _ := c.journal.seek(max(at.next, at.delivered), func(e entry) bool { return e.critical() && wanted(e) })
 	if !found {
-		at.hurried = offset
+		at.delivered = offset
 		return false, nil
 	}
 	if err := c.deliver(ctx, offset); err != nil {
 		return false, err
 	}
-	at.hurried = offset + 1
+	at.delivered = offset + 1
 	return true, nil
 }
 
@@ -180,11 +180,11 @@ func (c *sender) follow(ctx context.Context, at cursor) error {
 			}
 			idle = min(idle, time.Until(remindAt))
 		}
-		hurried, err := c.hurry(ctx, &at)
+		delivered, err := c.deliverCritical(ctx, &at)
 		if err != nil {
 			return err
 		}
-		if hurried {
+		if delivered {
 			continue
 		}
 		if found {

@@ -55,9 +55,9 @@ func (v *View) InForce(s Subject, now time.Time) (f InForce) {
 		own := e.AgentID == s.AgentID
 		switch {
 		case s.TurnID != "" && e.TurnID != s.TurnID && !outlivesTurn(e):
-		case latches(e) && e.Scope == events.ScopeSession:
+		case stopsOrResumes(e) && e.Scope == events.ScopeSession:
 			sessionStop = e
-		case latches(e) && own:
+		case stopsOrResumes(e) && own:
 			agentStop = e
 		case e.Action == events.Block && own:
 			f.Blocks = append(f.Blocks, e)

@@ -11,7 +11,7 @@ import (
 
 // What one session can take of a view.
 const (
-	latchesPerSession = 2048 // stops and resumes, one for each agent
+	stopsPerSession = 2048 // stops and resumes, one for each agent
 	othersPerSession  = 48
 )
 
@@ -75,7 +75,7 @@ func (s *sessions) add(e *Entry) {
 // replaces reports whether two commands of a session speak of the same thing, so that only the later counts.
 func replaces(a, b *Entry) bool {
 	switch {
-	case latches(a) && latches(b):
+	case stopsOrResumes(a) && stopsOrResumes(b):
 		return a.Scope == b.Scope && (a.Scope == events.ScopeSession || a.AgentID == b.AgentID)
 	case a.Action != b.Action || a.AgentID != b.AgentID:
 		return false
@@ -89,12 +89,12 @@ func replaces(a, b *Entry) bool {
 // observes, and the stop of the whole session never goes.
 func surplus(entries []*Entry, e *Entry) int {
 	limit := othersPerSession
-	if latches(e) {
-		limit = latchesPerSession
+	if stopsOrResumes(e) {
+		limit = stopsPerSession
 	}
 	count, oldest := 0, -1
 	for i, old := range entries {
-		if latches(old) != latches(e) || latches(old) && old.Scope == events.ScopeSession {
+		if stopsOrResumes(old) != stopsOrResumes(e) || stopsOrResumes(old) && old.Scope == events.ScopeSession {
 			continue
 		}
 		count++

@@ -140,14 +140,14 @@ func (v *View) applyAccount(e *Entry) {
 	if e.Scope == events.ScopeKey {
 		key.key = e.KeyID
 	}
-	if old := v.accounts[key]; !e.Shadow && latches(e) && (old == nil || old.Seq < e.Seq) {
+	if old := v.accounts[key]; !e.Shadow && stopsOrResumes(e) && (old == nil || old.Seq < e.Seq) {
 		v.accounts[key] = e
 	}
 }
 
 func forAccount(e *Entry) bool { return e.Scope == events.ScopeKey || e.Scope == events.ScopeTenant }
 
-func latches(e *Entry) bool { return e.Action == events.Stop || e.Action == events.Resume }
+func stopsOrResumes(e *Entry) bool { return e.Action == events.Stop || e.Action == events.Resume }
 
 // settles reports whether a command shows if its agent is stopped. Under a stop every event
 // is answered with that stop, but for the usage of the final step, which is allowed.

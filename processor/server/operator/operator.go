@@ -152,8 +152,8 @@ func (c Config) getSpend(ctx context.Context, q *Request, _ *http.Request) (any,
 		Tenant: q.Tenant(),
 		KeyID:  q.Text("key_id"),
 		Model:  q.Text("model"),
-		Since:  q.Moment("since", c.Service.Now()),
-		Until:  q.Moment("until", c.Service.Now()),
+		Since:  q.Time("since", c.Service.Now()),
+		Until:  q.Time("until", c.Service.Now()),
 		By:     parse(q, "by", ops.ParseDimensions, "some of tenant, key, model, day and hour, with commas between"),
 	}
 	if q.Err != nil {
@@ -169,7 +169,7 @@ func (c Config) getSpend(ctx context.Context, q *Request, _ *http.Request) (any,
 func (c Config) getCoverage(ctx context.Context, q *Request, _ *http.Request) (any, error) {
 	query := ops.CoverageQuery{
 		Account: q.Account(),
-		Since:   q.Moment("since", c.Service.Now()),
+		Since:   q.Time("since", c.Service.Now()),
 		Limit:   parse(q, "limit", strconv.Atoi, "a whole number"),
 	}
 	if q.Err != nil {

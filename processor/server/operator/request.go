@@ -151,10 +151,10 @@ func (q *Request) Money(name string) events.Money {
 	}, "an amount in dollars that is not negative, such as 2.50")
 }
 
-// Moment returns a parameter that is a time, or a span before now.
-func (q *Request) Moment(name string, now time.Time) time.Time {
+// Time returns a parameter that is a time, or a span before now.
+func (q *Request) Time(name string, now time.Time) time.Time {
 	return parse(q, name, func(text string) (time.Time, error) {
-		return ops.ParseMoment(text, now)
+		return ops.ParseTime(text, now)
 	}, "a time such as 2026-11-12T09:00:00Z, a date, or a span such as 90m or 7d")
 }
 
@@ -222,7 +222,7 @@ func (q *Request) Stops(tool string, now time.Time) ops.StopFilter {
 	if tool == "" {
 		q.fail(http.StatusBadRequest, "the tool's name is empty")
 	}
-	return ops.StopFilter{Tenant: q.Tenant(), KeyID: q.Text("key_id"), Tool: tool, Since: q.Moment("since", now)}
+	return ops.StopFilter{Tenant: q.Tenant(), KeyID: q.Text("key_id"), Tool: tool, Since: q.Time("since", now)}
 }
 
 // explain returns an error's HTTP status, and words that the asker may see. Kafka's own errors

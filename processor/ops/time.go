@@ -9,8 +9,8 @@ import (
 	"github.com/doomstop/doomstop/events"
 )
 
-// ParseMoment reads a time, a date, or a span before now such as 90m or 7d.
-func ParseMoment(text string, now time.Time) (time.Time, error) {
+// ParseTime reads a time, a date, or a span before now such as 90m or 7d.
+func ParseTime(text string, now time.Time) (time.Time, error) {
 	number, inDays := strings.CutSuffix(text, "d")
 	if days, err := strconv.ParseUint(number, 10, 16); err == nil && inDays {
 		return now.Add(-time.Duration(days) * 24 * time.Hour), nil
