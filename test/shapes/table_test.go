@@ -47,6 +47,7 @@ var shapes = []shape{
 	// Who saw it.
 	{name: "workers", in: with(python, aiSDK...), side: true, pages: 8},
 	{name: "workers_as_sub_graphs", in: []framework{langChain}, side: true},
+	{name: "workers_as_functions", in: []framework{langChain}, side: true},
 	{name: "other_job", in: python, side: true, sessions: 2},
 	{name: "handoffs", in: []framework{langChain, openAIAgents}, script: handingOff, pages: 6, failures: new(0)},
 	{name: "by_hand", in: []framework{langChain}},

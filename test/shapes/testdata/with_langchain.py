@@ -19,6 +19,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import StructuredTool, ToolException, tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, Send, interrupt
@@ -96,6 +97,18 @@ async def workers_as_sub_graphs(job):
     builder.add_conditional_edges(START, lambda _: [Send("worker", ask(prompt)) for prompt in (PROMPT, SIDE)])
     async for update in builder.compile().astream(ask(), THREAD):
         report(job, update["worker"])
+
+
+async def workers_as_functions(job):
+    @task
+    async def worker(prompt):
+        report(job, await agent(job).ainvoke(ask(prompt)))
+
+    @entrypoint()
+    async def both(prompts):
+        await asyncio.gather(*map(worker, prompts))
+
+    await both.ainvoke([PROMPT, SIDE], THREAD)
 
 
 async def other_job(job):

@@ -119,11 +119,11 @@ class _Watcher(BaseCallbackHandler):
         metadata: dict[str, Any] | None = None,
         **_: Any,
     ) -> None:
-        graph = self._chains.get(parent_run_id) if parent_run_id else None
-        if graph and metadata and any(tag.startswith("graph:step:") for tag in tags or ()):
+        parent = self._chains.get(parent_run_id) if parent_run_id else None
+        task = self.task(metadata)
+        if parent and metadata and (graph := _graph_of_new_task(parent, task, tags or [], metadata)):
             self._chains[run_id] = self._begin_task(graph, metadata)
             return
-        task = self.task(metadata)
         resumes = inputs is None or (isinstance(inputs, Command) and inputs.resume is not None)
         serves_node = task and not task.is_sent and not caller()
         self._chains[run_id] = Place(task, node=task.node if task and serves_node else "", is_resumed=resumes)
@@ -132,7 +132,7 @@ class _Watcher(BaseCallbackHandler):
         namespace = metadata[_NAMESPACE]
         path = metadata["langgraph_path"]
         graph.namespace = namespace.rpartition(_LEVEL)[0]
-        is_sent = path[0] == "__pregel_push" and path[-1] is False  # True is for a function that is a task
+        is_sent = path[0] == "__pregel_push" and path[-1] is False
         task = Place(graph, namespace, metadata["langgraph_node"], is_task=True, is_sent=is_sent)
         self._tasks[namespace] = task
         return task
@@ -184,6 +184,15 @@ class _Watcher(BaseCallbackHandler):
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if request := self._requests.pop(run_id, None):
             _bill(request, functools.partial(Run.charge_failure, call=request.call, error=error))
+
+
+def _graph_of_new_task(parent: Place, known: Place | None, tags: list[str], metadata: dict[str, Any]) -> Place | None:
+    """Return the graph of a chain that begins a task. A node's parent is its graph, and a function's is its caller."""
+    if any(tag.startswith("graph:step:") for tag in tags):
+        return parent
+    is_function = not known and metadata.get("langgraph_path", [None])[-1] is True
+    calling_task = parent if parent.is_task else parent.parent
+    return calling_task.parent if is_function and calling_task else None
 
 
 def _bill(request: _Request, charge: Callable[[Run], None]) -> None:
