@@ -114,6 +114,8 @@ func (a *ask) try(ctx context.Context, heard func()) error {
 	x := a.x
 	a.sent.Store(false)
 	a.response = nil
+	a.body = ""
+	a.complete = false
 	a.reply = &wire.Reply{}
 	a.writeBody()
 	trace := &httptrace.ClientTrace{WroteHeaders: func() { a.sent.Store(true) }}

@@ -4,7 +4,9 @@ package httpd
 
 import (
 	"fmt"
+	stdlog "log"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -19,7 +21,7 @@ func NewServer(handler http.Handler, log hclog.Logger) *http.Server {
 		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
+		ErrorLog:          stdlog.New(serverLog{log}, "", 0),
 	}
 }
 
@@ -44,4 +46,17 @@ func AddProbes(mux *http.ServeMux, registry *prometheus.Registry, ready func() e
 		}
 		fmt.Fprintln(w, "ok")
 	})
+}
+
+// A serverLog takes what net/http has to say. A handler's panic is our own fault, and the rest is a client's.
+type serverLog struct{ log hclog.Logger }
+
+func (s serverLog) Write(line []byte) (int, error) {
+	text := strings.TrimSpace(string(line))
+	if strings.Contains(text, "panic serving") {
+		s.log.Error(text)
+	} else {
+		s.log.Debug(text)
+	}
+	return len(line), nil
 }
