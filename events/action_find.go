@@ -31,7 +31,6 @@ func findActionStart(text []byte) int {
 // stepNumberReach is more than stepNumber matches before its digits.
 const stepNumberReach = 16
 
-
 func hasStepNumber(text []byte) bool {
 	isDigit := func(i int) bool { return i < len(text) && '0' <= text[i] && text[i] <= '9' }
 	for i := 0; i < len(text); i++ {

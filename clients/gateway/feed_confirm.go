@@ -72,11 +72,10 @@ func (f *feed) confirm(ctx context.Context) error {
 		if _, err := (questions.Asker{Cluster: f.cluster}).Settle(ctx); err != nil {
 			return err
 		}
-		err := f.cluster.ReadToEnd(ctx, f.cluster.Topics.Balances, 0, f.balancesRead.Load(), func(record *stream.Record) error {
-			f.apply(record)
-			return nil
-		})
+		sieve := f.newSieve()
+		err := f.cluster.ReadToEnd(ctx, f.cluster.Topics.Balances, 0, f.balancesRead.Load(), sieve.Add)
 		if err == nil {
+			_ = sieve.Flush()
 			f.ledger.Confirm(mark)
 		}
 		return err

@@ -16,13 +16,31 @@ import (
 const claimBatches = 64
 
 func (f *feed) followBalances(ctx context.Context) error {
+	sieve := f.newSieve()
+	caughtUp := false
 	return f.cluster.Follow(ctx, f.cluster.Topics.Balances, 0, f.balancesRead.Load(), func(batch *stream.Batch) error {
-		for i := range batch.Records {
-			f.apply(&batch.Records[i])
+		take := sieve.Add
+		if caughtUp {
+			take = sieve.Keep
 		}
-		f.balancesRead.Store(batch.Next)
+		for i := range batch.Records {
+			_ = take(&batch.Records[i])
+		}
+		caughtUp = caughtUp || batch.Next >= batch.End
+		if caughtUp {
+			_ = sieve.Flush()
+			f.balancesRead.Store(batch.Next)
+		}
 		return nil
 	})
+}
+
+// newSieve returns one that feeds the ledger, and never fails.
+func (f *feed) newSieve() *escrow.Sieve {
+	return &escrow.Sieve{Keep: func(record *stream.Record) error {
+		f.apply(record)
+		return nil
+	}}
 }
 
 // apply gives the ledger a record of the balances topic. Passing over one is safe: without an answer,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/state/codec"
 )
@@ -63,19 +64,32 @@ func consult[T any, P interface {
 		m.table = P(new(T))
 		m.next = start
 	}
-	err = s.cluster.Read(ctx, topic, 0, m.next, end, func(record *stream.Record) error {
+	add := func(record *stream.Record) error {
 		err := m.table.Add(record)
-		if errors.Is(err, codec.ErrNewer) {
-			return err
-		}
-		if err != nil {
+		if err != nil && !errors.Is(err, codec.ErrNewer) {
 			s.log.Warn("skipping an unreadable record", "topic", topic, "offset", record.Offset, "error", err)
+			return nil
 		}
-		m.next = record.Offset + 1
-		return nil
-	})
-	if err != nil {
 		return err
+	}
+	sieve := escrow.Sieve{Keep: add}
+	if topic == s.cluster.Topics.Balances {
+		add = sieve.Add
+	}
+	next := m.next
+	readErr := s.cluster.Read(ctx, topic, 0, next, end, func(record *stream.Record) error {
+		err := add(record)
+		if err == nil {
+			next = record.Offset + 1
+		}
+		return err
+	})
+	if err := sieve.Flush(); err != nil {
+		return err
+	}
+	if readErr != nil {
+		m.next = next // so that a topic too long for one request is read over several
+		return readErr
 	}
 	m.next = end
 	use(m.table.(P))

@@ -21,7 +21,7 @@ var liveSessions = flag.Int("sessions", 1_000_000, "live sessions in BenchmarkAL
 func BenchmarkALargeFleet(b *testing.B) {
 	r := broker.Rig(b, topics.Layout{})
 	// One key is exhausted, so that its sessions have to be found among the healthy ones.
-	policy := rig.File(b, "policy.yaml", "budgets: [{key_id: key-7, limit_usd: 0.1}, {key_id: key-8, limit_usd: 1000}]")
+	policy := rig.File(b, "policy.yaml", "budgets: [{key_id: key-7, limit_usd: 0.1}, {key_id: '*', limit_usd: 100000}]")
 	base := r.Processor(b.TempDir(), "--policy", policy).URL()
 	id := func(n int) string { return fmt.Sprintf("run-%07d", n) }
 	runOf := func(n int) *run {

@@ -57,6 +57,8 @@ func Plan(t stream.Topics, layout Layout) []Topic {
 		anyAge     = Setting{Name: "retention.ms", Value: "-1", Otherwise: "retention would remove the only copy of live state"}
 		anySize    = Setting{Name: "retention.bytes", Value: "-1", Otherwise: anyAge.Otherwise}
 		roll       = Setting{Name: "segment.ms", Value: millis(10 * time.Minute)}
+		// Only a closed segment is compacted, and each command and gateway that starts reads them all.
+		small = Setting{Name: "segment.bytes", Value: strconv.Itoa(50 << 20)}
 		// A former owner's late write must not be compacted over the value that replaced it.
 		lag = Setting{Name: "min.compaction.lag.ms", Value: millis(30 * time.Minute)}
 	)
@@ -81,7 +83,7 @@ func Plan(t stream.Topics, layout Layout) []Topic {
 		topic(t.Control, "commands and alerts", 1, whole, month),
 		topic(t.Admin, "policies and operator actions", 1, whole, anyAge, anySize, appendTime),
 		topic(t.Stops, "the latest budget stop or resume of each key", 1, compact, lag),
-		topic(t.Balances, "the spend of each key and tenant", 1, compact, roll),
+		topic(t.Balances, "the spend of each key and tenant", 1, compact, roll, small),
 		topic(t.Spend, "the spend of each key, by model and day", 1, compact, roll, lag),
 		topic(t.Alerts, "the latest figures of each firing alert", 1, compact, roll, lag),
 		topic(t.Traces, "the session of each trace", 1, whole, twoDays, appendTime),

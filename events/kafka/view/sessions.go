@@ -11,8 +11,8 @@ import (
 
 // What one session can take of a view.
 const (
-	stopsPerSession = 2048 // stops and resumes, one for each agent
-	othersPerSession  = 48
+	stopsPerSession  = 2048 // stops and resumes, one for each agent
+	othersPerSession = 48
 )
 
 // sessions holds the latest commands of each session. When it is full, it takes from a tenant
