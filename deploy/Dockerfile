@@ -1,4 +1,4 @@
-# From the root of the repository: docker build -f deploy/Dockerfile -t doomstop .
+# From the root of the repository: docker build -f deploy/Dockerfile -t doomstop:VERSION .
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./

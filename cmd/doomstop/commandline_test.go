@@ -53,7 +53,8 @@ func TestTheManualsCommandsAndFilesParse(t *testing.T) {
 	}
 	for _, text := range rig.Examples(t, "yaml") {
 		switch name, _, _ := strings.Cut(text, "\n"); name {
-		case "# policy.yaml": // the schemas' tests have them
+		case "# litellm.yaml, in front of the gateway", "# litellm.yaml, behind the gateway": // test/agents runs them
+		case "# policy.yaml", "# policy.yaml, for LiteLLM's aliases": // the schemas' tests have them
 		case "# gateway.yaml":
 			_, err := gateway.AddKey(rig.File(t, "gateway.yaml", text), gateway.Key{KeyID: "k"})
 			rig.Must(t, err)

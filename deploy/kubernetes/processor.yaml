@@ -1,4 +1,4 @@
-# Set the image and the brokers, then:
+# Set the brokers, and the image with a tag that is new for each build, so that pods are replaced. Then:
 #
 #   doomstop token --tokens tokens.yaml --operator
 #   kubectl create secret generic doomstop --from-file=tokens.yaml
@@ -30,7 +30,7 @@ spec:
         - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: doomstop}}}
       containers:
         - name: processor
-          image: doomstop:latest
+          image: doomstop:VERSION
           imagePullPolicy: IfNotPresent
           args: [run, --data-dir, /data, --http, "0.0.0.0:8787", --tokens, /etc/doomstop/tokens.yaml]
           envFrom:

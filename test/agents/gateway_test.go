@@ -38,6 +38,8 @@ func callers() []caller {
 		{name: "OpenAI Agents", start: gatewayScript("run_openai_agents.py"), runs: 2},
 		{name: "Pydantic AI", start: gatewayScript("run_pydantic_ai.py"), runs: 2},
 		{name: "LangGraph", start: gatewayScript("run_langgraph.py"), runs: 2},
+		{name: "Gemini CLI", start: programs.GeminiCLI, runs: 2},
+		{name: "ADK", start: gatewayScript("run_adk.py", "whole"), runs: 2},
 	}
 }
 
@@ -47,6 +49,9 @@ func gatewayScript(name string, args ...string) func(testing.TB, programs.Endpoi
 		if strings.HasSuffix(name, ".py") {
 			language = programs.Python
 		}
+		if name == "run_adk.py" {
+			language = programs.ADK
+		}
 		p := language(t, "testdata/gateway/"+name, to)
 		p.Args = append(p.Args, args...)
 		return p
@@ -54,15 +59,17 @@ func gatewayScript(name string, args ...string) func(testing.TB, programs.Endpoi
 }
 
 const gatewayConfig = `
-upstream: {url: "%s/v1", api_key_env: UPSTREAM_KEY}
+upstream: {url: "%s", api_key_env: UPSTREAM_KEY}
 await_timeout: 30s
 keys: [{key_id: agent, sha256: "%x"}]
 `
 
 // gateway starts a gateway before the world's model.
-func (w *world) gateway() programs.Endpoint {
+func (w *world) gateway() programs.Endpoint { return w.gatewayBefore(w.model.URL + "/v1") }
+
+func (w *world) gatewayBefore(upstream string) programs.Endpoint {
 	const secret = "secret-of-the-agent"
-	config := rig.File(w.t, "gateway.yaml", fmt.Sprintf(gatewayConfig, w.model.URL, sha256.Sum256([]byte(secret))))
+	config := rig.File(w.t, "gateway.yaml", fmt.Sprintf(gatewayConfig, upstream, sha256.Sum256([]byte(secret))))
 	env := append(w.Env("gateway"), "UPSTREAM_KEY=secret-of-the-gateway")
 	process := rig.Start(w.t, env, "gateway", "--listen", "127.0.0.1:0", "--config", config, "--data-dir", w.t.TempDir())
 	return programs.Endpoint{URL: process.URL(), Key: secret}
@@ -78,7 +85,7 @@ func failingAloud(r *model.Request) model.Reply {
 }
 
 func TestGatewayEndsALoop(t *testing.T) {
-	for _, c := range callers() {
+	for _, c := range append(callers(), caller{name: "ADK streaming", start: gatewayScript("run_adk.py", "stream"), runs: 2}) {
 		t.Run(c.name, func(t *testing.T) {
 			w := newWorld(t, "budgets: [{key_id: agent, limit_usd: 100}]", failingAloud)
 			p := c.start(t, w.gateway())

@@ -101,7 +101,7 @@ func TestKubernetesTakesItsFiles(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, text)
 	}
-	rig.Contains(t, text, "statefulset.apps/doomstop created", "statefulset.apps/doomstop-gateway created")
+	rig.Contains(t, text, "statefulset.apps/doomstop created", "statefulset.apps/doomstop-gateway created", "poddisruptionbudget.policy/doomstop-gateway created")
 
 	good, err := os.ReadFile("../../deploy/kubernetes/processor.yaml")
 	rig.Must(t, err)

@@ -60,3 +60,11 @@ func TypeScript(t testing.TB, script string, to Endpoint) *Program {
 func (e Endpoint) openAI() []string {
 	return []string{"OPENAI_BASE_URL=" + e.URL + "/v1", "OPENAI_API_KEY=" + e.key()}
 }
+
+// ADK returns a Python script that can import Google's ADK, as a Program.
+func ADK(t testing.TB, script string, to Endpoint) *Program {
+	t.Helper()
+	p := newProgram(t, pythonWith(t, "requirements-adk.txt"))
+	p.Args = append(p.Args, copyInto(t, p.Work, script))
+	return p.Set("GOOGLE_GEMINI_BASE_URL="+to.URL, "GEMINI_API_KEY="+to.key(), "OTEL_SDK_DISABLED=true")
+}
