@@ -38,9 +38,9 @@ type exchange struct {
 	entryTexts map[int]*markedText
 	lastReply  *uint64
 
-	// While pulse is set, sending guards writes to the caller and the first ask's held frames.
-	sending sync.Mutex
-	pulse   *time.Timer
+	// While nextBeat is set, sending guards writes to the caller and the first ask's held frames.
+	sending  sync.Mutex
+	nextBeat *time.Timer
 
 	// history is what the next ask sends: the request, and all that the gateway has added.
 	history *wire.Ask

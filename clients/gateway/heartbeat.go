@@ -17,20 +17,20 @@ func (x *exchange) keepAlive() {
 	x.sending.Lock()
 	defer x.sending.Unlock()
 	first := x.first
-	if x.pulse != nil || !x.request.Stream || first.stream == nil {
+	if x.nextBeat != nil || !x.request.Stream || first.stream == nil {
 		return
 	}
 	if x.lastHeard.IsZero() {
 		x.lastHeard = time.Now()
 	}
 	response := first.response
-	x.pulse = time.AfterFunc(time.Until(x.lastHeard.Add(heartbeat)), func() { x.beat(first, response) })
+	x.nextBeat = time.AfterFunc(time.Until(x.lastHeard.Add(heartbeat)), func() { x.beat(first, response) })
 }
 
 func (x *exchange) beat(first *ask, response *http.Response) {
 	x.sending.Lock()
 	defer x.sending.Unlock()
-	if x.pulse == nil || x.gone() {
+	if x.nextBeat == nil || x.gone() {
 		return
 	}
 	if time.Since(x.lastHeard) >= heartbeat {
@@ -42,15 +42,15 @@ func (x *exchange) beat(first *ask, response *http.Response) {
 		first.writeQueued(response)
 		x.flush()
 	}
-	x.pulse.Reset(time.Until(x.lastHeard.Add(heartbeat)))
+	x.nextBeat.Reset(time.Until(x.lastHeard.Add(heartbeat)))
 }
 
 // stopKeepAlive leaves the caller to the handler's goroutine again.
 func (x *exchange) stopKeepAlive() {
 	x.sending.Lock()
 	defer x.sending.Unlock()
-	if x.pulse != nil {
-		x.pulse.Stop()
-		x.pulse = nil
+	if x.nextBeat != nil {
+		x.nextBeat.Stop()
+		x.nextBeat = nil
 	}
 }

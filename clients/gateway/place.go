@@ -101,6 +101,8 @@ func (x *exchange) entry(at int) *markedText {
 	var m provider.Message
 	if at >= x.tail.Start {
 		m = x.tail.After[at-x.tail.Start]
+	} else if at == x.tail.ReplyStart-1 {
+		m = x.tail.Before
 	} else if at >= 0 {
 		m, _ = provider.ReadMessage(x.request.History[at])
 	}

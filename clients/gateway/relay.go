@@ -16,18 +16,18 @@ import (
 // connection is to be used again.
 const drainWait = 20 * time.Millisecond
 
-// A pace says which frames of a stream pass to the agent as they come. The last frame always
+// A filter says which frames of a stream pass to the agent as they come. The last frame always
 // waits until the step has been reported.
-type pace int
+type filter int
 
 const (
-	passAll pace = iota
+	passAll filter = iota
 	// passContent keeps back what would be of no use if the reply's calls were withheld.
 	passContent
 	passNothing
 )
 
-func (a *ask) startingPace() pace {
+func (a *ask) startingFilter() filter {
 	x := a.x
 	switch {
 	case a != x.first || a.wire.Edited:
@@ -51,8 +51,8 @@ func (a *ask) relay(body *bufio.Reader) error {
 	a.queued = buffers[0][:0]
 	a.stream = wire.NewStreamIn(buffers[1][:], x.api, &sendingReader{body, a}, maxBody)
 	defer func() { a.reply = a.stream.Reply() }()
-	pace := a.startingPace()
-	if pace == passAll {
+	filter := a.startingFilter()
+	if filter == passAll {
 		x.begin(a.response)
 	} else {
 		x.keepAlive()
@@ -86,14 +86,14 @@ func (a *ask) relay(body *bufio.Reader) error {
 			a.drain()
 			return nil
 		}
-		if frame.Kind == wire.CallFrame && !a.passedCall && pace != passNothing {
-			a.passedCall = pace == passAll && (x.run == nil || !x.run.suspect())
+		if frame.Kind == wire.CallFrame && !a.passedCall && filter != passNothing {
+			a.passedCall = filter == passAll && (x.run == nil || !x.run.suspect())
 			if !a.passedCall {
-				pace = passNothing
+				filter = passNothing
 				x.keepAlive()
 			}
 		}
-		if pace == passAll || pace == passContent && frame.Kind == wire.ContentFrame {
+		if filter == passAll || filter == passContent && frame.Kind == wire.ContentFrame {
 			a.pass(frame)
 			continue
 		}

@@ -56,11 +56,13 @@ func (r *run) reportStep(a *ask, used *events.Event) {
 	for _, e := range awaited {
 		e.Await = true
 	}
-	r.flush()
-	a.pay(used)
-	for _, e := range step[1:] {
-		x.g.emit(e)
-	}
+	x.g.emitter.Together(func() {
+		r.flush()
+		a.pay(used)
+		for _, e := range step[1:] {
+			x.g.emit(e)
+		}
+	})
 	if !needed {
 		return
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/doomstop/doomstop/test/model"
+	"github.com/doomstop/doomstop/test/programs"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
@@ -179,7 +180,7 @@ func (r *race) step(s *codingSession, contenders []*contender) {
 
 // BenchmarkProxies compares the gateway with Go's reverse proxy, each in a process of its own. The
 // key has a budget and the requests a session, so each is journalled, reserved and reported. With
-// DOOMSTOP_TEST_FULL=1 it installs LiteLLM and measures that too. Run it with -benchtime 1x.
+// DOOMSTOP_TEST_FULL=1 and DOOMSTOP_TEST_LITELLM=1 it installs LiteLLM and measures that too. Run it with -benchtime 1x.
 func BenchmarkProxies(b *testing.B) {
 	r := &race{b: b}
 	upstream := httptest.NewServer(r)
@@ -199,7 +200,7 @@ func BenchmarkProxies(b *testing.B) {
 		d := dialects()[api]
 		contenders := []*contender{plain, checking, doomstop, direct}
 		r.run(d, contenders, false, leg{0, sessionSteps}) // to warm up
-		burst := r.run(d, contenders, false, slices.Repeat([]leg{{0, sessionSteps}}, 5)...)
+		burst := r.run(d, contenders, false, slices.Repeat([]leg{{0, sessionSteps}}, 4)...)
 		short := r.run(d, contenders[:3], false, leg{90, 20})
 		long := r.run(d, contenders[:3], false, leg{1130, 20})
 		r.pause.Store(int64(time.Millisecond))
@@ -211,6 +212,14 @@ func BenchmarkProxies(b *testing.B) {
 		}
 		b.ReportMetric(float64(burst[2].cpu)/float64(burst[1].cpu), string(api)+"-cpu/checking")
 		b.ReportMetric(float64(paced[2].cpu)/float64(paced[1].cpu), string(api)+"-paced/checking")
+	}
+	if programs.HasLiteLLM() {
+		config := fmt.Sprintf("model_list: [{model_name: gpt-5, litellm_params: {model: openai/gpt-5, api_base: %q, api_key: dummy}}]\n"+
+			"general_settings: {forward_client_headers_to_llm_api: true}\n", upstream.URL)
+		server := programs.LiteLLM(b, config, "LITELLM_MASTER_KEY=secret-a")
+		liteLLM := &contender{name: "LiteLLM", gateway: &gateway{w: w, url: server.URL}, pid: server.PID}
+		took := r.run(dialects()[model.Chat], []*contender{liteLLM, direct}, false, leg{10, 5}, leg{35, 5}, leg{60, 5}, leg{85, 5})
+		fmt.Fprintf(table, "chat\tLiteLLM\t%s\t%s\t\t\t\n", ms(took[0].cpu), ms(took[0].median-took[1].median))
 	}
 	b.ReportMetric(0, "ns/op")
 }

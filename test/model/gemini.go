@@ -116,6 +116,7 @@ func (g gemini) stream(r *Request, out *stream) {
 			"usageMetadata": object{"promptTokenCount": r.Usage.Prompt(), "totalTokenCount": r.Usage.Prompt()},
 		})))
 	}
+	fmt.Fprint(out.w, "\n\n") // the gateway's sign of life, which Google's SDKs must take
 	out.data(encode(response))
 }
 

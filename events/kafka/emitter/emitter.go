@@ -61,6 +61,7 @@ type Emitter struct {
 	serial   int64
 	stats    Stats
 	closed   bool
+	grouping int           // how many calls of Together are running
 	progress chan struct{} // closed and replaced after every attempt
 }
 
@@ -143,10 +144,35 @@ func (e *Emitter) admit(item entry) error {
 func (e *Emitter) enqueue(item entry) {
 	q := e.queues[stream.Home(string(item.record.Key), len(e.queues))]
 	q.entries = append(q.entries, item)
+	if e.grouping == 0 {
+		q.wakeSender()
+	}
+}
+
+func (q *queue) wakeSender() {
 	select {
 	case q.wake <- struct{}{}:
 	default:
 	}
+}
+
+// Together lets the events that a function emits leave in one batch. The function must not wait,
+// since others' events may leave only when it returns.
+func (e *Emitter) Together(emit func()) {
+	e.mu.Lock()
+	e.grouping++
+	e.mu.Unlock()
+	defer func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.grouping--
+		for _, q := range e.queues {
+			if len(q.entries) > q.sending {
+				q.wakeSender()
+			}
+		}
+	}()
+	emit()
 }
 
 // open learns the partition count, and deals out what was queued meanwhile.
