@@ -89,11 +89,15 @@ func TestTheRecipesForLiteLLM(t *testing.T) {
 
 func TestARealModelOnARealServer(t *testing.T) {
 	server := programs.LlamaServer(t)
-	w := newWorld(t, "budgets: [{key_id: agent, limit_usd: 100}]\nprices: {smol: {input: 1, output: 1}}", nil)
+	w := newWorld(t, "budgets: [{key_id: agent, limit_usd: 100}]\nprices: {smol: {input: 1, output: 1}}\nrules: {repeat_failing: {stop: 4}}", nil)
 	gateway := w.gatewayBefore(server.URL + "/v1")
 	p := programs.SDKs(t, "testdata/gateway/run_llama.py")
-	rig.Equal(t, p.Run(server.URL, "dummy").Succeeds(), "chat 4\nresponses 4\nmessages 4\n")
-	rig.Equal(t, p.Run(gateway.URL, gateway.Key).Succeeds(), "chat 2\nresponses 2\nmessages 2\n")
+	for _, api := range []string{"chat", "responses", "messages"} {
+		// Alone it repeats the call for as long as the script lets it.
+		if runs := p.Run(api, server.URL, "dummy", gateway.URL, gateway.Key).Succeeds(); runs != "4\n2\n" {
+			t.Errorf("%s: alone and through the gateway, the tool ran %q times", api, runs)
+		}
+	}
 	_, metrics := rig.Get(gateway.URL+"/metrics", "")
 	rig.Contains(t, metrics, "doomstop_gateway_estimated_total 0\n")
 }

@@ -1,9 +1,7 @@
-"""Runs a plain loop in one API, with a tool that always fails, and prints how often that ran."""
+"""Runs a plain loop in one API at each URL, with a tool that always fails, and prints how often that ran."""
 
 import sys
-
-import anthropic
-import openai
+from importlib import import_module
 
 STEPS = 4
 PROMPT = {"role": "user", "content": "Fetch the invoice INV-1."}
@@ -14,7 +12,7 @@ SCHEMA = {"type": "object", "properties": {"id": {"type": "string"}}, "required"
 
 def chat(url, key, history):
     tools = [{"type": "function", "function": {"name": NAME, "parameters": SCHEMA}}]
-    client = openai.OpenAI(base_url=url + "/v1", api_key=key)
+    client = import_module("openai").OpenAI(base_url=url + "/v1", api_key=key)
     with client.chat.completions.stream(model="smol", messages=history, tools=tools, max_tokens=48) as stream:
         message = stream.until_done().current_completion_snapshot.choices[0].message
     calls = message.tool_calls or []
@@ -25,7 +23,7 @@ def chat(url, key, history):
 
 def responses(url, key, history):
     tools = [{"type": "function", "name": NAME, "parameters": SCHEMA}]
-    client = openai.OpenAI(base_url=url + "/v1", api_key=key)
+    client = import_module("openai").OpenAI(base_url=url + "/v1", api_key=key)
     *_, last = client.responses.create(model="smol", input=history, tools=tools, max_output_tokens=48, stream=True)
     calls = [item for item in last.response.output if item.type == "function_call"]
     history += [item.model_dump(exclude_none=True) for item in last.response.output]
@@ -35,7 +33,7 @@ def responses(url, key, history):
 
 def messages(url, key, history):
     tools = [{"name": NAME, "input_schema": SCHEMA}]
-    client = anthropic.Anthropic(base_url=url, api_key=key)
+    client = import_module("anthropic").Anthropic(base_url=url, api_key=key)
     with client.messages.stream(model="smol", messages=history, tools=tools, max_tokens=48) as stream:
         content = stream.get_final_message().content
     calls = [block for block in content if block.type == "tool_use"]
@@ -44,9 +42,10 @@ def messages(url, key, history):
     return calls
 
 
-for step in chat, responses, messages:
+step = {"chat": chat, "responses": responses, "messages": messages}[sys.argv[1]]
+for url, key in zip(sys.argv[2::2], sys.argv[3::2], strict=True):
     history = [PROMPT]
     runs = 0
-    while runs < STEPS and (calls := step(sys.argv[1], sys.argv[2], history)):
+    while runs < STEPS and (calls := step(url, key, history)):
         runs += len(calls)
-    print(step.__name__, runs)
+    print(runs)
