@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"unicode/utf8"
 )
 
 // An author writes one run.
@@ -65,6 +66,9 @@ func (a *author) page(lines int) string {
 	var text strings.Builder
 	for range lines {
 		fmt.Fprintf(&text, "the <%s> job reads \"%s\" from the warehouse and writes it to %s/\n", a.word(), a.word(), a.word())
+	}
+	if utf8.RuneCountInString(text.String())%10 == 0 { // on a span, a text of a round length is taken as cut
+		text.WriteString("end")
 	}
 	return text.String()
 }

@@ -50,7 +50,8 @@ func (w *Watcher) Message(e *events.Event, latestStep int64, isResult bool) (isU
 	}
 	d.reply = reply{}
 	now := exchange{words: before.words, message: w.outcomes.Hash(e)}
-	if now.message == events.NoOutput {
+	if now.message == events.NoOutput { // like a result with no output, it cannot be shown to be nothing new
+		w.progress(latestStep, w.memory.rounds.count, false)
 		return false, 0
 	}
 	sketch := w.outcomes.Sketch(e)

@@ -16,17 +16,17 @@ var sameError = Rule{
 type sameErrors struct{ answers }
 
 func (s *sameErrors) see(in *input) Count {
-	onPurpose := in.polling || in.expected
+	mayBeOnPurpose := in.polling || in.expected || in.call == 0 // without its arguments, a call may be a wait
 	switch in.kind {
 	case called:
-		if !in.outstanding && !onPurpose {
+		if !in.outstanding && !mayBeOnPurpose {
 			return s.judge(in)
 		}
 	case refused:
 		s.refuse(in)
 	case answered:
 		saysWhy := in.output != events.NoOutput && in.output != events.EmptyOutput
-		if in.news == failure && saysWhy && !onPurpose {
+		if in.news == failure && saysWhy && !mayBeOnPurpose {
 			s.add(in)
 		}
 	case progressed:

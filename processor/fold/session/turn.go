@@ -35,7 +35,7 @@ func (f *Folder) turn() {
 		subAgents = f.s.roster.subAgents()
 	}
 	f.watch().Turn(source, subAgents)
-	if !f.settings.Strict {
+	if hasMessage := len(f.e.Output) > 0 || f.e.OutputHash != ""; hasMessage && !f.settings.Strict {
 		f.readMessage()
 	}
 }
@@ -57,9 +57,6 @@ func (f *Folder) unknownTurn() {
 // If calls of the latest step still have no result, it is theirs.
 func (f *Folder) readMessage() (isNew bool, size int) {
 	a := f.agent
-	if len(f.e.Output) == 0 && f.e.OutputHash == "" {
-		return false, 0
-	}
 	result := *f.e
 	result.Status = events.OK // a failure cannot be told from a success
 	isResult := false
