@@ -21,6 +21,8 @@ type position struct {
 	installation string
 	// losses counts those that an operator has accepted. After one, the input may fold differently.
 	losses int64
+	// published is how far version 2 had sent its commands. Today the committed offset says that.
+	published int64
 }
 
 // lastRecord identifies the last record that was folded. While the input still has it, it is the same log.
@@ -44,8 +46,7 @@ func (p *position) walk(c *codec.Codec) *codec.Codec {
 	codec.String(c, &p.installation)
 	switch version {
 	case 2:
-		var published int64 // without which some commands are merely sent again
-		c.Ints(&published)
+		c.Ints(&p.published)
 	case 3:
 		c.Ints(&p.losses)
 	}

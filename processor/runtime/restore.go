@@ -80,7 +80,7 @@ func (w *worker) learnPublished(ctx context.Context) {
 		w.log.Warn("cannot read the committed offset, so some commands may be sent again", "error", err)
 	}
 	commit := commits[w.partition]
-	w.published = 0
+	w.published = w.position.published
 	switch {
 	case w.store.Checkpointed() && commit.Note == w.position.history():
 		w.published = commit.Next

@@ -43,7 +43,7 @@ func takeUpWhatWasStored(t *testing.T, r release) {
 	w.old("session", "stop", "manual", "--tenant", "default", "--why", "a look").Succeeds()
 	w.old("policy", "apply", rig.File(t, "later.yaml", policy+"max_steps: 99\n")).Succeeds()
 	gateway := w.crashOldGateway()
-	w.Settle()
+	w.AwaitCommits()
 	export := filepath.Join(t.TempDir(), "export.jsonl.gz")
 	w.old("export", export).Succeeds()
 	before := w.old("replay", "--format", "json").Succeeds()
