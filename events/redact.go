@@ -52,7 +52,7 @@ func RedactJSON(sessionID string, value jsontext.Value) jsontext.Value {
 }
 
 func redactJSON(sessionID string, value []byte) (_ []byte, changed bool) {
-	if len(value) == 0 {
+	if !mayHoldCredential(value) {
 		return value, false
 	}
 	search := searches.Get().(*credentialSearch)

@@ -76,6 +76,27 @@ func (x *shapeIndex) next(text []byte, i int) int {
 	return len(text)
 }
 
+// isAt reports whether text begins with a mark.
+func (x *shapeIndex) isAt(mark indexedMark, text []byte) bool {
+	if len(text) < len(mark.text) {
+		return false
+	}
+	start := text[:len(mark.text)]
+	return string(start) == mark.text || x.shapes[mark.shape].anyCase && endsWith(start, mark.text)
+}
+
+// mayHoldCredential rules out most JSON without reading its escapes. Only two kinds can hide a mark.
+func mayHoldCredential(value []byte) bool {
+	for i := shapes.next(value, 0); i < len(value); i = shapes.next(value, i+1) {
+		for _, mark := range shapes.groups[shapes.slots[slotOf(value[i:])]] {
+			if shapes.isAt(mark, value[i:]) {
+				return true
+			}
+		}
+	}
+	return bytes.Contains(value, []byte(`\u`)) || bytes.Contains(value, []byte(`\/`))
+}
+
 // findShapes returns the credentials in plain text. Those that overlap are one.
 func findShapes(text []byte) (found []credential) {
 	var resume [maxShapes]int
@@ -85,11 +106,7 @@ func findShapes(text []byte) (found []credential) {
 			after := i + len(mark.text)
 			// A name at the very end of what was read may have its value beyond it.
 			wasRead := after+len(`":`) < resume[mark.shape]
-			if wasRead || after > len(text) {
-				continue
-			}
-			matches := string(text[i:after]) == mark.text || shape.anyCase && endsWith(text[i:after], mark.text)
-			if !matches {
+			if wasRead || !shapes.isAt(mark, text[i:]) {
 				continue
 			}
 			from, to := shape.find(text, i, after)

@@ -48,13 +48,12 @@ func (w *worker) checkpointDue(limits share) bool {
 	// The last quarter is for what is folded while the rest is being written.
 	crowded := size.Unsaved > limits.memoryBytes/4*3
 	muchToRefold := w.schedule.unsaved.work() >= limits.work
-	// From its first checkpoint on, an empty changelog means a lost one.
-	first := !w.store.Checkpointed()
-	return first || crowded || muchToRefold || !w.now().Before(w.schedule.checkpointAt(size.Changed))
+	return crowded || muchToRefold || !w.now().Before(w.schedule.checkpointAt(size.Changed))
 }
 
 // beginCheckpoint follows a flush, so no checkpoint covers an event whose outputs could be lost.
 func (w *worker) beginCheckpoint(ctx context.Context) {
+	w.fold.put()
 	current := &writing{
 		Checkpoint: w.store.Begin(w.position.encode(), w.position.Clock, w.fold.age()),
 		records:    w.schedule.unsaved.records,
@@ -105,6 +104,11 @@ func (w *worker) finish(ctx context.Context) error {
 	if err := w.endCheckpoint(true); err != nil || !w.schedule.unsaved.any() {
 		return err
 	}
+	return w.checkpointNow(ctx)
+}
+
+// checkpointNow flushes and checkpoints while the fold waits.
+func (w *worker) checkpointNow(ctx context.Context) error {
 	if err := w.flush(ctx); err != nil {
 		return err
 	}

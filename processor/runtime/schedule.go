@@ -20,7 +20,7 @@ const (
 )
 
 type delay struct {
-	each  time.Duration // for a record to flush, or a changed byte to store
+	each  time.Duration // for a record to flush, or a byte of input or of changes to store
 	most  time.Duration
 	pause time.Duration // of the input, which ends the wait
 }
@@ -61,7 +61,7 @@ func (s *schedule) flushDue(now time.Time) bool {
 func (s *schedule) flushAt() time.Time { return s.dueAt(s.unflushed, flushes, s.unflushed.records) }
 
 func (s *schedule) checkpointAt(changedBytes int) time.Time {
-	return s.dueAt(s.unsaved, checkpoints, int64(changedBytes))
+	return s.dueAt(s.unsaved, checkpoints, max(int64(changedBytes), s.unsaved.bytes))
 }
 
 func (s *schedule) dueAt(b backlog, d delay, amount int64) time.Time {

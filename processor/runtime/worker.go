@@ -116,6 +116,12 @@ func (w *worker) step(ctx, wake context.Context) error {
 			return err
 		}
 	}
+	if !w.store.Checkpointed() { // from now on, an empty changelog means a lost one
+		if err := w.checkpointNow(ctx); err != nil {
+			w.drop()
+			return err
+		}
+	}
 	if err := w.input.Fetch(wake, w.position.next, w.patience(), &w.batch); err != nil {
 		w.verified = false
 		return err
@@ -143,15 +149,15 @@ func (w *worker) keepUp(ctx context.Context, limits share) error {
 	if err := w.endCheckpoint(outOfRoom); err != nil {
 		return err
 	}
-	visited := w.visits.anyCoveredBy(w.position.next)
-	if !visited && !w.schedule.flushDue(w.now()) && !w.checkpointDue(limits) {
+	checkpointDue := w.checkpointDue(limits)
+	if !checkpointDue && !w.schedule.flushDue(w.now()) && !w.visits.anyCoveredBy(w.position.next) {
 		return nil
 	}
 	if err := w.flush(ctx); err != nil {
 		return err
 	}
 	w.visits.admit(w.position.next)
-	if w.checkpointDue(limits) { // only after a flush does the store know all that has changed
+	if checkpointDue {
 		w.beginCheckpoint(ctx)
 	}
 	// A large batch changes most sessions, and each would be in memory twice until the checkpoint had ended.
@@ -297,7 +303,6 @@ func (w *worker) flush(ctx context.Context) error {
 	if err := w.publish(ctx, true); err != nil {
 		return err
 	}
-	w.fold.put()
 	if w.schedule.unflushed.any() {
 		w.schedule.unflushed = backlog{}
 		w.commitPublished()

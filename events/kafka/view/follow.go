@@ -123,14 +123,6 @@ func (v *View) advance(entries []*Entry, batch *stream.Batch) {
 	}
 }
 
-// Heard records that the view was complete at a time. Follow calls it; so may whoever calls Apply.
-func (v *View) Heard(at time.Time) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.heard = at
-	v.announce()
-}
-
 // LastHeard is when the view last had word from its source. It is zero until the view has
 // caught up once, and so knows every key and tenant stop.
 func (v *View) LastHeard() time.Time {

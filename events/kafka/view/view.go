@@ -81,13 +81,6 @@ func (v *View) Vouch(subjects ...Subject) {
 // Wake makes every Wait check its condition, which may depend on more than the view.
 func (v *View) Wake() { v.Apply() }
 
-// Reset forgets everything, for when the control topic has been replaced.
-func (v *View) Reset() {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.reset()
-}
-
 func (v *View) reset() {
 	v.recent = nil
 	v.oldest = 0

@@ -176,10 +176,10 @@ func (f *Fold) Add(p *policy.Policy, t *Total, appended int64) {
 		return
 	}
 	t = f.redate(t)
-	switch {
-	case t.Kind == Spend:
+	switch t.Kind {
+	case Spend:
 		f.spend(s, t, added)
-	case t.Kind == Model:
+	case Model:
 		s.Heard = f.clock
 		f.attribute(t, added)
 	default:
