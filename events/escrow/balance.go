@@ -89,7 +89,7 @@ func (b *Balance) WindowAt(reset Reset, now time.Time) (w Window, end time.Time)
 // Lifetime is all that the account has ever spent.
 func (b *Balance) Lifetime() events.Money { return b.Windows[Never].Spent }
 
-// Unaccounted is the most that any present window of the account holds as unaccounted for for a gateway.
+// Unaccounted is the most that a gateway has left unaccounted for in any present window of the account.
 func (b *Balance) Unaccounted(gateway string, now time.Time) (most events.Money) {
 	for reset, stored := range b.Windows {
 		if len(stored.Unaccounted) > 0 {
