@@ -1,8 +1,6 @@
 package gateway
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"errors"
 	"io"
@@ -43,8 +41,8 @@ func (c *caller) readBody() ([]byte, *refusal) {
 		return nil, tooLarge()
 	}
 	encoding := strings.ToLower(strings.Join(c.r.Header.Values("Content-Encoding"), ","))
-	decompress, known := decompressors[encoding]
-	if !known {
+	compressed := encoding == "gzip" || encoding == "zstd"
+	if !compressed && encoding != "" && encoding != "identity" {
 		return nil, refuse(http.StatusUnsupportedMediaType, "invalid_request_error", "send the body uncompressed, or with gzip or zstd")
 	}
 	c.r.Header.Del("Content-Encoding") // it goes on uncompressed
@@ -52,8 +50,8 @@ func (c *caller) readBody() ([]byte, *refusal) {
 	_ = deadlines.SetReadDeadline(time.Now().Add(bodyTimeout)) // fails only without a connection
 	source := http.MaxBytesReader(c.w, c.r.Body, maxBody)
 	body, err := c.readWithinBudget(source, c.r.ContentLength)
-	if err == nil && decompress != nil {
-		body, err = c.inflate(body, decompress)
+	if err == nil && compressed {
+		body, err = c.inflate(encoding, body)
 	}
 	switch {
 	case errors.Is(err, errNoRoom):
@@ -65,43 +63,14 @@ func (c *caller) readBody() ([]byte, *refusal) {
 	case errors.As(err, new(*http.MaxBytesError)):
 		return nil, tooLarge()
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
-		return nil, refuse(http.StatusRequestEntityTooLarge, "invalid_request_error", "zstd's window is over the limit of %d MiB", zstdWindow>>20)
-	case err != nil && decompress != nil:
+		return nil, refuse(http.StatusRequestEntityTooLarge, "invalid_request_error", "zstd's window is over the limit of %d MiB", maxBody>>20)
+	case err != nil && compressed:
 		return nil, refuse(http.StatusBadRequest, "invalid_request_error", "the body did not arrive whole, or is not valid %s", encoding)
 	case err != nil:
 		return nil, refuse(http.StatusBadRequest, "invalid_request_error", "the body did not arrive whole")
 	}
 	_ = deadlines.SetReadDeadline(time.Time{})
 	return body, nil
-}
-
-type decompressor func(io.Reader) (io.ReadCloser, error)
-
-// decompressors has each Content-Encoding that is taken.
-var decompressors = map[string]decompressor{
-	"":         nil,
-	"identity": nil,
-	"gzip":     func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) },
-	"zstd": func(r io.Reader) (io.ReadCloser, error) {
-		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(zstdWindow))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
-	},
-}
-
-// zstdWindow is the most that a decoder keeps, as RFC 9659 sets it for HTTP.
-const zstdWindow = 8 << 20
-
-// inflate takes a body that has arrived, so that a slow caller holds no decoder.
-func (c *caller) inflate(compressed []byte, decompress decompressor) ([]byte, error) {
-	plain, err := decompress(bytes.NewReader(compressed))
-	if err != nil {
-		return nil, err
-	}
-	defer plain.Close()
-	return c.readWithinBudget(http.MaxBytesReader(nil, plain, maxBody), -1)
 }
 
 // readWithinBudget takes the room for a body of known length at once, and doubles it for any other.

@@ -47,7 +47,7 @@ func TestTheRecipeForOpenAIAgentsSendsTheGatewaysKeyNowhereElse(t *testing.T) {
 	run := func(setup string, variables ...string) (sent []string) {
 		p := programs.Python(t, "testdata/gateway/traced_openai_agents.py", gateway)
 		p.Set("OPENAI_AGENTS_DISABLE_TRACING=0", "TRACES_URL="+traces.URL).Set(variables...)
-		rig.Contains(t, p.Run(setup, prompt).Succeeds(), model.FinalAnswer)
+		rig.Contains(t, p.Run(p.WriteHome("setup.py", setup), prompt).Succeeds(), model.FinalAnswer)
 		for len(keys) > 0 {
 			sent = append(sent, <-keys)
 		}

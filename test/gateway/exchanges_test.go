@@ -99,5 +99,5 @@ func answerExchange(w http.ResponseWriter, answer gjson.Result, serial int64) {
 		text += "data" + colon + event.String() + end + end
 	}
 	w.Header().Set("Content-Type", cmp.Or(answer.Get("content_type").Str, kind))
-	io.WriteString(w, strings.ReplaceAll(text, "SERIAL", fmt.Sprint(serial)))
+	_, _ = io.WriteString(w, strings.ReplaceAll(text, "SERIAL", fmt.Sprint(serial)))
 }

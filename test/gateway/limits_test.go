@@ -38,7 +38,7 @@ func newEcho(t testing.TB) *echo {
 			return
 		}
 		w.WriteHeader(int(gjson.Parse(status).Int()))
-		io.WriteString(w, answer)
+		_, _ = io.WriteString(w, answer)
 	}))
 	t.Cleanup(e.Close)
 	return e

@@ -107,6 +107,10 @@ func TestEmbeddings(t *testing.T) {
 			fmt.Fprint(w, `{"embeddings":[{"values":[1]}],"usageMetadata":{"promptTokenCount":1000}}`)
 			return
 		}
+		if inputs == 3 {
+			http.Error(w, `{"error":{"message":"unknown field; at most 2 tokens"}}`, http.StatusBadRequest)
+			return
+		}
 		fmt.Fprint(w, `{"data":[{}`)
 		for range inputs {
 			fmt.Fprint(w, `,{"embedding":[`+vector+`]}`)
@@ -124,6 +128,7 @@ func TestEmbeddings(t *testing.T) {
 	for range 4 { // none is a step of the session
 		embed("a", `"text"`, 1).expect(t, 200)
 	}
+	embed("a", `"text"`, 3).expect(t, 400, "unknown field")
 	large := embed("a", `[1,2]`, 800).expect(t, 200)
 	if len(large.body) < 32<<20 || !gjson.Valid(large.body) {
 		t.Errorf("the large reply came as %d bytes", len(large.body))
