@@ -97,9 +97,7 @@ func (c *caller) begin(response *http.Response) {
 }
 
 func (c *caller) writeStatus(status int) {
-	if c.g.traffic.draining.Load() {
-		c.w.Header().Set("Connection", "close")
-	}
+	c.g.traffic.closeIfDraining(c.w) // which may have begun since the request did
 	c.w.WriteHeader(status)
 }
 

@@ -51,6 +51,13 @@ func (t *traffic) close() {
 	t.closed = true
 }
 
+// closeIfDraining has an answer that has not begun tell its caller to use another connection next.
+func (t *traffic) closeIfDraining(w http.ResponseWriter) {
+	if t.draining.Load() {
+		w.Header().Set("Connection", "close")
+	}
+}
+
 // awaitQuiet returns once there has been no request for some time, or ctx has ended.
 func (t *traffic) awaitQuiet(ctx context.Context, quiet time.Duration) {
 	isQuiet := func() bool {

@@ -175,7 +175,10 @@ func (g *Gateway) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", g)
 	httpd.AddProbes(mux, g.registry, g.ready)
-	return mux
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		g.traffic.closeIfDraining(w)
+		mux.ServeHTTP(w, r)
+	})
 }
 
 // emit sends an event that no budget depends on, and reports whether there was room for it.
