@@ -125,7 +125,8 @@ func (r *run) readNews(stop *events.Command, suspect bool) (news []*events.Event
 		m.calls = nil
 	}
 	// The answer to an awaited event shows that another gateway's commands have arrived here.
-	mayBeBlockedElsewhere := m.mayBeBlocked && !answers
+	steppedElsewhere := !answers || relation == skipped // where call ids repeat, any step's results answer ours
+	mayBeBlockedElsewhere := steppedElsewhere && (m.mayBeBlocked || suspect && len(results) > 0)
 	mayLoop := compacted || mayBeBlockedElsewhere
 	mayLiftStop := false
 	if source := r.turnSource(stop, opening, relation); source != "" {
