@@ -22,10 +22,20 @@ const (
 	pauseAfter = 2 * time.Second
 )
 
+// resendPause is how long a pool's open claim waits before it is sent again. While the tenant's other
+// claims are being answered it is more likely in the queue than lost, and copies would lengthen that.
+func (p *pool) resendPause() time.Duration {
+	queueMoves := p.tenant.answeredAt.After(p.allowance.sentAt)
+	if queueMoves && len(p.waiting) == 0 {
+		return renewAfter
+	}
+	return resendAfter
+}
+
 // claim returns what to send for a pool now, or nil.
 func (l *Ledger) claim(p *pool, now time.Time) *escrow.Claim {
 	if p.allowance.asked != nil {
-		if now.Sub(p.allowance.sentAt) < resendAfter {
+		if now.Sub(p.allowance.sentAt) < p.resendPause() {
 			return nil
 		}
 		p.allowance.sentAt = now

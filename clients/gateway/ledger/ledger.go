@@ -187,6 +187,7 @@ func (l *Ledger) hear(p *pool, balance *escrow.Balance) {
 	answered := asked != nil && p.allowance.asked == nil
 	if answered {
 		p.tenant.open--
+		p.tenant.answeredAt = l.config.Now()
 		l.endOverdraft(p)
 		if asked.Unaccounted > 0 {
 			l.notePool(p)

@@ -10,13 +10,15 @@ import (
 
 // maxOpenClaims is how many claims of one tenant may be unanswered before all but urgent ones wait.
 // So a tenant with many keys cannot put a long queue in front of the others in its partition.
-const maxOpenClaims = 1024
+const maxOpenClaims = 512
 
 // A tenant holds what is known of all of a tenant's pools together, so that nothing has to walk them.
 type tenant struct {
 	requests int // in flight or waiting
 	reported int // the part of the fold's count of requests that is this gateway's
 	open     int // unanswered claims
+	// answeredAt is when a claim last got its answer.
+	answeredAt time.Time
 	// overdrawn sums its pools' overdrafts.
 	overdrawn events.Money
 	// deferred holds the pools that wait, in order, for fewer claims to be open.
@@ -96,7 +98,7 @@ func (p *pool) quietFor(now time.Time) time.Duration {
 	case len(p.waiting) > 0:
 		return 0
 	case allowance.asked != nil:
-		return resendAfter - now.Sub(allowance.sentAt)
+		return p.resendPause() - now.Sub(allowance.sentAt)
 	case now.Sub(allowance.askedAt) < ClaimEvery:
 		return 0 // it may have held a claim back
 	case allowance.denied || p.refused:

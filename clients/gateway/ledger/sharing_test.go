@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
 func TestIdleKeysAreNoCrowd(t *testing.T) {
@@ -102,5 +103,36 @@ func TestManyKeysAreNeitherWalkedNorClaimedAtOnce(t *testing.T) {
 	}
 	if b.run(2 * resendAfter); b.Holding() || len(b.pools) > 0 {
 		t.Errorf("%d keys are left", len(b.pools))
+	}
+}
+
+// Other tenants' claims wait behind whatever this one has put in the topic.
+func TestClaimsDoNotPileUpBeforeASlowFold(t *testing.T) {
+	const foldedEachTurn = 6 // 120 a second
+	b := newBench(t, t.TempDir(), "budgets: [{key_id: '*', limit_usd: 10}]")
+	var tickets []*Ticket
+	for n := range 3000 {
+		tickets = append(tickets, b.queueOn(fmt.Sprint("k", n), cent, cent))
+	}
+	b.exchange()
+	for _, ticket := range tickets {
+		b.Release(must(b.Collect(ticket)))
+	}
+	b.Leave()
+	var topic []escrow.Claim
+	for b.Holding() {
+		b.now = b.now.Add(ClaimEvery)
+		topic = append(topic, b.Claims()...)
+		if len(topic) > maxOpenClaims+foldedEachTurn {
+			t.Fatalf("%d claims wait", len(topic))
+		}
+		folded := min(foldedEachTurn, len(topic))
+		for _, claim := range topic[:folded] {
+			b.fold.Claim(b.policy, &claim, b.now.UnixMilli())
+		}
+		topic = topic[folded:]
+		for _, balance := range b.fold.Take().Balances {
+			b.Apply(must(escrow.DecodeBalance(balance.Encode())))
+		}
 	}
 }
