@@ -2,7 +2,6 @@ package careless_test
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 
@@ -25,7 +24,7 @@ var overloaded = object{"type": "error", "error": object{"type": "overloaded_err
 func (j *job) fail(w http.ResponseWriter) {
 	if j.failure == "status" || !j.streams() {
 		w.WriteHeader(http.StatusInternalServerError)
-		io.WriteString(w, encode(overloaded))
+		fmt.Fprint(w, encode(overloaded))
 		return
 	}
 	j.input = 20
@@ -60,7 +59,7 @@ func (j *job) answer(w http.ResponseWriter) {
 		if breaks {
 			text = text[:len(text)/2]
 		}
-		io.WriteString(w, "\n \n"+text)
+		fmt.Fprint(w, "\n \n"+text)
 	}
 	if j.hidesUsage == "cuts" {
 		w.(http.Flusher).Flush()
