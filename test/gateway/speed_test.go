@@ -100,7 +100,11 @@ type race struct {
 
 func (r *race) ServeHTTP(w http.ResponseWriter, in *http.Request) {
 	_, _ = io.Copy(io.Discard, in.Body)
-	stored, _ := r.replies.Load(in.Header.Get("X-Session-Id"))
+	stored, found := r.replies.Load(in.Header.Get("X-Session-Id"))
+	if !found { // LiteLLM asks questions of its own as it starts
+		http.NotFound(w, in)
+		return
+	}
 	events := stored.([]string)
 	w.Header().Set("Content-Type", "text/event-stream")
 	pause := time.Duration(r.pause.Load())
