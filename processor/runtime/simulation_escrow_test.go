@@ -51,6 +51,8 @@ type market struct {
 	billed map[string]events.Money // by key, by key and day, and in all under ""
 	// wrongBy is how far a broker's clock jumps now and then. It is 0 in half of the markets.
 	wrongBy time.Duration
+	// slowEvents is set if instead the brokers of the events topic are a day behind throughout.
+	slowEvents bool
 	// charged is what the tenant's balance must come to.
 	charged events.Money
 }
@@ -65,6 +67,10 @@ func newMarket(t *testing.T, seed uint64, log *admin.Log) *market {
 	}
 	if seed%4 == 1 {
 		m.now = m.now.Add(-12 * time.Hour) // with no midnight there are two windows, and the keys' limits come first
+	}
+	if seed%8 == 5 {
+		m.slowEvents = true
+		m.wrongBy = -24 * time.Hour
 	}
 	m.longestTurn = 40 * time.Millisecond
 	m.longestFetch = 60
@@ -108,6 +114,10 @@ func (m *market) daysShown() int {
 func (m *market) jumpClocks() {
 	switch lot := m.rand.IntN(400); {
 	case m.wrongBy == 0:
+	case m.slowEvents:
+		for _, log := range m.logs[m.topics.Events] {
+			m.clockError[log] = m.wrongBy
+		}
 	case lot < 2:
 		m.clockError[m.logs[m.topics.Totals][0]] = m.wrongBy
 		m.counts["clock jump"]++
