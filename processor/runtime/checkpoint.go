@@ -45,8 +45,11 @@ func (w *worker) checkpointDue(limits share) bool {
 		return false
 	}
 	size := w.store.Size()
-	// The last quarter is for what is folded while the rest is being written.
-	crowded := size.Unsaved > limits.memoryBytes/4*3
+	room := limits.memoryBytes
+	if !w.behind() { // it goes on folding while the checkpoint is written
+		room -= room / 4
+	}
+	crowded := size.Unsaved > room
 	muchToRefold := w.schedule.unsaved.work() >= limits.work
 	return crowded || muchToRefold || !w.now().Before(w.schedule.checkpointAt(size.Changed))
 }
@@ -101,14 +104,17 @@ func (w *worker) finish(ctx context.Context) error {
 	if w.fold == nil {
 		return nil
 	}
-	if err := w.endCheckpoint(true); err != nil || !w.schedule.unsaved.any() {
-		return err
+	if !w.schedule.unsaved.any() {
+		return w.endCheckpoint(true)
 	}
 	return w.checkpointNow(ctx)
 }
 
 // checkpointNow flushes and checkpoints while the fold waits.
 func (w *worker) checkpointNow(ctx context.Context) error {
+	if err := w.endCheckpoint(true); err != nil {
+		return err
+	}
 	if err := w.flush(ctx); err != nil {
 		return err
 	}

@@ -30,6 +30,7 @@ type owner struct {
 	store    *store.Store
 	kafka    *pooledControl
 	desks    sync.Pool
+	queue    catchUpQueue
 	poller   *stream.Poller
 	fail     context.CancelCauseFunc
 	workers  sync.WaitGroup
@@ -59,6 +60,7 @@ func newOwner(p *Processor, kind *foldKind, local *store.Store, fail context.Can
 		kafka:     &pooledControl{Cluster: p.cluster},
 		store:     local,
 		fail:      fail,
+		queue:     catchUpQueue{running: make(chan struct{}, p.resources.cores)},
 		nudge:     make(chan struct{}, 1),
 		joined:    make(chan struct{}),
 		running:   map[int]*ownedWorker{},
@@ -235,14 +237,21 @@ func (o *owner) work(owned context.Context, w *worker) error {
 		held = bytes
 	}
 	defer hold(0)
-	step := func() error {
+	stepWithin := func(limits share) error {
+		defer func() { hold(w.store.Size().Total) }()
+		return w.step(ctx, owned, limits)
+	}
+	step := func() (err error) {
 		if metAnother {
 			if err := o.confirm(owned, w.partition); err != nil {
 				return err
 			}
 		}
-		err := w.step(ctx, owned)
-		hold(w.store.Size().Total)
+		if w.fold == nil || !w.verified || w.lag() < farBehind {
+			err = stepWithin(w.share())
+		} else {
+			err = o.queue.catchUp(ctx, owned, w, stepWithin)
+		}
 		metAnother = errors.Is(err, changelog.ErrSuperseded)
 		return classify(err)
 	}

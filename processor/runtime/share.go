@@ -5,6 +5,7 @@ import "sync/atomic"
 // A share is one worker's part of what a process has.
 type share struct {
 	memoryBytes int
+	fetchBytes  int // 0 is the usual
 	// work bounds what a successor, on a machine like this one, would have to fold again.
 	work int64
 }

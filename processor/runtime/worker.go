@@ -21,11 +21,6 @@ import (
 const (
 	// idleWait is the longest fetch, and so how soon an idle worker sees a missing marker.
 	idleWait = 5 * time.Second
-	// A partition with this many records to go is behind.
-	behind = 2000
-	// largestFetch is for such a partition. The more events of a session that a batch holds, the less
-	// often that session is decoded.
-	largestFetch = 2560 << 10
 	// markerGrace is how long an entry's author has to write its markers.
 	markerGrace = 3 * time.Second
 )
@@ -101,10 +96,9 @@ type worker struct {
 
 // step does one round of work. Its fetch ends with wake, and the rest with ctx. After an error it
 // may be called again: what it cannot trust, it has dropped.
-func (w *worker) step(ctx, wake context.Context) error {
-	limits := w.share()
+func (w *worker) step(ctx, wake context.Context, limits share) error {
 	w.store.Limits.MemoryBytes = limits.memoryBytes
-	w.batch.Bytes = min(largestFetch, limits.memoryBytes/4)
+	w.batch.Bytes = limits.fetchBytes
 	if w.fold == nil {
 		if err := w.restore(wake); err != nil {
 			w.drop()
@@ -161,7 +155,7 @@ func (w *worker) keepUp(ctx context.Context, limits share) error {
 		w.beginCheckpoint(ctx)
 	}
 	// A large batch changes most sessions, and each would be in memory twice until the checkpoint had ended.
-	return w.endCheckpoint(w.lag() >= behind)
+	return w.endCheckpoint(w.behind())
 }
 
 // drop forgets the fold, so that the next step restores it.
@@ -196,6 +190,9 @@ func (w *worker) patience() time.Duration {
 
 // lag is how many records the input had beyond the position, at the last fetch.
 func (w *worker) lag() int64 { return max(0, w.batch.End-w.position.next) }
+
+// behind reports whether the input has more than a batch or two to go.
+func (w *worker) behind() bool { return w.lag() >= 2000 }
 
 // touch notes a change that no input made.
 func (w *worker) touch() { w.schedule.touch(w.now(), 0, 0) }

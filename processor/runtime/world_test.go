@@ -353,7 +353,7 @@ func (n *node) own(kind *foldKind, partition int) {
 	a.resume, a.kill = iter.Pull(func(yield func(struct{}) bool) {
 		defer a.drop()
 		for c.yield = yield; c.pause() && a.err == nil; {
-			err := a.step(context.Background(), context.Background())
+			err := a.step(context.Background(), context.Background(), a.share())
 			if errors.Is(err, changelog.ErrSuperseded) {
 				n.counts["superseded"]++
 			}

@@ -57,7 +57,6 @@ func (b *bench) startDoomstop(ctx context.Context, in *input, flags ...string) (
 			total, err := metric(ctx, url, "doomstop_events_total")
 			return int(total), err
 		},
-		stateBytes: func() (float64, error) { return metric(ctx, url, "doomstop_cache_bytes") },
 		settle: func() error {
 			ctx, cancel := context.WithTimeout(ctx, patience)
 			defer cancel()

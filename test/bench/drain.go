@@ -8,7 +8,7 @@ import (
 )
 
 // drained is what it took one instance to work through a backlog.
-type drained struct{ events, cpu, wall, peak, stateBytes float64 }
+type drained struct{ events, cpu, wall, peak float64 }
 
 func (d drained) perCPUSecond() float64 { return d.events / d.cpu }
 func (d drained) perSecond() float64    { return d.events / d.wall }
@@ -97,9 +97,6 @@ func (b *bench) drain(ctx context.Context, start program, in *input) (d drained,
 		const tick = 0.01 // the least that /proc can show
 		d.cpu = max(tick, last.cpu-first.cpu)
 		d.peak, err = i.peakMB()
-		if err == nil && i.stateBytes != nil {
-			d.stateBytes, err = i.stateBytes()
-		}
 		b.log.Info(i.name, "events", int(d.events), "per_cpu_second", int(d.perCPUSecond()), "cpu_seconds", rounded(d.cpu), "seconds", rounded(d.wall), "peak_mb", math.Round(d.peak))
 		return err
 	})

@@ -148,10 +148,8 @@ type instance struct {
 	*process
 	commands commands
 	count    func() (int, error) // events so far
-	// stateBytes, if set, is how much state it holds in memory.
-	stateBytes func() (float64, error)
-	settle     func() error // returns once its state and outputs for the whole input are in Kafka
-	stop       func() error // ends it cleanly and deletes its local store
+	settle   func() error        // returns once its state and outputs for the whole input are in Kafka
+	stop     func() error        // ends it cleanly and deletes its local store
 }
 
 // A program starts an instance with an empty local store. It resumes from whatever changelog the

@@ -26,10 +26,11 @@ type Batch struct {
 	// Bytes, if it is more than usual, is about the most that a Fetch returns.
 	Bytes int
 
-	leader  int32 // that served it
-	buffers *buffers
-	pool    *sync.Pool // that they came from
-	keys    []string   // header keys seen before, so that a record allocates none
+	compressed bool  // the last fetch was
+	leader     int32 // that served it
+	buffers    *buffers
+	pool       *sync.Pool // that they came from
+	keys       []string   // header keys seen before, so that a record allocates none
 }
 
 type abortedTransaction struct{ producer, first int64 }
@@ -46,7 +47,7 @@ type batchHeader struct {
 // decode appends the committed records at or after b.Next and advances it.
 func (b *Batch) decode(data []byte) error {
 	// The broker may cut the last batch short; the next fetch begins with it.
-	for len(data) > batchMagicAt && len(b.buffers.plain) < maxInflated {
+	for len(data) > batchMagicAt && len(b.buffers.plain) < max(maxInflated, b.Bytes) {
 		size := batchFramed + int64(binary.BigEndian.Uint32(data[batchLengthAt:]))
 		if size > int64(len(data)) {
 			break
@@ -110,7 +111,7 @@ func (b *Batch) inflate(h *batchHeader, compressed []byte) (whole bool, err erro
 	r := bufio.NewReader(source)
 	for range h.count {
 		used := len(b.buffers.plain)
-		if used >= maxInflated {
+		if used >= max(maxInflated, b.Bytes) {
 			return false, nil
 		}
 		size, err := binary.ReadVarint(r)

@@ -58,8 +58,8 @@ type Cluster struct {
 	answered  atomic.Bool            // a broker has accepted the login
 	token     atomic.Pointer[string] // that new connections log in with
 	buffers   sync.Pool              // of *buffers
-	// These are kept apart, or in time each would be as large as a whole fetch.
-	smallBuffers sync.Pool
+	// These are kept apart, or in time each would be as large as the largest fetch.
+	smallBuffers, largeBuffers sync.Pool
 }
 
 // Open returns a Cluster without touching the network.
@@ -74,6 +74,7 @@ func Open(config Config) *Cluster {
 	c.client = &kafka.Client{Addr: c.addr, Transport: transportFunc(c.roundTrip)}
 	c.buffers.New = func() any { return new(buffers) }
 	c.smallBuffers.New = c.buffers.New
+	c.largeBuffers.New = c.buffers.New
 	return c
 }
 

@@ -39,8 +39,15 @@ func (b *Batch) Release() {
 }
 
 func (c *Cluster) fetch(ctx context.Context, topic string, partition int, wait time.Duration, b *Batch) error {
+	size := b.Bytes
+	if b.compressed {
+		size /= 4
+	}
 	wants := []want{{partition: partition, offset: b.Next}}
-	e := c.newFetch(topic, wants, wait, int32(max(fetchBytes, b.Bytes)))
+	e := c.newFetch(topic, wants, wait, int32(max(fetchBytes, size)))
+	if size > fetchBytes {
+		e.pool = &c.largeBuffers
+	}
 	if err := c.call(ctx, wait, e); err != nil {
 		return err
 	}
@@ -52,7 +59,9 @@ func (c *Cluster) fetch(ctx context.Context, topic string, partition int, wait t
 	if err != nil {
 		return err
 	}
-	return c.fill(b, &answers[0])
+	err = c.fill(b, &answers[0])
+	b.compressed = len(b.buffers.plain) > 0
+	return err
 }
 
 // Read calls fn for each committed record in [from, to). A from below the start of the log begins
