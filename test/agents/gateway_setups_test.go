@@ -94,7 +94,8 @@ func TestARealModelOnARealServer(t *testing.T) {
 	p := programs.SDKs(t, "testdata/gateway/run_llama.py")
 	for _, api := range []string{"chat", "responses", "messages"} {
 		// Alone it repeats the call for as long as the script lets it.
-		if runs := p.Run(api, server.URL, "dummy", gateway.URL, gateway.Key).Succeeds(); runs != "4\n2\n" {
+		alone := p.Run(api, server.URL, "dummy").Succeeds()
+		if runs := alone + p.Run(api, gateway.URL, gateway.Key).Succeeds(); runs != "4\n2\n" {
 			t.Errorf("%s: alone and through the gateway, the tool ran %q times", api, runs)
 		}
 	}

@@ -72,9 +72,13 @@ func LiteLLM(t testing.TB, config string, variables ...string) Server {
 func HasLiteLLM() bool { return os.Getenv("DOOMSTOP_TEST_LITELLM") == "1" }
 
 // LlamaServer starts llama.cpp's server with SmolLM2-135M-Instruct, a real model that is small
-// enough for two cores.
+// enough for two cores. A step takes it seconds and a core to itself, so it also needs
+// DOOMSTOP_TEST_LLAMA=1.
 func LlamaServer(t testing.TB) Server {
 	t.Helper()
+	if os.Getenv("DOOMSTOP_TEST_LLAMA") != "1" {
+		t.Skip("needs llama-server; set DOOMSTOP_TEST_FULL=1 and DOOMSTOP_TEST_LLAMA=1, and run it by itself")
+	}
 	rig.Need(t, "micromamba")
 	source := filepath.Join(rig.Root(t), "test", "programs", "llama")
 	dir := install(t, "llama", source, []string{"write_gguf.py"},

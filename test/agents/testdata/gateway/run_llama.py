@@ -1,4 +1,4 @@
-"""Runs a plain loop in one API at each URL, with a tool that always fails, and prints how often that ran."""
+"""Runs a plain loop in one API, with a tool that always fails, and prints how often that ran."""
 
 import sys
 from importlib import import_module
@@ -43,9 +43,8 @@ def messages(url, key, history):
 
 
 step = {"chat": chat, "responses": responses, "messages": messages}[sys.argv[1]]
-for url, key in zip(sys.argv[2::2], sys.argv[3::2], strict=True):
-    history = [PROMPT]
-    runs = 0
-    while runs < STEPS and (calls := step(url, key, history)):
-        runs += len(calls)
-    print(runs)
+history = [PROMPT]
+runs = 0
+while runs < STEPS and (calls := step(sys.argv[2], sys.argv[3], history)):
+    runs += len(calls)
+print(runs)
