@@ -56,11 +56,14 @@ type Service struct {
 	Asker questions.Asker
 
 	mirrors mirrors
+	// settling is held by one caller of settle at a time, and guards settledAt.
+	settling  chan struct{}
+	settledAt time.Time // when the latest that succeeded began
 }
 
 // New returns a service that has not touched the network yet.
 func New(cluster *stream.Cluster, log *admin.Log, logger hclog.Logger) *Service {
-	return &Service{cluster: cluster, admin: log, log: logger, Now: time.Now, Asker: questions.Asker{Cluster: cluster}}
+	return &Service{cluster: cluster, admin: log, log: logger, Now: time.Now, Asker: questions.Asker{Cluster: cluster}, settling: make(chan struct{}, 1)}
 }
 
 // Actor is who takes an action, and why. Both are recorded with it.
@@ -98,10 +101,30 @@ func (s *Service) CatchUp(ctx context.Context) bool {
 	defer cancel()
 	err := admin.ErrNotUpgraded
 	if s.admin.Upgraded() {
-		_, err = s.Asker.Settle(ctx)
+		err = s.settle(ctx)
 	}
 	if err != nil && !errors.Is(err, context.Canceled) {
 		s.log.Warn("what is shown may be out of date, and what is recorded applies once a processor has folded it", "cause", err)
 	}
 	return err == nil
+}
+
+// settle lets the callers that are waiting share one round of questions, since each makes every worker flush.
+func (s *Service) settle(ctx context.Context) error {
+	calledAt := time.Now()
+	select {
+	case s.settling <- struct{}{}:
+		defer func() { <-s.settling }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if s.settledAt.After(calledAt) {
+		return nil
+	}
+	beganAt := time.Now()
+	_, err := s.Asker.Settle(ctx)
+	if err == nil {
+		s.settledAt = beganAt
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package ops
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -48,6 +49,9 @@ func Answer(question []byte, rows func(prefix, from []byte, visit func(key, row 
 	var c collector
 	if err := json.Unmarshal(question, &c.query); err != nil {
 		return nil, err
+	}
+	if c.Limit < 1 || c.Limit > wholeListRows {
+		return nil, fmt.Errorf("the limit must be from 1 to %d", wholeListRows)
 	}
 	c.holds = Holds{}
 	someBudget := new(Budget) // the asker knows which

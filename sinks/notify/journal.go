@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	"time"
 	"unique"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events"
@@ -30,6 +32,7 @@ type Journal struct {
 	log     hclog.Logger
 	seed    maphash.Seed
 	loaded  chan struct{}
+	wanted  chan struct{} // ends a rest
 
 	mu      sync.Mutex
 	entries []entry // by offset
@@ -58,7 +61,7 @@ type incident struct {
 func NewJournal(cluster *stream.Cluster, log hclog.Logger) *Journal {
 	return &Journal{
 		cluster: cluster, log: log, seed: maphash.MakeSeed(),
-		loaded: make(chan struct{}), grew: make(chan struct{}),
+		loaded: make(chan struct{}), grew: make(chan struct{}), wanted: make(chan struct{}, 1),
 		seen: map[uint64]struct{}{}, open: map[string]incident{},
 	}
 }
@@ -88,15 +91,16 @@ func (j *Journal) Run(ctx context.Context) error {
 			}
 		}
 		if batch.Next >= batch.End {
-			rest(ctx)
+			j.rest(ctx)
 		}
 		return nil
 	})
 }
 
 // rest spares a fetch for each command, since no alert is that urgent.
-func rest(ctx context.Context) {
+func (j *Journal) rest(ctx context.Context) {
 	select {
+	case <-j.wanted:
 	case <-time.After(100 * time.Millisecond):
 	case <-ctx.Done():
 	}
@@ -104,6 +108,27 @@ func rest(ctx context.Context) {
 
 // Loaded is closed once the journal holds all that the topic had when Run began.
 func (j *Journal) Loaded() <-chan struct{} { return j.loaded }
+
+// Current is Firing, once the journal has read all that the topic holds now.
+func (j *Journal) Current(ctx context.Context) ([]*events.Alert, error) {
+	end, err := j.cluster.End(ctx, j.cluster.Topics.Control, 0)
+	if err != nil {
+		return nil, err
+	}
+	err = backoff.Retry(func() error {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		if j.next >= end {
+			return nil
+		}
+		select {
+		case j.wanted <- struct{}{}:
+		default:
+		}
+		return errors.New("the alerts have not all been read")
+	}, backoff.WithContext(backoff.NewConstantBackOff(5*time.Millisecond), ctx))
+	return j.Firing(), err
+}
 
 // Firing returns the alerts that have not resolved, oldest first, each as it was last announced.
 // Callers must not change them.

@@ -15,7 +15,7 @@ func (c *Console) listAlerts(ctx context.Context, q *operator.Request, limit int
 	if q.Err != nil {
 		return top[*events.Alert]{}, q.Err
 	}
-	alerts, err := c.Service.OpenAlerts(ctx, c.Firing(), tenant)
+	alerts, err := c.OpenAlerts(ctx, tenant)
 	return topOf(alerts, limit), err
 }
 

@@ -29,7 +29,7 @@ type Config struct {
 	Service *ops.Service
 	Guard   *access.Guard
 	// Firing returns the alerts that have not resolved.
-	Firing func() []*events.Alert
+	Firing func(context.Context) ([]*events.Alert, error)
 	Log    hclog.Logger
 }
 
@@ -198,8 +198,17 @@ func (c Config) listAlerts(ctx context.Context, q *Request, _ *http.Request) (an
 	if q.Err != nil {
 		return nil, q.Err
 	}
-	alerts, err := c.Service.OpenAlerts(ctx, c.Firing(), tenant)
+	alerts, err := c.OpenAlerts(ctx, tenant)
 	return map[string]any{"alerts": alerts}, err
+}
+
+// OpenAlerts returns the firing alerts of a tenant or, if that is empty, of all.
+func (c Config) OpenAlerts(ctx context.Context, tenant string) ([]*events.Alert, error) {
+	firing, err := c.Firing(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.Service.OpenAlerts(ctx, firing, tenant)
 }
 
 func (c Config) listActions(ctx context.Context, q *Request, _ *http.Request) (any, error) {
