@@ -76,6 +76,22 @@ func (s *scanner) token(depth int) (token, bool) {
 
 // member passes a name, a colon and a value.
 func (s *scanner) member(depth int) (name, value token, ok bool) {
+	colon, end := skipPlainMember(s.data, s.i)
+	if colon == 0 {
+		return s.anyMember(depth)
+	}
+	name = token{raw: s.data[s.i:colon]}
+	if end > 0 {
+		s.i = end
+		return name, token{raw: s.data[colon+1 : end : end]}, true
+	}
+	s.i = colon + 1
+	value, ok = s.token(depth)
+	return name, value, ok
+}
+
+// anyMember is member the plain way.
+func (s *scanner) anyMember(depth int) (name, value token, ok bool) {
 	s.form = 0
 	if s.peek() != '"' {
 		return name, value, false
@@ -154,10 +170,29 @@ func (s *scanner) number() bool {
 	return s.digits()
 }
 
+// shortString is the length up to which skipText would cost more than it saves.
+const shortString = 16
+
 func (s *scanner) string() bool {
 	data := s.data
+	i := skipPlain(data, s.i+1)
+	if i < len(data) && data[i] == '"' {
+		s.i = i + 1
+		return true
+	}
+	return s.stringFrom(i)
+}
+
+// stringFrom passes the rest of a string.
+func (s *scanner) stringFrom(i int) bool {
+	data := s.data
 	var all uint64
-	for i := s.i + 1; i < len(data); {
+	for long := i + shortString; i < len(data); {
+		if i >= long {
+			var passed form
+			i, passed = skipText(data, i)
+			s.form |= passed
+		}
 		if i+8 <= len(data) {
 			// The lowest bit that is set marks the first quote, backslash or control character.
 			w := binary.LittleEndian.Uint64(data[i:])
@@ -168,6 +203,8 @@ func (s *scanner) string() bool {
 				continue
 			}
 			i += bits.TrailingZeros64(special) / 8
+		} else if i == len(data) {
+			break
 		}
 		switch c := data[i]; {
 		case c == '"':

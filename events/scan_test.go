@@ -48,6 +48,39 @@ func TestLongStringsAreReadAsTheLibraryReadsThem(t *testing.T) {
 	})
 }
 
+// checkMember holds the short way through a member to the plain one.
+func checkMember(t rapid.TB, data []byte) {
+	short, plain := scanner{data: data}, scanner{data: data}
+	name, value, ok := short.member(1)
+	wantName, wantValue, want := plain.anyMember(1)
+	same := bytes.Equal(name.text(), wantName.text()) && bytes.Equal(value.raw, wantValue.raw) && bytes.Equal(value.text(), wantValue.text())
+	if ok != want || short.i != plain.i || ok && !same {
+		t.Fatalf("%q gave %q: %q up to %d (%t), want %q: %q up to %d (%t)", data, name.raw, value.raw, short.i, ok, wantName.raw, wantValue.raw, plain.i, want)
+	}
+}
+
+func TestMembersOfEveryLengthAreReadAsThePlainWayReadsThem(t *testing.T) {
+	for nameLength := range 36 {
+		for valueLength := range 52 {
+			member := `"` + strings.Repeat("n", nameLength) + `":"` + strings.Repeat("v", valueLength) + `"`
+			for _, rest := range []string{"", "}", `,"next":"member","and":"another one"}`} {
+				checkMember(t, []byte(member+rest))
+				checkMember(t, []byte(member[:len(member)-1]))
+				for at := range len(member) {
+					for _, intruder := range []string{`"`, `\`, " ", "\n", "é"} {
+						checkMember(t, []byte(member[:at]+intruder+member[at:]+rest))
+					}
+				}
+			}
+		}
+	}
+}
+
+func FuzzMember(f *testing.F) {
+	f.Add(`"session_id":"0123456789abcdef0123456789","step":12,"arguments":{"a":"\n"}}`)
+	f.Fuzz(func(t *testing.T, text string) { checkMember(t, []byte(text)) })
+}
+
 func FuzzString(f *testing.F) {
 	f.Add(`a long line of output\nwith \"quotes\", a path C:\\temp\\new and \u00e9 ✓ in it, and then some more"`)
 	f.Fuzz(func(t *testing.T, text string) { checkString(t, []byte(`"`+text)) })

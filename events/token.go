@@ -70,8 +70,11 @@ func appendText(dst, quoted []byte) []byte {
 	dst = slices.Grow(dst, len(in))
 	out := dst[start : start+len(in)]
 	var all uint64
-	n := 0
-	for i := 0; i < len(in); i, n = i+1, n+1 {
+	n, i, passed := copyText(out, in)
+	if passed&maybeNotASCII != 0 {
+		all = highs
+	}
+	for ; i < len(in); i, n = i+1, n+1 {
 		for i+8 < len(in) {
 			w := binary.LittleEndian.Uint64(in[i:])
 			binary.LittleEndian.PutUint64(out[n:], w)

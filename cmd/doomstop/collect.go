@@ -8,7 +8,7 @@ import (
 )
 
 // leastHeadroom keeps collections from following one another so closely that they delay commands.
-const leastHeadroom = 32 << 20
+const leastHeadroom = 48 << 20
 
 // collectEagerly is for commands whose heap is mostly encoded sessions. Go would let that double,
 // though it costs the collector next to nothing.
