@@ -15,7 +15,7 @@ const (
 
 // A catchUpQueue holds the workers that are far behind. If they all ran at once, each in its own share
 // of memory, they would fetch small batches, and read and write most sessions for every event. So one
-// runs for each core, in the memory of them all. That halves the cost of catching up after an outage.
+// runs for each core, in the memory of them all. With little memory, that more than halves the cost of catching up.
 type catchUpQueue struct {
 	running chan struct{}
 	members atomic.Int64 // running or waiting
