@@ -85,7 +85,7 @@ export class Channel {
   /** Throws Unavailable unless doomstop can be asked. One lost connection gets as long to mend as an answer would. */
   async demandContact(): Promise<void> {
     if (this.#trouble) {
-      this.link.hurry();
+      this.link.sendNow();
       await this.#nextOutcome(this.link.settings.awaitTimeoutMs);
     }
     if (this.#trouble) {

@@ -117,7 +117,7 @@ export class Link {
   }
 
   /** Tries again now, if a failed attempt is waiting for its turn. */
-  hurry(): void {
+  sendNow(): void {
     this.#endPause();
   }
 
@@ -135,7 +135,7 @@ export class Link {
       };
     });
     this.#flushes.add(check);
-    this.hurry();
+    this.sendNow();
     check();
     await within(timeoutMs, flushed);
     this.#flushes.delete(check);
@@ -155,7 +155,7 @@ export class Link {
     for (const request of this.#requests) {
       request.abort();
     }
-    this.hurry();
+    this.sendNow();
   }
 
   #startSender(): void {
