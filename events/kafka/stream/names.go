@@ -14,6 +14,7 @@ type Topics struct {
 	Stops, Balances                  string
 	Spend, Alerts                    string
 	Traces, Dead                     string
+	Keys                             string
 	SessionGroup, FleetGroup         string
 	// ReceiverGroups begins the name of each alert receiver's group.
 	ReceiverGroups string
@@ -37,6 +38,7 @@ func Names(prefix string) Topics {
 		Alerts:           p + "alerts",
 		Traces:           p + "traces",
 		Dead:             p + "dead",
+		Keys:             p + "keys",
 		SessionGroup:     p + "sessions",
 		FleetGroup:       p + "fleet",
 		ReceiverGroups:   p + "receiver.",
@@ -50,6 +52,6 @@ func (t Topics) ReceiverGroup(name string) string { return t.ReceiverGroups + na
 func (t Topics) All() []string {
 	return []string{
 		t.Events, t.Totals, t.SessionChangelog, t.FleetChangelog, t.Questions, t.Answers,
-		t.Control, t.Admin, t.Stops, t.Balances, t.Spend, t.Alerts, t.Traces, t.Dead,
+		t.Control, t.Admin, t.Stops, t.Balances, t.Spend, t.Alerts, t.Traces, t.Dead, t.Keys,
 	}
 }

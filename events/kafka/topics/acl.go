@@ -36,9 +36,9 @@ func Roles(t stream.Topics) []Role {
 			groups("Read"),
 			{Operations: []string{"Read"}, Resource: "group", Names: []string{t.ReceiverGroups}, Prefixed: true},
 		}},
-		{Name: "operator", Runs: "policy, prices, session, budget, doctor and topics accept", ACLs: []ACL{
+		{Name: "operator", Runs: "policy, prices, session, budget, key, doctor and topics accept", ACLs: []ACL{
 			{Operations: []string{"Read", "DescribeConfigs"}, Resource: "topic", Names: t.All()},
-			topics("Write", t.Admin, t.Events, t.Totals, t.Questions),
+			topics("Write", t.Admin, t.Events, t.Totals, t.Questions, t.Keys),
 			topics("Alter", growable...), // `topics accept` adds partitions to them
 			groups("Describe"),
 		}},
@@ -49,7 +49,7 @@ func Roles(t stream.Topics) []Role {
 		{Name: "gateway", Runs: "gateway", ACLs: []ACL{
 			topics("Write", t.Events, t.Totals, t.Questions), // it asks for allowances through Totals
 			// After a crash it looks in Events for its own usage, and waits for both folds to count it.
-			topics("Read", t.Events, t.Control, t.Stops, t.Balances, t.Admin, t.Answers),
+			topics("Read", t.Events, t.Control, t.Stops, t.Balances, t.Admin, t.Answers, t.Keys),
 			groups("Describe"),
 		}},
 		{Name: "auditor", Runs: "replay, export, spend, tail and every show command", ACLs: []ACL{

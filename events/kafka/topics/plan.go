@@ -88,5 +88,6 @@ func Plan(t stream.Topics, layout Layout) []Topic {
 		topic(t.Alerts, "the latest figures of each firing alert", 1, compact, roll, lag),
 		topic(t.Traces, "the session of each trace", 1, whole, twoDays, appendTime),
 		topic(t.Dead, "unreadable records and refused alerts", 1, whole, month),
+		topic(t.Keys, "the digest and the rights of each key", 1, compact),
 	}
 }
