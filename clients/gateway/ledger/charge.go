@@ -101,11 +101,7 @@ func (l *Ledger) SettleEstimate(c *Charge, usage *events.Event) {
 
 // notePool writes down what the fold may not know of a pool: what is unaccounted for, and an overdraft.
 func (l *Ledger) notePool(p *pool) {
-	unaccounted := p.unaccounted
-	if p.allowance.asked != nil {
-		unaccounted += p.allowance.asked.Unaccounted
-	}
-	l.note(entry{Account: p.id, Unaccounted: unaccounted, Overdrawn: p.overdraft != nil})
+	l.note(entry{Account: p.id, Unaccounted: p.unreported(), Overdrawn: p.overdraft != nil})
 }
 
 func (l *Ledger) settle(c *Charge, usage *events.Event) {

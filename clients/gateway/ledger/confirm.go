@@ -62,9 +62,7 @@ func (l *Ledger) StartOver() {
 		t.reported = 0
 	}
 	for _, p := range l.pools {
-		if p.allowance.asked != nil {
-			p.unaccounted += p.allowance.asked.Unaccounted
-		}
+		p.unaccounted = p.unreported()
 		p.allowance = allowance{}
 		l.checkSoon(p, false)
 	}

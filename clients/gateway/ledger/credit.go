@@ -159,7 +159,7 @@ func (*Shortfall) Error() string { return "the request does not fit the budget" 
 // shortfall returns the budget with the least left, if cost does not fit it.
 func (l *Ledger) shortfall(c credit, p *pool, cost events.Money) (worst *Shortfall) {
 	for _, b := range c.budgets {
-		left := max(0, b.spendable()-p.unconfirmed-p.unaccounted)
+		left := max(0, b.spendable()-p.unconfirmed-p.unreported())
 		fits := cost <= left && b.Remaining() > 0
 		anotherIsTighter := worst != nil && worst.Remaining <= left
 		if fits || anotherIsTighter {
@@ -170,12 +170,12 @@ func (l *Ledger) shortfall(c credit, p *pool, cost events.Money) (worst *Shortfa
 			Limit:     b.Limit,
 			Remaining: left,
 			Reserved:  min(p.reserved, left),
-			Held:      events.Sum(b.held, p.unaccounted),
+			Held:      events.Sum(b.held, p.unreported()),
 			HeldBy:    b.heldBy,
 			Reset:     b.Budget.Reset,
 			Resets:    b.End,
 		}
-		if p.unaccounted > 0 && !slices.Contains(b.heldBy, l.Name()) {
+		if p.unreported() > 0 && !slices.Contains(b.heldBy, l.Name()) {
 			worst.HeldBy = append(slices.Clip(b.heldBy), l.Name())
 		}
 	}

@@ -69,6 +69,20 @@ func TestWhatIsUnaccountedIsHeldThroughARestartAtAnyMoment(t *testing.T) {
 	}
 }
 
+func TestARefusalCountsWhatIsUnaccountedWhileItsClaimIsOnTheWay(t *testing.T) {
+	b := newBench(t, t.TempDir(), "budgets: [{key_id: k, limit_usd: 10}]")
+	b.settleEstimate(700*cent, 0)
+	b.now = b.now.Add(ClaimEvery)
+	if claims := b.Claims(); len(claims) != 1 || claims[0].Unaccounted != 700*cent {
+		t.Fatalf("got the claims %+v", claims)
+	}
+	p := b.pool(events.Account{Tenant: "acme", KeyID: "k"})
+	short := b.shortfall(b.credit(p, b.now), p, 1100*cent)
+	if short.Remaining != 300*cent || short.Held != 700*cent || len(short.HeldBy) != 1 {
+		t.Errorf("got %+v", short)
+	}
+}
+
 func TestReleasingARunningGatewayFreesOnlyWhatIsUnaccounted(t *testing.T) {
 	b := newBench(t, t.TempDir(), "budgets: [{limit_usd: 10}]")
 	b.admit(400 * cent)

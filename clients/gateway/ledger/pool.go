@@ -40,6 +40,14 @@ func (l *Ledger) pool(id events.Account) *pool {
 
 func (p *pool) inUse() events.Money { return p.reserved + p.unconfirmed + p.unaccounted }
 
+// unreported is what is unaccounted for and in no balance yet: a claim that carries it may still be on its way.
+func (p *pool) unreported() events.Money {
+	if p.allowance.asked == nil {
+		return p.unaccounted
+	}
+	return p.unaccounted + p.allowance.asked.Unaccounted
+}
+
 // count notes that a request has begun or, with -1, ended.
 func (p *pool) count(flexible bool, change int) {
 	p.tenant.requests += change
