@@ -16,16 +16,14 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/gofrs/flock"
+
 	"github.com/doomstop/doomstop/test/child"
 )
 
-// build compiles the binary once per test process. Each test package keeps its own in the user's
+// build brings the binary up to date, once per test process. All test packages share one in the user's
 // cache directory, so an unchanged one is not linked again and nothing needs cleaning up.
 var build = sync.OnceValues(func() (string, error) {
-	here, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
@@ -43,9 +41,17 @@ var build = sync.OnceValues(func() (string, error) {
 		return nil
 	})
 	// GOFLAGS may ask for the race detector.
-	name := fmt.Sprintf("bin-%.6x", sha256.Sum256([]byte(here+os.Getenv("GOFLAGS"))))
+	name := fmt.Sprintf("bin-%.6x", sha256.Sum256([]byte(module+os.Getenv("GOFLAGS"))))
 	binary := filepath.Join(cache, "doomstop", name, "doomstop")
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./cmd/doomstop")
+	if err := os.MkdirAll(filepath.Dir(binary), 0o755); err != nil {
+		return "", err
+	}
+	lock := flock.New(binary + ".lock")
+	if err := lock.Lock(); err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", binary, "./cmd/doomstop")
 	cmd.Dir = module
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build doomstop: %w\n%s", err, output)
