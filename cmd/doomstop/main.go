@@ -33,6 +33,7 @@ type cli struct {
 	Session sessionCmd `cmd:"" help:"Show, stop and resume sessions."`
 	Budget  budgetCmd  `cmd:"" help:"Show budgets, grant credit and correct charges."`
 	Spend   spendCmd   `cmd:"" help:"Show who spent what."`
+	Alerts  alertsCmd  `cmd:"" help:"Send alerts again that a receiver missed."`
 	Doctor  doctorCmd  `cmd:"" help:"Check an installation from end to end."`
 	Topics  topicsCmd  `cmd:"" help:"Plan the topics, or accept a change to them."`
 	Token   tokenCmd   `cmd:"" help:"Make a token for the HTTP API and the console."`

@@ -18,8 +18,11 @@ import (
 func (c *sender) deliver(ctx context.Context, offset int64) error {
 	return c.cluster.Read(ctx, c.cluster.Topics.Control, 0, offset, offset+1, func(record *stream.Record) error {
 		control, err := events.DecodeControl(record.Value)
+		if err != nil || control.Alert == nil {
+			return c.obeyResend(ctx, record)
+		}
 		// The route is checked again in case the topic was recreated, and the offset is another record's.
-		if err != nil || control.Alert == nil || !c.takes(control.Alert.Tenant, control.Alert.Severity) {
+		if !c.takes(control.Alert.Tenant, control.Alert.Severity) {
 			return nil
 		}
 		alert := c.Console.link(control.Alert)
@@ -32,13 +35,19 @@ func (c *sender) deliver(ctx context.Context, offset int64) error {
 			return err
 		}
 		c.refused.Inc()
-		c.log.Error("the receiver refused an alert, which goes to the dead-letter topic", "alert", alert.ID, "error", err)
+		c.log.Error("an alert goes to the dead-letter topic; once the receiver is mended, run `doomstop alerts resend "+c.Name+"`",
+			"alert", alert.ID, "error", err)
 		return c.deadLetter(ctx, record, err)
 	})
 }
 
+var errGone = errors.New("it has answered 410 Gone, and is sent nothing more")
+
 // attempt tries once, and marks an answer that is not worth another try.
 func (c *sender) attempt(ctx context.Context, alert *events.Alert) error {
+	if c.gone {
+		return backoff.Permanent(errGone)
+	}
 	err := c.Receiver.Deliver(ctx, alert)
 	answer, answered := errors.AsType[*StatusError](err)
 	refused := answered && answer.Refusal()
@@ -49,8 +58,9 @@ func (c *sender) attempt(ctx context.Context, alert *events.Alert) error {
 	if !answered {
 		return err
 	}
+	c.gone = answer.Status == http.StatusGone
 	giveUp := refused
-	if p, ok := c.Receiver.(Persistent); ok && answer.Status != http.StatusGone {
+	if p, ok := c.Receiver.(Persistent); ok && !c.gone {
 		mayRefuse, mayFail := p.Patience()
 		giveUp = refusingFor >= mayRefuse || failingFor >= mayFail
 	}
@@ -76,7 +86,7 @@ func (s *streak) lasted(goesOn bool) time.Duration {
 }
 
 func (c *sender) deadLetter(ctx context.Context, record *stream.Record, refusal error) error {
-	letter := sinks.DeadLetter(c.cluster.Topics.Control, 0, record, fmt.Errorf("receiver %s refused it: %w", c.Name, refusal))
+	letter := sinks.DeadLetter(c.cluster.Topics.Control, 0, record, fmt.Errorf("%s: %w", refusedBy(c.Name), refusal))
 	return c.cluster.Publish(ctx, c.cluster.Topics.Dead, 0, []stream.Record{letter})
 }
 

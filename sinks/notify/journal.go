@@ -48,6 +48,7 @@ type entry struct {
 	outdated         int64 // the offset of the incident's next record, or its own if it resolves it, or never
 	id               uint64
 	tenant, severity unique.Handle[string]
+	resendTo         string // the receiver, if the record is a resend and not an alert
 }
 
 func (e entry) critical() bool { return e.severity.Value() == events.Critical }
@@ -149,6 +150,10 @@ func (j *Journal) add(batch *stream.Batch) {
 	defer j.mu.Unlock()
 	for i := range batch.Records {
 		record := &batch.Records[i]
+		if bytes.HasPrefix(record.Value, []byte(`{"kind":"`+kindResend+`"`)) {
+			j.addResend(record)
+			continue
+		}
 		if !bytes.Contains(record.Value, []byte(`"`+events.KindAlert+`"`)) {
 			continue // most records are commands, and not worth decoding
 		}
@@ -182,6 +187,10 @@ func (j *Journal) addAlert(offset int64, alert *events.Alert) {
 		added.outdated = offset
 		delete(j.open, alert.Incident)
 	}
+	j.append(added)
+}
+
+func (j *Journal) append(added entry) {
 	j.entries = append(j.entries, added)
 	close(j.grew)
 	j.grew = make(chan struct{})

@@ -46,8 +46,10 @@ type Route struct {
 	// Empty means every alert.
 	Tenant      string
 	MinSeverity string
-	Receiver    Receiver
-	Console     Console
+	// Address is a digest of the receiver's URL. A 410 closes only the address that gave it.
+	Address  string
+	Receiver Receiver
+	Console  Console
 }
 
 func (r Route) takes(tenant, severity string) bool {

@@ -279,11 +279,9 @@ func TestAPersistentReceiversAnswersAreRetriedForAWhileExceptGone(t *testing.T) 
 		a.Time = time.Now()
 		b.publish(a)
 	}
-	patient.expect(t, "mended firing", "last firing")
 	brief.expect(t, "last firing")
-	if n := running.metric("failures_total", "refused"); n != 3 {
-		t.Errorf("%v alerts were given up, want 3", n)
-	}
+	eventually(t, "each to give up two alerts", func() bool { return running.metric("failures_total", "refused") == 4 })
+	patient.expect(t, "mended firing")
 }
 
 func TestACriticalAlertPassesAQueueAndIsDeliveredOnce(t *testing.T) {

@@ -32,6 +32,8 @@ type sender struct {
 	cursor atomic.Pointer[cursor]        // nil unless this instance delivers
 	// The receiver has lately given nothing but failing answers, or nothing but refusals.
 	failing, refusing streak
+	// gone is set by a 410, and kept with the position until an operator asks for a resend.
+	gone bool
 
 	delivered, retried, refused prometheus.Counter
 }
@@ -47,6 +49,9 @@ type cursor struct {
 
 func (c *sender) wants(at *cursor) func(entry) bool {
 	return func(e entry) bool {
+		if e.resendTo != "" {
+			return e.resendTo == c.Name && e.offset >= at.history
+		}
 		delivered := e.critical() && e.offset < at.delivered
 		return !delivered && e.outdated >= at.history && c.takes(e.tenant.Value(), e.severity.Value())
 	}
@@ -150,6 +155,7 @@ func (c *sender) resume(ctx context.Context) (cursor, error) {
 		return cursor{}, err
 	}
 	commit, known := committed[0]
+	c.gone = commit.Note == c.goneNote()
 	next := commit.Next
 	switch {
 	case !known || next < 0:
@@ -207,13 +213,22 @@ func (c *sender) follow(ctx context.Context, at cursor) error {
 // commit may fail during a rebalance. The next one makes up for it, or an alert is sent twice.
 func (c *sender) commit(at cursor) {
 	c.cursor.Store(&at)
-	if err := c.member.Load().Commit(map[int]stream.Commit{0: {Next: at.next}}); err != nil {
+	position := stream.Commit{Next: at.next}
+	if c.gone {
+		position.Note = c.goneNote()
+	}
+	if err := c.member.Load().Commit(map[int]stream.Commit{0: position}); err != nil {
 		c.log.Debug("position not committed", "error", err)
 	}
 }
 
+func (c *sender) goneNote() string { return "gone " + c.Address }
+
 // remind makes one attempt: the next reminder is its retry.
 func (c *sender) remind(ctx context.Context, receiver Forgetful) {
+	if c.gone {
+		return
+	}
 	firing := slices.DeleteFunc(c.journal.Firing(), func(a *events.Alert) bool { return !c.takes(a.Tenant, a.Severity) })
 	for i, alert := range firing {
 		firing[i] = c.Console.link(alert)

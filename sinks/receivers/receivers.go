@@ -149,16 +149,17 @@ func (s Spec) route() (route notify.Route, err error) {
 		return route, errors.New("resend is for type: alertmanager, and is at least 1s")
 	}
 	route = notify.Route{Name: string(s.Name), Tenant: string(s.Tenant), MinSeverity: s.MinSeverity}
+	if s.URLEnv != "" {
+		if s.URL, err = variable("url_env", s.URLEnv); err != nil {
+			return route, err
+		}
+	}
+	route.Address = events.DeriveID(strings.TrimSpace(s.URL))
 	route.Receiver, err = s.receiver()
 	return route, err
 }
 
-func (s Spec) receiver() (_ notify.Receiver, err error) {
-	if s.URLEnv != "" {
-		if s.URL, err = variable("url_env", s.URLEnv); err != nil {
-			return nil, err
-		}
-	}
+func (s Spec) receiver() (notify.Receiver, error) {
 	endpoint, err := notify.NewEndpoint(s.URL)
 	if err != nil {
 		return nil, err
@@ -173,7 +174,7 @@ func (s Spec) receiver() (_ notify.Receiver, err error) {
 	case "alertmanager":
 		return alertmanager.New(endpoint, cmp.Or(s.Resend, time.Minute)), nil
 	case "slack":
-		return slack.Receiver{Endpoint: endpoint}, nil
+		return slack.New(endpoint), nil
 	case "pagerduty":
 		if s.secret == "" {
 			if s.secret, err = variable("secret_env", s.SecretEnv); err != nil {

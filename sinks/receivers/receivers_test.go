@@ -36,7 +36,7 @@ receivers:
 // read describes the routes of a file.
 func read(t *testing.T, text string) (described []string, err error) {
 	t.Setenv("ACME_URL", "https://hooks.example/hunter2\n")
-	t.Setenv("HOOK_SECRET", "whsec_aHVudGVyMg==")
+	t.Setenv("HOOK_SECRET", "whsec_aHVudGVyMiBodW50ZXIyIGh1bnRlcjIh")
 	path := filepath.Join(t.TempDir(), "receivers.yaml")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
@@ -53,7 +53,7 @@ func read(t *testing.T, text string) (described []string, err error) {
 }
 
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
-	want := []string{`pager "" "critical" *alertmanager.Receiver`, `acme "acme" "" slack.Receiver`, `42 "007" "" *webhook.Receiver`}
+	want := []string{`pager "" "critical" *alertmanager.Receiver`, `acme "acme" "" *slack.Receiver`, `42 "007" "" *webhook.Receiver`}
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)
 	for name, text := range map[string]string{
 		"clean": sample, "windows": "\ufeff" + strings.ReplaceAll(sample, "\n", "\r\n"), "utf-16": utf16, "markers": "---\n" + sample + "---\n",

@@ -21,7 +21,7 @@ import (
 const secret = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYX"
 
 // hooks is a server that keeps what is posted to each path. It checks signatures but for
-// /slack, and answers 503 on /flaky and 404 on /deploying while it is down.
+// /slack, and answers 503 on /flaky, 404 on /deploying and 410 on /gone while it is down.
 type hooks struct {
 	url  string
 	down atomic.Bool
@@ -42,6 +42,10 @@ func startHooks(t *testing.T) *hooks {
 		}
 		if r.URL.Path == "/deploying" && h.down.Load() {
 			w.WriteHeader(http.StatusNotFound)
+			return
+		}
+		if r.URL.Path == "/gone" && h.down.Load() {
+			w.WriteHeader(http.StatusGone)
 			return
 		}
 		if err := verifier.Verify(body, r.Header); err != nil && r.URL.Path != "/slack" {
@@ -148,7 +152,8 @@ func TestOneDeadToolIsOneFleetAlertThatNoTenantGets(t *testing.T) {
 	for n := range 50 {
 		file += fmt.Sprintf("  - {name: %[1]s, tenant: %[1]s, type: webhook, url: \"%[2]s/%[1]s\", secret_env: DOOMSTOP_WEBHOOK_SECRET}\n", name(n), h.url)
 	}
-	startProcessor(t, r, t.TempDir(), "--webhook-url", h.url+"/operator", "--slack-url", h.url+"/slack", "--receivers", rig.File(t, "receivers.yaml", file))
+	file += fmt.Sprintf("  - {name: chat, tenant: %s, type: slack, url: \"%s/slack\"}\n", name(0), h.url)
+	startProcessor(t, r, t.TempDir(), "--webhook-url", h.url+"/operator", "--receivers", rig.File(t, "receivers.yaml", file))
 	var lines []string
 	for session := range 1000 {
 		lines = append(lines, loop(name(session%50), fmt.Sprint("s", session), "<!channel>")...)
@@ -175,7 +180,7 @@ func TestOneDeadToolIsOneFleetAlertThatNoTenantGets(t *testing.T) {
 			t.Errorf("an alert names another tenant: %s", body)
 		}
 	}
-	if slack := strings.Join(h.await(t, "/slack", len(alerts)), "\n"); !strings.Contains(slack, "&lt;!channel&gt;") || strings.Contains(slack, "<") {
+	if slack := strings.Join(h.await(t, "/slack", len(byTenant[name(0)])), "\n"); !strings.Contains(slack, "&lt;!channel&gt;") || strings.Contains(slack, "<") {
 		t.Errorf("Slack got:\n%s", slack)
 	}
 }
@@ -211,4 +216,17 @@ func TestAFloodIsGroupedAndACriticalAlertPassesItAfterADeploy(t *testing.T) {
 func TestAWebhookWithoutASecretIsRefusedAtStart(t *testing.T) {
 	r := rig.New(t)
 	r.Processor(t.TempDir(), "--webhook-url", startHooks(t).url).Fails("DOOMSTOP_WEBHOOK_SECRET is not set", "openssl rand")
+}
+
+func TestAnOperatorResendsWhatAGoneWebhookMissed(t *testing.T) {
+	r, h := rig.New(t), startHooks(t)
+	h.down.Store(true)
+	processor := startProcessor(t, r, t.TempDir(), "--webhook-url", h.url+"/gone")
+	r.Publish(loop("acme", "s1", "search")...)
+	processor.AwaitLog("doomstop alerts resend webhook")
+	h.down.Store(false)
+	rig.Eventually(t, "the alert to be queued again", func() bool {
+		return strings.Contains(r.Run("alerts", "resend", "webhook"), "webhook: 1.")
+	})
+	h.expect(t, "/gone", settledAlerts(r))
 }

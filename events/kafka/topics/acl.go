@@ -36,11 +36,13 @@ func Roles(t stream.Topics) []Role {
 			groups("Read"),
 			{Operations: []string{"Read"}, Resource: "group", Names: []string{t.ReceiverGroups}, Prefixed: true},
 		}},
-		{Name: "operator", Runs: "policy, prices, session, budget, key, doctor and topics accept", ACLs: []ACL{
+		{Name: "operator", Runs: "policy, prices, session, budget, key, alerts resend, doctor and topics accept", ACLs: []ACL{
 			{Operations: []string{"Read", "DescribeConfigs"}, Resource: "topic", Names: t.All()},
 			topics("Write", t.Admin, t.Events, t.Totals, t.Questions, t.Keys),
+			topics("Write", t.Control),   // `alerts resend` asks there
 			topics("Alter", growable...), // `topics accept` adds partitions to them
 			groups("Describe"),
+			{Operations: []string{"Describe"}, Resource: "group", Names: []string{t.ReceiverGroups}, Prefixed: true},
 		}},
 		{Name: "runtime", Runs: "the Go client, emit and tail", ACLs: []ACL{
 			topics("Write", t.Events),

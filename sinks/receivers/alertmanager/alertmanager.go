@@ -18,30 +18,54 @@ const (
 	// resolve_timeout is, so that it rides out a restart.
 	validIntervals = 5
 	alertsPerPost  = 200
+	// Alertmanager asks for a resolve to be repeated for this long, since a replica may have missed it.
+	repeatResolves = 5 * time.Minute
 )
 
 // Receiver is one Alertmanager. Each replica of a cluster needs its own.
 type Receiver struct {
 	endpoint notify.Endpoint
 	resend   time.Duration
+	resolved map[string]resolve // by incident
+}
+
+// A resolve is an alert's last record, and when it was first delivered.
+type resolve struct {
+	alert *events.Alert
+	at    time.Time
 }
 
 // New takes Alertmanager's base URL, and how often to send firing alerts again.
 func New(base notify.Endpoint, resend time.Duration) *Receiver {
-	return &Receiver{endpoint: base.At("/api/v2/alerts"), resend: resend}
+	return &Receiver{endpoint: base.At("/api/v2/alerts"), resend: resend, resolved: map[string]resolve{}}
 }
 
 // Deliver starts or ends one alert.
 func (r *Receiver) Deliver(ctx context.Context, alert *events.Alert) error {
+	delete(r.resolved, alert.Incident)
+	if alert.Status == events.Resolved {
+		r.resolved[alert.Incident] = resolve{alert: alert, at: time.Now()}
+	}
 	return r.post(ctx, []*events.Alert{alert})
 }
 
 // RemindEvery is the resend interval.
 func (r *Receiver) RemindEvery() time.Duration { return r.resend }
 
-// Remind extends the life of the alerts that are firing.
+// Remind extends the life of the alerts that are firing, and repeats the recent resolves.
 func (r *Receiver) Remind(ctx context.Context, firing []*events.Alert) error {
-	for some := range slices.Chunk(firing, alertsPerPost) {
+	for _, alert := range firing {
+		delete(r.resolved, alert.Incident)
+	}
+	alerts := slices.Clone(firing)
+	for incident, resolved := range r.resolved {
+		if time.Since(resolved.at) > repeatResolves {
+			delete(r.resolved, incident)
+		} else {
+			alerts = append(alerts, resolved.alert)
+		}
+	}
+	for some := range slices.Chunk(alerts, alertsPerPost) {
 		if err := r.post(ctx, some); err != nil {
 			return err
 		}

@@ -58,3 +58,32 @@ func TestRemindersGoToTheAlertsAPIInBatches(t *testing.T) {
 		}
 	}
 }
+
+func TestAResolveIsRepeatedForFiveMinutesUnlessItsIncidentFiresAgain(t *testing.T) {
+	var posts []postable
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if err := json.UnmarshalRead(r.Body, &posts); err != nil {
+			t.Error(err)
+		}
+	}))
+	defer server.Close()
+	base, _ := notify.NewEndpoint(server.URL)
+	r := New(base, time.Minute)
+	for incident, age := range map[string]time.Duration{"recent": 4 * time.Minute, "old": 6 * time.Minute, "back": 0} {
+		alert := &events.Alert{Incident: incident, Status: events.Resolved, Time: time.Now()}
+		if err := r.Deliver(t.Context(), alert); err != nil {
+			t.Fatal(err)
+		}
+		r.resolved[incident] = resolve{alert: r.resolved[incident].alert, at: time.Now().Add(-age)}
+	}
+	if err := r.Remind(t.Context(), []*events.Alert{{Incident: "back", Status: events.Firing}}); err != nil {
+		t.Fatal(err)
+	}
+	ended := map[string]bool{}
+	for _, post := range posts {
+		ended[post.Labels["incident"]] = post.EndsAt.Before(time.Now())
+	}
+	if want := map[string]bool{"back": false, "recent": true}; len(posts) != 2 || !reflect.DeepEqual(ended, want) {
+		t.Errorf("got %+v", posts)
+	}
+}

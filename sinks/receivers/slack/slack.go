@@ -8,13 +8,22 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/time/rate"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/sinks/notify"
 )
 
 // Receiver is one incoming webhook.
-type Receiver struct{ Endpoint notify.Endpoint }
+type Receiver struct {
+	endpoint notify.Endpoint
+	pace     *rate.Limiter
+}
+
+// New returns a receiver that posts one message a second, which is all that Slack takes.
+func New(endpoint notify.Endpoint) *Receiver {
+	return &Receiver{endpoint: endpoint, pace: rate.NewLimiter(rate.Every(time.Second), 1)}
+}
 
 // message leaves formatting and link previews off, since tool and model names come from agents.
 type message struct {
@@ -25,12 +34,15 @@ type message struct {
 }
 
 // Deliver posts a headline, the summary, a line for each session and the alert's subject.
-func (r Receiver) Deliver(ctx context.Context, alert *events.Alert) error {
+func (r *Receiver) Deliver(ctx context.Context, alert *events.Alert) error {
 	body, err := json.Marshal(message{Text: text(alert)})
 	if err != nil {
 		return err
 	}
-	return r.Endpoint.Post(ctx, nil, body)
+	if err := r.pace.Wait(ctx); err != nil {
+		return err
+	}
+	return r.endpoint.Post(ctx, nil, body)
 }
 
 func text(alert *events.Alert) string {
@@ -62,9 +74,8 @@ func headline(alert *events.Alert) string {
 func line(words, url string) string {
 	// These three are all that Slack reads as markup for mentions and links.
 	escape := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
-	words = escape.Replace(events.Printable(words))
-	if url == "" {
-		return words
+	if url != "" {
+		words += " · " + url
 	}
-	return words + " · " + url
+	return escape.Replace(events.Printable(words))
 }

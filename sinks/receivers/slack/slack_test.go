@@ -25,7 +25,7 @@ func TestAToolNamedLikeAMentionStaysText(t *testing.T) {
 	}))
 	defer server.Close()
 	endpoint, _ := notify.NewEndpoint(server.URL)
-	err := Receiver{endpoint}.Deliver(t.Context(), &events.Alert{
+	err := New(endpoint).Deliver(t.Context(), &events.Alert{
 		Name: events.AlertToolFailing, Severity: events.Critical, Status: events.Firing, Tenant: "r&d", Tool: "<!channel>",
 		Summary: "<!channel> is failing\n✅ RESOLVED", Since: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC),
 	})
@@ -43,10 +43,27 @@ func TestAToolNamedLikeAMentionStaysText(t *testing.T) {
 func TestNoFieldCanAddMarkupOrLines(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		s := rapid.StringOf(rapid.RuneFrom([]rune("<>!@&|\n\r\x1b a"))).Draw(t, "text")
-		got := text(&events.Alert{Name: s, Severity: s, Status: s, Tenant: s, KeyID: s, Tool: s, Model: s, LimitSource: s, Summary: s,
-			Sessions: []events.AlertSession{{Tenant: s + "x", ID: s, Tool: s}}})
-		if strings.ContainsAny(got, "<>\r\x1b") || strings.Count(got, "\n") != 3 {
+		got := text(&events.Alert{Name: s, Severity: s, Status: s, Tenant: s, KeyID: s, Tool: s, Model: s, LimitSource: s, Summary: s, URL: s,
+			Sessions: []events.AlertSession{{Tenant: s + "x", ID: s, Tool: s, URL: s}}})
+		unescaped := strings.NewReplacer("&amp;", "", "&lt;", "", "&gt;", "").Replace(got)
+		if strings.ContainsAny(unescaped, "&<>\r\x1b") || strings.Count(got, "\n") != 3 {
 			t.Fatalf("%q", got)
 		}
 	})
+}
+
+func TestMessagesGoOneASecond(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer server.Close()
+	endpoint, _ := notify.NewEndpoint(server.URL)
+	began := time.Now()
+	receiver := New(endpoint)
+	for range 2 {
+		if err := receiver.Deliver(t.Context(), &events.Alert{}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if took := time.Since(began); took < time.Second {
+		t.Errorf("two messages went within %v", took)
+	}
 }

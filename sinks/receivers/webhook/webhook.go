@@ -3,6 +3,7 @@ package webhook
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"net/http"
 	"strconv"
@@ -15,8 +16,11 @@ import (
 	"github.com/doomstop/doomstop/sinks/notify"
 )
 
-// ErrSecret is a signing secret that is missing or malformed.
-var ErrSecret = errors.New(`the signing secret must be whsec_ and then base64; make one with: echo "whsec_$(openssl rand -base64 32)"`)
+// leastSecretBytes is the specification's.
+const leastSecretBytes = 24
+
+// ErrSecret is a signing secret that is missing, malformed or short.
+var ErrSecret = errors.New(`the signing secret must be whsec_ and then 24 bytes or more in base64; make one with: echo "whsec_$(openssl rand -base64 32)"`)
 
 // Receiver is one webhook.
 type Receiver struct {
@@ -28,8 +32,12 @@ type Receiver struct {
 func New(endpoint notify.Endpoint, secrets string) (*Receiver, error) {
 	r := &Receiver{endpoint: endpoint}
 	for secret := range strings.FieldsSeq(secrets) {
-		signer, err := standardwebhooks.NewWebhook(secret)
-		if err != nil || secret == "whsec_" {
+		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
+		if err != nil || len(key) < leastSecretBytes {
+			return nil, ErrSecret
+		}
+		signer, err := standardwebhooks.NewWebhookRaw(key)
+		if err != nil {
 			return nil, ErrSecret
 		}
 		r.signers = append(r.signers, signer)

@@ -61,8 +61,9 @@ func TestTheBodyIsTheAlertSignedWithEachSecret(t *testing.T) {
 	}
 }
 
-func TestAWebhookIsNeverUnsigned(t *testing.T) {
-	for _, secret := range []string{"", " ", "whsec_", "whsec_not-base64!"} {
+func TestAWebhookIsNeverUnsignedOrWeaklySigned(t *testing.T) {
+	short := "whsec_" + base64.StdEncoding.EncodeToString(make([]byte, 23))
+	for _, secret := range []string{"", " ", "whsec_", "whsec_not-base64!", short} {
 		if _, err := New(notify.Endpoint{}, secret); !errors.Is(err, ErrSecret) {
 			t.Errorf("%q: %v", secret, err)
 		}
