@@ -19,6 +19,8 @@ type SessionFilter struct {
 	// KeyID and Model are any that the session has used.
 	KeyID string `json:"key_id,omitzero"`
 	Model string `json:"model,omitzero"`
+	// OnlyKey leaves out the sessions that have used any key but KeyID.
+	OnlyKey bool `json:"only_key,omitzero"`
 	// Tool is one that the session was caught looping on.
 	Tool string `json:"tool,omitzero"`
 	// Search is part of a session's id, tenant, key, tool or rule. A whole id finds one that was never caught too.
@@ -50,6 +52,9 @@ func (f *SessionFilter) keyPrefix() []byte {
 // picksRow is the part of the filter that is cheap. It rules out most of a large fleet.
 func (f *SessionFilter) picksRow(tenant, id string, row *session.Row, holds Holds) bool {
 	if f.KeyID != "" && !row.UsedKey(f.KeyID) || f.Model != "" && !row.UsedModel(f.Model) {
+		return false
+	}
+	if f.OnlyKey && row.OnlyKey() != f.KeyID {
 		return false
 	}
 	if f.ID == "" && strings.HasPrefix(id, events.Unattached) {

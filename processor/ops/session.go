@@ -40,12 +40,17 @@ type Session struct {
 	// HeldBy is the exhausted budget that refuses its next step.
 	HeldBy *Budget `json:"held_by,omitzero"`
 
-	place session.Place
+	place   session.Place
+	onlyKey string
 }
+
+// IsOnlyOf reports whether the session has used a key and no other. Having used it would not make the
+// session the key's own, since anyone in a tenant can send an event to any session.
+func (s *Session) IsOnlyOf(keyID string) bool { return s.onlyKey == keyID }
 
 // present says what a row comes to at a time.
 func present(tenant, id string, row *session.Row, holds Holds, now time.Time) Session {
-	s := Session{Tenant: tenant, ID: id, Summary: row.Summary(), place: row.Place()}
+	s := Session{Tenant: tenant, ID: id, Summary: row.Summary(), place: row.Place(), onlyKey: row.OnlyKey()}
 	s.HeldBy = holds.On(tenant, cmp.Or(s.KeyID, events.Default))
 	// The fold lifts a stop for a day's cost at the session's next event, which may never come.
 	ended := s.Stopped && !s.Stops[0].Until.IsZero() && !now.Before(s.Stops[0].Until)

@@ -4,7 +4,6 @@
 package access
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,40 +16,8 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// A Grant is what a request may see: one tenant, or all for an operator. The zero value sees nothing.
-type Grant struct {
-	// ID is the token's, or empty on a server without tokens.
-	ID string `json:"id"`
-	// Name is what actions are recorded under.
-	Name     string `json:"name"`
-	Tenant   string `json:"tenant,omitzero"`
-	Operator bool   `json:"operator"`
-	// Content is whether timelines may show arguments and outputs.
-	Content bool `json:"content"`
-}
-
-// Sees reports whether the grant covers a tenant. Only operators see fleet-wide records, which have none.
-func (g Grant) Sees(tenant string) bool { return g.Operator || tenant != "" && tenant == g.Tenant }
-
-// Narrow returns the tenant that a question is limited to, given the one that was asked for.
-// Empty means all. It reports false for a tenant that the grant does not cover.
-func (g Grant) Narrow(asked string) (tenant string, allowed bool) {
-	if g.Operator {
-		return asked, true
-	}
-	return g.Tenant, g.Sees(cmp.Or(asked, g.Tenant))
-}
-
 // loopbackName is recorded for the actions taken through a server without tokens.
 const loopbackName = "localhost"
-
-type grantKey struct{}
-
-// From returns the grant of a request that came through API or Pages.
-func From(ctx context.Context) Grant {
-	grant, _ := ctx.Value(grantKey{}).(Grant)
-	return grant
-}
 
 // A Guard checks requests. The zero value has no tokens: whoever is on this machine is an operator.
 type Guard struct {
@@ -113,12 +80,12 @@ func serveLoopback(w http.ResponseWriter, r *http.Request, next http.Handler, pa
 	}
 }
 
-// MayAct returns why a request that came through API or Pages may not take an operator's action, or nil.
+// MayAct returns why a request that came through API or Pages may not take an action, or nil.
 func (g *Guard) MayAct(r *http.Request) error {
 	proxied := r.Header.Get("Forwarded") != "" || r.Header.Get("X-Forwarded-For") != ""
 	switch {
-	case !From(r.Context()).Operator:
-		return errors.New("actions need an operator's token, from `doomstop token --operator`")
+	case !From(r.Context()).Acts():
+		return Admins.Admits(From(r.Context()))
 	case !g.hasTokens() && proxied:
 		return errors.New("a server without tokens takes no action through a proxy; start it with --tokens")
 	case new(http.CrossOriginProtection).Check(r) != nil:

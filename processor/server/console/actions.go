@@ -8,11 +8,13 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
+	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/processor/server/operator"
 )
 
 // An action has a page that says what it will do and asks why. Its form posts to the same address.
 type action struct {
+	who     access.Who
 	confirm handler
 	// act returns the page that shows the result.
 	act func(ctx context.Context, q *operator.Request) (template.URL, error)
@@ -20,10 +22,10 @@ type action struct {
 
 func (c *Console) actions() map[string]action {
 	return map[string]action{
-		"stop":        {confirm: c.confirmSession("stop", "Stop"), act: c.stop},
-		"resume":      {confirm: c.confirmSession("resume", "Resume"), act: c.resume},
-		"resume-tool": {confirm: c.confirmResumeTool, act: c.resumeTool},
-		"grant":       {confirm: c.confirmGrant, act: c.grant},
+		"stop":        {who: access.Admins, confirm: c.confirmSession("stop", "Stop"), act: c.stop},
+		"resume":      {who: access.Admins, confirm: c.confirmSession("resume", "Resume"), act: c.resume},
+		"resume-tool": {who: access.Admins, confirm: c.confirmResumeTool, act: c.resumeTool},
+		"grant":       {who: access.Admins, confirm: c.confirmGrant, act: c.grant},
 	}
 }
 
@@ -61,7 +63,6 @@ func (c *Console) submit(a action) handler {
 
 func (c *Console) confirmSession(name, title string) handler {
 	return func(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {
-		q.NeedOperator()
 		tenant := q.Tenant()
 		id := q.Text("id")
 		if q.Err != nil {
@@ -86,7 +87,6 @@ func (c *Console) resume(ctx context.Context, q *operator.Request) (template.URL
 }
 
 func (c *Console) confirmResumeTool(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {
-	q.NeedOperator()
 	filter := q.Stops(q.Text("tool"), c.Service.Now())
 	if q.Err != nil {
 		return nil, q.Err
@@ -105,7 +105,6 @@ func (c *Console) resumeTool(ctx context.Context, q *operator.Request) (template
 }
 
 func (c *Console) confirmGrant(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {
-	q.NeedOperator()
 	body := &confirmPage{Account: q.Account()}
 	if q.Err != nil {
 		return nil, q.Err

@@ -21,7 +21,7 @@ func (c *Console) listBudgets(ctx context.Context, q *operator.Request, limit in
 		return budgetList{}, q.Err
 	}
 	budgets, more, err := c.Service.FullestBudgets(ctx, filter, limit)
-	return budgetList{top: top[ops.Budget]{Shown: budgets, More: more}, Operator: q.Grant.Operator}, err
+	return budgetList{top: top[ops.Budget]{Shown: budgets, More: more}, Operator: q.Grant.Acts()}, err
 }
 
 type budgetsPage struct {

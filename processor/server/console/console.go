@@ -54,22 +54,18 @@ type handler func(ctx context.Context, q *operator.Request, r *http.Request) (*p
 func New(config operator.Config) *Console {
 	c := &Console{Config: config, mux: http.NewServeMux(), timelines: newTimelines(config.Service)}
 	c.templates = template.Must(template.New("").Funcs(report.Funcs()).Funcs(c.funcs()).ParseFS(files, "pages/*.html"))
-	for pattern, h := range map[string]handler{
-		"GET /{$}":      c.overview,
-		"GET /sessions": c.sessions,
-		"GET /search":   c.search,
-		"GET /session":  c.session,
-		"GET /spend":    c.spend,
-		"GET /budgets":  c.budgets,
-		"GET /coverage": c.coverage,
-		"GET /alerts":   c.alerts,
-		"GET /activity": c.activity,
-	} {
-		c.mux.Handle(pattern, c.serve(h))
-	}
+	c.handle("GET /{$}", access.AnyKey, c.home)
+	c.handle("GET /sessions", access.AnyKey, c.sessions)
+	c.handle("GET /search", access.AnyKey, c.search)
+	c.handle("GET /session", access.AnyKey, c.session)
+	c.handle("GET /spend", access.AnyKey, c.spend)
+	c.handle("GET /budgets", access.AnyKey, c.budgets)
+	c.handle("GET /coverage", access.AnyKey, c.coverage)
+	c.handle("GET /alerts", access.Tenants, c.alerts)
+	c.handle("GET /activity", access.Operators, c.activity)
 	for path, a := range c.actions() {
-		c.mux.Handle("GET /"+path, c.serve(a.confirm))
-		c.mux.Handle("POST /"+path, c.serve(c.submit(a)))
+		c.handle("GET /"+path, a.who, a.confirm)
+		c.handle("POST /"+path, a.who, c.submit(a))
 	}
 	c.mux.Handle("GET /console.js", http.FileServerFS(files))
 	c.mux.Handle("GET /icon.svg", http.FileServerFS(files))
@@ -89,13 +85,25 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.mux.ServeHTTP(w, r)
 }
 
-func (c *Console) serve(h handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+// home is the overview, which sums up a whole tenant, or else a bound key's sessions.
+func (c *Console) home(ctx context.Context, q *operator.Request, r *http.Request) (*page, error) {
+	if access.Tenants.Admits(q.Grant) != nil {
+		return &page{Redirect: link("sessions", "state", "all")}, nil
+	}
+	return c.overview(ctx, q, r)
+}
+
+func (c *Console) handle(pattern string, who access.Who, h handler) {
+	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), operator.Patience)
 		defer cancel()
-		q := operator.Read(c.Guard, r)
-		behind := c.CatchUp(ctx, r)
-		p, err := h(ctx, q, r)
+		var p *page
+		behind := false
+		q, err := operator.Read(c.Guard, who, r)
+		if err == nil {
+			behind = c.CatchUp(ctx, r)
+			p, err = h(ctx, q, r)
+		}
 		if err != nil {
 			status, text := c.Report(w, r, err)
 			p = &page{Template: "problem", Title: http.StatusText(status), Status: status, Body: sentence(text)}

@@ -65,7 +65,7 @@ func (c *Console) overview(ctx context.Context, q *operator.Request, r *http.Req
 	}
 	body.Headline = headline(fleet)
 	body.Tiles = body.tiles(fleet)
-	body.Stuck = sessionTable{SessionPage: fleet.Stuck, Operator: q.Grant.Operator}
+	body.Stuck = sessionTable{SessionPage: fleet.Stuck, Operator: q.Grant.Acts()}
 	body.Tools = topOf(blame(fleet.Tools), headOthers)
 	body.Spenders = topOf(body.Spend.Series, headOthers)
 	return &page{Template: "overview", Title: "Overview", Section: "overview", Live: true, Body: body}, nil

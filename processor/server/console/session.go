@@ -31,6 +31,10 @@ func (c *Console) session(ctx context.Context, q *operator.Request, _ *http.Requ
 	if err != nil {
 		return nil, err
 	}
+	// Whose a session was is not known once it has expired.
+	if hidden := q.Grant.KeyID != "" && (len(found) != 1 || !q.Sees(&found[0])); hidden {
+		return unknownSession(body), nil
+	}
 	if len(found) > 1 || body.ID == "" {
 		return &page{Redirect: link("sessions", "q", body.ID)}, nil
 	}
@@ -53,7 +57,11 @@ func (c *Console) session(ctx context.Context, q *operator.Request, _ *http.Requ
 		c.Log.Warn("cannot read a session's timeline", "error", err)
 		body.Unread = true
 	case body.Session == nil && body.Timeline == "":
-		return &page{Template: "unknown", Title: "No such session", Section: "sessions", Status: http.StatusNotFound, Body: body}, nil
+		return unknownSession(body), nil
 	}
 	return &page{Template: "session", Title: body.ID, Section: "sessions", Live: body.Session != nil, Body: body}, nil
+}
+
+func unknownSession(body sessionPage) *page {
+	return &page{Template: "unknown", Title: "No such session", Section: "sessions", Status: http.StatusNotFound, Body: body}
 }

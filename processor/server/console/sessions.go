@@ -36,7 +36,7 @@ func (c *Console) sessions(ctx context.Context, q *operator.Request, _ *http.Req
 		Filter:   filter,
 		State:    q.Text("state"),
 		Order:    paging.Order,
-		Table:    sessionTable{SessionPage: found, Operator: q.Grant.Operator},
+		Table:    sessionTable{SessionPage: found, Operator: q.Grant.Acts()},
 		Filtered: q.Text("tenant")+filter.KeyID+filter.Model+filter.Tool+filter.Search != "" || filter.Shadow,
 	}
 	body.States = tabs("sessions", q.Values, "state", body.State,
@@ -58,7 +58,7 @@ func (c *Console) search(ctx context.Context, q *operator.Request, _ *http.Reque
 		return nil, q.Err
 	}
 	found, err := c.Service.Find(ctx, tenant, text)
-	if len(found) == 1 {
+	if len(found) == 1 && q.Sees(&found[0]) {
 		return &page{Redirect: link("session", "tenant", found[0].Tenant, "id", text)}, nil
 	}
 	return &page{Redirect: link("sessions", "q", text)}, err

@@ -39,28 +39,32 @@ type endpoint func(ctx context.Context, q *Request, r *http.Request) (any, error
 // Routes returns a handler for each pattern of an http.ServeMux. Serve them behind Guard.API.
 func (c Config) Routes() map[string]http.Handler {
 	return map[string]http.Handler{
-		"GET /v1/sessions":              c.serve(c.listSessions),
-		"GET /v1/sessions/{id}":         c.serve(c.getSession),
-		"POST /v1/sessions/{id}/stop":   c.serve(c.stopSession),
-		"POST /v1/sessions/{id}/resume": c.serve(c.resumeSession),
-		"POST /v1/tools/{tool}/resume":  c.serve(c.resumeTool),
-		"GET /v1/spend":                 c.serve(c.getSpend),
-		"GET /v1/coverage":              c.serve(c.getCoverage),
-		"GET /v1/budgets":               c.serve(c.listBudgets),
-		"POST /v1/grants":               c.serve(c.grant),
-		"GET /v1/alerts":                c.serve(c.listAlerts),
-		"GET /v1/actions":               c.serve(c.listActions),
+		"GET /v1/sessions":              c.serve(access.AnyKey, c.listSessions),
+		"GET /v1/sessions/{id}":         c.serve(access.AnyKey, c.getSession),
+		"POST /v1/sessions/{id}/stop":   c.serve(access.Admins, c.stopSession),
+		"POST /v1/sessions/{id}/resume": c.serve(access.Admins, c.resumeSession),
+		"POST /v1/tools/{tool}/resume":  c.serve(access.Admins, c.resumeTool),
+		"GET /v1/spend":                 c.serve(access.AnyKey, c.getSpend),
+		"GET /v1/coverage":              c.serve(access.AnyKey, c.getCoverage),
+		"GET /v1/budgets":               c.serve(access.AnyKey, c.listBudgets),
+		"POST /v1/grants":               c.serve(access.Admins, c.grant),
+		"GET /v1/alerts":                c.serve(access.Tenants, c.listAlerts),
+		"GET /v1/actions":               c.serve(access.Operators, c.listActions),
 	}
 }
 
-func (c Config) serve(answer endpoint) http.Handler {
+func (c Config) serve(who access.Who, answer endpoint) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), Patience)
 		defer cancel()
-		if c.CatchUp(ctx, r) {
-			w.Header().Set(behindHeader, "true")
+		var value any
+		q, err := Read(c.Guard, who, r)
+		if err == nil {
+			if c.CatchUp(ctx, r) {
+				w.Header().Set(behindHeader, "true")
+			}
+			value, err = answer(ctx, q, r)
 		}
-		value, err := answer(ctx, Read(c.Guard, r), r)
 		var body []byte
 		if err == nil {
 			body, err = json.Marshal(value, json.Deterministic(true))
@@ -111,7 +115,11 @@ func (c Config) getSession(ctx context.Context, q *Request, r *http.Request) (an
 	if q.Err != nil {
 		return nil, q.Err
 	}
-	return c.Service.Session(ctx, tenant, r.PathValue("id"))
+	found, err := c.Service.Session(ctx, tenant, r.PathValue("id"))
+	if err == nil && !q.Sees(found) {
+		return nil, ops.NoSuchSession(found.ID)
+	}
+	return found, err
 }
 
 func (c Config) stopSession(ctx context.Context, q *Request, r *http.Request) (any, error) {
@@ -216,9 +224,8 @@ func (c Config) listActions(ctx context.Context, q *Request, _ *http.Request) (a
 	return map[string]any{"actions": actions}, err
 }
 
-// Actions returns the page of the admin log that a request names. It spans tenants, so only operators see it.
+// Actions returns the page of the admin log that a request names. It spans tenants.
 func (c Config) Actions(ctx context.Context, q *Request) ([]ops.Action, error) {
-	q.NeedOperator()
 	before := parse(q, "before", func(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) }, "the number of an action")
 	if q.Err != nil {
 		return nil, q.Err

@@ -45,18 +45,28 @@ func (r refusal) Is(kind error) bool {
 }
 
 // Read takes parameters from the query and, for an action, from a body of JSON or of form fields.
-// An action that the guard does not allow is a fault.
-func Read(guard *access.Guard, r *http.Request) *Request {
+// It returns an error, beside the request, if the caller may not make it. A key that is bound to a
+// key id always has that as the parameter key_id.
+func Read(guard *access.Guard, who access.Who, r *http.Request) (*Request, error) {
 	q := &Request{Grant: access.From(r.Context()), Values: url.Values{}}
+	err := who.Admits(q.Grant)
+	if err == nil && r.Method == http.MethodPost {
+		err = guard.MayAct(r)
+	}
+	if err != nil {
+		return q, refusal{status: http.StatusForbidden, text: err.Error()}
+	}
 	q.addForm(r.URL.RawQuery)
 	if r.Method == http.MethodPost {
-		if err := guard.MayAct(r); err != nil {
-			q.Err = refusal{status: http.StatusForbidden, text: err.Error()}
-			return q
-		}
 		q.addBody(r.Body)
 	}
-	return q
+	if bound := q.Grant.KeyID; bound != "" {
+		if asked := q.Values.Get("key_id"); asked != "" && asked != bound {
+			return q, refusal{status: http.StatusForbidden, text: "the key is bound to another key id"}
+		}
+		q.Values.Set("key_id", bound)
+	}
+	return q, nil
 }
 
 func (q *Request) fail(status int, format string, args ...any) {
@@ -162,23 +172,19 @@ func (q *Request) Time(name string, now time.Time) time.Time {
 func (q *Request) Tenant() string {
 	tenant, allowed := q.Grant.Narrow(q.Text("tenant"))
 	if !allowed {
-		q.fail(http.StatusForbidden, "the token is another tenant's")
+		q.fail(http.StatusForbidden, "the key is another tenant's")
 	}
 	return tenant
 }
 
-// NeedOperator refuses a tenant's token.
-func (q *Request) NeedOperator() {
-	if !q.Grant.Operator {
-		q.fail(http.StatusForbidden, "this needs an operator's token")
-	}
-}
+// Sees reports whether the request may see a session of its tenant.
+func (q *Request) Sees(s *ops.Session) bool { return q.Grant.KeyID == "" || s.IsOnlyOf(q.Grant.KeyID) }
 
 // Content reports whether arguments and outputs are asked for.
 func (q *Request) Content() bool {
 	asked := q.Bool("content")
 	if asked && !q.Grant.Content {
-		q.fail(http.StatusForbidden, "arguments and errors need an operator's token, or one from `doomstop token --content`")
+		q.fail(http.StatusForbidden, "arguments and errors need an operator's or an admin's key, or one that was made with --content")
 	}
 	return asked
 }
@@ -200,6 +206,8 @@ func (q *Request) SessionList() (ops.SessionFilter, ops.Paging) {
 		Tool:   q.Text("tool"),
 		Search: strings.TrimSpace(q.Text("q")),
 		Shadow: q.Bool("shadow"),
+
+		OnlyKey: q.Grant.KeyID != "",
 	}
 	for state := range strings.SplitSeq(strings.Join(q.Values["state"], ","), ",") {
 		switch state {
