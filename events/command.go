@@ -86,7 +86,10 @@ type Command struct {
 	// AllowFinalResponse is set on every stop, and on nothing else.
 	AllowFinalResponse *bool     `json:"allow_final_response,omitzero"`
 	Until              time.Time `json:"until,omitzero"`
-	// Seq orders the stops and resumes of one key or tenant.
+	// A pause says which Calls of the tool it is about, and when a few may be tried again. See Circuit.
+	Calls   string    `json:"calls,omitzero"`
+	RetryAt time.Time `json:"retry_at,omitzero"`
+	// Seq orders the commands of one key, tenant or circuit.
 	Seq int64 `json:"seq,omitzero"`
 	// By and Why record an operator's action.
 	By     string    `json:"by,omitzero"`
