@@ -18,8 +18,8 @@ import (
 	"github.com/doomstop/doomstop/sinks"
 )
 
-// exportVersion 1 had no basis and no recorded commands.
-const exportVersion = 2
+// exportVersion 1 had no basis and no recorded commands, and a resume of version 2 lifted every stop.
+const exportVersion = 3
 
 // exportLine is one line of an export. A policy comes before the first line that names it, and a
 // basis before the first policy that does.
@@ -47,6 +47,9 @@ type exportLine struct {
 	By        string       `json:"by,omitzero"`
 	Why       string       `json:"why,omitzero"`
 	Grant     events.Money `json:"grant_usd,omitzero"`
+
+	Only    *session.Selection `json:"only,omitzero"`
+	Finding *session.Finding   `json:"finding,omitzero"`
 }
 
 // verbatim carries an event's strings through byte for byte, since fingerprints hash them.
@@ -161,6 +164,8 @@ func (line *exportLine) setOrder(o *session.Order, resume bool) {
 	line.By = o.By
 	line.Why = o.Why
 	line.Grant = o.Grant
+	line.Only = o.Only
+	line.Finding = o.Finding
 }
 
 // introduce writes a policy and its basis, if they are new.

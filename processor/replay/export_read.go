@@ -94,6 +94,8 @@ func (r *exportReader) readEntry(line *exportLine, e *Entry) error {
 	case "stop", "resume":
 		e.Resume = line.Kind == "resume"
 		e.Order = &session.Order{ID: line.ID, Tenant: line.Tenant, SessionID: line.SessionID, By: line.By, Why: line.Why, Grant: line.Grant}
+		e.Order.Only = line.Only
+		e.Order.Finding = line.Finding
 	default:
 		return fmt.Errorf("kind: %.40q is not basis, policy, event, stop or resume", line.Kind)
 	}

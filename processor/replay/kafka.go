@@ -152,7 +152,7 @@ func (t *Topic) input(ctx context.Context, fn func(*Entry) error) error {
 		}
 		err := t.read(ctx, t.cluster.Topics.Events, s, &cursor, func(e *admin.Entry, r *stream.Record) error {
 			for _, order := range e.Orders(s.partition, homes) {
-				if err := pass(Entry{Order: &order, Resume: e.Kind == admin.Resume, Policy: e.Policy}, r); err != nil {
+				if err := pass(Entry{Order: &order, Resume: e.Resumes(), Policy: e.Policy}, r); err != nil {
 					return err
 				}
 			}

@@ -43,8 +43,7 @@ func (r *simulation) fold(f *session.Folder, p *policy.Policy, e *Entry, clock i
 	case e.Event != nil:
 		out = f.Fold(p, &r.State, e.Event, clock)
 	case e.Resume:
-		out = f.Resume(p, &r.State, *e.Order, clock)
-		r.Holds = nil
+		out = r.resume(f, p, e, clock)
 	default:
 		out = f.Stop(p, &r.State, *e.Order, clock)
 	}
@@ -74,6 +73,22 @@ func (r *simulation) fold(f *session.Folder, p *policy.Policy, e *Entry, clock i
 		r.note(&out.Commands[i])
 	}
 	return out
+}
+
+func (r *simulation) resume(f *session.Folder, p *policy.Policy, e *Entry, clock int64) *session.Output {
+	order := *e.Order
+	// Another policy gives other stops than those that were named. The operator let the session go on.
+	onTrial := e.Policy != nil && e.Policy.Digest != p.Digest
+	if onTrial && order.Only != nil && len(order.Only.Stops) > 0 {
+		order.Only = nil
+	}
+	if order.Only == nil {
+		r.Holds = nil
+	}
+	if order.Finding != nil && !order.Finding.Loop { // a shadow stop gets no resume
+		r.lift(func(h hold) bool { return h.Shadow && h.Reason == events.DoomLoop })
+	}
+	return f.Resume(p, &r.State, order, clock)
 }
 
 func (r *simulation) lift(match func(hold) bool) { r.Holds = slices.DeleteFunc(r.Holds, match) }

@@ -174,7 +174,7 @@ func (f *sessionFold) apply(e *admin.Entry) error {
 	f.takeDesk()
 	defer f.leaveDesk()
 	obey := f.folder.Stop
-	if e.Kind == admin.Resume {
+	if e.Resumes() {
 		obey = f.folder.Resume
 	}
 	for _, order := range e.Orders(f.partition, f.homes) {

@@ -94,6 +94,9 @@ type Order struct {
 	Tenant, SessionID string
 	By, Why           string
 	Grant             events.Money // added to the session's cost cap by a resume
+	// Only narrows a resume. One that selects no stop in force changes nothing, and grants nothing.
+	Only    *Selection
+	Finding *Finding
 }
 
 func (f *Folder) beginOrder(p *policy.Policy, s *State, o Order, clock int64) {
@@ -109,35 +112,5 @@ func (f *Folder) Stop(p *policy.Policy, s *State, o Order, clock int64) *Output 
 	f.putInForce(&v)
 	f.noteCatch(&v, "")
 	f.send(&v, "").EventID = ""
-	return f.finish()
-}
-
-// Resume lifts every stop on a session and starts its streaks and its counts of steps,
-// tokens and agents again. Its cost stands, so a stop for cost needs a grant.
-func (f *Folder) Resume(p *policy.Policy, s *State, o Order, clock int64) *Output {
-	f.beginOrder(p, s, o, clock)
-	f.rollDay()
-	s.stop = nil
-	f.resume(events.ScopeSession, "", events.Operator)
-	for i := range s.roster.members {
-		member := &s.roster.members[i]
-		a := &member.agent
-		f.lift(&a.stop, a.id, events.Operator)
-		member.restart(false)
-	}
-	s.catches.resumed.by = o.By
-	s.catches.resumed.why = o.Why
-	s.catches.recovered = true
-	s.roster.retired = nil
-	s.roster.returns = 0
-	s.roster.lost = false
-	s.granted = events.Sum(s.granted, o.Grant)
-	s.tokens.base = s.tokens.total
-	s.subAgents = nil
-	s.capWarnings = 0
-	for i := range f.out.Commands {
-		f.out.Commands[i].By = o.By
-		f.out.Commands[i].Why = o.Why
-	}
 	return f.finish()
 }

@@ -32,6 +32,7 @@ var update = flag.Bool("update", false, "rewrite the expected commands of the st
 //	restore STEP STATE                                      as a release stored it, in base64
 //	wait DURATION
 //	stop, resume [USD]                                      by an operator
+//	lift tool TOOL, lift stop N [USD], pardon TOOL          a resume of a tool, or of the story's Nth stop; a false alarm
 //
 // "; " joins lines, and a last word such as x6 repeats them. $N is the number of the step,
 // $W a word that differs with each step, and $PAGE1 a long output, one of many.
@@ -43,6 +44,7 @@ type story struct {
 	step   int
 	calls  int
 	said   strings.Builder
+	stops  []string // their ids
 }
 
 var storyLine = regexp.MustCompile(`^(?:@(\S+) )?(\+ )?(\w+) ?(.*?)(?: -> (\w+) ?(.*))?$`)
@@ -102,6 +104,20 @@ func (s *story) play(line string) {
 	case "resume":
 		order.Grant, err = events.ParseMoney(cmp.Or(rest, "0"))
 		s.note(new(Folder).Resume(s.policy, &s.state, order, s.clock))
+	case "lift":
+		order.Only = &Selection{}
+		words := append(strings.Fields(rest), "0")
+		if n, notNumber := strconv.Atoi(words[1]); notNumber == nil {
+			order.Only.Stops = s.stops[n-1 : n]
+		} else {
+			order.Only.Tool = words[1]
+		}
+		order.Grant, err = events.ParseMoney(words[2])
+		s.note(new(Folder).Resume(s.policy, &s.state, order, s.clock))
+	case "pardon":
+		order.Only = &Selection{}
+		order.Finding = &Finding{Tool: rest}
+		s.note(new(Folder).Resume(s.policy, &s.state, order, s.clock))
 	default:
 		s.t.Fatalf("cannot read %q", line)
 	}
@@ -137,6 +153,9 @@ func page(n int) string {
 }
 
 func (s *story) note(out *Output) {
+	if out.Stopped {
+		s.stops = append(s.stops, out.Stop.Named(events.Default, "s").ID)
+	}
 	for _, c := range out.Commands {
 		action := string(c.Action)
 		if c.Would != "" {

@@ -36,6 +36,8 @@ type Summary struct {
 
 // Stop is a stop in force, on the session or on one of its sub-agents.
 type Stop struct {
+	// ID is how a resume names it. It is set by Named.
+	ID       string        `json:"id,omitzero"`
 	Scope    events.Scope  `json:"scope"`
 	AgentID  string        `json:"agent_id,omitzero"`
 	Reason   events.Reason `json:"reason"`

@@ -19,7 +19,11 @@ func (e *Entry) Subject() string {
 	case Prices:
 		return "prices of " + e.Policy.Basis.Prices.Date
 	case Stop, Resume:
-		return e.sessionNames() + e.credit()
+		return e.sessionNames() + e.toolName() + e.credit()
+	case Verdict:
+		return e.sessionNames() + " " + e.finding()
+	case TakeBack:
+		return fmt.Sprintf("%s -%s, the grant of action %d", account, e.Amount.USD(), e.Undoes)
 	case Grant:
 		return account + e.credit()
 	case Adjust:
@@ -35,6 +39,24 @@ func (e *Entry) sessionNames() string {
 		return e.Sessions[0].Tenant + "/" + e.Sessions[0].ID
 	}
 	return words.Plural(len(e.Sessions), "session")
+}
+
+func (e *Entry) toolName() string {
+	if e.Tool == "" {
+		return ""
+	}
+	return " stopped on " + e.Tool
+}
+
+func (e *Entry) finding() string {
+	alarm := e.Finding.Rule
+	if e.Finding.Tool != "" {
+		alarm += " on " + e.Finding.Tool
+	}
+	if e.Finding.Loop {
+		return "was a loop (" + alarm + ")"
+	}
+	return "was not a loop (" + alarm + ")"
 }
 
 func (e *Entry) credit() string {

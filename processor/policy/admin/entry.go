@@ -6,6 +6,7 @@ package admin
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -17,13 +18,16 @@ import (
 	"github.com/doomstop/doomstop/state/codec"
 )
 
-// Version is the format of the entries that this release writes. Version 1 recorded no basis.
-const Version = 2
+// Version is the format of the entries that this release writes. Version 1 recorded no basis,
+// and a resume of version 2 lifted every stop.
+const Version = 3
 
 // Limits on an entry.
 const (
 	MaxSessions = 1000
 	MaxWhy      = 1024
+	// MaxStops is how many stops the sessions of one resume may name in all.
+	MaxStops = 10_000
 )
 
 // Kind says what an entry does.
@@ -39,8 +43,12 @@ const (
 
 	Stop   Kind = "stop"
 	Resume Kind = "resume"
+	// Verdict says whether a rule was right about one session. It also lifts the stops that it names.
+	Verdict Kind = "verdict"
 
 	Grant Kind = "grant"
+	// TakeBack undoes the grant whose number is Undoes. It repeats its account and amount, and has its time as Day.
+	TakeBack Kind = "take_back"
 	// Adjust corrects what an account has spent.
 	Adjust Kind = "adjust"
 	// Release frees the allowance that a vanished gateway holds.
@@ -57,8 +65,19 @@ func (k Kind) since() int {
 		return 1
 	case Upgrade, Prices, Adjust, Release:
 		return 2
+	case Verdict, TakeBack:
+		return 3
 	}
 	return 0
+}
+
+// since returns the first format version that can hold the entry.
+func (e *Entry) since() int {
+	narrowed := slices.ContainsFunc(e.Sessions, func(s Session) bool { return s.Only != nil })
+	if narrowed || e.Continued {
+		return 3
+	}
+	return e.Kind.since()
 }
 
 // Entry is one record of the admin topic.
@@ -73,6 +92,8 @@ type Entry struct {
 
 	Text  string       `json:"policy,omitzero"`
 	Basis *StoredBasis `json:"basis,omitzero"`
+	// Replaces is the digest of the policy that Text was made from. Under any other, the entry is dropped.
+	Replaces string `json:"replaces,omitzero"`
 	// Events and Totals hold the first offset of each partition at the install. Their lengths
 	// fix every key's home for good: a partition that is added later only forwards.
 	Events []int64 `json:"events,omitzero"`
@@ -91,6 +112,16 @@ type Entry struct {
 	// Skips holds the offsets of the unreadable records that an accept passes over.
 	Skips []int64 `json:"skips,omitzero"`
 
+	// Tool is the one that an action on many sessions was about.
+	Tool string `json:"tool,omitzero"`
+	// Continued says that the action has more sessions, in another entry.
+	Continued bool `json:"continued,omitzero"`
+	// Finding is a verdict's, and Offsets the first of its session's events and the end of them.
+	Finding *session.Finding `json:"finding,omitzero"`
+	Offsets [2]int64         `json:"offsets,omitzero"`
+	Undoes  int64            `json:"undoes,omitzero"`
+
+	Once   Once      `json:"-"`
 	Offset int64     `json:"-"`
 	Time   time.Time `json:"-"`
 	// Policy is the one in force once this entry has been applied.
@@ -101,6 +132,8 @@ type Entry struct {
 type Session struct {
 	Tenant string `json:"tenant"`
 	ID     string `json:"session_id"`
+	// Only narrows a resume to some of its stops.
+	Only *session.Selection `json:"only,omitzero"`
 }
 
 // ChangesPolicy reports whether the entry gives the policy a new text or a new basis.
@@ -108,21 +141,33 @@ func (e *Entry) ChangesPolicy() bool {
 	return e.Kind == Install || e.Kind == Upgrade || e.Kind == Apply || e.Kind == Prices
 }
 
-// Orders returns what a stop or resume asks of the sessions whose home is the partition.
+// Resumes reports whether the entry's orders are resumes, and not stops.
+func (e *Entry) Resumes() bool { return e.Kind == Resume || e.Kind == Verdict }
+
+// Orders returns what a stop, a resume or a verdict asks of the sessions whose home is the partition.
 func (e *Entry) Orders(partition, homes int) (orders []session.Order) {
-	if e.Kind != Stop && e.Kind != Resume {
+	if e.Kind != Stop && !e.Resumes() {
 		return nil
 	}
 	for _, s := range e.Sessions {
 		if stream.Home(s.ID, homes) == partition {
-			orders = append(orders, session.Order{ID: events.DeriveID(e.Token), Tenant: s.Tenant, SessionID: s.ID, By: e.By, Why: e.Why, Grant: e.Amount})
+			orders = append(orders, session.Order{
+				ID:        events.DeriveID(e.Token),
+				Tenant:    s.Tenant,
+				SessionID: s.ID,
+				By:        e.By,
+				Why:       e.Why,
+				Grant:     e.Amount,
+				Only:      s.Only,
+				Finding:   e.Finding,
+			})
 		}
 	}
 	return orders
 }
 
 func (e *Entry) check() error {
-	names := []string{e.Token, e.By, e.Tenant, e.KeyID, e.Gateway}
+	names := []string{e.Token, e.By, e.Tenant, e.KeyID, e.Gateway, e.Tool}
 	for _, s := range e.Sessions {
 		names = append(names, s.Tenant, s.ID)
 	}
@@ -133,6 +178,7 @@ func (e *Entry) check() error {
 	}
 	needsBasis := e.Kind == Upgrade || e.Kind == Prices || e.Kind == Install && e.Version > 1
 	lacksLayout := e.Kind == Install && (len(e.Events) == 0 || len(e.Totals) == 0)
+	lacksFinding := e.Kind == Verdict && (e.Finding == nil || len(e.Sessions) != 1 || e.Sessions[0].Only == nil)
 	switch {
 	case e.Kind.since() == 0:
 		return fmt.Errorf("its kind, %.40q, is unknown", e.Kind)
@@ -140,7 +186,7 @@ func (e *Entry) check() error {
 		return fmt.Errorf("the reason is longer than %d bytes", MaxWhy)
 	case len(e.Sessions) > MaxSessions:
 		return fmt.Errorf("it names more than %d sessions", MaxSessions)
-	case e.Token == "" || lacksLayout || needsBasis && e.Basis == nil:
+	case e.Token == "" || lacksLayout || lacksFinding || needsBasis && e.Basis == nil:
 		return errors.New("it is incomplete")
 	}
 	return nil

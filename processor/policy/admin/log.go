@@ -34,8 +34,8 @@ type Log struct {
 	log    hclog.Logger
 
 	mu      sync.Mutex
-	entries []*Entry // only ever appended to
-	tokens  map[string]bool
+	entries []*Entry          // only ever appended to
+	byKey   map[string]*Entry // by keyOf its token
 	next    int64
 	// format is the version that the installation's processors read.
 	format int
@@ -46,7 +46,7 @@ type Log struct {
 
 // New returns a Log that has read nothing yet.
 func New(kafka Kafka, topics stream.Topics, log hclog.Logger) *Log {
-	return &Log{kafka: kafka, topics: topics, log: log, tokens: map[string]bool{}}
+	return &Log{kafka: kafka, topics: topics, log: log, byKey: map[string]*Entry{}}
 }
 
 // Load reads a cluster's log, which must not be empty.
@@ -133,13 +133,16 @@ func (l *Log) add(record *stream.Record) {
 		return
 	}
 	e, err := decodeEntry(record)
-	if err == nil && (l.tokens[e.Token] || (e.Kind == Install) != (len(l.entries) == 0)) {
-		return // a redelivery, or the loser of two processors that started at once
+	if err == nil && (l.byKey[keyOf(e.Token)] != nil || (e.Kind == Install) != (len(l.entries) == 0)) {
+		return // a repeat, or the loser of two processors that started at once
 	}
 	if err == nil {
 		var before *policy.Policy
 		if len(l.entries) > 0 {
 			before = l.entries[len(l.entries)-1].Policy
+		}
+		if e.Replaces != "" && before != nil && e.Replaces != before.Digest {
+			return // it would undo a change that its author never saw
 		}
 		err = e.resolve(before, "its policy")
 	}
@@ -151,7 +154,7 @@ func (l *Log) add(record *stream.Record) {
 		l.format = e.Version
 	}
 	l.entries = append(l.entries, e)
-	l.tokens[e.Token] = true
+	l.byKey[keyOf(e.Token)] = e
 }
 
 // Sync is Refresh with retries.

@@ -74,7 +74,7 @@ func TestWhatCannotBeUnderstoodHaltsUntilItIsAccepted(t *testing.T) {
 
 func TestALaterReleaseIsNamedAndCannotBePassedOver(t *testing.T) {
 	for _, record := range []string{
-		`{"version":3,"release":"v3.1.0","token":7}`,
+		fmt.Sprintf(`{"version":%d,"release":"v3.1.0","token":7}`, admin.Version+1),
 		fmt.Sprintf(`{"version":2,"release":"v3.1.0","token":"x","kind":"upgrade","basis":{"rules":%d}}`, policy.RulesVersion+1),
 	} {
 		t.Run("", func(t *testing.T) {

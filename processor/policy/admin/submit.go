@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 
@@ -20,18 +19,29 @@ var ErrNotUpgraded = errors.New("this installation still runs an earlier release
 // Submit records an entry and writes its marker to every input partition, so that it applies to all
 // that is published afterwards. If it is cut short, the processors write the missing markers.
 func (l *Log) Submit(ctx context.Context, e Entry) error {
+	_, err := l.Record(ctx, e)
+	return err
+}
+
+// Record is Submit that returns the entry as it is in the log. For a repeat, that is the first one.
+func (l *Log) Record(ctx context.Context, e Entry) (*Entry, error) {
 	if l.Latest() == nil {
-		return ErrEmpty
+		return nil, ErrEmpty
 	}
 	// An operator can still stop and resume sessions, and grant credit, in the middle of an upgrade.
-	newToThem := e.Kind.since() > l.currentFormat() || e.ChangesPolicy()
+	newToThem := e.since() > l.currentFormat() || e.ChangesPolicy()
 	if newToThem && e.Kind != Upgrade && !l.Upgraded() {
-		return ErrNotUpgraded
+		return nil, ErrNotUpgraded
 	}
 	recorded, err := l.append(ctx, e)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	return recorded, l.Mark(ctx, recorded)
+}
+
+// Mark writes an entry's marker to every input partition. A second marker changes nothing.
+func (l *Log) Mark(ctx context.Context, recorded *Entry) error {
 	for _, topic := range []string{l.topics.Events, l.topics.Totals} {
 		if err := l.mark(ctx, topic, recorded); err != nil {
 			return fmt.Errorf("it is recorded, and takes effect when a processor finds it; do not repeat it: %w", err)
@@ -67,10 +77,15 @@ func (l *Log) append(ctx context.Context, e Entry) (*Entry, error) {
 	if err := l.Sync(ctx); err != nil {
 		return nil, err
 	}
-	for _, recorded := range slices.Backward(l.Entries()) {
-		if recorded.Token == e.Token || recorded.Kind == Install && e.Kind == Install {
-			return recorded, nil
-		}
+	if e.Kind == Install && l.Latest() != nil {
+		return l.Installation(), nil
+	}
+	recorded, err := l.withToken(e.Token)
+	switch {
+	case recorded != nil || err != nil:
+		return recorded, err
+	case e.Replaces != "":
+		return nil, ErrOvertaken
 	}
 	return nil, ErrEmpty
 }
@@ -83,6 +98,9 @@ func (l *Log) publish(ctx context.Context, e *Entry) error {
 	}
 	e.WrittenBy = events.Release()
 	e.Token = rand.Text()
+	if e.Once.Key != "" {
+		e.Token = l.token(e.Once)
+	}
 	if err := e.check(); err != nil {
 		return err
 	}
