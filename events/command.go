@@ -46,6 +46,10 @@ const (
 	LimitRaised Reason = "limit_raised"
 )
 
+// UnattendedCost is the Rule of a MaxCost command whose cap is on what has been spent since a
+// person's last prompt.
+const UnattendedCost = "max_unattended_cost"
+
 // Command tells a runtime what to do. It never holds arguments or outputs.
 type Command struct {
 	Kind   string `json:"kind"`
@@ -77,6 +81,8 @@ type Command struct {
 	SessionStart time.Time `json:"session_start,omitzero"`
 
 	Message string `json:"message,omitzero"`
+	// Notice is for people. No fold sets it: it is added where a command is handed to a runtime.
+	Notice string `json:"notice,omitzero"`
 	// Evidence is what a rule saw, in a sentence for people.
 	Evidence string `json:"evidence,omitzero"`
 	// An observe may carry Advice, a message to give the model before its next step, or a Model
