@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -20,6 +21,9 @@ const (
 // any answer, so each key has its own lessons: no key can add to another's, or crowd them out.
 type lessons[Lesson any] struct {
 	byKey sync.Map // of events.Account to *lru.Cache[topic, dated[Lesson]]
+
+	sweeping sync.Mutex
+	sweptAt  time.Time
 }
 
 // A topic is what a lesson is about.
@@ -49,7 +53,24 @@ func (l *lessons[Lesson]) get(key events.Account, about topic) (lesson Lesson, f
 }
 
 func (l *lessons[Lesson]) add(key events.Account, about topic, lesson Lesson) {
+	l.sweep()
 	about.model = strings.Clone(about.model) // or it would keep the request's body
 	own, _ := l.byKey.LoadOrStore(key, newCache[topic, dated[Lesson]](lessonsPerKey))
 	own.(*lru.Cache[topic, dated[Lesson]]).Add(about, dated[Lesson]{lesson, time.Now()})
+}
+
+// sweep forgets the keys whose lessons have all expired, or a key for each end user would fill the memory.
+func (l *lessons[Lesson]) sweep() {
+	l.sweeping.Lock()
+	defer l.sweeping.Unlock()
+	if time.Since(l.sweptAt) < lessonLife {
+		return
+	}
+	l.sweptAt = time.Now()
+	holds := func(entry dated[Lesson]) bool { return time.Since(entry.at) <= lessonLife }
+	for key, own := range l.byKey.Range {
+		if !slices.ContainsFunc(own.(*lru.Cache[topic, dated[Lesson]]).Values(), holds) {
+			l.byKey.Delete(key)
+		}
+	}
 }
