@@ -28,6 +28,8 @@ type Charge struct {
 	Cost   events.Money
 	BYOK   events.Money // part of Cost
 	Tokens int64
+	// TokenCounts divides Tokens up.
+	TokenCounts TokenCounts
 	// Estimated is set if Unpriced or Unreported is.
 	Estimated bool
 	// Unpriced is set if a price of UnpricedModel was missing, so that a guess stood in for it.
@@ -44,6 +46,7 @@ type Share struct {
 	Model     string
 	Cost      events.Money
 	Estimated bool
+	Tokens    TokenCounts
 }
 
 // Charge takes the cost that a usage event reports, or else prices its tokens at its own time.
@@ -73,14 +76,15 @@ func (s *Settings) addParts(c *Charge, eventModel string, holder prices.Call, pa
 		c.Cost = events.Sum(c.Cost, own.Cost)
 		c.BYOK = events.Sum(c.BYOK, own.BYOK)
 		c.Tokens = events.Sum(c.Tokens, own.Tokens)
+		c.TokenCounts = c.TokenCounts.Plus(own.TokenCounts)
 		c.Estimated = c.Estimated || own.Estimated
 		c.Unreported = c.Unreported || own.Unreported
 		if own.Unpriced {
 			c.Unpriced = true
 			c.UnpricedModel = own.UnpricedModel
 		}
-		if call.Model != eventModel && own.Cost > 0 {
-			c.OtherModels = append(c.OtherModels, Share{Model: call.Model, Cost: own.Cost, Estimated: own.Estimated})
+		if call.Model != eventModel && (own.Cost > 0 || own.Tokens > 0) {
+			c.OtherModels = append(c.OtherModels, Share{Model: call.Model, Cost: own.Cost, Estimated: own.Estimated, Tokens: own.TokenCounts})
 		}
 		s.addParts(c, eventModel, call, parts[i].Parts)
 	}
@@ -92,7 +96,7 @@ func (s *Settings) ownCharge(call prices.Call, e *events.Event) Charge {
 	if !e.HasUsage() && (e.Model != "" || e.Estimated) && s.assumedInput > 0 {
 		e = s.assumedUsage(e)
 	}
-	c := Charge{Tokens: events.Sum(e.Tokens()), Unreported: e.Estimated}
+	c := Charge{Tokens: events.Sum(e.Tokens()), TokenCounts: tokensOf(e), Unreported: e.Estimated}
 	var upstream events.Money
 	switch {
 	case e.BYOK && e.UpstreamCost != nil: // the tokens' real price, so they are not priced again

@@ -40,7 +40,7 @@ func describeCharge(c Charge) string {
 		text += " unreported"
 	}
 	for _, share := range c.OtherModels {
-		text += fmt.Sprint(" ", share)
+		text += fmt.Sprint(" ", "{"+fmt.Sprint(share.Model, " ", share.Cost, " ", share.Estimated)+"}")
 	}
 	return strings.TrimSpace(text)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/versioned"
 	"github.com/doomstop/doomstop/processor/fold/coverage"
+	"github.com/doomstop/doomstop/processor/policy"
 )
 
 // dayOfSpend is the kind of the subjects that hold a DaySpend.
@@ -41,7 +42,8 @@ type Amounts struct {
 	Estimated int64 `json:"estimated,omitzero"` // part of Spent
 	Adjusted  int64 `json:"adjusted,omitzero"`  // part of Spent
 	Catches
-	Coverage coverage.Counts `json:"coverage,omitzero"`
+	Coverage coverage.Counts    `json:"coverage,omitzero"`
+	Tokens   policy.TokenCounts `json:"tokens,omitzero"`
 }
 
 // Key is the record's key in the spend topic.
@@ -70,7 +72,7 @@ func DecodeDaySpend(data []byte) (*DaySpend, error) {
 // model's total that covers events which version 1 had already counted adds nothing to the key.
 func (f *Fold) attribute(t *Total, added Counts) {
 	f.book(t.Subject, "", t.Clock, Amounts{Spent: -added.Nano})
-	f.book(t.Subject, t.Name, t.Clock, Amounts{Spent: added.Nano, Estimated: added.Estimated, Catches: added.Catches, Coverage: added.Coverage})
+	f.book(t.Subject, t.Name, t.Clock, Amounts{Spent: added.Nano, Estimated: added.Estimated, Catches: added.Catches, Coverage: added.Coverage, Tokens: added.Tokens})
 	f.cover(t, added)
 }
 
@@ -92,6 +94,7 @@ func (f *Fold) book(account Subject, model string, at int64, more Amounts) {
 	amounts.Adjusted += more.Adjusted
 	amounts.Catches = amounts.Plus(more.Catches)
 	amounts.Coverage = amounts.Coverage.Plus(more.Coverage)
+	amounts.Tokens = amounts.Tokens.Plus(more.Tokens)
 	if *amounts == (Amounts{}) {
 		day.Hours = slices.Delete(day.Hours, i, i+1)
 	}

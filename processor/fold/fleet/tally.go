@@ -88,11 +88,13 @@ func (t *Tally) Count(e *events.Event, out *session.Output, clock, next int64) {
 		who.Tool = cmp.Or(out.Stop.Tool, who.Tool)
 		t.add(Subject{Kind: Stops, Account: events.Account{Tenant: e.Tenant}}, Counts{Count: 1}).name(who)
 	}
+	// Often only usage names the key, so all else goes to the one that the session last named.
+	key := events.Account{Tenant: e.Tenant, KeyID: cmp.Or(out.KeyID, e.KeyID)}
 	t.countUsage(e, out, who)
 	t.countCoverage(e, out, who)
 	if out.Caught != "" {
 		catches := Catches{Observes: oneIf(out.Caught == events.Observe), Blocks: oneIf(out.Caught == events.Block), Stops: oneIf(out.Caught == events.Stop)}
-		t.add(Subject{Kind: Model, Account: e.Account(), Name: out.Model}, Counts{Catches: catches})
+		t.add(Subject{Kind: Model, Account: key, Name: out.Model}, Counts{Catches: catches})
 	}
 	calls := Counts{Count: oneIf(out.Failed), OK: oneIf(out.Succeeded), Failing: oneIf(out.NewlyFailing), Looping: oneIf(out.NewlyLooping)}
 	if !calls.isZero() {
@@ -102,7 +104,7 @@ func (t *Tally) Count(e *events.Event, out *session.Output, clock, next int64) {
 		}
 	}
 	if e.Type == events.ProviderError && (e.Status == "402" || e.LimitSource != "") {
-		t.add(Subject{Kind: Provider, Account: e.Account(), Name: e.LimitSource}, Counts{Count: 1}).name(who)
+		t.add(Subject{Kind: Provider, Account: key, Name: e.LimitSource}, Counts{Count: 1}).name(who)
 	}
 }
 
@@ -112,8 +114,8 @@ func (t *Tally) countUsage(e *events.Event, out *session.Output, who events.Aler
 		// Budgets go by the key's total alone, which is the same whichever release folded the events.
 		// The model's total only says where a part of it went.
 		t.add(Subject{Kind: Spend, Account: e.Account()}, Counts{Nano: spend, BYOK: int64(out.BYOKSpend)}).name(who)
-		t.countModels(e, out)
 	}
+	t.countModels(e, out)
 	if out.Unpriced {
 		t.add(Subject{Kind: Unpriced, Account: events.Account{Tenant: e.Tenant}, Name: out.UnpricedModel}, Counts{Count: 1, Nano: spend}).name(who)
 	}
@@ -136,21 +138,12 @@ func (t *Tally) countCoverage(e *events.Event, out *session.Output, who events.A
 	}
 }
 
-// countModels divides an event's spend among the models of its parts, and gives the rest to its own.
 func (t *Tally) countModels(e *events.Event, out *session.Output) {
-	count := func(model string, cost events.Money, estimated bool) {
-		if cost > 0 {
-			counts := Counts{Nano: int64(cost), Estimated: int64(cost) * oneIf(estimated)}
-			t.add(Subject{Kind: Model, Account: e.Account(), Name: model}, counts)
-		}
+	for share := range out.Shares(e.Model) {
+		cost := int64(share.Cost)
+		counts := Counts{Nano: cost, Estimated: cost * oneIf(share.Estimated), Tokens: share.Tokens}
+		t.add(Subject{Kind: Model, Account: e.Account(), Name: share.Model}, counts)
 	}
-	rest := out.Spend
-	for _, share := range out.OtherModels {
-		cost := min(share.Cost, rest)
-		count(share.Model, cost, share.Estimated)
-		rest -= cost
-	}
-	count(e.Model, rest, out.Estimated)
 }
 
 func oneIf(condition bool) int64 {

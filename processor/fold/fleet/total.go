@@ -6,6 +6,7 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/fold/coverage"
+	"github.com/doomstop/doomstop/processor/policy"
 )
 
 // Kind says what a total counts.
@@ -13,7 +14,7 @@ type Kind string
 
 const (
 	Spend      Kind = "spend"      // of a tenant's key
-	Model      Kind = "model"      // the part of a key's spend, catches and coverage that is one model's
+	Model      Kind = "model"      // the part of a key's spend, tokens, catches and coverage that is one model's
 	Stops      Kind = "stops"      // of a tenant's sessions
 	Tool       Kind = "tool"       // results and loops, over all tenants
 	Provider   Kind = "provider"   // limit errors on a key, by limit_source
@@ -55,7 +56,8 @@ type Counts struct {
 	Failing   int64 `json:"failing,omitzero"`   // sessions, each once per alert window
 	Looping   int64 `json:"looping,omitzero"`
 	Catches
-	Coverage coverage.Counts `json:"coverage,omitzero"`
+	Coverage coverage.Counts    `json:"coverage,omitzero"`
+	Tokens   policy.TokenCounts `json:"tokens,omitzero"`
 }
 
 // with combines each figure with the other's.
@@ -70,6 +72,7 @@ func (c Counts) with(other Counts, op func(a, b int64) int64) Counts {
 		Looping:   op(c.Looping, other.Looping),
 		Catches:   c.Catches.with(other.Catches, op),
 		Coverage:  c.Coverage.With(other.Coverage, op),
+		Tokens:    c.Tokens.With(other.Tokens, op),
 	}
 }
 
@@ -87,12 +90,15 @@ func (c Catches) with(other Catches, op func(a, b int64) int64) Catches {
 // Plus adds two counts.
 func (c Catches) Plus(other Catches) Catches { return c.with(other, events.Sum) }
 
+// Above is how far each count exceeds the other's.
+func (c Catches) Above(other Catches) Catches { return c.with(other, excess) }
+
+func excess(a, b int64) int64 { return max(0, a-b) }
+
 func (c Counts) plus(other Counts) Counts { return c.with(other, events.Sum) }
 
 // above is how far each figure exceeds the other's.
-func (c Counts) above(other Counts) Counts {
-	return c.with(other, func(a, b int64) int64 { return max(0, a-b) })
-}
+func (c Counts) above(other Counts) Counts { return c.with(other, excess) }
 
 func (c Counts) isZero() bool { return c == Counts{} }
 

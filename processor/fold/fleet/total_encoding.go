@@ -13,7 +13,7 @@ import (
 // binaryMark begins a total since version 2. No text begins with it.
 const binaryMark = 0xff
 
-// coverageSince is the first version whose totals count coverage.
+// coverageSince is the first version whose totals count coverage and tokens.
 const coverageSince = 3
 
 // Encode returns the total's stored form. A report has hundreds, and commands wait behind it, so
@@ -32,6 +32,7 @@ func (t *Total) walk(c *codec.Codec) *codec.Codec {
 	c.Ints(&t.Round, &t.Clock, &t.Next, &n.Count, &n.Nano, &n.BYOK, &n.Estimated, &n.OK, &n.Failing, &n.Looping, &n.Observes, &n.Blocks, &n.Stops)
 	if version >= coverageSince {
 		n.Coverage.Walk(c)
+		n.Tokens.Walk(c)
 	}
 	for i := range codec.List(c, &t.Sessions) {
 		s := &t.Sessions[i]

@@ -21,6 +21,7 @@ func (f *Folder) charge() {
 	}
 	if !first {
 		f.out.OtherModels = nil
+		f.out.Tokens = f.out.Tokens.Last(added.tokens)
 	}
 	s.cost.add(added.cost, first)
 	s.tokens.add(added.tokens, first)
@@ -44,6 +45,7 @@ func (f *Folder) price() amounts {
 	f.out.UnpricedModel = charge.UnpricedModel
 	f.out.Unreported = charge.Unreported
 	f.out.OtherModels = charge.OtherModels
+	f.out.Tokens = charge.TokenCounts
 	return amounts{cost: int64(charge.Cost), byok: int64(charge.BYOK), tokens: charge.Tokens}
 }
 

@@ -28,6 +28,7 @@ func (s *State) Decode(data []byte) error {
 		*s = State{
 			ids:       s.ids[:0],
 			settled:   s.settled[:0],
+			spending:  s.spending[:0],
 			responses: responses{s.responses.ids[:0], s.responses.amounts[:0]},
 			roster:    roster{ids: s.roster.ids[:0], members: s.roster.members[:0]},
 		}

@@ -28,6 +28,7 @@ type Output struct {
 	// What the fleet fold counts.
 	Spend     events.Money // added by this event
 	BYOKSpend events.Money // part of Spend
+	Tokens    policy.TokenCounts
 	// Spend is Estimated if it is Unpriced, for want of a price of UnpricedModel, or Unreported.
 	Estimated     bool
 	Unpriced      bool
@@ -65,6 +66,7 @@ type Folder struct {
 	canonical    jsontext.Value
 	canonicalKey jsontext.Value
 	traced       events.Event // the event at hand, as its session's spans have placed it
+	spendLine    []byte
 	atHand
 }
 
@@ -126,6 +128,7 @@ func (f *Folder) Fold(p *policy.Policy, s *State, e *events.Event, clock int64) 
 	}
 	f.fold()
 	f.cover()
+	f.noteSpending()
 	if e.ID != "" {
 		f.remember(id)
 	}

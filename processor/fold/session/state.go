@@ -58,6 +58,7 @@ type State struct {
 	day       int64 // of the latest event
 	estimated bool
 	responses responses
+	spending  spending
 	subAgents table.Hashes // counted toward max_agents
 
 	ways               ways
