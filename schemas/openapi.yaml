@@ -143,6 +143,7 @@ paths:
       summary: Stop a session until it is resumed. With a tenant, it need not have begun.
       parameters:
         - $ref: "#/components/parameters/SessionID"
+        - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
         description: The same fields may come as a form, or in the query.
         content:
@@ -165,13 +166,15 @@ paths:
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Ambiguous"}
         "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/KeyReused"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /v1/sessions/{id}/resume:
     post:
       operationId: resumeSession
-      summary: Lift every stop on a session, and begin its streaks and counts again.
+      summary: Lift the named stops of a session, or else all, and begin the counts behind them again.
       parameters:
         - $ref: "#/components/parameters/SessionID"
+        - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
         description: The same fields may come as a form, or in the query.
         content:
@@ -182,7 +185,8 @@ paths:
               properties:
                 tenant: {type: string, description: "Default: the one that has such a session."}
                 why: {$ref: "#/components/schemas/Why"}
-                add_usd: {type: number, minimum: 0, description: Raises its cost cap.}
+                add_usd: {type: number, minimum: 0, maximum: 1000000, description: Raises its cost cap.}
+                stops: {$ref: "#/components/schemas/StopIDs"}
       responses:
         "200":
           description: The session afterwards.
@@ -195,13 +199,15 @@ paths:
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Ambiguous"}
         "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/KeyReused"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /v1/tools/{tool}/resume:
     post:
       operationId: resumeTool
-      summary: Resume every session that was stopped for looping on a tool.
+      summary: Lift the stops for looping on a tool, and no others.
       parameters:
         - {name: tool, in: path, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
         description: The same fields may come as a form, or in the query.
         content:
@@ -215,6 +221,7 @@ paths:
                 since: {$ref: "#/components/schemas/Moment"}
                 dry_run: {type: boolean, description: "List the sessions, and resume none."}
                 why: {$ref: "#/components/schemas/Why"}
+                stops: {$ref: "#/components/schemas/StopIDs"}
       responses:
         "200":
           description: The sessions that were picked.
@@ -225,6 +232,7 @@ paths:
         "401": {$ref: "#/components/responses/NoToken"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/KeyReused"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /v1/spend:
     get:
@@ -287,6 +295,8 @@ paths:
     post:
       operationId: grant
       summary: Add credit to each budget of a key or a tenant, until it next resets.
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
         description: The same fields may come as a form, or in the query.
         content:
@@ -310,6 +320,7 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NotFound"}
         "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/KeyReused"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /v1/alerts:
     get:
@@ -369,6 +380,11 @@ components:
   parameters:
     SessionID: {name: id, in: path, required: true, schema: {type: string}, description: Percent-encoded.}
     Tenant: {name: tenant, in: query, schema: {type: string}, description: "Default: the token's, or for an operator every tenant."}
+    IdempotencyKey:
+      name: Idempotency-Key
+      in: header
+      schema: {type: string, maxLength: 256}
+      description: Any text that the caller uses for this action alone. A repeat changes nothing, whichever processor gets it and whenever.
     KeyID: {name: key_id, in: query, schema: {type: string}}
     Model: {name: model, in: query, schema: {type: string}}
   securitySchemes:
@@ -397,7 +413,10 @@ components:
       description: There is no such live session or budget.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Ambiguous:
-      description: Several tenants have a session with this id. Give the tenant.
+      description: Several tenants have a session with this id, so give the tenant. Or what the action names has changed.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    KeyReused:
+      description: Another request has been carried out under this Idempotency-Key.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     TooLarge:
       description: The body is larger than 64 KiB.
@@ -485,10 +504,19 @@ components:
         began: {$ref: "#/components/schemas/Time"}
         last_active: {$ref: "#/components/schemas/Time"}
         expires: {$ref: "#/components/schemas/Time"}
+    StopIDs:
+      type: array
+      items: {type: string}
+      description: Lift only the stops with these ids. In a form or a query, commas part them.
+    SessionName:
+      type: object
+      required: [tenant, session_id]
+      properties: {tenant: {type: string}, session_id: {type: string}}
     Stop:
       type: object
       required: [scope, reason]
       properties:
+        id: {type: string, description: A resume may name it.}
         scope: {enum: [session, agent]}
         agent_id: {type: string}
         reason: {type: string}
@@ -514,7 +542,7 @@ components:
         resumed: {type: integer}
         sessions:
           type: array
-          items: {type: object, required: [tenant, session_id], properties: {tenant: {type: string}, session_id: {type: string}}}
+          items: {$ref: "#/components/schemas/SessionName"}
     Spend:
       type: object
       required: [spend]
@@ -617,5 +645,7 @@ components:
               time: {$ref: "#/components/schemas/Time"}
               kind: {type: string}
               subject: {type: string}
+              tool: {type: string}
+              sessions: {type: array, items: {$ref: "#/components/schemas/SessionName"}}
               by: {type: string}
               why: {type: string}

@@ -134,12 +134,13 @@ func (c *sessionStopCmd) Run(ctx context.Context, env *environment) error {
 }
 
 type sessionResumeCmd struct {
-	ID     string       `arg:"" optional:"" name:"session" help:"Without it, every session that --since and --tool or --tenant pick."`
-	Tenant string       `placeholder:"NAME" help:"Only this tenant."`
-	Tool   string       `placeholder:"NAME" help:"Only sessions that were stopped for looping on this tool."`
-	Since  timeFlag     `placeholder:"TIME" help:"Only stops from this time on, such as 2026-11-12T09:00:00Z or 2h."`
-	AddUSD events.Money `name:"add-usd" placeholder:"USD" help:"Raise each session's cost cap by this much."`
-	DryRun bool         `help:"List the sessions, and resume none."`
+	ID     string      `arg:"" optional:"" name:"session" help:"Without it, every session that --since and --tool or --tenant pick."`
+	Tenant string      `placeholder:"NAME" help:"Only this tenant."`
+	Tool   string      `placeholder:"NAME" help:"Only the stops for looping on this tool."`
+	Since  timeFlag    `placeholder:"TIME" help:"Only stops from this time on, such as 2026-11-12T09:00:00Z or 2h."`
+	Stops  []string    `name:"stop" placeholder:"ID" help:"Only the stops with these ids, as session show --format json gives them."`
+	AddUSD ops.Dollars `name:"add-usd" placeholder:"USD" help:"Raise each session's cost cap by this much."`
+	DryRun bool        `help:"List the sessions, and resume none."`
 	whyFlag
 	brokerFlags
 }
@@ -164,7 +165,12 @@ func (c *sessionResumeCmd) Run(ctx context.Context, env *environment) error {
 		if c.DryRun {
 			return nil
 		}
-		if err := service.ResumeAll(ctx, c.actor(), found, c.AddUSD); err != nil {
+		if c.whole() {
+			_, err = service.Resume(ctx, c.actor(), found[0].Tenant, c.ID, ops.Resumption{Add: events.Money(c.AddUSD)})
+		} else {
+			_, err = service.ResumeListed(ctx, c.actor(), found, c.Tool, events.Money(c.AddUSD))
+		}
+		if err != nil {
 			return err
 		}
 		if c.AddUSD == 0 && slices.ContainsFunc(found, func(s ops.Session) bool { return s.StoppedForCost() }) {
@@ -176,13 +182,26 @@ func (c *sessionResumeCmd) Run(ctx context.Context, env *environment) error {
 	})
 }
 
+// whole reports whether every stop of one session is meant. That needs no processor to list them.
+func (c *sessionResumeCmd) whole() bool {
+	return c.ID != "" && c.Tool == "" && c.Since.at.IsZero() && c.Stops == nil
+}
+
 func (c *sessionResumeCmd) find(ctx context.Context, service *ops.Service) ([]ops.Session, error) {
+	filter := ops.SessionFilter{Tenant: c.Tenant, Tool: c.Tool, Since: c.Since.at}
 	if c.ID == "" {
-		return service.AllSessions(ctx, ops.StopFilter{Tenant: c.Tenant, Tool: c.Tool, Since: c.Since.at}.Sessions())
+		return service.Stopped(ctx, filter, c.Stops)
 	}
-	found, err := service.Target(ctx, c.Tenant, c.ID)
-	if err != nil {
+	find := service.Session
+	if c.whole() {
+		find = service.Target
+	}
+	found, err := find(ctx, c.Tenant, c.ID)
+	switch {
+	case err != nil:
 		return nil, err
+	case c.whole():
+		return []ops.Session{*found}, nil
 	}
-	return []ops.Session{*found}, nil
+	return filter.KeepStops([]ops.Session{*found}, c.Stops), nil
 }

@@ -26,26 +26,10 @@ func (s *Service) Stop(ctx context.Context, actor Actor, tenant, id string) (*Se
 			return nil, err
 		}
 	}
-	if err := s.order(ctx, actor, admin.Entry{Kind: admin.Stop}, []Session{*target}); err != nil {
+	if _, err := s.order(ctx, actor, admin.Entry{Kind: admin.Stop}, []admin.Session{{Tenant: target.Tenant, ID: target.ID}}); err != nil {
 		return nil, err
 	}
 	target.State = Stopped
-	return s.after(ctx, target), nil
-}
-
-// Resume lifts every stop on a session, and raises its cost cap by an amount.
-func (s *Service) Resume(ctx context.Context, actor Actor, tenant, id string, add events.Money) (*Session, error) {
-	if err := actor.check(); err != nil {
-		return nil, err
-	}
-	target, err := s.Target(ctx, tenant, id)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.ResumeAll(ctx, actor, []Session{*target}, add); err != nil {
-		return nil, err
-	}
-	target.State = Running
 	return s.after(ctx, target), nil
 }
 
@@ -100,28 +84,6 @@ func (s *Service) after(ctx context.Context, expected *Session) *Session {
 		return expected
 	}
 	return found
-}
-
-// ResumeAll is Resume for sessions that have been found.
-func (s *Service) ResumeAll(ctx context.Context, actor Actor, sessions []Session, add events.Money) error {
-	if err := actor.check(); err != nil {
-		return err
-	}
-	return s.order(ctx, actor, admin.Entry{Kind: admin.Resume, Amount: add}, sessions)
-}
-
-// order records a stop or a resume, in as many entries as it takes.
-func (s *Service) order(ctx context.Context, actor Actor, template admin.Entry, sessions []Session) error {
-	for chunk := range slices.Chunk(sessions, admin.MaxSessions) {
-		entry := template
-		for _, named := range chunk {
-			entry.Sessions = append(entry.Sessions, admin.Session{Tenant: named.Tenant, ID: named.ID})
-		}
-		if err := s.submit(ctx, actor, entry); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // GrantAndShow is Grant that returns the account's budgets, once they have the credit.

@@ -89,9 +89,11 @@ func (s *Session) loopedOn(tool string) bool {
 
 // stoppedBy reports whether a stop is in force that came from a time on and, unless tool is empty, for looping on it.
 func (s *Session) stoppedBy(tool string, since time.Time) bool {
-	return slices.ContainsFunc(s.Stops, func(stop session.Stop) bool {
-		return (tool == "" || stop.Tool == tool) && !stop.Time.Before(since)
-	})
+	return slices.ContainsFunc(s.Stops, func(stop session.Stop) bool { return picksStop(stop, tool, since) })
+}
+
+func picksStop(stop session.Stop, tool string, since time.Time) bool {
+	return (tool == "" || stop.Tool == tool) && !stop.Time.Before(since)
 }
 
 func (s *Session) mentions(lowerCase string) bool {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -52,7 +51,11 @@ func (s *Service) list(ctx context.Context, q query, most int) (*listing, error)
 		if err := row.Decode(one.Row); err != nil {
 			return nil, err
 		}
-		found.sessions = append(found.sessions, present(one.Rank.Tenant, one.Rank.ID, &row, holds, q.Now))
+		listed := present(one.Rank.Tenant, one.Rank.ID, &row, holds, q.Now)
+		for i, stop := range listed.Stops {
+			listed.Stops[i] = stop.Named(listed.Tenant, listed.ID)
+		}
+		found.sessions = append(found.sessions, listed)
 	}
 	return found, nil
 }
@@ -128,17 +131,4 @@ func (s *Service) AllSessions(ctx context.Context, f SessionFilter) (all []Sessi
 		return nil
 	})
 	return all, err
-}
-
-// StopFilter picks stops in force. An empty field picks all.
-type StopFilter struct {
-	Tenant, KeyID string
-	// Tool is the one that the session was stopped for looping on.
-	Tool  string
-	Since time.Time
-}
-
-// Sessions is the filter for the sessions that have such a stop.
-func (f StopFilter) Sessions() SessionFilter {
-	return SessionFilter{Tenant: f.Tenant, KeyID: f.KeyID, Tool: f.Tool, WithStop: true, Since: f.Since}
 }

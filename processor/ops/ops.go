@@ -29,6 +29,10 @@ var (
 	ErrInvalid   = errors.New("invalid request")
 	ErrNotFound  = errors.New("not found")
 	ErrAmbiguous = errors.New("ambiguous")
+	// ErrConflict means that what the action was meant for has changed.
+	ErrConflict = errors.New("conflict")
+	// ErrKeyReused means that an idempotency key belongs to another request.
+	ErrKeyReused = errors.New("key reused")
 	// ErrUnanswered means that no processor is running, or that one is too far behind.
 	ErrUnanswered = errors.New("unanswered")
 )
@@ -69,6 +73,8 @@ func New(cluster *stream.Cluster, log *admin.Log, logger hclog.Logger) *Service 
 // Actor is who takes an action, and why. Both are recorded with it.
 type Actor struct {
 	By, Why string
+	// Once, if it has a key, makes a repeat of the action change nothing.
+	Once admin.Once
 }
 
 func (a Actor) check() error {
@@ -79,19 +85,6 @@ func (a Actor) check() error {
 		return refuse(ErrInvalid, "why is longer than %d bytes", admin.MaxWhy)
 	}
 	return nil
-}
-
-// submit records an action. It applies to every event that is published afterwards.
-func (s *Service) submit(ctx context.Context, actor Actor, entry admin.Entry) error {
-	if err := actor.check(); err != nil {
-		return err
-	}
-	// A caller that hangs up must not leave an entry without its markers.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeWait)
-	defer cancel()
-	entry.By = actor.By
-	entry.Why = actor.Why
-	return s.admin.Submit(ctx, entry)
 }
 
 // CatchUp comes before a question. It waits until all that has been published has had its effects on

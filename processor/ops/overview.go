@@ -27,7 +27,7 @@ func (t *Tally) merge(other Tally) {
 type Blame struct {
 	Tool string `json:"tool"`
 	Tally
-	// Stopped counts those that ResumeAll would resume.
+	// Stopped counts those that a resume of the tool would lift a stop of.
 	Stopped int64 `json:"stopped"`
 }
 

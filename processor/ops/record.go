@@ -19,6 +19,23 @@ type Action struct {
 	Subject string     `json:"subject"`
 	By      string     `json:"by,omitzero"`
 	Why     string     `json:"why,omitzero"`
+	// Tool and Sessions are what a stop, a resume or a verdict was about.
+	Tool     string        `json:"tool,omitzero"`
+	Sessions []SessionName `json:"sessions,omitempty"`
+}
+
+// SessionName names a session.
+type SessionName struct {
+	Tenant string `json:"tenant"`
+	ID     string `json:"session_id"`
+}
+
+// Names returns the names of an entry's sessions.
+func Names(sessions []admin.Session) (names []SessionName) {
+	for _, s := range sessions {
+		names = append(names, SessionName{Tenant: s.Tenant, ID: s.ID})
+	}
+	return names
 }
 
 // Actions returns up to DefaultLimit entries, newest first. Unless before is 0, their numbers are below it.
@@ -35,7 +52,7 @@ func (s *Service) Actions(ctx context.Context, before int64) ([]Action, error) {
 		if len(actions) == DefaultLimit {
 			break
 		}
-		actions = append(actions, Action{Number: number, Time: e.Time, Kind: e.Kind, Subject: e.Subject(), By: e.By, Why: e.Why})
+		actions = append(actions, Action{Number: number, Time: e.Time, Kind: e.Kind, Subject: e.Subject(), By: e.By, Why: e.Why, Tool: e.Tool, Sessions: Names(e.Sessions)})
 	}
 	return actions, nil
 }

@@ -48,8 +48,8 @@ func (a *Amount) UnmarshalText(text []byte) error {
 	if !negative {
 		digits = strings.TrimPrefix(digits, "+")
 	}
-	size, err := events.ParseMoney(digits)
-	if err != nil {
+	var size Dollars
+	if err := size.UnmarshalText([]byte(digits)); err != nil {
 		return errors.New("must be a plain number of dollars, such as 12.50 or -12.50")
 	}
 	*a = Amount(size)

@@ -60,7 +60,7 @@ func (g *Guard) guard(next http.Handler, pages bool) http.Handler {
 			next.ServeHTTP(w, r.WithContext(context.WithValue(admission.Context, grantKey{}, admission.Holder)))
 		case pages:
 			w.Header().Set("WWW-Authenticate", `Basic realm="doomstop: the password is your token", charset="UTF-8"`)
-			Refuse(w, http.StatusUnauthorized, "sign in with any user name, and a token from `doomstop token` as the password")
+			http.Error(w, "Sign in with any user name, and a token from `doomstop token` as the password.", http.StatusUnauthorized)
 		default:
 			w.Header().Set("WWW-Authenticate", `Bearer realm="doomstop"`)
 			Refuse(w, http.StatusUnauthorized, "the token is missing or unknown; send one from `doomstop token` as Authorization: Bearer TOKEN")
@@ -69,11 +69,18 @@ func (g *Guard) guard(next http.Handler, pages bool) http.Handler {
 }
 
 func serveLoopback(w http.ResponseWriter, r *http.Request, next http.Handler, pages bool) {
+	forbid := func(why string) {
+		if pages { // a person reads it
+			http.Error(w, why, http.StatusForbidden)
+		} else {
+			Refuse(w, http.StatusForbidden, why)
+		}
+	}
 	switch {
 	case !loopbackHost(r.Host):
-		Refuse(w, http.StatusForbidden, "a server without tokens answers only to localhost and loopback addresses; use one, or start it with --tokens")
+		forbid("a server without tokens answers only to localhost and loopback addresses; use one, or start it with --tokens")
 	case crossOrigin(r, pages):
-		Refuse(w, http.StatusForbidden, "a server without tokens refuses requests from other origins")
+		forbid("a server without tokens refuses requests from other origins")
 	default:
 		grant := Grant{Name: loopbackName, Operator: true, Content: true}
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), grantKey{}, grant)))

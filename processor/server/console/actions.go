@@ -5,6 +5,7 @@ import (
 	"errors"
 	"html/template"
 	"net/http"
+	"strings"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
@@ -36,27 +37,40 @@ type confirmPage struct {
 	Table   sessionTable
 	Account events.Account
 	Budgets budgetList
+	// Stops has the ids of the stops that the form lifts, and Unlisted counts the sessions that did not fit.
+	Stops    string
+	Unlisted int64
 
 	// What was typed, and what is wrong with it.
 	Why, Amount, Problem string
 }
 
+var errSentBefore = errors.New("this form was sent before with other values, and that has been carried out. Send it again only if you mean both")
+
+// submit shows the form again, as it would be now, for a fault that the person can mend.
 func (c *Console) submit(a action) handler {
 	return func(ctx context.Context, q *operator.Request, r *http.Request) (*page, error) {
 		next, err := a.act(ctx, q)
-		if !errors.Is(err, ops.ErrInvalid) {
+		status := http.StatusBadRequest
+		switch {
+		case errors.Is(err, ops.ErrKeyReused):
+			status = http.StatusUnprocessableEntity
+			err = errSentBefore
+		case errors.Is(err, ops.ErrConflict):
+			status = http.StatusConflict
+		case !errors.Is(err, ops.ErrInvalid):
 			return &page{Redirect: next}, err
 		}
 		q.Err = nil
 		form, formErr := a.confirm(ctx, q, r)
 		if formErr != nil {
-			return nil, err
+			return nil, formErr
 		}
 		body := form.Body.(*confirmPage)
 		body.Why = q.Text("why")
 		body.Amount = q.Text("add_usd") + q.Text("amount_usd")
 		body.Problem = sentence(err.Error())
-		form.Status = http.StatusBadRequest
+		form.Status = status
 		return form, nil
 	}
 }
@@ -69,8 +83,11 @@ func (c *Console) confirmSession(name, title string) handler {
 			return nil, q.Err
 		}
 		found, err := c.Service.Session(ctx, tenant, id)
-		body := &confirmPage{Back: link("session", "tenant", tenant, "id", id), Session: found}
-		return &page{Template: name, Title: title + " " + id, Section: "sessions", Body: body}, err
+		if err != nil {
+			return nil, err
+		}
+		body := &confirmPage{Back: link("session", "tenant", tenant, "id", id), Session: found, Stops: strings.Join(found.StopIDs(), ",")}
+		return &page{Template: name, Title: title + " " + id, Section: "sessions", Body: body}, nil
 	}
 }
 
@@ -78,30 +95,6 @@ func (c *Console) stop(ctx context.Context, q *operator.Request) (template.URL, 
 	id := q.Text("id")
 	_, err := c.Stop(ctx, q, id)
 	return link("session", "tenant", q.Tenant(), "id", id, "done", "stop"), err
-}
-
-func (c *Console) resume(ctx context.Context, q *operator.Request) (template.URL, error) {
-	id := q.Text("id")
-	_, err := c.Resume(ctx, q, id)
-	return link("session", "tenant", q.Tenant(), "id", id, "done", "resume"), err
-}
-
-func (c *Console) confirmResumeTool(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {
-	filter := q.Stops(q.Text("tool"), c.Service.Now())
-	if q.Err != nil {
-		return nil, q.Err
-	}
-	found, err := c.Service.Sessions(ctx, filter.Sessions(), ops.Paging{Limit: headSessions})
-	body := &confirmPage{Back: relink("sessions", q.Values, "why", ""), Tool: filter.Tool}
-	body.Table.Sessions = found.Sessions
-	body.Table.Total = found.Total
-	return &page{Template: "resume-tool", Title: "Resume sessions", Section: "sessions", Body: body}, err
-}
-
-func (c *Console) resumeTool(ctx context.Context, q *operator.Request) (template.URL, error) {
-	tool := q.Text("tool")
-	_, err := c.ResumeTool(ctx, q, tool)
-	return link("sessions", "tenant", q.Tenant(), "tool", tool, "done", "resume-tool"), err
 }
 
 func (c *Console) confirmGrant(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {

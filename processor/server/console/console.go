@@ -6,6 +6,7 @@ package console
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"embed"
 	"fmt"
 	"html/template"
@@ -100,6 +101,7 @@ func (c *Console) handle(pattern string, who access.Who, h handler) {
 		var p *page
 		behind := false
 		q, err := operator.Read(c.Guard, who, r)
+		q.FromForm = true
 		if err == nil {
 			behind = c.CatchUp(ctx, r)
 			p, err = h(ctx, q, r)
@@ -140,6 +142,7 @@ func (c *Console) funcs() template.FuncMap {
 		"ago":      func(t time.Time) string { return span(c.Service.Now().Sub(t)) + " ago" },
 		"left":     func(t time.Time) string { return "in " + span(t.Sub(c.Service.Now())) },
 		"stamp":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+		"formKey":  rand.Text,
 		"link":     link,
 		"state":    stateName,
 		"reason":   reason,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"html/template"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/doomstop/doomstop/processor/ops"
@@ -24,6 +25,8 @@ type sessionsPage struct {
 	Table       sessionTable
 	First, Next template.URL
 	Filtered    bool
+	// ResumeTool keeps the list's filters, so that it is no wider.
+	ResumeTool template.URL
 }
 
 func (c *Console) sessions(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {
@@ -32,12 +35,16 @@ func (c *Console) sessions(ctx context.Context, q *operator.Request, _ *http.Req
 		return nil, q.Err
 	}
 	found, err := c.Service.Sessions(ctx, filter, paging)
+	if tidy := trimmed(q.Values); err == nil && found.Total == 0 && tidy != nil {
+		return &page{Redirect: relink("sessions", tidy)}, nil
+	}
 	body := sessionsPage{
-		Filter:   filter,
-		State:    q.Text("state"),
-		Order:    paging.Order,
-		Table:    sessionTable{SessionPage: found, Operator: q.Grant.Acts()},
-		Filtered: q.Text("tenant")+filter.KeyID+filter.Model+filter.Tool+filter.Search != "" || filter.Shadow,
+		ResumeTool: relink("resume-tool", q.Values, "cursor", "", "sort", "", "limit", ""),
+		Filter:     filter,
+		State:      q.Text("state"),
+		Order:      paging.Order,
+		Table:      sessionTable{SessionPage: found, Operator: q.Grant.Acts()},
+		Filtered:   q.Text("tenant")+filter.KeyID+filter.Model+filter.Tool+filter.Search != "" || filter.Shadow,
 	}
 	body.States = tabs("sessions", q.Values, "state", body.State,
 		"", "Caught", "stopped,agent_stopped", "Stopped", "held", "Held", "blocked", "Blocked", "observed", "Observed", "running", "Running", "all", "All")
@@ -48,6 +55,21 @@ func (c *Console) sessions(ctx context.Context, q *operator.Request, _ *http.Req
 		body.Next = relink("sessions", q.Values, "cursor", found.Next)
 	}
 	return &page{Template: "sessions", Title: "Sessions", Section: "sessions", Live: true, Body: body}, err
+}
+
+// trimmed returns the parameters without the spaces around them, or nil if none has any. A name may
+// really end in a space, so they are for when the names as typed find nothing.
+func trimmed(values url.Values) url.Values {
+	tidy := url.Values{}
+	for name, given := range values {
+		for _, value := range given {
+			tidy.Add(name, strings.TrimSpace(value))
+		}
+	}
+	if tidy.Encode() == values.Encode() {
+		return nil
+	}
+	return tidy
 }
 
 // search opens the session that has the id given, or else lists those that the text fits.

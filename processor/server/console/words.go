@@ -79,7 +79,7 @@ func notice(done string) string {
 	case "resume":
 		return "The session's stops are lifted."
 	case "resume-tool":
-		return "The sessions that this tool stopped are resumed."
+		return "The listed stops are lifted, and their sessions are resumed unless something else holds them."
 	case "grant":
 		return "The credit is granted."
 	}

@@ -24,27 +24,32 @@ func (c Config) Stop(ctx context.Context, q *Request, id string) (*ops.Session, 
 func (c Config) Resume(ctx context.Context, q *Request, id string) (*ops.Session, error) {
 	actor := q.Actor()
 	tenant := q.Tenant()
-	add := q.Money("add_usd")
+	resumption := ops.Resumption{Stops: q.NamedStops(), Add: q.Money("add_usd")}
 	if q.Err != nil {
 		return nil, q.Err
 	}
-	return c.Service.Resume(ctx, actor, tenant, id, add)
+	return c.Service.Resume(ctx, actor, tenant, id, resumption)
 }
 
-// ResumeTool resumes the sessions that were stopped for looping on a tool, and returns them as they were.
-func (c Config) ResumeTool(ctx context.Context, q *Request, tool string) ([]ops.Session, error) {
+// ResumeTool lifts the stops for looping on a tool, and returns their sessions.
+func (c Config) ResumeTool(ctx context.Context, q *Request, tool string) (picked []ops.SessionName, err error) {
 	actor := q.Actor()
 	filter := q.Stops(tool, c.Service.Now())
+	named := q.NamedStops()
 	dryRun := q.Bool("dry_run")
 	if q.Err != nil {
 		return nil, q.Err
 	}
 	c.Service.CatchUp(ctx)
-	found, err := c.Service.AllSessions(ctx, filter.Sessions())
+	found, err := c.Service.Stopped(ctx, filter, named)
 	if err != nil || dryRun {
-		return found, err
+		for _, s := range found {
+			picked = append(picked, ops.SessionName{Tenant: s.Tenant, ID: s.ID})
+		}
+		return picked, err
 	}
-	return found, c.Service.ResumeAll(ctx, actor, found, 0)
+	resumed, err := c.Service.ResumeListed(ctx, actor, found, tool, 0)
+	return ops.Names(resumed), err
 }
 
 // Grant adds the credit that a request names, and returns the account's budgets.

@@ -128,27 +128,19 @@ func (c Config) stopSession(ctx context.Context, q *Request, r *http.Request) (a
 }
 
 func (c Config) resumeSession(ctx context.Context, q *Request, r *http.Request) (any, error) {
-	q.Only("tenant", "why", "add_usd")
+	q.Only("tenant", "why", "add_usd", "stops")
 	return c.Resume(ctx, q, r.PathValue("id"))
 }
 
-type resumedSession struct {
-	Tenant string `json:"tenant"`
-	ID     string `json:"session_id"`
-}
-
 type resumedTool struct {
-	Resumed  int              `json:"resumed"`
-	Sessions []resumedSession `json:"sessions"`
+	Resumed  int               `json:"resumed"`
+	Sessions []ops.SessionName `json:"sessions"`
 }
 
 func (c Config) resumeTool(ctx context.Context, q *Request, r *http.Request) (any, error) {
-	q.Only("tenant", "key_id", "since", "why", "dry_run")
+	q.Only("tenant", "key_id", "since", "why", "dry_run", "stops")
 	found, err := c.ResumeTool(ctx, q, r.PathValue("tool"))
-	var reply resumedTool
-	for _, s := range found {
-		reply.Sessions = append(reply.Sessions, resumedSession{Tenant: s.Tenant, ID: s.ID})
-	}
+	reply := resumedTool{Sessions: found}
 	if !q.Bool("dry_run") {
 		reply.Resumed = len(found)
 	}

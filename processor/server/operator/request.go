@@ -19,6 +19,7 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
+	"github.com/doomstop/doomstop/processor/policy/admin"
 	"github.com/doomstop/doomstop/processor/server/access"
 )
 
@@ -30,6 +31,10 @@ type Request struct {
 	Grant  access.Grant
 	Values url.Values
 	Err    error
+	// FromForm says that a person reads its faults, who sees labels and no names of parameters.
+	FromForm bool
+
+	once admin.Once
 }
 
 // refusal is a fault of the request, with its HTTP status.
@@ -59,6 +64,7 @@ func Read(guard *access.Guard, who access.Who, r *http.Request) (*Request, error
 	q.addForm(r.URL.RawQuery)
 	if r.Method == http.MethodPost {
 		q.addBody(r.Body)
+		q.readKey(r)
 	}
 	if bound := q.Grant.KeyID; bound != "" {
 		if asked := q.Values.Get("key_id"); asked != "" && asked != bound {
@@ -111,11 +117,40 @@ func (q *Request) addBody(body io.Reader) {
 			unquoted, _ := jsontext.AppendUnquote(nil, value) // it has been read once already
 			q.Values.Set(name, string(unquoted))
 		case '{', '[':
-			q.fail(http.StatusBadRequest, "%.40s must be text, a number, true or false", name)
+			q.addList(name, value)
 		default:
 			q.Values.Set(name, string(value))
 		}
 	}
+}
+
+// addList takes the one parameter that is a list. A form has it with commas between.
+func (q *Request) addList(name string, value jsontext.Value) {
+	var items []string
+	switch {
+	case name != stopsParameter:
+		q.fail(http.StatusBadRequest, "%.40s must be text, a number, true or false", name)
+	case json.Unmarshal(value, &items) != nil:
+		q.fail(http.StatusBadRequest, "%s must be a list of ids", name)
+	}
+	q.Values.Set(name, strings.Join(items, ","))
+}
+
+// label is what the caller calls a parameter.
+func (q *Request) label(name string) string {
+	switch {
+	case !q.FromForm:
+		return name
+	case strings.HasSuffix(name, "_usd"):
+		return "the amount"
+	case name == "q":
+		return "the search"
+	case name == "why":
+		return "the reason"
+	case name == "since" || name == "until":
+		return "the time"
+	}
+	return "the " + strings.ReplaceAll(strings.TrimSuffix(name, "_id"), "_", " ")
 }
 
 // Only refuses any parameter but those named: a misspelt one would widen an action. A "by" is
@@ -132,7 +167,7 @@ func (q *Request) Only(names ...string) {
 func (q *Request) Text(name string) string {
 	text := q.Values.Get(name)
 	if !utf8.ValidString(text) {
-		q.fail(http.StatusBadRequest, "%s is not UTF-8 text", name)
+		q.fail(http.StatusBadRequest, "%s is not UTF-8 text", q.label(name))
 		return ""
 	}
 	return text
@@ -145,7 +180,7 @@ func parse[T any](q *Request, name string, parser func(string) (T, error), expec
 	}
 	value, err := parser(text)
 	if err != nil {
-		q.fail(http.StatusBadRequest, "%s must be %s", name, expected)
+		q.fail(http.StatusBadRequest, "%s must be %s", q.label(name), expected)
 	}
 	return value
 }
@@ -155,10 +190,11 @@ func (q *Request) Bool(name string) bool { return parse(q, name, strconv.ParseBo
 
 // Money returns a parameter in dollars.
 func (q *Request) Money(name string) events.Money {
-	return parse(q, name, func(text string) (amount events.Money, err error) {
-		err = amount.UnmarshalText([]byte(text))
-		return amount, err
-	}, "an amount in dollars that is not negative, such as 2.50")
+	return parse(q, name, func(text string) (events.Money, error) {
+		var typed ops.Dollars
+		err := typed.UnmarshalText([]byte(text))
+		return events.Money(typed), err
+	}, "an amount in dollars that is not negative, such as 20, $2.50 or 1,000")
 }
 
 // Time returns a parameter that is a time, or a span before now.
@@ -190,7 +226,9 @@ func (q *Request) Content() bool {
 }
 
 // Actor is the token's holder, with the reason given.
-func (q *Request) Actor() ops.Actor { return ops.Actor{By: q.Grant.Name, Why: q.Text("why")} }
+func (q *Request) Actor() ops.Actor {
+	return ops.Actor{By: q.Grant.Name, Why: q.Text("why"), Once: q.once}
+}
 
 // Account returns the tenant and key that the request is limited to.
 func (q *Request) Account() events.Account {
@@ -225,12 +263,28 @@ func (q *Request) SessionList() (ops.SessionFilter, ops.Paging) {
 	}
 }
 
-// Stops returns the filter of the stops that one tool caused.
-func (q *Request) Stops(tool string, now time.Time) ops.StopFilter {
+const stopsParameter = "stops"
+
+// NamedStops returns the ids of the stops that a resume is limited to. It is nil without the
+// parameter, and empty if that names none.
+func (q *Request) NamedStops() []string {
+	if !q.Values.Has(stopsParameter) {
+		return nil
+	}
+	listed := strings.ReplaceAll(strings.Join(q.Values[stopsParameter], ","), ",", " ")
+	return append([]string{}, strings.Fields(listed)...)
+}
+
+// Stops is the filter of a list of sessions, narrowed to the stops that one tool caused.
+func (q *Request) Stops(tool string, now time.Time) ops.SessionFilter {
 	if tool == "" {
 		q.fail(http.StatusBadRequest, "the tool's name is empty")
 	}
-	return ops.StopFilter{Tenant: q.Tenant(), KeyID: q.Text("key_id"), Tool: tool, Since: q.Time("since", now)}
+	filter, _ := q.SessionList()
+	filter.Tool = tool
+	filter.WithStop = true
+	filter.Since = q.Time("since", now)
+	return filter
 }
 
 // explain returns an error's HTTP status, and words that the asker may see. Kafka's own errors
@@ -244,8 +298,10 @@ func explain(r *http.Request, err error) (status int, text string) {
 		return http.StatusBadRequest, err.Error()
 	case errors.Is(err, ops.ErrNotFound):
 		return http.StatusNotFound, err.Error()
-	case errors.Is(err, ops.ErrAmbiguous):
+	case errors.Is(err, ops.ErrAmbiguous) || errors.Is(err, ops.ErrConflict):
 		return http.StatusConflict, err.Error()
+	case errors.Is(err, ops.ErrKeyReused):
+		return http.StatusUnprocessableEntity, err.Error()
 	case errors.Is(err, ops.ErrUnanswered):
 		return http.StatusServiceUnavailable, err.Error()
 	case r.Method == http.MethodPost:
