@@ -68,12 +68,18 @@ func (r *Rig) CreateTopic(topic string, partitions int, settings map[string]stri
 	r.awaitPartitions(response.Errors, topic, partitions)
 }
 
-// DeleteTopic deletes a topic.
+// DeleteTopic deletes a topic. A running processor may have made it again by the time this returns.
 func (r *Rig) DeleteTopic(topic string) {
 	r.t.Helper()
+	deleted, err := r.Cluster.TopicID(Context(r.t), topic)
+	Must(r.t, err)
 	response, err := r.Admin.DeleteTopics(Context(r.t), &kafkago.DeleteTopicsRequest{Topics: []string{topic}})
 	Must(r.t, err)
-	r.awaitPartitions(response.Errors, topic, 0)
+	Must(r.t, response.Errors[topic])
+	Eventually(r.t, "the broker to learn that "+topic+" is gone", func() bool {
+		ids, err := r.Cluster.TopicIDs(Context(r.t), topic)
+		return err == nil && ids[topic] != deleted
+	})
 }
 
 // GrowTopic raises a topic's partition count.

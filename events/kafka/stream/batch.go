@@ -22,6 +22,12 @@ type Batch struct {
 	Records []Record // valid until the next Fetch into this Batch
 	Next    int64    // the offset to fetch next, past markers and aborted records
 	End     int64    // the partition's last stable offset
+	// Withheld counts the records after End. An open transaction keeps them from every reader.
+	Withheld int64
+
+	// Follow sets these two. Anew means that the offsets of earlier batches were another topic's.
+	Topic TopicID
+	Anew  bool
 
 	// Bytes, if it is more than usual, is about the most that a Fetch returns.
 	Bytes int

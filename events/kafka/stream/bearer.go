@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,8 +13,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/sasl"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -22,6 +25,8 @@ const (
 	// renewPause is the least time between two attempts to get a token.
 	renewPause   = time.Second
 	renewTimeout = 30 * time.Second
+	// slowRenewal is when the log hears of a source that has not answered.
+	slowRenewal = 3 * time.Second
 )
 
 var errNoToken = errors.New("cannot get an OAuth token")
@@ -33,8 +38,11 @@ type bearer struct {
 	fetch      tokenSource
 	extensions string
 
-	held     atomic.Pointer[heldToken]
-	renewing sync.Mutex
+	held atomic.Pointer[heldToken]
+
+	mu       sync.Mutex
+	renewing chan struct{} // closed when the renewal that is under way ends; nil if there is none
+	warnings rate.Sometimes
 }
 
 type heldToken struct {
@@ -50,7 +58,7 @@ func newBearer(o OAuth) (*bearer, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &bearer{fetch: fetch}
+	b := &bearer{fetch: fetch, warnings: rate.Sometimes{Interval: 10 * time.Second}}
 	b.held.Store(&heldToken{})
 	for _, name := range slices.Sorted(maps.Keys(o.Extensions)) {
 		value := o.Extensions[name]
@@ -66,14 +74,9 @@ func (*bearer) Name() string { return "OAUTHBEARER" }
 
 // Start gives the client's one message, as RFC 7628 has it.
 func (b *bearer) Start(ctx context.Context) (sasl.StateMachine, []byte, error) {
-	if !b.held.Load().usable(time.Now()) {
-		b.renewing.Lock()
-		b.renew(ctx)
-		b.renewing.Unlock()
-	}
-	held := b.held.Load()
-	if held.failure != nil && !held.usable(time.Now()) {
-		return nil, nil, fmt.Errorf("%w: %v", errNoToken, held.failure) //nolint:errorlint // its cause must not pass for the broker's
+	held := b.keepFresh(ctx, orSilent(nil))
+	if cause := cmp.Or(held.failure, ctx.Err()); cause != nil && !held.usable(time.Now()) {
+		return nil, nil, fmt.Errorf("%w: %v", errNoToken, cause) //nolint:errorlint // its cause must not pass for the broker's
 	}
 	return b, []byte("n,,\x01auth=Bearer " + held.text + "\x01" + b.extensions + "\x01"), nil
 }
@@ -86,14 +89,42 @@ func (*bearer) Next(_ context.Context, answer []byte) (done bool, response []byt
 	return true, nil, nil
 }
 
-// keepFresh renews a token that is due, and returns the one to log in with. Only one caller waits
-// for that, and the others go on with the old token.
-func (b *bearer) keepFresh(ctx context.Context) string {
-	if !time.Now().Before(b.held.Load().renewAt) && b.renewing.TryLock() {
-		b.renew(ctx)
-		b.renewing.Unlock()
+// keepFresh returns the token to log in with. One that is due is renewed beside the requests, since a
+// heartbeat that waited for it could cost a processor its group. Only without a usable one is there a wait.
+func (b *bearer) keepFresh(ctx context.Context, log hclog.Logger) *heldToken {
+	held := b.held.Load()
+	now := time.Now()
+	if now.Before(held.renewAt) {
+		return held
 	}
-	return b.held.Load().text
+	renewed := b.beginRenewal(log)
+	if held.usable(now) {
+		return held
+	}
+	select {
+	case <-renewed:
+	case <-ctx.Done():
+	}
+	return b.held.Load()
+}
+
+// beginRenewal joins the renewal that is under way, if there is one. Each ends within renewTimeout.
+func (b *bearer) beginRenewal(log hclog.Logger) <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.renewing != nil {
+		return b.renewing
+	}
+	renewed := make(chan struct{})
+	b.renewing = renewed
+	go func() {
+		b.renew(log)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.renewing = nil
+		close(renewed)
+	}()
+	return renewed
 }
 
 // refused makes the token due, since a broker may refuse one that is near its end.
@@ -104,17 +135,24 @@ func (b *bearer) refused() {
 	}
 }
 
-// renew needs the lock. After a failure, the old token serves for as long as it lasts.
-func (b *bearer) renew(ctx context.Context) {
+// renew leaves the old token after a failure, to serve for as long as it lasts.
+func (b *bearer) renew(log hclog.Logger) {
 	old := b.held.Load()
 	if time.Now().Before(old.renewAt) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), renewTimeout)
 	defer cancel()
+	slow := time.AfterFunc(slowRenewal, func() {
+		log.Warn("the source of OAuth tokens has not answered yet", "waited", slowRenewal, "token_expires", old.expires)
+	})
+	defer slow.Stop()
 	fresh, err := b.fetch(ctx)
 	now := time.Now()
 	if err != nil {
+		if old.usable(now) { // otherwise every request reports it
+			b.warnings.Do(func() { log.Warn("cannot renew the OAuth token", "error", err, "token_expires", old.expires) })
+		}
 		b.held.Store(&heldToken{token: old.token, renewAt: now.Add(renewPause), failure: err})
 		return
 	}
@@ -130,7 +168,7 @@ func (c *Cluster) relogin(ctx context.Context) {
 	if !ok {
 		return
 	}
-	fresh := b.keepFresh(ctx)
+	fresh := b.keepFresh(ctx, c.log).text
 	if used := c.token.Swap(&fresh); used != nil && *used != "" && *used != fresh {
 		c.Reconnect()
 	}

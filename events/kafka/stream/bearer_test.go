@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	"github.com/hashicorp/go-hclog"
 )
 
 func login(b *bearer) (string, error) {
@@ -36,7 +37,8 @@ func TestATokenIsRenewedHalfWayAndOutlastsItsSource(t *testing.T) {
 		expect := func(after time.Duration, want string) {
 			t.Helper()
 			time.Sleep(after)
-			b.keepFresh(t.Context())
+			b.keepFresh(t.Context(), orSilent(nil))
+			synctest.Wait()
 			message, err := login(b)
 			if got := fmt.Sprint(message, err); !strings.Contains(got, want) {
 				t.Fatalf("got %q, want %q", got, want)
@@ -52,6 +54,35 @@ func TestATokenIsRenewedHalfWayAndOutlastsItsSource(t *testing.T) {
 		expect(2*time.Second, "cannot get an OAuth token: it is down")
 		down = false
 		expect(renewPause, "t4")
+	})
+}
+
+func TestATokenSourceThatHangsDelaysNoRequestAndIsLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, err := newBearer(OAuth{Command: "unused"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		b.held.Store(&heldToken{token: token{text: "old", expires: time.Now().Add(time.Hour)}})
+		attempts := 0
+		b.fetch = func(ctx context.Context) (token, error) {
+			attempts++
+			<-ctx.Done()
+			return token{}, ctx.Err()
+		}
+		var logged strings.Builder
+		log := hclog.New(&hclog.LoggerOptions{Output: &logged})
+		began := time.Now()
+		for range 3 {
+			if held := b.keepFresh(t.Context(), log); held.text != "old" || time.Since(began) > 0 {
+				t.Fatalf("got %q after %s", held.text, time.Since(began))
+			}
+		}
+		time.Sleep(renewTimeout)
+		synctest.Wait()
+		if text := logged.String(); attempts != 1 || !strings.Contains(text, "not answered yet") || !strings.Contains(text, "cannot renew") {
+			t.Fatalf("%d attempts, and the log has %q", attempts, text)
+		}
 	})
 }
 

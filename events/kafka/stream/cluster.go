@@ -56,6 +56,7 @@ type Cluster struct {
 	client    *kafka.Client
 	refreshed atomic.Pointer[time.Time]
 	answered  atomic.Bool            // a broker has accepted the login
+	givesIDs  atomic.Bool            // a broker has been found to give topic ids
 	token     atomic.Pointer[string] // that new connections log in with
 	buffers   sync.Pool              // of *buffers
 	// These are kept apart, or in time each would be as large as the largest fetch.

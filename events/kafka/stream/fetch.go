@@ -92,44 +92,6 @@ func (c *Cluster) Read(ctx context.Context, topic string, partition int, from, t
 	return nil
 }
 
-// Follow calls fn after every fetch from offset from on, empty ones too, until fn fails or ctx
-// ends. It outlasts every Kafka error. Where the offset has left the log it says so in the log
-// and goes on from the start.
-func (c *Cluster) Follow(ctx context.Context, topic string, partition int, from int64, fn func(*Batch) error) error {
-	var b Batch
-	defer b.Release()
-	next := max(from, 0)
-	wait := time.Duration(0) // the caller learns at once whether it has caught up
-	attempt := func() error {
-		err := c.Fetch(ctx, topic, partition, next, wait, &b)
-		if !errors.Is(err, ErrOutOfRange) {
-			return err
-		}
-		start, end, err := c.Bounds(ctx, topic, partition)
-		switch {
-		case err != nil:
-			return err
-		case next > end:
-			c.log.Warn("the topic was recreated or truncated; reading it from its start", "topic", topic, "partition", partition, "offset", next, "end", end)
-			next = start
-		case next < start:
-			if next > 0 {
-				c.log.Warn("records were lost to retention before they were read", "topic", topic, "partition", partition, "from", next, "to", start)
-			}
-			next = start
-		}
-		return c.Fetch(ctx, topic, partition, next, 0, &b)
-	}
-	for what := "follow " + topic; ; next, wait = b.Next, followWait {
-		if err := retry(ctx, c.log, what, 0, func(error) bool { return false }, attempt); err != nil {
-			return err
-		}
-		if err := fn(&b); err != nil {
-			return err
-		}
-	}
-}
-
 // ReadToEnd is Read up to the end that the partition has now.
 func (c *Cluster) ReadToEnd(ctx context.Context, topic string, partition int, from int64, fn func(*Record) error) error {
 	start, end, err := c.bounds(ctx, topic, partition)

@@ -19,6 +19,7 @@ type answer struct {
 	code      int16
 	throttled bool
 	end       int64
+	written   int64 // the high watermark
 	aborted   []abortedTransaction
 	records   []byte
 }
@@ -76,7 +77,7 @@ func (c *Cluster) readAnswers(response []byte, wants []want) ([]answer, error) {
 
 func (d *decoder) answer() answer {
 	a := answer{code: d.int16()}
-	d.int64() // high watermark
+	a.written = d.int64()
 	a.end = d.int64()
 	d.int64() // log start
 	for n := d.int32(); n > 0 && !d.failed; n-- {
@@ -96,6 +97,7 @@ func (c *Cluster) fill(b *Batch, a *answer) error {
 		return err
 	}
 	b.End = a.end
+	b.Withheld = max(0, a.written-a.end)
 	if len(a.records) == 0 {
 		return nil
 	}

@@ -42,3 +42,18 @@ func FuzzFetchResponse(f *testing.F) {
 		}
 	})
 }
+
+func FuzzTopicIDs(f *testing.F) {
+	response := append(make([]byte, 5), 1, 0, 0, 0, 0, 0) // no broker
+	response = append(response, 2, 0, 0, 2, 't')          // one topic
+	response = append(response, "0123456789abcdef"...)
+	f.Add(append(response, 0, 1, 0, 0, 0, 0, 0))
+	f.Fuzz(func(t *testing.T, response []byte) {
+		ids, _ := readTopicIDs(response)
+		for name, id := range ids {
+			if id != NoTopicID && len(id) != 32 {
+				t.Fatalf("%q has the id %q", name, id)
+			}
+		}
+	})
+}

@@ -61,6 +61,7 @@ type Tail struct {
 type membership struct {
 	partition int
 	next      int64
+	withheld  int64
 	left      atomic.Bool // no more results will come
 	results   chan polled
 }
@@ -148,6 +149,7 @@ func (t *Tail) receive(ctx context.Context, offset int64, wait time.Duration, b 
 	b.Records = from.Records
 	b.Next = from.Next
 	b.End = max(b.Next, from.End)
+	b.Withheld = from.Withheld
 	return nil
 }
 
@@ -244,10 +246,11 @@ func deliver(members []*membership, results []polled) {
 		r := &results[i]
 		behind := r.batch.Next < r.batch.End
 		leaves := r.err != nil || behind || len(m.results) == mostPolled-1
-		if !leaves && r.batch.Next == m.next {
+		if !leaves && r.batch.Next == m.next && r.batch.Withheld == m.withheld {
 			continue
 		}
 		m.next = r.batch.Next
+		m.withheld = r.batch.Withheld
 		// In this order, a tail that sees that it has left may miss this result, and then fetches it
 		// again. In the other it could wait for one that never comes.
 		if leaves {
