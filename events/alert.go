@@ -40,6 +40,8 @@ type Alert struct {
 	Status   string `json:"status"`
 	// Update counts the times that a firing alert has been sent again for being much worse.
 	Update int `json:"update,omitzero"`
+	// Shadow marks an alert about a budget that is not enforced. It pages nobody.
+	Shadow bool `json:"shadow,omitzero"`
 
 	Tenant      string `json:"tenant,omitzero"`
 	KeyID       string `json:"key_id,omitzero"`

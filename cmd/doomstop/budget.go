@@ -27,12 +27,18 @@ type accountsFlags struct {
 	KeyID  string `name:"key-id" aliases:"key" placeholder:"NAME" help:"Only this key."`
 }
 
-func (f accountsFlags) accounts() events.Account { return events.Account(f) }
+func (f accountsFlags) accounts() events.Account {
+	return events.Account{Tenant: f.Tenant, KeyID: f.KeyID}
+}
 
 // accountFlags name one account.
 type accountFlags struct {
 	Tenant string `default:"default" placeholder:"NAME" help:"The tenant (default: ${default})."`
 	KeyID  string `name:"key-id" aliases:"key" placeholder:"NAME" help:"The key. Without it, only the tenant's own account changes."`
+}
+
+func (f accountFlags) account() events.Account {
+	return events.Account{Tenant: f.Tenant, KeyID: f.KeyID}
 }
 
 type budgetShowCmd struct {
@@ -110,7 +116,7 @@ func (c *budgetGrantCmd) Run(ctx context.Context, env *environment) error {
 		if err := s.Grant(ctx, c.actor(), c.Tenant, c.KeyID, c.Amount); err != nil {
 			return err
 		}
-		return showBudgets(ctx, env, s, events.Account(c.accountFlags), formatFlag{})
+		return showBudgets(ctx, env, s, c.account(), formatFlag{})
 	})
 }
 
@@ -130,11 +136,11 @@ func (*budgetAdjustCmd) Help() string {
 func (c *budgetAdjustCmd) Run(ctx context.Context, env *environment) error {
 	return c.operate(ctx, env, func(s *ops.Service) error {
 		s.CatchUp(ctx) // the charge must be counted before it can be taken back
-		err := s.Adjust(ctx, c.actor(), ops.Adjustment{Account: events.Account(c.accountFlags), Change: c.Change, Day: c.Day.at})
+		err := s.Adjust(ctx, c.actor(), ops.Adjustment{Account: c.account(), Change: c.Change, Day: c.Day.at})
 		if err != nil {
 			return err
 		}
-		return showBudgets(ctx, env, s, events.Account(c.accountFlags), formatFlag{})
+		return showBudgets(ctx, env, s, c.account(), formatFlag{})
 	})
 }
 

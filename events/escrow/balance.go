@@ -22,11 +22,17 @@ type Balance struct {
 	// Clock is the fold's at the account's latest change, and may go back. Seq grows with every change.
 	Clock int64 `json:"clock,omitzero"`
 	Seq   int64 `json:"seq"`
-	// Windows holds the window of each reset at Clock, so that a budget made later starts out right.
+	// Windows holds the window at Clock of each of the account's budgets. A Plain account also has
+	// one for each of Resets.
 	Windows map[Reset]Window `json:"windows,omitempty"`
 	// Seen holds, for each partition of the events topic, an offset below which all of a key's spend
 	// is counted, both in its own balance and in its tenant's.
 	Seen map[int]int64 `json:"seen,omitempty"`
+	// Own is the budget that a key was made with.
+	Own KeyBudget `json:"own_budget,omitzero"`
+	// Overran lists the exhausted accounts of one model that a key has spent from with no gateway to
+	// refuse it. Each stops the key.
+	Overran []events.Account `json:"overran,omitempty"`
 
 	// Allowances holds what each gateway may spend of a key's credit. A tenant has none of its own.
 	Allowances map[string]Allowance `json:"allowances,omitempty"`

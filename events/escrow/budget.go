@@ -3,46 +3,51 @@
 package escrow
 
 import (
-	"time"
+	"slices"
+	"strings"
 
 	"github.com/doomstop/doomstop/events"
 )
 
 // Budget limits the spend of a key, of each key that a glob matches or, with no KeyID, of a whole tenant.
 type Budget struct {
-	KeyID       string
+	KeyID string
+	// Shared gives the keys that match one limit together.
+	Shared bool
+	// Model, if set, is a glob. Only the models that match it count.
+	Model       string
 	Limit       events.Money
 	Reset       Reset
 	WarnAt      []float64 // shares of the limit, ascending
 	IncludeBYOK bool
+	// Shadow is set if the budget is not enforced.
+	Shadow bool
+	// Own is set for a KeyBudget.
+	Own bool
 }
 
-// Reset says when a budget starts again.
-type Reset string
-
-const (
-	Daily   Reset = "daily"
-	Weekly  Reset = "weekly"
-	Monthly Reset = "monthly"
-	Never   Reset = "never"
-)
-
-// Resets lists every Reset, shortest first.
-func Resets() []Reset { return []Reset{Daily, Weekly, Monthly, Never} }
-
-// Window returns the UTC calendar window that holds t. For Never, both ends are zero.
-func (r Reset) Window(t time.Time) (start, end time.Time) {
-	year, month, day := t.UTC().Date()
-	start = time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
-	switch r {
-	case Daily:
-		return start, start.AddDate(0, 0, 1)
-	case Weekly:
-		start = start.AddDate(0, 0, -(int(start.Weekday())+6)%7)
-		return start, start.AddDate(0, 0, 7)
-	case Monthly:
-		start = start.AddDate(0, 0, 1-day)
-		return start, start.AddDate(0, 1, 0)
+// Enforced returns the budgets that are not in shadow.
+func Enforced(budgets []Budget) []Budget {
+	inShadow := func(b Budget) bool { return b.Shadow }
+	if !slices.ContainsFunc(budgets, inShadow) {
+		return budgets
 	}
-	return time.Time{}, time.Time{}
+	return slices.DeleteFunc(slices.Clone(budgets), inShadow)
+}
+
+// ModelSeparator parts the globs of an allowance. No budget's model holds it.
+const ModelSeparator = ","
+
+// JoinModels names the globs of the model budgets that an allowance counts against.
+func JoinModels(globs []string) string {
+	slices.Sort(globs)
+	return strings.Join(slices.Compact(globs), ModelSeparator)
+}
+
+// SplitModels undoes JoinModels.
+func SplitModels(joined string) []string {
+	if joined == "" {
+		return nil
+	}
+	return strings.Split(joined, ModelSeparator)
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/stream"
@@ -28,6 +27,11 @@ type KeyBudget struct {
 // Limits reports whether there is a limit. It may be one of nothing.
 func (b KeyBudget) Limits() bool { return b.Reset != "" }
 
+// Budget returns it as the budget of a key.
+func (b KeyBudget) Budget(keyID string) Budget {
+	return Budget{KeyID: keyID, Limit: b.Limit, Reset: b.Reset.In(b.Timezone), IncludeBYOK: true, Own: true}
+}
+
 // Check returns what is wrong with the budget, in words for whoever wrote it.
 func (b KeyBudget) Check() error {
 	if b == (KeyBudget{}) {
@@ -39,7 +43,7 @@ func (b KeyBudget) Check() error {
 	if b.Limit < 0 {
 		return errors.New("limit_usd must not be negative")
 	}
-	if _, err := time.LoadLocation(b.Timezone); err != nil || b.Timezone == "Local" {
+	if _, err := LoadZone(b.Timezone); err != nil {
 		return errors.New("timezone must be a name such as Europe/Berlin")
 	}
 	return nil

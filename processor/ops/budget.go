@@ -20,18 +20,44 @@ const (
 	BudgetExhausted BudgetState = "exhausted"
 )
 
-// Budget is where a key, or with no KeyID a tenant, stands against one budget. For an account that
-// has none, it holds only all that the account has ever spent.
+// Budget is where an account stands against one budget. For an account that has none, it holds only
+// all that the account has ever spent.
 type Budget struct {
 	events.Account
-	Spent     events.Money  `json:"spent_usd"`
+	Spent events.Money `json:"spent_usd"`
+	// Limit includes what was Granted for this window.
 	Limit     *events.Money `json:"limit_usd,omitzero"`
+	Granted   events.Money  `json:"granted_usd,omitzero"`
 	Remaining *events.Money `json:"remaining_usd,omitzero"`
 	// Held is the part of Remaining that gateways have as allowances, or that is unaccounted for.
 	Held     events.Money `json:"held_usd,omitzero"`
 	Reset    escrow.Reset `json:"limit_reset,omitzero"`
+	Timezone string       `json:"timezone,omitzero"`
+	StartsAt time.Time    `json:"starts_at,omitzero"`
 	ResetsAt time.Time    `json:"resets_at,omitzero"`
 	State    BudgetState  `json:"state,omitzero"`
+	// Shadow is set if the budget is not enforced.
+	Shadow bool `json:"shadow,omitzero"`
+	// Own is set if the key was made with the budget, which is then not in the policy.
+	Own bool `json:"own,omitzero"`
+}
+
+// BaseLimit is the limit without what was granted.
+func (b Budget) BaseLimit() events.Money { return *b.Limit - b.Granted }
+
+// Window names the span that Spent covers, as its own zone's calendar has it.
+func (b Budget) Window() string {
+	start := b.StartsAt.In(b.Reset.In(b.Timezone).Location())
+	zone := " (" + cmp.Or(b.Timezone, "UTC") + ")"
+	switch b.Reset {
+	case escrow.Daily:
+		return start.Format("2 Jan 2006") + zone
+	case escrow.Weekly:
+		return start.Format("week of 2 Jan 2006") + zone
+	case escrow.Monthly:
+		return start.Format("January 2006") + zone
+	}
+	return "all time"
 }
 
 // used is the share of the limit that is spent, up to 1.
@@ -49,7 +75,12 @@ func budgetOf(b *escrow.Balance, standing escrow.Standing) Budget {
 		Limit:     new(standing.Limit),
 		Remaining: new(standing.Remaining()),
 		Held:      standing.Remaining() - max(0, standing.Lendable()-standing.Escrow.Held),
-		Reset:     standing.Budget.Reset,
+		Granted:   standing.Limit - standing.Budget.Limit,
+		Reset:     standing.Budget.Reset.Every(),
+		Timezone:  standing.Budget.Reset.Zone(),
+		StartsAt:  standing.Start,
+		Own:       standing.Budget.Own,
+		Shadow:    standing.Budget.Shadow,
 		ResetsAt:  standing.End,
 		State:     BudgetOK,
 	}

@@ -9,9 +9,10 @@ import (
 
 // Advice lists what a production policy would have and this one lacks.
 func (p *Policy) Advice() []string {
-	var budget, neverResets, loopKey bool
+	var budget, hardBudget, neverResets, loopKey bool
 	for _, s := range append(slices.Collect(maps.Values(p.tenants)), p.base) {
 		budget = budget || len(s.Budgets) > 0
+		hardBudget = hardBudget || slices.ContainsFunc(s.Budgets, func(b escrow.Budget) bool { return !b.Shadow && !s.Enforce })
 		neverResets = neverResets || slices.ContainsFunc(s.Budgets, func(b escrow.Budget) bool { return b.Reset == escrow.Never })
 		for _, tool := range s.tools.byName {
 			loopKey = loopKey || tool.Exempt || tool.LoopKey != nil
@@ -28,6 +29,7 @@ func (p *Policy) Advice() []string {
 	add(!p.chosen["max_steps"], "max_steps is left at its default of 250; set it a little above what your agents need")
 	add(!p.chosen["max_cost_usd"], "max_cost_usd is left at its default of 50; set it a little above what a session should cost")
 	add(!loopKey, "no tool has a loop_key, so a changing description or timeout makes a repeat look new; `doomstop replay --suggest` proposes some")
-	add(!p.base.Enforce, "enforce is false: nothing is blocked or stopped")
+	add(!p.base.Enforce && !hardBudget, "enforce is false: nothing is blocked or stopped")
+	add(!p.base.Enforce && hardBudget, "enforce is false: only the budgets with enforce: true stop anything")
 	return advice
 }
