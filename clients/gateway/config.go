@@ -10,9 +10,8 @@ import (
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
 	"github.com/doomstop/doomstop/clients/gateway/wire"
-	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider/profile"
-	"github.com/doomstop/doomstop/processor/server/access"
+	"github.com/doomstop/doomstop/processor/keys"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
 )
 
@@ -39,12 +38,11 @@ type Config struct {
 
 	Keys []Key `yaml:"keys"`
 
-	path       string
-	known      *profile.Set
-	reader     *wire.Reader
-	upstreams  []*upstream
-	keys       access.Holders[events.Account] // by digest
-	unattended map[string]bool                // likewise
+	path      string // empty if it came from no file
+	known     *profile.Set
+	reader    *wire.Reader
+	upstreams []*upstream
+	keys      keys.Filed
 }
 
 // LoadConfig reads a config file.
@@ -55,10 +53,6 @@ func LoadConfig(path string) (*Config, error) {
 	}
 	if err := c.resolve(); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	// An empty list is what revoking the last key leaves, and shuts everyone out. No list is a mistake.
-	if c.Keys == nil {
-		return nil, fmt.Errorf("%s has no keys; add one with `doomstop gateway key`", path)
 	}
 	c.path = path
 	return c, nil

@@ -14,12 +14,12 @@ import (
 	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/provider/profile"
-	"github.com/doomstop/doomstop/processor/server/access"
+	"github.com/doomstop/doomstop/processor/keys"
 )
 
 func configFile(t *testing.T, text string) string {
 	path := filepath.Join(t.TempDir(), "gateway.yaml")
-	if err := os.WriteFile(path, []byte(strings.ReplaceAll(text, "DIGEST", access.Digest("secret"))), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte(strings.ReplaceAll(text, "DIGEST", keys.Digest("secret"))), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	return path
@@ -32,8 +32,7 @@ const (
 
 func TestConfigMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"":           "upstream.url must be",
-		someUpstream: "has no keys",
+		"": "upstream.url must be",
 		"upstream: {url: models.test}\n" + someKeys:                       "upstream.url must be",
 		"upstream: {url: \"https://u:sk-live@models.test\"}\n" + someKeys: "must not hold a password",
 		"upstream: {url: \"https://m.test\", api_key_env: sk-live}\n":     "not the key itself",
@@ -163,7 +162,9 @@ func TestAddingAKeyKeepsTheRest(t *testing.T) {
 		t.Fatal(err)
 	}
 	text, _ := os.ReadFile(path)
-	if c.keys[access.Digest(secret)] != (events.Account{Tenant: "007", KeyID: "b"}) || c.keys[access.Digest("secret")] != (events.Account{Tenant: "default", KeyID: "a"}) ||
+	added, _ := c.keys.Of(secret)
+	kept, _ := c.keys.Of("secret")
+	if added.Account() != (events.Account{Tenant: "007", KeyID: "b"}) || kept.Account() != (events.Account{Tenant: "default", KeyID: "a"}) ||
 		c.AwaitTimeout.Seconds() != 5 || !strings.Contains(string(text), "# slow link") {
 		t.Errorf("the file is now:\n%s", text)
 	}
@@ -184,7 +185,7 @@ func TestRevokingTakesOneKey(t *testing.T) {
 			t.Errorf("%q: got %v, want %q", which, err, want)
 		}
 	}
-	for _, step := range [][2]string{{"old", "old"}, {"b", "new"}, {access.Digest("secret")[:8], "a"}} {
+	for _, step := range [][2]string{{"old", "old"}, {"b", "new"}, {keys.Digest("secret")[:8], "a"}} {
 		if revoked, err := RevokeKey(path, step[0]); err != nil || revoked.Name != step[1] {
 			t.Fatalf("%s revoked %+v (%v), want %s", step[0], revoked, err, step[1])
 		}
@@ -215,8 +216,8 @@ func FuzzConfig(f *testing.F) {
 			t.Fatalf("after adding a key: %v", err)
 		}
 		for digest, holder := range before.keys {
-			if after.keys[digest] != holder {
-				t.Fatalf("%q became %q", holder, after.keys[digest])
+			if !reflect.DeepEqual(after.keys[digest], holder) {
+				t.Fatalf("%+v became %+v", holder, after.keys[digest])
 			}
 		}
 	})

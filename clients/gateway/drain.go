@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/doomstop/doomstop/processor/keys"
 )
 
 // A Drain says how a gateway stops.
@@ -77,7 +79,10 @@ func (g *Gateway) ready() error {
 	if g.traffic.draining.Load() {
 		return errDraining
 	}
-	return g.ledger.Status().Err
+	if err := g.ledger.Status().Err; err != nil || g.keys.Loaded() {
+		return err
+	}
+	return keys.ErrUnread
 }
 
 // drain lets callers move to other gateways, and their requests end. From now on each answer tells

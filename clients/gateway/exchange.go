@@ -70,6 +70,9 @@ func serveExchange(c *caller) *refusal {
 	if what := request.Demand.Unmeterable; what != "" {
 		return refuse(http.StatusBadRequest, "unmetered_request", "this gateway cannot meter %.80s, so it does not forward the request", what)
 	}
+	if refusal := c.checkModels(request.Demand.Models); refusal != nil {
+		return refusal
+	}
 	x := &exchange{caller: c, request: request, tail: request.Tail(), history: wire.NewAsk(request)}
 	defer x.finish()
 	if refusal := x.prepare(); refusal != nil {
@@ -150,7 +153,7 @@ func (x *exchange) converse() *refusal {
 		case refusal != nil:
 			return x.endEarly(refusal)
 		case x.revoked(): // which also cut short any wait for the verdict
-			return x.endEarly(revokedKey())
+			return x.endEarly(x.revokedKey())
 		case !a.succeeded():
 			return x.passFailure(a)
 		case x.cannotMove(a.reply):
@@ -189,16 +192,16 @@ func (x *exchange) takeAdvice() {
 	x.escalation = escalation
 }
 
-// ask takes one step. An escalation that the credit or the upstream refuses gives way to the
-// agent's own model.
+// ask takes one step. An escalation that the key, the credit or the upstream refuses gives way to
+// the agent's own model.
 func (x *exchange) ask() (*ask, *refusal) {
 	if x.revoked() {
-		return nil, revokedKey()
+		return nil, x.revokedKey()
 	}
 	x.asks++
 	if x.escalation != nil {
 		a := x.newAsk(x.escalation)
-		if a.admit() == nil && a.send() == nil && a.response.StatusCode < 300 {
+		if x.checkModels(a.models) == nil && a.admit() == nil && a.send() == nil && a.response.StatusCode < 300 {
 			return a, nil
 		}
 		x.g.log.Warn("a step could not be escalated", "model", events.Printable(x.escalation.Model), "key_id", x.key.KeyID)

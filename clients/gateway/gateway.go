@@ -25,7 +25,7 @@ import (
 	"github.com/doomstop/doomstop/events/kafka/emitter"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/events/kafka/view"
-	"github.com/doomstop/doomstop/processor/server/access"
+	"github.com/doomstop/doomstop/processor/keys"
 	"github.com/doomstop/doomstop/processor/server/httpd"
 )
 
@@ -39,7 +39,7 @@ const (
 // A Gateway serves the model APIs in front of its upstreams.
 type Gateway struct {
 	config  atomic.Pointer[Config] // each request keeps the one that it began under
-	keys    access.Keyring[events.Account]
+	keys    keys.Ring
 	traffic traffic
 
 	log       hclog.Logger
@@ -86,6 +86,7 @@ func New(config *Config, cluster *stream.Cluster, dataDir string, log hclog.Logg
 		plainHistories: newCache[storedKey, struct{}](50_000),
 		alerted:        map[alertKey]time.Time{},
 	}
+	g.keys.Connect(cluster, log)
 	err := g.use(config)
 	if err != nil {
 		return nil, err
@@ -136,9 +137,15 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener, drain Drain)
 	group.Go(func() error { return g.feed.run(following) })
 	group.Go(func() error { return g.view.Follow(following, g.feed.cluster, g.log) })
 	group.Go(func() error {
-		httpd.Watch(following, g.log, "the config", g.reload, config.path)
+		g.keys.Follow(following)
 		return nil
 	})
+	if config.path != "" {
+		group.Go(func() error {
+			httpd.Watch(following, g.log, "the config", g.reload, config.path)
+			return nil
+		})
+	}
 
 	server := httpd.NewServer(g.routes(), g.log)
 	group.Go(func() error {

@@ -3,11 +3,11 @@ package gateway
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/goccy/go-yaml"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/keys"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
 )
@@ -37,23 +37,18 @@ func (k Key) listed() ListedKey {
 	return ListedKey{
 		ID:     access.ID(string(k.SHA256)),
 		Name:   string(cmp.Or(k.Name, k.KeyID)),
-		Tenant: k.account().Tenant,
+		Tenant: cmp.Or(string(k.Tenant), events.Default),
 		KeyID:  string(k.KeyID),
 
 		Unattended: k.Unattended,
 	}
 }
 
-// account is who pays for the requests. Several secrets may have the same one.
-func (k Key) account() events.Account {
-	return events.Account{Tenant: cmp.Or(string(k.Tenant), events.Default), KeyID: string(k.KeyID)}
-}
-
 // AddKey makes a secret for a key, adds its digest to a config file and returns the secret.
 func AddKey(path string, key Key) (secret string, err error) {
-	secret = access.NewSecret("dsk_")
-	key.SHA256 = yamlfile.Name(access.Digest(secret))
-	return secret, editKeys(path, func(keys []Key, _ yaml.CommentMap) ([]Key, error) { return append(keys, key), nil })
+	secret = keys.NewSecret("dsk_")
+	key.SHA256 = yamlfile.Name(keys.Digest(secret))
+	return secret, editKeys(path, func(filed []Key, _ yaml.CommentMap) ([]Key, error) { return append(filed, key), nil })
 }
 
 // ListKeys returns the keys of a config file.
@@ -62,11 +57,11 @@ func ListKeys(path string) ([]ListedKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	var keys []ListedKey
+	var listed []ListedKey
 	for _, key := range c.Keys {
-		keys = append(keys, key.listed())
+		listed = append(listed, key.listed())
 	}
-	return keys, nil
+	return listed, nil
 }
 
 // RevokeKey removes from a config file the one key that has a name, a key_id or an id.
@@ -78,8 +73,8 @@ func RevokeKey(path, which string) (ListedKey, error) {
 		return string(k.Name), string(k.SHA256)
 	}
 	var revoked Key
-	err := editKeys(path, func(keys []Key, comments yaml.CommentMap) (left []Key, err error) {
-		left, revoked, err = access.Remove(keys, which, identify, comments, "$.keys")
+	err := editKeys(path, func(filed []Key, comments yaml.CommentMap) (left []Key, err error) {
+		left, revoked, err = access.Remove(filed, which, identify, comments, "$.keys")
 		return left, err
 	})
 	return revoked.listed(), err
@@ -109,17 +104,15 @@ func editKeys(path string, edit func([]Key, yaml.CommentMap) ([]Key, error)) err
 }
 
 func (c *Config) resolveKeys() error {
-	c.keys = access.Holders[events.Account]{}
-	c.unattended = map[string]bool{}
+	c.keys = keys.Filed{}
 	for i, key := range c.Keys {
 		if key.KeyID == "" || key.KeyID == "*" || key.Tenant == "*" || max(len(key.KeyID), len(key.Tenant)) > events.MaxIdentifier {
 			return fmt.Errorf("key %d: key_id is required, and it and tenant must be names of at most 256 bytes, other than *", i+1)
 		}
-		if err := c.keys.Add(string(key.SHA256), key.account()); err != nil {
+		listed := key.listed()
+		filed := keys.Key{ID: listed.ID, Name: listed.Name, Role: keys.Agent, Tenant: listed.Tenant, KeyID: listed.KeyID, Unattended: key.Unattended}
+		if err := c.keys.Add(string(key.SHA256), filed); err != nil {
 			return fmt.Errorf("key %d: %w", i+1, err)
-		}
-		if key.Unattended {
-			c.unattended[strings.ToLower(strings.TrimSpace(string(key.SHA256)))] = true
 		}
 	}
 	return nil

@@ -9,9 +9,6 @@ func (g *Gateway) use(config *Config) error {
 	}
 	g.config.Store(config)
 	g.keys.Replace(config.keys)
-	if len(config.keys) == 0 {
-		g.log.Warn("there are no keys, so every request is refused; add one with `doomstop gateway key`", "config", config.path)
-	}
 	return nil
 }
 

@@ -30,7 +30,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch refusal := c.serve(served); {
 	case refusal == nil:
 	case c.revoked():
-		c.refuse(revokedKey())
+		c.refuse(c.revokedKey())
 	default:
 		c.refuse(refusal)
 	}
@@ -103,12 +103,19 @@ func (c *caller) serve(served bool) *refusal {
 	switch {
 	case strings.EqualFold(c.r.Header.Get("Upgrade"), "websocket"): // at this status Codex falls back on HTTP
 		return refuse(http.StatusUpgradeRequired, "unmetered_path", "this gateway cannot meter a WebSocket; use HTTP")
-	case !served:
-		return c.passUncounted()
 	case name != "" && c.r.URL.Query().Get(name) != value:
 		return refuse(http.StatusBadRequest, "unmetered_request", "this gateway can meter %.80q only with ?%s", c.r.URL.Path, c.endpoint.Needs)
-	case c.endpoint.Use == wire.Free:
+	case served && c.endpoint.Use == wire.Free:
 		return c.passFree()
 	}
-	return serveExchange(c)
+	if refusal := c.findOwnBudget(); refusal != nil {
+		return refusal
+	}
+	if served {
+		return serveExchange(c)
+	}
+	if len(c.holder.Models) > 0 { // the gateway cannot tell which model such a request is for
+		return c.onlyListedModels("%.80q", c.r.URL.Path)
+	}
+	return c.passUncounted()
 }

@@ -22,18 +22,23 @@ type devCmd struct {
 	DataDir     string `placeholder:"DIR" help:"Keep the topics and the state here. Without it, they end with the process."`
 	Demo        bool   `help:"Keep a small simulated fleet running, to have something to look at."`
 
-	Gateway       string `group:"Gateway" placeholder:"FILE" help:"Run the gateway too, with this file. If it has no key, one is added to it and printed."`
-	GatewayListen string `group:"Gateway" default:"127.0.0.1:8788" placeholder:"ADDR" help:"Address of the gateway (default: ${default})."`
+	Upstream      []string `group:"Gateway" placeholder:"NAME" help:"Run the gateway too, and forward to anthropic, openai, gemini or openrouter, with the provider's key in its usual variable. Or to a base URL, with any key in DOOMSTOP_UPSTREAM_KEY. It may be repeated."`
+	Gateway       string   `group:"Gateway" placeholder:"FILE" help:"Or run it with this file. If it has no key, one is added to it and printed."`
+	GatewayListen string   `group:"Gateway" default:"127.0.0.1:8788" placeholder:"ADDR" help:"Address of the gateway (default: ${default})."`
 	serveFlags
 	prefixFlag
 }
 
 func (*devCmd) Help() string {
-	return examples("For development: the broker is a single node inside this process.", "doomstop dev --demo", "doomstop dev --gateway gateway.yaml")
+	return examples("For development: the broker is a single node inside this process.", "doomstop dev --demo", "doomstop dev --upstream anthropic")
 }
 
 func (c *devCmd) Run(ctx context.Context, env *environment) error {
 	if _, err := c.topics(); err != nil {
+		return err
+	}
+	config, err := c.gatewayConfig(env)
+	if err != nil {
 		return err
 	}
 	dir := c.DataDir
@@ -70,11 +75,11 @@ func (c *devCmd) Run(ctx context.Context, env *environment) error {
 		}
 		beside = append(beside, func(ctx context.Context) { simfleet.Run(ctx, cluster, env.Log) })
 	}
-	if c.Gateway == "" {
+	if config == nil {
 		return s.Run(ctx, beside...)
 	}
 
-	serveGateway, err := c.openGateway(env, cluster, dir)
+	serveGateway, err := c.openGateway(env, config, cluster, dir)
 	if err != nil {
 		return err
 	}
@@ -89,23 +94,25 @@ func (c *devCmd) Run(ctx context.Context, env *environment) error {
 	return group.Wait()
 }
 
-func (c *devCmd) openGateway(env *environment, cluster *stream.Cluster, dir string) (serve func(context.Context) error, _ error) {
-	keys, err := gateway.ListKeys(c.Gateway)
+// gatewayConfig returns nil if there is to be no gateway.
+func (c *devCmd) gatewayConfig(env *environment) (*gateway.Config, error) {
+	if c.Gateway == "" && len(c.Upstream) == 0 {
+		return nil, nil
+	}
+	config, err := gatewayConfig("--gateway", c.Gateway, c.Upstream)
+	if err != nil || c.Gateway == "" || len(config.Keys) > 0 {
+		return config, err
+	}
+	secret, err := gateway.AddKey(c.Gateway, gateway.Key{KeyID: "dev"})
 	if err != nil {
 		return nil, err
 	}
-	if len(keys) == 0 {
-		secret, err := gateway.AddKey(c.Gateway, gateway.Key{KeyID: "dev"})
-		if err != nil {
-			return nil, err
-		}
-		env.Log.Info("added a key with the key id dev, which is printed only this once", "config", c.Gateway)
-		fmt.Fprintln(env.Stdout, secret)
-	}
-	config, err := gateway.LoadConfig(c.Gateway)
-	if err != nil {
-		return nil, err
-	}
+	env.Log.Info("added a key with the key id dev, which is printed only this once", "config", c.Gateway)
+	fmt.Fprintln(env.Stdout, secret)
+	return gateway.LoadConfig(c.Gateway)
+}
+
+func (c *devCmd) openGateway(env *environment, config *gateway.Config, cluster *stream.Cluster, dir string) (serve func(context.Context) error, _ error) {
 	listener, err := net.Listen("tcp", c.GatewayListen)
 	if err != nil {
 		return nil, fmt.Errorf("--gateway-listen: %w", err)
@@ -116,6 +123,9 @@ func (c *devCmd) openGateway(env *environment, cluster *stream.Cluster, dir stri
 		return nil, err
 	}
 	env.Log.Info("serving the gateway", "base_url", "http://"+listener.Addr().String()+"/v1")
+	if len(config.Keys) == 0 {
+		env.Log.Info("make a key for it with: doomstop key create --key-id me --limit-usd 5 --why trial")
+	}
 	return func(ctx context.Context) error {
 		return g.Serve(ctx, listener, gateway.Drain{Timeout: 20 * time.Second})
 	}, nil

@@ -19,13 +19,14 @@ import (
 
 type gatewayCmd struct {
 	Serve gatewayServeCmd `cmd:"" default:"withargs" help:"Run the proxy. The word serve may be left out."`
-	Key   gatewayKeyCmd   `cmd:"" help:"Make, list and revoke the callers' keys."`
+	Key   gatewayKeyCmd   `cmd:"" help:"Make, list and revoke the keys in a gateway's file. 'doomstop key' needs no file."`
 }
 
 type gatewayServeCmd struct {
-	Config  string `required:"" placeholder:"FILE" help:"The upstreams and the callers' keys. Changes to the file take effect within seconds."`
-	Listen  string `default:"127.0.0.1:8788" placeholder:"ADDR" help:"Address to serve (default: ${default})."`
-	DataDir string `placeholder:"DIR" help:"Folder of the journal, which carries reservations over a crash (default: under ~/.local/state/doomstop)."`
+	Config   string   `placeholder:"FILE" help:"The upstreams, and any keys beside those from 'doomstop key'. Changes to the file take effect within seconds."`
+	Upstream []string `placeholder:"NAME" help:"With no file, forward to anthropic, openai, gemini or openrouter, with the provider's key in its usual variable. Or to a base URL, with any key in DOOMSTOP_UPSTREAM_KEY. It may be repeated."`
+	Listen   string   `default:"127.0.0.1:8788" placeholder:"ADDR" help:"Address to serve (default: ${default})."`
+	DataDir  string   `placeholder:"DIR" help:"Folder of the journal, which carries reservations over a crash (default: under ~/.local/state/doomstop)."`
 
 	DrainDelay   time.Duration `default:"5s" placeholder:"TIME" help:"After SIGTERM, take connections for this long while /readyz fails, so that a load balancer can move them (default: ${default})."`
 	DrainTimeout time.Duration `default:"10m" placeholder:"TIME" help:"Then give open requests this long to finish (default: ${default})."`
@@ -35,6 +36,7 @@ type gatewayServeCmd struct {
 
 func (*gatewayServeCmd) Help() string {
 	return examples("A proxy for the Chat Completions, Responses, Messages and Gemini APIs. It needs a running processor.",
+		"doomstop gateway --brokers kafka:9092 --upstream anthropic",
 		"doomstop gateway --brokers kafka:9092 --config gateway.yaml")
 }
 
@@ -47,7 +49,7 @@ func (c *gatewayServeCmd) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	config, err := gateway.LoadConfig(c.Config)
+	config, err := gatewayConfig("--config", c.Config, c.Upstream)
 	if err != nil {
 		return err
 	}
@@ -80,6 +82,21 @@ func (c *gatewayServeCmd) Run(ctx context.Context, env *environment) error {
 	defer stopWatching()
 	watcher.Go(func() { certificate.Watch(watching, env.Log) })
 	return g.Serve(ctx, certificate.Secure(listener), gateway.Drain{Delay: c.DrainDelay, Timeout: c.DrainTimeout})
+}
+
+// gatewayConfig takes either a file, which a flag names, or the upstreams alone.
+func gatewayConfig(fileFlag, file string, upstreams []string) (*gateway.Config, error) {
+	if (file == "") == (len(upstreams) == 0) {
+		return nil, fmt.Errorf("give either --upstream NAME or %s FILE", fileFlag)
+	}
+	if file != "" {
+		return gateway.LoadConfig(file)
+	}
+	config, err := gateway.ConfigFor(upstreams)
+	if err != nil {
+		return nil, fmt.Errorf("--upstream: %w", err)
+	}
+	return config, nil
 }
 
 func defaultJournalDir(brokers stream.Config) (string, error) {

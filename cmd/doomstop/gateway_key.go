@@ -11,12 +11,12 @@ import (
 )
 
 type gatewayKeyCmd struct {
-	Create keyCreateCmd `cmd:"" default:"withargs" help:"Make a key. This is also what 'doomstop gateway key' does by itself."`
-	List   keyListCmd   `cmd:"" help:"List the keys of a file, without their secrets."`
-	Revoke keyRevokeCmd `cmd:"" help:"Remove a key from a file."`
+	Create gatewayKeyCreateCmd `cmd:"" default:"withargs" help:"Make a key. This is also what 'doomstop gateway key' does by itself."`
+	List   gatewayKeyListCmd   `cmd:"" help:"List the keys of a file, without their secrets."`
+	Revoke gatewayKeyRevokeCmd `cmd:"" help:"Remove a key from a file."`
 }
 
-type keyCreateCmd struct {
+type gatewayKeyCreateCmd struct {
 	Config string `required:"" placeholder:"FILE" help:"The gateway's file, which gets the key's digest."`
 	KeyID  string `name:"key-id" required:"" placeholder:"NAME" help:"The name that budgets know it by."`
 	Tenant string `placeholder:"NAME" help:"Its tenant (default: default)."`
@@ -25,12 +25,12 @@ type keyCreateCmd struct {
 	Unattended bool `help:"No person writes prompts with this key, so none of them clears a count, a cap or a stop."`
 }
 
-func (*keyCreateCmd) Help() string {
+func (*gatewayKeyCreateCmd) Help() string {
 	return examples("Prints the key, which is stored nowhere. Running gateways take it up within seconds.",
 		"doomstop gateway key --config gateway.yaml --tenant acme --key-id billing-agent")
 }
 
-func (c *keyCreateCmd) Run(_ context.Context, env *environment) error {
+func (c *gatewayKeyCreateCmd) Run(_ context.Context, env *environment) error {
 	key := gateway.Key{Name: yamlfile.Name(c.Name), KeyID: yamlfile.Name(c.KeyID), Tenant: yamlfile.Name(c.Tenant), Unattended: c.Unattended}
 	secret, err := gateway.AddKey(c.Config, key)
 	if err == nil {
@@ -39,16 +39,16 @@ func (c *keyCreateCmd) Run(_ context.Context, env *environment) error {
 	return err
 }
 
-type keyListCmd struct {
+type gatewayKeyListCmd struct {
 	Config string `required:"" placeholder:"FILE" help:"The gateway's file."`
 	formatFlag
 }
 
-func (*keyListCmd) Help() string {
+func (*gatewayKeyListCmd) Help() string {
 	return examples("The id tells keys of one name apart.", "doomstop gateway key list --config gateway.yaml")
 }
 
-func (c *keyListCmd) Run(_ context.Context, env *environment) error {
+func (c *gatewayKeyListCmd) Run(_ context.Context, env *environment) error {
 	keys, err := gateway.ListKeys(c.Config)
 	if err != nil {
 		return err
@@ -73,18 +73,18 @@ func (c *keyListCmd) Run(_ context.Context, env *environment) error {
 	return nil
 }
 
-type keyRevokeCmd struct {
+type gatewayKeyRevokeCmd struct {
 	Key    string `arg:"" optional:"" help:"Its name, its key id, or its id from 'doomstop gateway key list'."`
 	Name   string `aliases:"key-id" placeholder:"TEXT" env:"-" help:"The same, as a flag."`
 	Config string `required:"" placeholder:"FILE" help:"The gateway's file."`
 }
 
-func (*keyRevokeCmd) Help() string {
+func (*gatewayKeyRevokeCmd) Help() string {
 	return examples("Running gateways refuse it within seconds, and end its open requests.",
 		"doomstop gateway key revoke billing-agent --config gateway.yaml")
 }
 
-func (c *keyRevokeCmd) Run(_ context.Context, env *environment) error {
+func (c *gatewayKeyRevokeCmd) Run(_ context.Context, env *environment) error {
 	if (c.Key == "") == (c.Name == "") {
 		return errors.New("name one key; `doomstop gateway key list` shows them")
 	}

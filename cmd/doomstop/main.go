@@ -36,7 +36,8 @@ type cli struct {
 	Alerts  alertsCmd  `cmd:"" help:"Send alerts again that a receiver missed."`
 	Doctor  doctorCmd  `cmd:"" help:"Check an installation from end to end."`
 	Topics  topicsCmd  `cmd:"" help:"Plan the topics, or accept a change to them."`
-	Token   tokenCmd   `cmd:"" help:"Make a token for the HTTP API and the console."`
+	Key     keyCmd     `cmd:"" help:"Make, list and revoke keys for the gateway, the API and the console."`
+	Token   tokenCmd   `cmd:"" help:"Keep tokens for the API and the console in a file."`
 
 	commonFlags
 }

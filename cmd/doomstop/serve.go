@@ -24,9 +24,10 @@ type serveFlags struct {
 	Partitions int    `placeholder:"N" help:"Partitions of a new events topic (default: 12)."`
 	CacheMiB   int    `name:"cache-mib" default:"320" help:"The most state to keep in memory, in MiB. The rest is read from disk."`
 
-	HTTP      string `group:"HTTP" name:"http" placeholder:"ADDR" help:"Address of the API, the console and /metrics, or off (default: 127.0.0.1:8787, or a free port if that is taken)."`
-	Tokens    string `group:"HTTP" placeholder:"FILE" help:"Tokens from 'doomstop token'. Required for any address but loopback. Changes to the file take effect within seconds."`
-	TokenRate int    `group:"HTTP" default:"10000" placeholder:"N" help:"Events a second that one token may send to this server. Past that it gets 429 (default: ${default})."`
+	HTTP        string `group:"HTTP" name:"http" placeholder:"ADDR" help:"Address of the API, the console and /metrics, or off (default: 127.0.0.1:8787, or a free port if that is taken)."`
+	Tokens      string `group:"HTTP" placeholder:"FILE" help:"Tokens from 'doomstop token', beside the keys from 'doomstop key'. It implies --require-keys. Changes to the file take effect within seconds."`
+	RequireKeys bool   `group:"HTTP" help:"Refuse every request that has no key. Needed for any address but loopback."`
+	TokenRate   int    `group:"HTTP" default:"10000" placeholder:"N" help:"Events a second that one token may send to this server. Past that it gets 429 (default: ${default})."`
 	certificateFlags
 	Pprof bool `group:"HTTP" help:"Serve Go's profiles to operators at /debug/pprof/."`
 
@@ -71,6 +72,7 @@ func (f *serveFlags) prepare(env *environment, dataDir string) (s *server.Server
 	if s.Guard, err = access.Load(f.Tokens); err != nil {
 		return nil, err
 	}
+	s.Guard.RequireKeys = s.Guard.RequireKeys || f.RequireKeys
 	if s.Certificate, err = f.certificate(); err != nil {
 		return nil, err
 	}

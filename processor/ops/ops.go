@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events/kafka/questions"
 	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/keys"
 	"github.com/doomstop/doomstop/processor/policy/admin"
 )
 
@@ -58,8 +60,12 @@ type Service struct {
 	// Now is the clock by which budgets reset and sessions expire.
 	Now   func() time.Time
 	Asker questions.Asker
+	// Keyring is read when it is asked about. A server replaces it with the one that it follows.
+	Keyring *keys.Ring
 
 	mirrors mirrors
+	// makingOnce is held while a key is made for a request that may be a repeat.
+	makingOnce sync.Mutex
 	// settling is held by one caller of settle at a time, and guards settledAt.
 	settling  chan struct{}
 	settledAt time.Time // when the latest that succeeded began
@@ -67,7 +73,17 @@ type Service struct {
 
 // New returns a service that has not touched the network yet.
 func New(cluster *stream.Cluster, log *admin.Log, logger hclog.Logger) *Service {
-	return &Service{cluster: cluster, admin: log, log: logger, Now: time.Now, Asker: questions.Asker{Cluster: cluster}, settling: make(chan struct{}, 1)}
+	keyring := new(keys.Ring)
+	keyring.Connect(cluster, logger)
+	return &Service{
+		cluster:  cluster,
+		admin:    log,
+		log:      logger,
+		Now:      time.Now,
+		Asker:    questions.Asker{Cluster: cluster},
+		Keyring:  keyring,
+		settling: make(chan struct{}, 1),
+	}
 }
 
 // Actor is who takes an action, and why. Both are recorded with it.

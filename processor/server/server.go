@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/doomstop/doomstop/processor/keys"
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/runtime"
 	"github.com/doomstop/doomstop/processor/server/access"
@@ -62,6 +63,9 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 	journal := notify.NewJournal(cluster, log)
 	start(journal.Run)
 	service := ops.New(cluster, p.Admin(), log)
+	keyring := &s.Guard.Keyring
+	keyring.Connect(cluster, log)
+	service.Keyring = keyring
 	service.Asker.Patient = true // this processor may still be joining its group
 	if s.Now != nil {
 		service.Now = s.Now
@@ -69,7 +73,8 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 	deliver := func(ctx context.Context) { notify.Run(ctx, journal, s.Routes, registry, log) }
 	watchTokens := func(ctx context.Context) { s.Guard.Watch(ctx, log) }
 	watchCertificate := func(ctx context.Context) { s.Certificate.Watch(ctx, log) }
-	for _, run := range append(also, deliver, watchTokens, watchCertificate) {
+	prune := func(ctx context.Context) { pruneKeys(ctx, keyring, log) }
+	for _, run := range append(also, keyring.Follow, prune, deliver, watchTokens, watchCertificate) {
 		group.Go(func() error {
 			run(ctx)
 			return nil
@@ -96,7 +101,12 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 		mux.Handle(pattern, s.Guard.API(handler))
 	}
 	mux.Handle("/", s.Guard.Pages(console.New(operators)))
-	httpd.AddProbes(mux, registry, p.Ready)
+	httpd.AddProbes(mux, registry, func() error {
+		if err := p.Ready(); err != nil || keyring.Loaded() {
+			return err
+		}
+		return keys.ErrUnread
+	})
 	if s.Pprof {
 		mux.Handle("/debug/pprof/", s.Guard.API(http.HandlerFunc(profile)))
 	}
@@ -108,7 +118,7 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 func profile(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case !access.From(r.Context()).Operator:
-		access.Refuse(w, http.StatusForbidden, "profiles need an operator's token")
+		access.Refuse(w, http.StatusForbidden, "profiles need an operator's key")
 	case r.URL.Path == "/debug/pprof/profile":
 		pprof.Profile(w, r)
 	default:

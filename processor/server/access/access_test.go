@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/doomstop/doomstop/processor/keys"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/test/rig"
 )
@@ -78,7 +79,7 @@ func TestTokens(t *testing.T) {
 		"tenant":           {ask(g.API, "guard.example", "Authorization: Bearer "+tenant), "{007 false}"},
 		"operator":         {ask(g.API, "guard.example", "Authorization: bearer "+operator), "{ true}"},
 		"none":             {ask(g.API, "localhost"), "401"},
-		"the digest":       {ask(g.API, "localhost", "Authorization: Bearer "+access.Digest(tenant)), "401"},
+		"the digest":       {ask(g.API, "localhost", "Authorization: Bearer "+keys.Digest(tenant)), "401"},
 		"browser":          {ask(g.Pages, "guard.example", password), "{007 false}"},
 		"password for API": {ask(g.API, "guard.example", password), "401"},
 	})
@@ -105,12 +106,12 @@ func TestTokensThatAreMadeAtOnceAreAllKept(t *testing.T) {
 
 func TestRevokingKeepsTheOtherTokensAndTheirComments(t *testing.T) {
 	entry := func(comment, name string) string {
-		return fmt.Sprintf("  # %s\n  - name: %s\n    tenant: acme\n    sha256: %s\n", comment, name, access.Digest(comment))
+		return fmt.Sprintf("  # %s\n  - name: %s\n    tenant: acme\n    sha256: %s\n", comment, name, keys.Digest(comment))
 	}
 	path := rig.File(t, "tokens.yaml", "version: 1\ntokens:\n"+entry("first", "ci")+entry("second", "ci")+entry("third", "web"))
 	_, err := access.Revoke(path, "nobody")
 	rig.Fails(t, err, nil, "nothing has the name")
-	second := access.ID(access.Digest("second"))
+	second := access.ID(keys.Digest("second"))
 	_, err = access.Revoke(path, "ci")
 	rig.Fails(t, err, nil, "several", second)
 	_, err = access.Revoke(path, second)
@@ -128,19 +129,19 @@ func TestRevokingKeepsTheOtherTokensAndTheirComments(t *testing.T) {
 }
 
 func TestATokenWithNoTenantIsNotListedAsAnOperators(t *testing.T) {
-	_, err := access.List(rig.File(t, "tokens.yaml", "tokens: [{sha256: "+access.Digest("x")+"}]"))
+	_, err := access.List(rig.File(t, "tokens.yaml", "tokens: [{sha256: "+keys.Digest("x")+"}]"))
 	rig.Fails(t, err, nil, "either a tenant or operator")
 }
 
 func TestBadTokenFilesNeverOpenTheServer(t *testing.T) {
-	digest := access.Digest("x")
+	digest := keys.Digest("x")
 	for text, want := range map[string]string{
 		"":                                     "no tokens",
 		"tokens: [{tenant: a, sha256: dst_s}]": "64 hex digits",
 		"tokens: [{tenant: a, token: dst_s}]":  `:1: unknown field "token"`,
 		"tokens: [{sha256: " + digest + "}]":   "either a tenant or operator",
 		"tokens: [{tenant: '*', sha256: " + digest + "}]":                                    "operator: true",
-		"tokens: [{tenant: a, sha256: " + access.Digest("") + "}]":                           "empty secret",
+		"tokens: [{tenant: a, sha256: " + keys.Digest("") + "}]":                             "empty secret",
 		"tokens: [{tenant: a, sha256: " + digest + "}, {tenant: b, sha256: " + digest + "}]": "token 2",
 		"version: 2": "upgrade",
 	} {

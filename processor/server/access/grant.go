@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/keys"
 )
 
 // A Grant is what a request may see and do. The zero value sees nothing.
@@ -24,6 +25,19 @@ type Grant struct {
 	Content bool `json:"content"`
 	// Unattended says that no turn sent with the key is a person's.
 	Unattended bool `json:"unattended,omitzero"`
+}
+
+func grantOf(key keys.Key) Grant {
+	return Grant{
+		ID:         key.ID,
+		Name:       cmp.Or(key.Name, "key "+key.ID),
+		Tenant:     key.Tenant,
+		KeyID:      key.KeyID,
+		Operator:   key.Role == keys.Operator,
+		Admin:      key.Role == keys.Admin,
+		Content:    key.Content || key.Role != keys.Agent,
+		Unattended: key.Unattended,
+	}
 }
 
 // Sees reports whether the grant covers a tenant. Only operators see fleet-wide records, which have none.

@@ -1,5 +1,5 @@
 // Package access decides who may use the HTTP API and the console, and which tenants
-// they see. With tokens, every request needs one. Without, the server is for this
+// they see. Either every request needs a key, or the server is for this
 // machine alone, and must also be safe from the web pages that its browser has open.
 package access
 
@@ -14,27 +14,29 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/doomstop/doomstop/processor/keys"
 )
 
 // loopbackName is recorded for the actions taken through a server without tokens.
 const loopbackName = "localhost"
 
-// A Guard checks requests. The zero value has no tokens: whoever is on this machine is an operator.
+// A Guard checks requests. The zero value needs no keys: whoever is on this machine is an operator.
 type Guard struct {
-	path    string // of the tokens file
-	keyring Keyring[Grant]
+	RequireKeys bool
+	Keyring     keys.Ring
+
+	path string // of the tokens file, if there is one
 }
 
-func (g *Guard) hasTokens() bool { return g.path != "" }
-
-// Listen binds an address, which must be loopback unless there are tokens.
+// Listen binds an address, which must be loopback unless keys are required.
 func (g *Guard) Listen(address string) (net.Listener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("--http %s: %w", address, err)
 	}
-	if !g.hasTokens() && !resolved.IP.IsLoopback() {
-		return nil, fmt.Errorf("--http %s is open to other machines and there are no tokens; make one with `doomstop token` and pass --tokens, or listen on 127.0.0.1", address)
+	if !g.RequireKeys && !resolved.IP.IsLoopback() {
+		return nil, fmt.Errorf("--http %s is open to other machines, so it needs keys. Pass --require-keys and use `doomstop key create`, or pass --tokens from `doomstop token`, or listen on 127.0.0.1", address)
 	}
 	return net.Listen("tcp", resolved.String())
 }
@@ -43,48 +45,52 @@ func (g *Guard) Listen(address string) (net.Listener, error) {
 func (g *Guard) API(next http.Handler) http.Handler { return g.guard(next, false) }
 
 // Pages guards a handler for browsers. They ask for a user name, which is
-// ignored, and a password, which is the token. A bearer token works too. API does not take
+// ignored, and a password, which is the key. A bearer token works too. API does not take
 // passwords, since a browser would add them to requests that other sites make.
 func (g *Guard) Pages(next http.Handler) http.Handler { return g.guard(next, true) }
 
 func (g *Guard) guard(next http.Handler, pages bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !g.hasTokens() {
-			serveLoopback(w, r, next, pages)
+		refuse := func(status int, why string) {
+			if pages { // a person reads it
+				http.Error(w, why, status)
+			} else {
+				Refuse(w, status, why)
+			}
+		}
+		serve := func(ctx context.Context, grant Grant) {
+			next.ServeHTTP(w, r.WithContext(context.WithValue(ctx, grantKey{}, grant)))
+		}
+		secret := presented(r, pages)
+		switch {
+		case g.RequireKeys:
+		case !loopbackHost(r.Host):
+			refuse(http.StatusForbidden, "a server that needs no keys answers only to localhost and loopback addresses; use one, or start it with --require-keys or --tokens")
+			return
+		case crossOrigin(r, pages):
+			refuse(http.StatusForbidden, "a server that needs no keys refuses requests from other origins")
+			return
+		case !keys.IsMade(secret): // whoever does send a key is held to it
+			serve(r.Context(), Grant{Name: loopbackName, Operator: true, Content: true})
 			return
 		}
-		admission, known := g.keyring.Admit(r.Context(), presented(r, pages))
+
+		admission, err := g.Keyring.Admit(r.Context(), secret)
 		switch {
-		case known:
+		case err == nil:
 			defer admission.Done()
-			next.ServeHTTP(w, r.WithContext(context.WithValue(admission.Context, grantKey{}, admission.Holder)))
+			serve(admission.Context, grantOf(admission.Key))
+		case errors.Is(err, keys.ErrUnread):
+			w.Header().Set("Retry-After", "1")
+			refuse(http.StatusServiceUnavailable, err.Error())
 		case pages:
-			w.Header().Set("WWW-Authenticate", `Basic realm="doomstop: the password is your token", charset="UTF-8"`)
-			http.Error(w, "Sign in with any user name, and a token from `doomstop token` as the password.", http.StatusUnauthorized)
+			w.Header().Set("WWW-Authenticate", `Basic realm="doomstop: the password is your key", charset="UTF-8"`)
+			refuse(http.StatusUnauthorized, "Sign in with any user name. The password is a key from `doomstop key create`, or a token from `doomstop token`.")
 		default:
 			w.Header().Set("WWW-Authenticate", `Bearer realm="doomstop"`)
-			Refuse(w, http.StatusUnauthorized, "the token is missing or unknown; send one from `doomstop token` as Authorization: Bearer TOKEN")
+			refuse(http.StatusUnauthorized, err.Error()+"; send one from `doomstop key create` or `doomstop token` as Authorization: Bearer KEY")
 		}
 	})
-}
-
-func serveLoopback(w http.ResponseWriter, r *http.Request, next http.Handler, pages bool) {
-	forbid := func(why string) {
-		if pages { // a person reads it
-			http.Error(w, why, http.StatusForbidden)
-		} else {
-			Refuse(w, http.StatusForbidden, why)
-		}
-	}
-	switch {
-	case !loopbackHost(r.Host):
-		forbid("a server without tokens answers only to localhost and loopback addresses; use one, or start it with --tokens")
-	case crossOrigin(r, pages):
-		forbid("a server without tokens refuses requests from other origins")
-	default:
-		grant := Grant{Name: loopbackName, Operator: true, Content: true}
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), grantKey{}, grant)))
-	}
 }
 
 // MayAct returns why a request that came through API or Pages may not take an action, or nil.
@@ -93,8 +99,8 @@ func (g *Guard) MayAct(r *http.Request) error {
 	switch {
 	case !From(r.Context()).Acts():
 		return Admins.Admits(From(r.Context()))
-	case !g.hasTokens() && proxied:
-		return errors.New("a server without tokens takes no action through a proxy; start it with --tokens")
+	case !g.RequireKeys && proxied:
+		return errors.New("a server that needs no keys takes no action through a proxy; start it with --require-keys or --tokens")
 	case new(http.CrossOriginProtection).Check(r) != nil:
 		// A browser adds the password that it remembers to a form that any site posts.
 		return errors.New("an action must come from the console's own pages, or from a program")

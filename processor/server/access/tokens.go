@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/keys"
 	"github.com/doomstop/doomstop/processor/server/httpd"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
 )
@@ -27,13 +29,16 @@ type Token struct {
 }
 
 // Grant is what the token allows.
-func (t Token) Grant() Grant {
-	name := strings.TrimSpace(string(t.Name))
-	if name == "" {
-		name = "token " + ID(string(t.SHA256))
+func (t Token) Grant() Grant { return grantOf(t.key()) }
+
+func (t Token) key() keys.Key {
+	key := keys.Key{ID: ID(string(t.SHA256)), Role: keys.Agent, Tenant: string(t.Tenant), Content: t.Content}
+	name := cmp.Or(strings.TrimSpace(string(t.Name)), "token "+key.ID)
+	key.Name = strings.ToValidUTF8(name[:min(len(name), events.MaxIdentifier)], "")
+	if t.Operator {
+		key.Role = keys.Operator
 	}
-	name = strings.ToValidUTF8(name[:min(len(name), events.MaxIdentifier)], "")
-	return Grant{ID: ID(string(t.SHA256)), Name: name, Tenant: string(t.Tenant), Operator: t.Operator, Content: t.Operator || t.Content}
+	return key
 }
 
 type file struct {
@@ -43,7 +48,7 @@ type file struct {
 
 // Load returns the guard for a tokens file. An empty path gives the guard without tokens.
 func Load(path string) (*Guard, error) {
-	g := &Guard{path: path}
+	g := &Guard{path: path, RequireKeys: path != ""}
 	if path == "" {
 		return g, nil
 	}
@@ -61,14 +66,14 @@ func (g *Guard) reload() error {
 	}
 	grants, err := f.grants(g.path)
 	if err == nil {
-		g.keyring.Replace(grants)
+		g.Keyring.Replace(grants)
 	}
 	return err
 }
 
 // Watch keeps the tokens in force those of the file, until ctx ends.
 func (g *Guard) Watch(ctx context.Context, log hclog.Logger) {
-	if g.hasTokens() {
+	if g.path != "" {
 		httpd.Watch(ctx, log, "the tokens", g.reload, g.path)
 	}
 }
@@ -119,8 +124,8 @@ func Add(path string, token Token) (secret string, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
-	secret = NewSecret("dst_")
-	token.SHA256 = yamlfile.Name(Digest(secret))
+	secret = keys.NewSecret("dst_")
+	token.SHA256 = yamlfile.Name(keys.Digest(secret))
 	f.Version = fileVersion
 	f.Tokens = append(f.Tokens, token)
 	if _, err := f.grants(path); err != nil {
@@ -139,10 +144,10 @@ func read(path string, comments yaml.CommentMap) (f file, err error) {
 	return f, nil
 }
 
-func (f file) grants(path string) (Holders[Grant], error) {
-	grants := Holders[Grant]{}
+func (f file) grants(path string) (keys.Filed, error) {
+	grants := keys.Filed{}
 	for i, token := range f.Tokens {
-		err := grants.Add(string(token.SHA256), token.Grant())
+		err := grants.Add(string(token.SHA256), token.key())
 		switch {
 		case err != nil:
 		case token.Operator == (token.Tenant != ""):

@@ -11,6 +11,7 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/emitter"
 	"github.com/doomstop/doomstop/events/kafka/view"
+	"github.com/doomstop/doomstop/processor/server/access"
 )
 
 // questionWait is the least that the server waits to learn of a session that it does not know.
@@ -87,12 +88,12 @@ func (s *Server) await(ctx context.Context, items []*item, wait time.Duration) {
 }
 
 // addCommands puts in the reply the answers that have come, and what is in force.
-func (s *Server) addCommands(items []*item, out *reply) {
+func (s *Server) addCommands(grant access.Grant, items []*item, out *reply) {
 	commands := map[string]*view.Entry{}
 	add := func(entries ...*view.Entry) {
 		for _, e := range entries {
 			if e != nil {
-				commands[e.ID] = e
+				commands[e.ID] = shownTo(grant, e)
 			}
 		}
 	}

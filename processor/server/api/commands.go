@@ -26,7 +26,8 @@ const (
 
 // A feed is one caller's stream of server-sent events.
 type feed struct {
-	w http.ResponseWriter
+	w     http.ResponseWriter
+	grant access.Grant
 	// The filter: answers is a prefix of the event ids whose allow is wanted.
 	tenant, session, answers string
 	cursor                   int64
@@ -44,6 +45,7 @@ func (s *Server) getCommands(w http.ResponseWriter, r *http.Request) {
 	grant := access.From(r.Context())
 	f := &feed{
 		w:       w,
+		grant:   grant,
 		tenant:  cmp.Or(query.Get("tenant"), grant.Tenant, events.Default),
 		session: query.Get("session_id"),
 		answers: query.Get("answers"),
@@ -105,7 +107,7 @@ func (s *Server) begin(f *feed) (err error) {
 	}
 	for _, e := range entries {
 		if err == nil && f.wants(e) {
-			err = f.send("", events.KindCommand, e)
+			err = f.send("", events.KindCommand, shownTo(f.grant, e))
 		}
 	}
 	return err
@@ -163,7 +165,8 @@ func (s *Server) catchUp(ctx context.Context, f *feed, beat bool) error {
 }
 
 func (f *feed) wants(e *view.Entry) bool {
-	return (f.tenant == everyTenant || e.Tenant == f.tenant) &&
+	return f.concerns(e) &&
+		(f.tenant == everyTenant || e.Tenant == f.tenant) &&
 		(f.session == "" || e.SessionID == f.session || e.Scope == events.ScopeKey || e.Scope == events.ScopeTenant) &&
 		(e.Action != events.Allow || strings.HasPrefix(e.EventID, f.answers))
 }
@@ -172,7 +175,7 @@ func (f *feed) command(e *view.Entry) error {
 	if e == nil || !f.wants(e) {
 		return nil
 	}
-	return f.send(strconv.FormatInt(e.Offset+1, 10), events.KindCommand, e)
+	return f.send(strconv.FormatInt(e.Offset+1, 10), events.KindCommand, shownTo(f.grant, e))
 }
 
 // send writes JSON, which has no line ends, so an agent's text cannot start a field.

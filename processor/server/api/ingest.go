@@ -116,7 +116,7 @@ func (s *Server) ingest(w http.ResponseWriter, r *http.Request, in submission) (
 		if err == nil {
 			s.await(r.Context(), landed, in.wait)
 		}
-		s.addCommands(landed, out)
+		s.addCommands(grant, landed, out)
 	}
 	return out, true
 }
@@ -134,23 +134,24 @@ func admit(texts [][]byte, grant access.Grant, out *reply) (items []*item) {
 		out.Rejected = append(out.Rejected, rejection{Index: index, Error: err.Error()})
 		out.Error = cmp.Or(out.Error, fmt.Sprintf("event %d: %v", index, err))
 		out.status = max(out.status, http.StatusBadRequest)
-		if errors.Is(err, errForeign) {
+		if errors.Is(err, errForeign) || errors.Is(err, errOtherKey) {
 			out.status = http.StatusForbidden
 		}
 	}
 	return items
 }
 
-// read encodes the event anew, so that no reader can find another tenant in it than was checked.
+// read encodes the event anew, so that no reader can find another tenant or key in it than was checked.
 func (it *item) read(decoder *events.Decoder, text []byte, grant access.Grant) (err error) {
 	if err := decoder.Decode(text, &it.event); err != nil {
 		return err
 	}
-	if it.event.Tenant == events.Default && !grant.Operator {
-		it.event.Tenant = grant.Tenant
-	}
+	grant.Attribute(&it.event)
 	if !grant.Sees(it.event.Tenant) {
 		return errForeign
+	}
+	if !grant.SeesKey(it.event.KeyID) {
+		return errOtherKey
 	}
 	it.awaited = it.event.Await
 	it.record, err = emitter.Record(&it.event)

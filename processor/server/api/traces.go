@@ -49,7 +49,7 @@ func (s *traceReceiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	grant := access.From(r.Context())
 	foreign := export.RejectTenants(func(tenant string) bool { return !grant.Sees(tenant) }, errForeign)
 
-	texts, err := s.eventsOf(r.Context(), grant.Tenant, &export)
+	texts, err := s.eventsOf(r.Context(), grant, &export)
 	if err != nil {
 		s.unavailable(w, err)
 		encoding.Refuse(w, http.StatusServiceUnavailable, "Kafka cannot be reached; try again")
@@ -80,6 +80,14 @@ func (s *traceReceiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	encoding.Accept(w, rejected, cause)
 }
 
+// traceScope keeps each sender from moving the spans of those whom it does not see.
+func traceScope(grant access.Grant) string {
+	if grant.KeyID == "" {
+		return grant.Tenant
+	}
+	return grant.Tenant + "\x00" + grant.KeyID
+}
+
 func sizeOf(texts [][]byte) (bytes int64) {
 	for _, text := range texts {
 		bytes += int64(len(text))
@@ -88,15 +96,17 @@ func sizeOf(texts [][]byte) (bytes int64) {
 }
 
 // eventsOf returns the events of an export as JSON, with their content left out.
-func (s *traceReceiver) eventsOf(ctx context.Context, tenant string, export *otlp.Export) ([][]byte, error) {
+func (s *traceReceiver) eventsOf(ctx context.Context, grant access.Grant, export *otlp.Export) ([][]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Patience)
 	defer cancel()
-	placements, err := s.traces.place(ctx, tenant, export.Placements())
+	placements, err := s.traces.place(ctx, traceScope(grant), export.Placements())
 	if err != nil {
 		return nil, fmt.Errorf("finding the sessions of traces: %w", err)
 	}
 	var texts [][]byte
 	for e := range export.Events(placements) {
+		// Spans name a key in many ways and nobody reads the reply, so refusing them would only lose spend.
+		e.KeyID = cmp.Or(grant.KeyID, e.KeyID)
 		e.Conceal()
 		text, err := e.Encode()
 		if err != nil {
