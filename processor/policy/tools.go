@@ -16,6 +16,7 @@ type Tool struct {
 	Rules   [rules.Number]Ladder // by the rule's index
 	Exempt  bool                 // loop_key: false
 	LoopKey *LoopKey             // nil: all the arguments, as they are
+	Pause   *Pause               // nil: it is never paused but by hand
 
 	role  rules.Role // "" if the entry gives none
 	cases []toolCase
@@ -86,11 +87,11 @@ func readTools(n node, s *Settings) toolTable {
 	table := toolTable{byName: map[string]*Tool{}}
 	var globs []string
 	for name, entry := range n.entries() {
-		entry.only("loop_key", "rules", "role", "when")
+		entry.only("loop_key", "rules", "role", "pause_when_failing", "when")
 		tool := readTool(entry, s, s.anyTool)
 		var cases []toolCase
 		for _, item := range entry.child("when").items() {
-			item.only("arguments", "loop_key", "rules", "role")
+			item.only("arguments", "loop_key", "rules", "role", "pause_when_failing")
 			cases = append(cases, toolCase{match: readMatch(item.child("arguments")), tool: readTool(item, s, *tool)})
 		}
 		tool.cases = cases
@@ -110,6 +111,7 @@ func readTools(n node, s *Settings) toolTable {
 func readTool(n node, s *Settings, tool Tool) *Tool {
 	readRules(n.child("rules"), s, &tool)
 	oneOf(n.child("role"), &tool.role, rules.Poll, rules.Wait, rules.Browse, rules.NoRole)
+	tool.Pause = readPause(n, tool.Pause)
 	if key := n.child("loop_key"); key.value != nil {
 		tool.Exempt = key.off()
 		tool.LoopKey = nil

@@ -35,8 +35,9 @@ type exportLine struct {
 	Partial bool  `json:"partial,omitzero"`
 	LeadIn  bool  `json:"lead_in,omitzero"`
 
-	Time  time.Time      `json:"time,omitzero"` // the event's, or else its record's
-	Event jsontext.Value `json:"event,omitzero"`
+	Time   time.Time       `json:"time,omitzero"` // the event's, or else its record's
+	Event  jsontext.Value  `json:"event,omitzero"`
+	Pauses []session.Pause `json:"pauses,omitempty"`
 
 	AsRecorded bool             `json:"as_recorded,omitzero"`
 	Commands   []events.Command `json:"commands,omitempty"`
@@ -48,8 +49,9 @@ type exportLine struct {
 	Why       string       `json:"why,omitzero"`
 	Grant     events.Money `json:"grant_usd,omitzero"`
 
-	Only    *session.Selection `json:"only,omitzero"`
-	Finding *session.Finding   `json:"finding,omitzero"`
+	Only     *session.Selection `json:"only,omitzero"`
+	Finding  *session.Finding   `json:"finding,omitzero"`
+	Unpaused string             `json:"unpaused,omitzero"`
 }
 
 // verbatim carries an event's strings through byte for byte, since fingerprints hash them.
@@ -143,6 +145,7 @@ func (w *exportWriter) write(e *Entry) error {
 		w.count.Orders++
 	} else {
 		line.Kind = "event"
+		line.Pauses = e.Pauses
 		line.Time = e.Event.Time.UTC()
 		line.Event = events.RedactRecord(bytes.TrimSpace(bytes.TrimPrefix(e.Data, []byte("\ufeff"))))
 		w.count.Events++
@@ -166,6 +169,7 @@ func (line *exportLine) setOrder(o *session.Order, resume bool) {
 	line.Grant = o.Grant
 	line.Only = o.Only
 	line.Finding = o.Finding
+	line.Unpaused = o.Unpaused
 }
 
 // introduce writes a policy and its basis, if they are new.

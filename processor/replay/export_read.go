@@ -87,6 +87,7 @@ func (r *exportReader) readEntry(line *exportLine, e *Entry) error {
 	case "event":
 		e.Event = &r.event
 		e.Data = line.Event
+		e.Pauses = line.Pauses
 		if err := r.decoder.Decode(line.Event, e.Event); err != nil {
 			return err
 		}
@@ -96,6 +97,7 @@ func (r *exportReader) readEntry(line *exportLine, e *Entry) error {
 		e.Order = &session.Order{ID: line.ID, Tenant: line.Tenant, SessionID: line.SessionID, By: line.By, Why: line.Why, Grant: line.Grant}
 		e.Order.Only = line.Only
 		e.Order.Finding = line.Finding
+		e.Order.Unpaused = line.Unpaused
 	default:
 		return fmt.Errorf("kind: %.40q is not basis, policy, event, stop or resume", line.Kind)
 	}

@@ -24,6 +24,9 @@ type Entry struct {
 	// Imported is set for an event that was made from a log.
 	Imported bool
 
+	// Pauses are those that the event's tool was under.
+	Pauses []session.Pause
+
 	Order  *session.Order
 	Resume bool // the order is a resume, not a stop
 

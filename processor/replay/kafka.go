@@ -5,6 +5,9 @@ import (
 	"errors"
 
 	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/fold/fleet"
+	"github.com/doomstop/doomstop/processor/fold/session"
+	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/policy/admin"
 	"github.com/doomstop/doomstop/processor/runtime/intake"
 )
@@ -136,6 +139,7 @@ func (t *Topic) input(ctx context.Context, fn func(*Entry) error) error {
 	homes := len(t.admin.Installation().Events)
 	for _, s := range t.spans {
 		var cursor intake.Cursor
+		var pauses intake.Pauses
 		var first int64
 		router := intake.Router{Partition: s.partition, Homes: homes}
 		pass := func(e Entry, r *stream.Record) error {
@@ -150,21 +154,31 @@ func (t *Topic) input(ctx context.Context, fn func(*Entry) error) error {
 			e.Offset = r.Offset
 			return fn(&e)
 		}
-		err := t.read(ctx, t.cluster.Topics.Events, s, &cursor, func(e *admin.Entry, r *stream.Record) error {
-			for _, order := range e.Orders(s.partition, homes) {
-				if err := pass(Entry{Order: &order, Resume: e.Resumes(), Policy: e.Policy}, r); err != nil {
+		passOrders := func(orders []session.Order, resumes bool, p *policy.Policy, r *stream.Record) error {
+			for _, order := range orders {
+				if err := pass(Entry{Order: &order, Resume: resumes, Policy: p}, r); err != nil {
 					return err
 				}
 			}
 			return nil
+		}
+		err := t.read(ctx, t.cluster.Topics.Events, s, &cursor, func(e *admin.Entry, r *stream.Record) error {
+			return passOrders(e.Orders(s.partition, homes), e.Resumes(), e.Policy, r)
 		}, func(r *stream.Record) error {
 			if t.Progress != nil && r.Offset%256 == 0 {
 				t.Progress(done+r.Offset-s.from, total)
 			}
-			if route, _ := router.Read(&cursor, r); route != intake.Fold { // the live processor has reported any error
+			// The live processor has reported any record that cannot be read.
+			latest := t.admin.Entries()[cursor.Applied-1]
+			if fleet.IsNotice(r) {
+				orders, _ := pauses.Read(r, cursor.Clock)
+				return passOrders(orders, true, latest.Policy, r)
+			}
+			if route, _ := router.Read(&cursor, r); route != intake.Fold {
 				return nil
 			}
-			return pass(Entry{Event: &router.Event, Data: r.Value, Policy: cursor.Policy(t.admin)}, r)
+			under, _ := pauses.On(&router.Event, latest, cursor.Clock, r.Offset)
+			return pass(Entry{Event: &router.Event, Data: r.Value, Pauses: under, Policy: latest.Policy}, r)
 		})
 		if err != nil {
 			return err

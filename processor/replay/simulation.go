@@ -41,7 +41,7 @@ func (r *simulation) fold(f *session.Folder, p *policy.Policy, e *Entry, clock i
 	var out *session.Output
 	switch {
 	case e.Event != nil:
-		out = f.Fold(p, &r.State, e.Event, clock)
+		out = f.FoldUnder(e.Pauses, p, &r.State, e.Event, clock)
 	case e.Resume:
 		out = r.resume(f, p, e, clock)
 	default:
@@ -82,7 +82,7 @@ func (r *simulation) resume(f *session.Folder, p *policy.Policy, e *Entry, clock
 	if onTrial && order.Only != nil && len(order.Only.Stops) > 0 {
 		order.Only = nil
 	}
-	if order.Only == nil {
+	if order.Only == nil && order.Unpaused == "" {
 		r.Holds = nil
 	}
 	if order.Finding != nil && !order.Finding.Loop { // a shadow stop gets no resume

@@ -10,7 +10,7 @@ import (
 	"github.com/doomstop/doomstop/processor/runtime/intake"
 )
 
-// replayFleet expects the commands of budgets.
+// replayFleet expects the commands of budgets and pauses.
 func (v *verifier) replayFleet(ctx context.Context) error {
 	if v.filter.Session != "" {
 		return nil

@@ -109,8 +109,9 @@ func (f *fleetFold) queueOutput(out fleet.Output) error {
 		if err != nil {
 			return err
 		}
-		f.outbox.Add(topics.Stops, 0, stream.Record{Key: c.Account().RecordKey(), Value: value})
+		f.outbox.Add(topics.Stops, 0, stream.Record{Key: fleet.StopsKey(c), Value: value})
 	}
+	f.queueNotices(out.Notices)
 	for _, key := range out.Deleted {
 		f.outbox.Add(topics.Balances, 0, stream.Record{Key: key})
 	}

@@ -19,8 +19,8 @@ const (
 	totalTag   = 't'
 )
 
-// Totals go out with each flush and, while a budget is waiting for them, this often.
-const budgetedTotalsEvery = 50 * time.Millisecond
+// Totals go out with each flush and, while a budget or a circuit is waiting for them, this often.
+const urgentTotalsEvery = 50 * time.Millisecond
 
 // sessionFold runs the session fold on a partition of the events topic.
 type sessionFold struct {
@@ -30,10 +30,15 @@ type sessionFold struct {
 	sessions *store.Cache[session.State, *session.State]
 	gathered gathered
 
+	// latest is the last admin entry in effect for the events at hand.
+	latest        *admin.Entry
+	pauses        intake.Pauses
+	pausesChanged bool
+
 	tally      fleet.Tally
 	fleetHomes int
 	talliedAt  time.Time
-	budgeted   bool // some unsent spend counts toward a budget
+	urgent     bool // some unsent total counts toward a budget or a circuit
 }
 
 // A desk is the scratch space for folding. Under steady load a batch has only a few events, and most
@@ -48,13 +53,15 @@ type desk struct {
 func openSessionFold(_ context.Context, w *worker) (fold, error) {
 	install := w.admin.Installation()
 	w.offset = w.position.next
-	return &sessionFold{
+	f := &sessionFold{
+		latest:     w.admin.Entries()[w.position.Applied-1],
 		worker:     w,
 		homes:      len(install.Events),
 		sessions:   store.NewCache[session.State](w.store),
 		tally:      fleet.Tally{Source: w.partition, Store: w.store, Tag: totalTag},
 		fleetHomes: len(install.Totals),
-	}, nil
+	}
+	return f, f.loadPauses()
 }
 
 func (f *sessionFold) takeDesk() {
@@ -93,6 +100,9 @@ func (f *sessionFold) session(tenant, id string) (*session.State, error) {
 
 // record gathers an event of this partition's own for drain. Any other record is dealt with at once.
 func (f *sessionFold) record(r *stream.Record) error {
+	if fleet.IsNotice(r) {
+		return f.notice(r)
+	}
 	clock := f.position.Clock
 	forwarded := intake.WasForwarded(r) // which counts only in the order in which it came
 	newMinute := len(f.gathered.records) > 0 && !fleet.SameMinute(f.gathered.records[0].clock, clock)
@@ -144,15 +154,18 @@ func (f *sessionFold) foldEvent(r *stream.Record, clock int64) error {
 	if err != nil {
 		return err
 	}
-	out := f.folder.Fold(f.policy, s, e, clock)
+	pauses, from := f.pauses.On(e, f.latest, clock, r.Offset)
+	out := f.folder.FoldUnder(pauses, f.policy, s, e, clock)
 	s.NoteOffset(r.Offset)
+	s.DependsOn(from)
 	f.metrics.events[e.Type].Inc()
 	if len(out.Commands) > 0 && !f.refolding() {
 		f.answered = append(f.answered, r.Time)
 	}
 	f.tally.Count(e, out, clock, r.Offset+1)
-	if out.Spend > 0 && !f.budgeted {
-		f.budgeted = len(f.policy.For(e.Tenant).Budgets) > 0
+	f.urgent = f.urgent || out.Circuit.Tool != ""
+	if out.Spend > 0 && !f.urgent {
+		f.urgent = len(f.policy.For(e.Tenant).Budgets) > 0
 	}
 	return f.commands(out)
 }
@@ -171,18 +184,23 @@ func (f *sessionFold) commands(out *session.Output) error {
 
 // apply carries out an operator's stops and resumes.
 func (f *sessionFold) apply(e *admin.Entry) error {
+	f.latest = e
+	return f.obey(e.Orders(f.partition, f.homes), e.Resumes())
+}
+
+func (f *sessionFold) obey(orders []session.Order, resumes bool) error {
 	f.takeDesk()
 	defer f.leaveDesk()
 	obey := f.folder.Stop
-	if e.Resumes() {
+	if resumes {
 		obey = f.folder.Resume
 	}
-	for _, order := range e.Orders(f.partition, f.homes) {
+	for _, order := range orders {
 		s, err := f.session(order.Tenant, order.SessionID)
 		if err != nil {
 			return err
 		}
-		out := obey(e.Policy, s, order, f.position.Clock)
+		out := obey(f.policy, s, order, f.position.Clock)
 		s.NoteOffset(f.offset)
 		if err := f.commands(out); err != nil {
 			return err
@@ -192,15 +210,15 @@ func (f *sessionFold) apply(e *admin.Entry) error {
 }
 
 func (f *sessionFold) queue(now time.Time, all bool) (time.Time, error) {
-	if !all && !f.budgeted {
+	if !all && !f.urgent {
 		return time.Time{}, nil
 	}
-	if due := f.talliedAt.Add(budgetedTotalsEvery); !all && now.Before(due) {
+	if due := f.talliedAt.Add(urgentTotalsEvery); !all && now.Before(due) {
 		return due, nil
 	}
 	f.queueTotals()
 	f.talliedAt = now
-	f.budgeted = false
+	f.urgent = false
 	return time.Time{}, nil
 }
 
@@ -210,13 +228,16 @@ func (f *sessionFold) queueTotals() {
 	}
 }
 
-func (f *sessionFold) put() { f.tally.Save() }
+func (f *sessionFold) put() {
+	f.tally.Save()
+	f.putPauses()
+}
 
 func (f *sessionFold) age() store.Age {
 	clock := f.position.Clock
 	return func(key, value []byte) []byte {
 		switch {
-		case key[0] == totalTag && !fleet.TotalExpired(value, clock):
+		case key[0] == pausesTag, key[0] == totalTag && !fleet.TotalExpired(value, clock):
 			return value
 		case key[0] == sessionTag && !session.StoredExpired(value, clock):
 			return session.Shrink(value, clock)

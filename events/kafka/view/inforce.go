@@ -23,6 +23,8 @@ type InForce struct {
 	Blocks []*Entry
 	// Advice are the agent's latest observes that carry advice or a model. Act on each one once.
 	Advice []*Entry
+	// Pauses are those of the tenant's tools.
+	Pauses []*Entry
 	// Unknown means that the subject may be under a stop which the view has dropped, or which
 	// is older than what it has read. Ask: await any event of the subject but a usage. The view
 	// learns from the answer, so a healthy session is asked about once.
@@ -77,6 +79,7 @@ func (v *View) InForce(s Subject, now time.Time) (f InForce) {
 			f.Stops = append(f.Stops, e)
 		}
 	}
+	f.Pauses = append(v.pausesOf("", now), v.pausesOf(tenant, now)...)
 	f.Unknown = !stopping(sessionStop, now) && !v.known.has(tenant, s.SessionID, s.AgentID)
 	return f
 }

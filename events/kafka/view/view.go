@@ -41,7 +41,8 @@ type View struct {
 	// accounts has one entry for each key or tenant that ever ran out, and is never cut,
 	// because nothing would repeat such a stop.
 	accounts map[accountKey]*Entry
-	changed  chan struct{} // closed and replaced at every change
+	circuits map[string]map[events.Circuit]*Entry // by tenant
+	changed  chan struct{}                        // closed and replaced at every change
 
 	recent []*Entry // every new command with an offset in [oldest, cursor)
 	oldest int64
@@ -87,6 +88,7 @@ func (v *View) reset() {
 	v.known = newKnowledge(knownPerCommand * v.capacity)
 	v.sessions = newSessions(v.capacity, v.known.lose)
 	v.accounts = map[accountKey]*Entry{}
+	v.circuits = map[string]map[events.Circuit]*Entry{}
 	// NewLRU fails only for a size below 1.
 	v.answers, _ = simplelru.NewLRU[eventKey, *Entry](v.capacity, nil)
 	v.seen, _ = simplelru.NewLRU[string, struct{}](4*v.capacity, nil)
@@ -108,7 +110,7 @@ func (v *View) apply(e *Entry) bool {
 			v.answers.Add(key, e)
 		}
 	}
-	if forAccount(e) {
+	if e.Shared() {
 		v.applyAccount(e)
 		return !repeat
 	}
@@ -129,6 +131,10 @@ func (v *View) dropped(e *Entry) bool {
 }
 
 func (v *View) applyAccount(e *Entry) {
+	if e.Scope == events.ScopeTool {
+		v.applyPause(e)
+		return
+	}
 	key := accountKey{tenant: e.Tenant}
 	if e.Scope == events.ScopeKey {
 		key.key = e.KeyID
@@ -138,7 +144,10 @@ func (v *View) applyAccount(e *Entry) {
 	}
 }
 
-func forAccount(e *Entry) bool { return e.Scope == events.ScopeKey || e.Scope == events.ScopeTenant }
+// Shared reports whether a command is for many sessions: those of a key or a tenant, or those that call a tool.
+func (e *Entry) Shared() bool {
+	return e.Scope == events.ScopeKey || e.Scope == events.ScopeTenant || e.Scope == events.ScopeTool
+}
 
 func stopsOrResumes(e *Entry) bool { return e.Action == events.Stop || e.Action == events.Resume }
 

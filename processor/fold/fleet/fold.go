@@ -22,6 +22,8 @@ type Output struct {
 	Control []events.Control
 	// Stops are for the compacted topic: each account's latest stop or resume.
 	Stops []*events.Command
+	// Notices are for the events topic.
+	Notices []Notice
 	// Deleted holds the RecordKey of each account that is gone. Publish that before the Balances.
 	Deleted [][]byte
 	// Balances are valid until the fold's next call.
@@ -70,6 +72,7 @@ type subject struct {
 
 	Books    *books    `json:"account,omitzero"`
 	Day      *DaySpend `json:"day,omitzero"`
+	Circuit  *circuit  `json:"circuit,omitzero"`
 	Group    group     `json:"group,omitzero"`
 	Buckets  []bucket  `json:"buckets,omitempty"`
 	Examples []example `json:"examples,omitempty"`
@@ -179,6 +182,8 @@ func (f *Fold) Add(p *policy.Policy, t *Total, appended int64) {
 	switch t.Kind {
 	case Spend:
 		f.spend(s, t, added)
+	case Circuit:
+		f.addToCircuit(t, added)
 	case Model:
 		s.Heard = f.clock
 		f.attribute(t, added)
@@ -196,6 +201,9 @@ func (f *Fold) review(s *subject, operator *Operator) {
 	f.unsaved[key] = true
 	s.Wake = Never
 	f.resolveQuiet(s)
+	if s.Circuit != nil {
+		f.reviewPause(s)
+	}
 	if s.Books != nil {
 		f.rollWindows(s)
 		f.reviewAllowances(s)

@@ -103,6 +103,7 @@ func (t *Tally) Count(e *events.Event, out *session.Output, clock, next int64) {
 			total.name(who)
 		}
 	}
+	t.countCircuit(e, out)
 	if e.Type == events.ProviderError && (e.Status == "402" || e.LimitSource != "") {
 		t.add(Subject{Kind: Provider, Account: key, Name: e.LimitSource}, Counts{Count: 1}).name(who)
 	}

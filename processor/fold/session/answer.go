@@ -52,7 +52,7 @@ func (f *Folder) answerAgain(id uint64) {
 	} else if stop != nil {
 		given.verdict = stop.verdict
 	}
-	if stop != nil && given.by != "" {
+	if stop != nil && given.by != "" && given.reason == events.Operator {
 		given.why = stop.why
 	}
 	if f.e.Type == events.ToolCall {

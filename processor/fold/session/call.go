@@ -21,6 +21,8 @@ const (
 type pending struct {
 	id   uint64
 	tool string
+	// circuit is the ID of the policy.Pause in which its result counts, or 0.
+	circuit int64
 	rules.Ticket
 }
 
@@ -30,14 +32,16 @@ func (f *Folder) call() {
 	if f.settings.Strict {
 		ticket = f.watch().StrictCall(call)
 		f.judge(tool)
+		f.applyPauses(tool)
 	} else {
 		f.watch().Call(call)
 		f.judge(tool)
+		f.applyPauses(tool)
 		ticket = f.admitOrRefuse(call)
 	}
 	f.out.Streak = int(f.watcher.Streak)
 	if call.HasID {
-		f.expect(ticket)
+		f.expect(ticket, tool)
 	}
 }
 
@@ -96,9 +100,12 @@ func (f *Folder) admitOrRefuse(call rules.Call) rules.Ticket {
 }
 
 // expect notes a call whose result may follow. Its id may be that of other calls too.
-func (f *Folder) expect(ticket rules.Ticket) {
+func (f *Folder) expect(ticket rules.Ticket, tool *policy.Tool) {
 	a := f.agent
 	p := pending{id: xxhash.Sum64String(f.e.CallID), tool: f.e.Tool, Ticket: ticket}
+	if tool.Pause != nil {
+		p.circuit = tool.Pause.ID
+	}
 	limit := keepPending
 	if f.s.roster.crowded() {
 		limit = keepPendingInCrowd

@@ -164,6 +164,10 @@ func (f *Folder) command(v *verdict, agentID string, series int64) events.Comman
 			c.Fingerprint = events.Fingerprint(e.Tool, f.identity)
 		}
 	}
+	if v.reason == events.ToolPaused {
+		c.Evidence = v.evidence()
+		c.Why = ""
+	}
 	if v.help == steer {
 		c.Advice = v.advice()
 	}

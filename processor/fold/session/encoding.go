@@ -153,8 +153,14 @@ func (a *agent) Walk(c *codec.Codec) {
 	if sinceVersion3 {
 		a.coverage.Walk(c)
 		c.Ints(&a.progressed)
+		for i := range a.pending {
+			c.Ints(&a.pending[i].circuit)
+		}
 	} else {
 		a.progressed = 0
+		for i := range a.pending {
+			a.pending[i].circuit = 0
+		}
 		a.coverage = coverage.Memory{}
 	}
 }

@@ -57,6 +57,8 @@ type Output struct {
 	// NewlyFailing and NewlyLooping are set once per session, tool and alert window.
 	NewlyFailing bool
 	NewlyLooping bool
+
+	Circuit CircuitCall
 }
 
 // A Folder holds only scratch space, so any Folder gives the same result. The zero value is ready.
@@ -80,6 +82,7 @@ type atHand struct {
 	at         int64 // the event's time
 	idleMillis int64 // since the session's previous event
 
+	pauses    []Pause // of its tool
 	member    *member
 	agent     *agent
 	watching  bool           // the watcher has begun on it
@@ -94,7 +97,13 @@ type atHand struct {
 // Fold applies one decoded event to its session. The clock, in Unix milliseconds, drives
 // expiry and cost windows and must never go back; the event's own time only paces its calls.
 func (f *Folder) Fold(p *policy.Policy, s *State, e *events.Event, clock int64) *Output {
+	return f.FoldUnder(nil, p, s, e, clock)
+}
+
+// FoldUnder is Fold for an event whose tool may be paused.
+func (f *Folder) FoldUnder(pauses []Pause, p *policy.Policy, s *State, e *events.Event, clock int64) *Output {
 	f.begin(p, s, e, clock)
+	f.pauses = pauses
 	if e.Type == events.Ping {
 		f.cover()
 		f.answerPing()
@@ -242,6 +251,7 @@ func (f *Folder) fold() {
 func (f *Folder) noteProgress() {
 	s, a := f.s, f.agent
 	s.catches.noteRecovery(a, events.DoomLoop)
+	s.catches.noteRecovery(a, events.ToolPaused)
 	a.progressed = s.folded
 	if a.id != "" && !f.watcher.Helped { // or two that wait for each other would do so for ever
 		s.subAgentProgressed = s.folded

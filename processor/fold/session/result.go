@@ -2,6 +2,7 @@ package session
 
 import (
 	"slices"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -86,6 +87,7 @@ func (f *Folder) result() {
 	f.out.Succeeded = e.Status == events.OK
 	f.out.Failed = e.Status == events.Failed
 	f.out.NewlyFailing = f.out.Failed && f.isNewTrouble(p.tool, failing)
+	f.noteCircuitResult(&p)
 	if !f.settings.Strict {
 		f.watch().Result(e, p.tool, p.Ticket, f.help())
 	}
@@ -93,6 +95,12 @@ func (f *Folder) result() {
 
 // isNewTrouble lets one session count once toward a fleet-wide alert on a tool.
 func (f *Folder) isNewTrouble(tool string, trouble uint64) bool {
+	return f.isNewWithin(tool, trouble, f.policy.For("").Alerts.ToolFailing.Window)
+}
+
+// isNewWithin is isNewTrouble for any window. Every report is kept for the length of the alert's
+// window from its date, so the date makes up the difference.
+func (f *Folder) isNewWithin(tool string, trouble uint64, window time.Duration) bool {
 	s := f.s
 	hash := table.Mix(xxhash.Sum64String(tool), trouble)
 	since := f.clock - f.policy.For("").Alerts.ToolFailing.Window.Milliseconds()
@@ -100,6 +108,6 @@ func (f *Folder) isNewTrouble(tool string, trouble uint64) bool {
 	if len(s.reports) == keepReports || slices.ContainsFunc(s.reports, func(r report) bool { return r.hash == hash }) {
 		return false
 	}
-	s.reports = append(s.reports, report{hash: hash, at: f.clock})
+	s.reports = append(s.reports, report{hash: hash, at: since + window.Milliseconds()})
 	return true
 }

@@ -38,6 +38,9 @@ type Finding struct {
 // Resume lifts the stops that the order selects or, if it has no selection, every stop, and starts
 // the counts behind them again. The session's cost stands, so a stop for cost needs a grant.
 func (f *Folder) Resume(p *policy.Policy, s *State, o Order, clock int64) *Output {
+	if o.Unpaused != "" {
+		return f.endPause(p, s, o, clock)
+	}
 	if o.Only != nil && (s.Expired(clock) || !s.concerns(&o)) {
 		f.begin(p, s, &events.Event{}, clock)
 		return f.finish()

@@ -97,6 +97,8 @@ type Order struct {
 	// Only narrows a resume. One that selects no stop in force changes nothing, and grants nothing.
 	Only    *Selection
 	Finding *Finding
+	// Unpaused makes it the resume that follows the end of this tool's pause.
+	Unpaused string
 }
 
 func (f *Folder) beginOrder(p *policy.Policy, s *State, o Order, clock int64) {

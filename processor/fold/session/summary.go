@@ -90,6 +90,9 @@ func (s *State) NoteOffset(offset int64) {
 	s.afterLast = offset + 1
 }
 
+// DependsOn follows NoteOffset, for an event whose commands depend on an earlier record of the partition.
+func (s *State) DependsOn(offset int64) { s.afterFirst = min(s.afterFirst, offset+1) }
+
 // Place returns what NoteOffset has recorded since the session began or last expired.
 func (s *State) Place() Place { return Place{First: s.afterFirst - 1, Last: s.afterLast - 1} }
 

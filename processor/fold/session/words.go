@@ -11,6 +11,9 @@ import (
 
 // message is written for the model.
 func (v *verdict) message() string {
+	if v.reason == events.ToolPaused {
+		return v.pauseMessage()
+	}
 	switch v.action {
 	case observe:
 		if v.reason != events.DoomLoop {
@@ -40,6 +43,9 @@ func (v *verdict) advice() string { return v.cause() + " " + v.findRule().Remedy
 
 // evidence is written for a timeline.
 func (v *verdict) evidence() string {
+	if v.reason == events.ToolPaused {
+		return strings.TrimSuffix("the tool is paused: "+v.why, ": ") // a stored verdict has no why
+	}
 	if v.reason != events.DoomLoop {
 		return ""
 	}

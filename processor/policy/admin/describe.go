@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -24,6 +25,8 @@ func (e *Entry) Subject() string {
 		return e.sessionNames() + " " + e.finding()
 	case TakeBack:
 		return fmt.Sprintf("%s -%s, the grant of action %d", account, e.Amount.USD(), e.Undoes)
+	case PauseTool, ResumeTool:
+		return e.Tool + " for " + cmp.Or(e.Tenant, "every tenant")
 	case Grant:
 		return account + e.credit()
 	case Adjust:

@@ -65,7 +65,7 @@ func (k Kind) since() int {
 		return 1
 	case Upgrade, Prices, Adjust, Release:
 		return 2
-	case Verdict, TakeBack:
+	case Verdict, TakeBack, PauseTool, ResumeTool:
 		return 3
 	}
 	return 0
@@ -112,7 +112,7 @@ type Entry struct {
 	// Skips holds the offsets of the unreadable records that an accept passes over.
 	Skips []int64 `json:"skips,omitzero"`
 
-	// Tool is the one that an action on many sessions was about.
+	// Tool is the one that is paused or resumed, or that an action on many sessions was about.
 	Tool string `json:"tool,omitzero"`
 	// Continued says that the action has more sessions, in another entry.
 	Continued bool `json:"continued,omitzero"`
@@ -126,6 +126,8 @@ type Entry struct {
 	Time   time.Time `json:"-"`
 	// Policy is the one in force once this entry has been applied.
 	Policy *policy.Policy `json:"-"`
+	// Paused holds the pauses by hand that stand once it has been applied.
+	Paused []session.Pause `json:"-"`
 }
 
 // Session names a session.

@@ -140,6 +140,7 @@ func (l *Log) add(record *stream.Record) {
 		var before *policy.Policy
 		if len(l.entries) > 0 {
 			before = l.entries[len(l.entries)-1].Policy
+			e.Paused = e.pausedAfter(l.entries[len(l.entries)-1].Paused)
 		}
 		if e.Replaces != "" && before != nil && e.Replaces != before.Digest {
 			return // it would undo a change that its author never saw

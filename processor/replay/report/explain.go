@@ -42,6 +42,8 @@ func Explain(c *events.Command) string {
 	switch {
 	case c.Reason == events.Operator:
 		return fmt.Sprintf("by %s: %s", cmp.Or(c.By, "an operator"), c.Why)
+	case c.Reason == events.ToolPaused || c.Scope == events.ScopeTool:
+		return c.Evidence
 	case c.Action == events.Resume:
 		return "the stop is lifted"
 	case c.Limit == "":

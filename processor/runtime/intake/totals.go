@@ -45,6 +45,10 @@ func (t Totals) Apply(e *admin.Entry, clock int64) {
 	switch {
 	case e.ChangesPolicy():
 		t.Fold.Apply(e.Policy, clock)
+	case e.Kind == admin.PauseTool && t.holds(e.Tenant):
+		t.Fold.PauseTool(e.Policy, e.Tenant, e.Tool, operator, clock)
+	case e.Kind == admin.ResumeTool:
+		t.Fold.ResumeTool(e.Policy, e.Tenant, e.Tool, operator, clock)
 	case e.Kind == admin.Release:
 		t.Fold.Release(e.Policy, fleet.Release{Gateway: e.Gateway, Account: account}, clock)
 	case e.Kind == admin.Grant && t.holds(e.Tenant):
