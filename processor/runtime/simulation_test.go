@@ -282,7 +282,8 @@ func TestSimulationCatchesBrokenProtocols(t *testing.T) {
 	})
 }
 
-// expectBroken runs a simulation on edited source. An edit is a file, and then pairs of old and new text.
+// expectBroken runs a simulation on edited source, and wants a wrong result: a worker that halts or never
+// settles shows nothing of the checks on results. An edit is a file, and then pairs of old and new text.
 func expectBroken(t *testing.T, simulation string, edits map[string][]string) {
 	if os.Getenv("DOOMSTOP_TEST_FULL") != "1" {
 		t.Skip("compiles the package again for each fault; set DOOMSTOP_TEST_FULL=1 to run it")

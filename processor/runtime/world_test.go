@@ -381,7 +381,7 @@ func (w *world) turn(a *actor) {
 	w.now = w.now.Add(time.Duration(w.rand.Int64N(w.longestTurn.Milliseconds())) * time.Millisecond)
 	a.resume()
 	if a.err != nil {
-		w.t.Fatalf("the promise is broken by a worker that halted: %v", a.err)
+		w.t.Fatalf("a worker halted: %v", a.err)
 	}
 }
 
