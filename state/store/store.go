@@ -191,7 +191,7 @@ func (s *Store) explain(err error) error {
 	switch {
 	case err == nil || errors.Is(err, codec.ErrNewer):
 		return err
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EFBIG):
 		return fmt.Errorf("%w: the disk that holds %s is full. Nothing is lost, since the changelog has it all: "+
 			"free some space or give another --data-dir, and start again (%w)", ErrDisk, s.options.Dir, err)
 	case pebble.IsCorruptionError(err), errors.Is(err, os.ErrNotExist), errors.Is(err, codec.ErrDamaged):
@@ -200,9 +200,9 @@ func (s *Store) explain(err error) error {
 	return fmt.Errorf("%w in %s: %w", ErrDisk, s.options.Dir, err)
 }
 
-// backgroundError ends the process if the disk is full. Pebble would retry for ever, and block writes.
+// backgroundError ends the process if the disk is full, read-only or failing. Pebble would retry for ever, and block writes.
 func (s *Store) backgroundError(err error) {
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if ofTheMachine(err) {
 		s.options.Abort(s.explain(err))
 		return
 	}
