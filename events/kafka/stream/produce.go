@@ -5,17 +5,36 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
 )
 
 // publishBytes keeps Publish's batches under even a broker's default limit.
 const publishBytes = 900_000
 
+// undated is Kafka's time for a record that has none. Retention then goes by when the broker wrote it.
+const undated = -1
+
 // Append makes one attempt to write records as one batch, all or nothing, to every in-sync
 // replica, and returns the offset of the first. After an error the batch may still land.
 func (c *Cluster) Append(ctx context.Context, topic string, partition int, records []Record) (int64, error) {
+	offset, err := c.produce(ctx, topic, partition, records)
+	if !errors.Is(err, kafka.InvalidTimestamp) {
+		return offset, err
+	}
+	// This machine's clock or the broker's is wrong. That must not hold up a command, and nothing
+	// depends on the times in a topic that takes them from its writers.
+	records = slices.Clone(records)
+	for i := range records {
+		records[i].Time = undated
+	}
+	return c.produce(ctx, topic, partition, records)
+}
+
+func (c *Cluster) produce(ctx context.Context, topic string, partition int, records []Record) (int64, error) {
 	if len(records) == 0 {
 		return 0, errors.New("append: no records")
 	}
