@@ -41,6 +41,8 @@ type Options struct {
 	JVM []string
 	// Settings are added to each broker's server.properties.
 	Settings map[string]string
+	// Env holds more environment variables, by broker.
+	Env [][]string
 }
 
 // Cluster is a running cluster. Brokers are numbered from 0, which is also their node id.
@@ -123,6 +125,9 @@ func (c *Cluster) Kill(broker int) {
 	}
 }
 
+// PID returns a broker's process id.
+func (c *Cluster) PID(broker int) int { return c.brokers[broker].PID() }
+
 // Restart starts every broker that is not running, and waits until all of them answer.
 func (c *Cluster) Restart(ctx context.Context) error {
 	for i, p := range c.brokers {
@@ -135,6 +140,9 @@ func (c *Cluster) Restart(ctx context.Context) error {
 		}
 		cmd := exec.Command("java", c.javaArgs("kafka.Kafka", c.file(i, "properties"))...)
 		cmd.Stdout, cmd.Stderr = log, log
+		if i < len(c.options.Env) {
+			cmd.Env = append(os.Environ(), c.options.Env[i]...)
+		}
 		c.brokers[i], err = child.Start(cmd)
 		log.Close()
 		if err != nil {
