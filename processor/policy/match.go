@@ -12,8 +12,9 @@ import (
 const (
 	// anywhere is the name that stands for every argument, at any depth.
 	anywhere = "*"
-	// whole is the name of arguments that are one text, and no object.
+	// whole is the name of arguments that are one text, and no object. Having none counts as the text {}.
 	whole = "."
+	none  = "{}"
 )
 
 // A Match picks calls by their arguments. All its conditions must hold.
@@ -28,6 +29,9 @@ type condition struct {
 // Matches reports whether it picks a call with these arguments, which are valid JSON.
 func (m Match) Matches(arguments jsontext.Value) bool {
 	for _, c := range m {
+		if c.path == nil && string(arguments) == none && c.fits(none) {
+			continue
+		}
 		d := jsontext.NewDecoder(bytes.NewBuffer(arguments), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 		if holds, _ := c.search(d, c.path); !holds {
 			return false

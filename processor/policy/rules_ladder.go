@@ -20,24 +20,54 @@ func rungsOf(r *rules.Rungs) []rung {
 	}
 }
 
+// everyRule stands for all the rules that can be set where it is. Its rungs lie under those of a rule
+// that is named beside it, and its "off" leaves such a rule on.
+const everyRule = "*"
+
 func readRules(n node, s *Settings, tool *Tool) {
+	if n.value == everyRule {
+		n.fail(`say what becomes of every rule, such as {"*": off} or {"*": {enforce: false}}`)
+		return
+	}
+	every := n.child(everyRule)
+	if mistakes := len(n.doc.errors); every.value != nil && !every.off() {
+		readLadder(every, &Ladder{})
+		if len(n.doc.errors) > mistakes { // or each rule would repeat them
+			return
+		}
+	}
 	var names []string
 	for i, rule := range rules.All() {
 		names = append(names, rule.Name)
 		entry := n.child(rule.Name)
 		ladder := &tool.Rules[i]
+		if rule.BeyondCalls && tool != &s.anyTool {
+			if entry.value != nil {
+				entry.fail("this rule judges no call, so it cannot be set for one tool")
+			}
+			continue
+		}
+		if every.value != nil && !every.off() {
+			readLadder(every, ladder)
+			if rule.BeyondCalls {
+				ladder.Block = 0
+			}
+		}
+		if entry.value == nil {
+			entry = every.at(rule.Name, nil)
+			if every.off() {
+				entry = every
+			}
+		}
 		switch {
-		case entry.value == nil:
-		case rule.BeyondCalls && tool != &s.anyTool:
-			entry.fail("this rule judges no call, so it cannot be set for one tool")
 		case entry.off():
 			ladder.Rungs = rules.Rungs{}
-		default:
+		case entry.value != nil || every.value != nil:
 			readLadder(entry, ladder)
 			checkLadder(entry, ladder, rule, s.Escalation)
 		}
 	}
-	n.only(names...)
+	n.only(append(names, everyRule)...)
 }
 
 func readLadder(n node, l *Ladder) {
