@@ -10,6 +10,7 @@ import (
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
 	"github.com/doomstop/doomstop/clients/gateway/wire"
+	"github.com/doomstop/doomstop/events/notice"
 	"github.com/doomstop/doomstop/events/provider/profile"
 	"github.com/doomstop/doomstop/processor/keys"
 	"github.com/doomstop/doomstop/schemas/yamlfile"
@@ -30,6 +31,8 @@ type Config struct {
 	MaxBuffered      int           `yaml:"max_buffered_requests,omitempty"`
 	MaxInFlightMiB   int64         `yaml:"max_in_flight_mib,omitempty"`
 	AwaitTimeout     time.Duration `yaml:"await_timeout,omitempty"`
+	// ConsoleURL is where the notice of a stop links to.
+	ConsoleURL string `yaml:"console_url,omitempty"`
 	// MaxUnconfirmed is read only to say that it is gone.
 	MaxUnconfirmed any `yaml:"max_unconfirmed_usd,omitempty"`
 
@@ -81,6 +84,9 @@ func (c *Config) resolve() error {
 		return errors.New("await_timeout must be positive, such as 500ms")
 	}
 	var err error
+	if c.ConsoleURL, err = notice.Console(c.ConsoleURL); err != nil {
+		return fmt.Errorf("console_url %w", err)
+	}
 	if c.known, err = profile.With(*cmp.Or(c.Profiles, &profile.Lists{})); err != nil {
 		return err
 	}

@@ -6,12 +6,16 @@ import (
 	"strings"
 
 	"github.com/doomstop/doomstop/clients/gateway/wire"
+	"github.com/doomstop/doomstop/events"
 )
 
 // endEarly gives a refusal as an HTTP error or, where the agent has the start of a stream, as
 // the text that ends it.
 func (x *exchange) endEarly(r *refusal) *refusal {
 	x.stopKeepAlive()
+	if r.Kind == string(events.BudgetExhausted) {
+		x.setHeader(stopHeader, r.Kind)
+	}
 	switch {
 	case !x.begun:
 		return r
@@ -43,6 +47,7 @@ func (x *exchange) passFailure(a *ask) *refusal {
 // deliver ends the exchange with an ask's reply, less its withheld calls.
 func (x *exchange) deliver(a *ask, note string) {
 	x.stopKeepAlive()
+	note = x.noteFor(a, note)
 	ending := wire.Ending{Reply: a.reply, Withheld: a.verdict.withheld, Note: note, Edited: a.wire.Edited}
 	if !x.first.wire.Edited {
 		ending.Unedited = x.first.reply
@@ -57,8 +62,8 @@ func (x *exchange) deliver(a *ask, note string) {
 	case untouched:
 		x.sendWhole(a.response, a.body)
 	case first.stream != nil:
-		events := first.stream.End(first.reply, first.held, ending, !first.hidesUsage)
-		x.sendEvents(first.response, a.upstream.scrub(events))
+		frames := first.stream.End(first.reply, first.held, ending, !first.hidesUsage)
+		x.sendEvents(first.response, a.upstream.scrub(frames))
 	default:
 		x.sendWhole(first.response, ending.Body())
 	}

@@ -48,6 +48,8 @@ type exchange struct {
 	escalation *events.Command
 	// stop is set once the asks are a stopped run's final turn.
 	stop *events.Command
+	// notice is what the answer must tell a person, or "".
+	notice string
 
 	asks  int
 	first *ask // the one whose stream the agent has the start of
@@ -105,18 +107,19 @@ func (x *exchange) prepare() *refusal {
 	if x.api.Route().Aside {
 		x.run.aside = true
 		if stop := x.run.stopInForce(); stop != nil {
-			return stopped(stop)
+			return x.stopped(stop)
 		}
 		return nil
 	}
 	stop := x.run.resume()
 	switch {
 	case stop == nil:
+		x.announceWarning()
 	case x.run.takeFinalTurn(stop):
 		x.history.Tell(notePrefix + stop.Message)
 		x.beginFinalTurn(stop)
 	default:
-		return stopped(stop)
+		return x.stopped(stop)
 	}
 	return nil
 }
@@ -132,6 +135,7 @@ func (x *exchange) identifyRun() (identity, *refusal) {
 
 func (x *exchange) beginFinalTurn(stop *events.Command) {
 	x.stop = stop
+	x.announceStop(stop)
 	x.history.TurnToolsOff()
 	x.g.metrics.finalTurns.Inc()
 }
@@ -218,6 +222,9 @@ func (x *exchange) answerCalls(a *ask) (again bool, _ *refusal) {
 	x.refused = a
 	x.refusedWith = a.verdict.cause
 	stop := a.verdict.stop
+	if stop != nil {
+		x.announceStop(stop)
+	}
 	switch {
 	case x.stop != nil && a.reply.HasText(): // the model ignored that its tools were off
 		x.deliver(a, "")
@@ -226,7 +233,7 @@ func (x *exchange) answerCalls(a *ask) (again bool, _ *refusal) {
 		x.deliver(a, notePrefix+x.refusedWith)
 		return false, nil
 	case stop != nil && !x.run.takeFinalTurn(stop):
-		return false, x.endEarly(stopped(stop))
+		return false, x.endEarly(x.stopped(stop))
 	case !a.reply.Understood():
 		x.deliver(a, notePrefix+x.refusedWith)
 		return false, nil

@@ -147,12 +147,3 @@ func (x *exchange) reportLimit(failure wire.Failure) {
 	e.Message = fmt.Sprintf("%.500s", failure.Message)
 	x.g.emit(e)
 }
-
-func stopped(stop *events.Command) *refusal {
-	r := refuse(http.StatusForbidden, "session_stopped", "this session is stopped (%s). %s", stop.Reason, stop.Message)
-	r.Metadata = map[string]any{"reason": stop.Reason, "command_id": stop.ID}
-	if stop.Rule != "" {
-		r.Metadata["rule"] = stop.Rule
-	}
-	return r
-}

@@ -30,10 +30,12 @@ const (
 func (a *ask) startingFilter() filter {
 	x := a.x
 	switch {
-	case a != x.first || a.wire.Edited:
+	case a != x.first || a.wire.Edited || x.notice != "":
 		return passNothing
 	case x.run == nil || !x.run.suspect():
 		return passAll
+	case x.run.mayStopNow():
+		return passNothing
 	case x.request.Continues != "": // the agent must get the id of the reply that it ends up with
 		return passNothing
 	}

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -32,6 +33,8 @@ type agentMemory struct {
 	steps    int64    // of this turn
 	cost     events.Money
 	tokens   int64
+	// unattendedCost is the part of cost since a person's last prompt.
+	unattendedCost events.Money
 
 	// step is the last reply. issued are those of its calls that the agent got, and answered is
 	// true once a request has brought their results.
@@ -44,6 +47,7 @@ type agentMemory struct {
 	mayBeBlocked bool
 	mentions     []string // for the model, at its next step
 	advised      int64    // the offset after the last advice that was followed
+	warned       int64    // and after the last warning of cost that was passed on
 
 	askAgain  time.Time // about its stop
 	heardBack bool      // when it last asked
@@ -89,6 +93,7 @@ func (x *exchange) join(id identity) *run {
 		r.memory = known
 		x.g.agents.Get(r.subject) // marks it as used
 	}
+	x.setHeader(sessionHeader, url.PathEscape(id.session))
 	return r
 }
 

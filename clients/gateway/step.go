@@ -224,9 +224,11 @@ func (r *run) noteStep(a *ask, used *events.Event) bool {
 	charge := x.settings.Charge(used)
 	m.steps++
 	m.cost = events.Sum(m.cost, charge.Cost)
+	m.unattendedCost = events.Sum(m.unattendedCost, charge.Cost)
 	m.tokens = events.Sum(m.tokens, charge.Tokens)
 	limits := x.settings
-	nearCap := near(m.steps, 1, limits.MaxSteps) || near(m.cost, charge.Cost, limits.MaxCost) || near(m.tokens, charge.Tokens, limits.MaxTotalTokens)
+	nearCost := near(m.cost, charge.Cost, limits.MaxCost) || near(m.unattendedCost, charge.Cost, limits.MaxUnattendedCost)
+	nearCap := nearCost || near(m.steps, 1, limits.MaxSteps) || near(m.tokens, charge.Tokens, limits.MaxTotalTokens)
 	return repeats || r.fruitless && len(calls) > 0 || nearCap
 }
 

@@ -69,6 +69,9 @@ func (r *run) beginTurn(id string, source events.Source) *events.Event {
 	if source.Fresh() || source == events.Unknown {
 		m.steps = 0
 	}
+	if source == events.Human {
+		m.unattendedCost = 0
+	}
 	if source.Fresh() {
 		m.calls = nil
 		m.words = nil

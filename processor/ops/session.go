@@ -22,7 +22,7 @@ const (
 	AgentStopped State = "agent_stopped"
 	// Held means that the budget of its key or tenant is exhausted.
 	Held State = "held"
-	// Blocked and Observed are its latest catch, until it makes progress or is resumed.
+	// Blocked and Observed are its latest catch, until it makes progress, is resumed, ends or goes quiet.
 	Blocked  State = "blocked"
 	Observed State = "observed"
 	Running  State = "running"
@@ -58,7 +58,7 @@ func present(tenant, id string, row *session.Row, holds Holds, now time.Time) Se
 		s.Stopped = false
 		s.Stops = s.Stops[1:]
 	}
-	standing := s.Latest.Action != "" && !s.Recovered && s.Resumed.Time.IsZero() && !ended
+	standing := s.Latest.Action != "" && !s.Recovered && s.Resumed.Time.IsZero() && !ended && s.isAtWork(now)
 	switch {
 	case s.Stopped:
 		s.State = Stopped
@@ -74,6 +74,11 @@ func present(tenant, id string, row *session.Row, holds Holds, now time.Time) Se
 		s.State = Running
 	}
 	return s
+}
+
+// isAtWork is false for a session that has ended or gone quiet, and so is no longer held up by a block.
+func (s *Session) isAtWork(now time.Time) bool {
+	return !s.Ended && (s.LastActive.IsZero() || now.Sub(s.LastActive) < session.CatchStands)
 }
 
 // Tool is the tool to blame: that of a stop in force, or else of the latest catch for a loop.

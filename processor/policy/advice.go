@@ -27,7 +27,8 @@ func (p *Policy) Advice() []string {
 	add(!budget, `no budget: many sessions, each under its cap, can still empty an account; add budgets: [{key_id: "*", limit_usd: 50, limit_reset: daily}]`)
 	add(neverResets, "a budget has no reset window, so once spent it stays spent; set limit_reset to daily, weekly or monthly")
 	add(!p.chosen["max_steps"], "max_steps is left at its default of 250; set it a little above what your agents need")
-	add(!p.chosen["max_cost_usd"], "max_cost_usd is left at its default of 50; set it a little above what a session should cost")
+	costChosen := p.chosen["max_cost_usd"] || p.chosen["max_unattended_cost_usd"]
+	add(!costChosen, "max_cost_usd is left at its default, which lets a run spend $50 before a person must prompt it again; set it a little above what a session should cost")
 	add(!loopKey, "no tool has a loop_key, so a changing description or timeout makes a repeat look new; `doomstop replay --suggest` proposes some")
 	add(!p.base.Enforce && !hardBudget, "enforce is false: nothing is blocked or stopped")
 	add(!p.base.Enforce && hardBudget, "enforce is false: only the budgets with enforce: true stop anything")

@@ -42,6 +42,10 @@ type Settings struct {
 	MaxTotalTokens int64
 	MaxAgents      int64
 	SessionTTL     time.Duration
+	// MaxUnattendedCost caps what a session spends between two prompts of a person.
+	MaxUnattendedCost events.Money
+	// WarnCostAt is the share of either cap on cost at which a person is warned, or 0.
+	WarnCostAt float64
 
 	Budgets []escrow.Budget
 	// OutageOverdraft is what each gateway may spend for a tenant without an allowance, while its claims get no answer.

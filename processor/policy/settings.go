@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 	"time"
+
+	"github.com/doomstop/doomstop/events"
 )
 
 const day = 24 * time.Hour
@@ -12,7 +14,9 @@ const generalDefaults = `mode: progress
 enforce: true
 allow_final_response: true
 max_steps: 250
-max_cost_usd: 50
+max_unattended_cost_usd: 50
+max_cost_usd: 500
+warn_cost_at: 0.8
 max_cost_window: session
 max_total_tokens: off
 max_agents: off
@@ -20,6 +24,7 @@ session_ttl: 7d
 `
 
 var generalKeys = []string{"mode", "enforce", "allow_final_response", "max_steps", "max_cost_usd", "max_cost_window",
+	"max_unattended_cost_usd", "warn_cost_at",
 	"max_total_tokens", "max_agents", "session_ttl", "prices", "fallback_price", "fallback_usage", "budgets", "outage_overdraft_usd", "alerts", "tenants"}
 
 // readSettings reads the defaults, and then a policy over them.
@@ -55,14 +60,34 @@ func readCaps(n node, s *Settings) {
 	if s.MaxAgents > MaxAgentsLimit {
 		n.child("max_agents").fail("can never fire, because a session tells at most %d sub-agents apart; lower it", MaxAgentsLimit)
 	}
-	oneOf(n.child("max_cost_window"), &s.MaxCostWindow, PerSession, PerTurn, PerDay)
-	cost := n.child("max_cost_usd")
+	readCostCaps(n, s)
+}
+
+func readCostCaps(n node, s *Settings) {
+	cost, window := n.child("max_cost_usd"), n.child("max_cost_window")
+	// A policy that sets its own cap has only that one, unless it asks for both. If it gives only
+	// the window, the amount is the lower of the defaults.
+	if (cost.value != nil || window.value != nil) && s.MaxUnattendedCost > 0 {
+		s.MaxCost = s.MaxUnattendedCost
+		s.MaxUnattendedCost = 0
+	}
+	oneOf(window, &s.MaxCostWindow, PerSession, PerTurn, PerDay)
+	readCostCap(cost, &s.MaxCost)
+	readCostCap(n.child("max_unattended_cost_usd"), &s.MaxUnattendedCost)
+	if warnAt := n.child("warn_cost_at"); warnAt.off() {
+		s.WarnCostAt = 0
+	} else {
+		warnAt.ratio(&s.WarnCostAt, 1)
+	}
+}
+
+func readCostCap(cost node, into *events.Money) {
 	if cost.off() {
-		s.MaxCost = 0
+		*into = 0
 		return
 	}
-	cost.money(&s.MaxCost)
-	if cost.value != nil && s.MaxCost == 0 {
+	cost.money(into)
+	if cost.value != nil && *into == 0 {
 		cost.fail("0 would stop every session; give an amount, or off")
 	}
 }

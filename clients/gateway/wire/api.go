@@ -48,6 +48,8 @@ type API interface {
 	Join(body string, parts []Part) string
 	// TextPart is a part that says what the gateway has to say.
 	TextPart(text string) Part
+	// TextPath is where in a part more text may be added, or "". Some callers read only a reply's last text.
+	TextPath(part gjson.Result) string
 	// EndingID is the id under which the agent can continue from an ending.
 	EndingID(Ending) string
 	// MoveSignature gives a call what made a withheld one valid as the first of its reply.
@@ -65,6 +67,7 @@ func (Defaults) Weigh(w *Weigher, entry gjson.Result)             { w.addBlock(r
 func (Defaults) Prepare(*Ask)                                     {}
 func (Defaults) AskForUsage(*Ask) bool                            { return false }
 func (Defaults) ContinueFrom(*Ask, string)                        {}
+func (Defaults) TextPath(gjson.Result) string                     { return "" }
 func (Defaults) EndingID(e Ending) string                         { return e.Reply.ID }
 func (Defaults) MoveSignature(_ gjson.Result, call string) string { return call }
 

@@ -79,9 +79,30 @@ func (e Ending) rest(from int) []Part {
 	}
 	e.keepSignature(kept)
 	if e.Note != "" {
-		kept = append(kept, e.Reply.api.TextPart(e.Note))
+		kept = e.withNote(kept)
 	}
 	return kept
+}
+
+// withNote adds the note to the model's last words, which come before any calls and their reasoning.
+func (e Ending) withNote(parts []Part) []Part {
+	api := e.Reply.api
+	at := slices.IndexFunc(parts, func(p Part) bool { return p.Role == CallPart })
+	if at < 0 {
+		at = len(parts)
+	}
+	for at > 0 && parts[at-1].Role == LeadPart {
+		at--
+	}
+	if at > 0 {
+		last := &parts[at-1]
+		if path := api.TextPath(gjson.Parse(last.Raw)); path != "" {
+			last.Raw = rawjson.WithString(last.Raw, path, gjson.Get(last.Raw, path).Str+"\n\n"+e.Note)
+			last.Said.Text += "\n\n" + e.Note
+			return parts
+		}
+	}
+	return slices.Insert(parts, at, api.TextPart(e.Note))
 }
 
 type markedPart struct {

@@ -134,5 +134,8 @@ func (s *Set) addProgram(p *Program) error {
 	if p.RefusalStatus != 0 && (p.RefusalStatus < 400 || p.RefusalStatus > 599) {
 		return errors.New("refusal_status must be from 400 to 599")
 	}
+	if p.StopStatus != 0 && (p.StopStatus < 400 || p.StopStatus > 599) {
+		return errors.New("stop_status must be from 400 to 599")
+	}
 	return errors.Join(s.compileValues(p.Headers), s.compile(p.RetriesText))
 }

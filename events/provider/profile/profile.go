@@ -194,6 +194,10 @@ type Program struct {
 	Headers map[string]Pattern `yaml:"headers"`
 	// RefusalStatus replaces the status of a refusal that it must not retry.
 	RefusalStatus int `yaml:"refusal_status,omitempty"`
+	// StopStatus replaces 403 in the refusal of a stopped run, for a program that takes that for something else.
+	StopStatus int `yaml:"stop_status,omitempty"`
+	// ShowsText is set if it shows its replies to a person, who can so be warned in one.
+	ShowsText bool `yaml:"shows_text,omitempty"`
 	// RetriesText matches text that makes it retry an error, whatever the status.
 	RetriesText Pattern `yaml:"retries_text,omitempty"`
 	// SessionHeaders and AgentHeaders name a session and a sub-agent, in a request of any program.

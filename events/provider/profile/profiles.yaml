@@ -147,16 +147,21 @@ programs:
     session_headers: [X-Claude-Code-Session-Id]
     agent_headers: [X-Claude-Code-Agent-Id]
     has_tools: true
+    shows_text: true
+    # It takes 403 for a model that it may not use, and tries others.
+    stop_status: 402
   - name: opencode
     headers: {X-Opencode-Session-Id: ., User-Agent: '(?i)opencode', Originator: '(?i)opencode'}
     session_headers: [X-Opencode-Session-Id]
     has_tools: true
+    shows_text: true
     # It retries any error whose text holds the digits of a status that is worth retrying.
     retries_text: '429|50[0234]|524'
   - name: codex
     headers: {X-Codex-Turn-Metadata: ., User-Agent: '(?i)codex', Originator: '(?i)codex'}
     session_headers: [Session-Id, Session_id]
     has_tools: true
+    shows_text: true
     # 400 is the only status at which it both gives up and shows the body.
     refusal_status: 400
   - {name: others, session_headers: [X-Session-Affinity]}

@@ -24,6 +24,9 @@ func (f *Folder) charge() {
 		f.out.Tokens = f.out.Tokens.Last(added.tokens)
 	}
 	s.cost.add(added.cost, first)
+	if f.settings.MaxUnattendedCost > 0 {
+		s.unattended.cost = events.Sum(s.unattended.cost, events.Money(added.cost))
+	}
 	s.tokens.add(added.tokens, first)
 	f.out.Spend = events.Money(added.cost)
 	f.out.BYOKSpend = events.Money(added.byok)
@@ -78,7 +81,8 @@ func (f *Folder) newCostWindow(reason events.Reason) {
 	s.cost.base = s.cost.total
 	s.granted = 0
 	s.capWarnings = 0
-	if s.stop != nil && s.stop.reason == events.MaxCost {
+	s.costWarned = false
+	if s.stop != nil && s.stop.reason == events.MaxCost && s.stop.rule != events.UnattendedCost {
 		f.lift(&s.stop, "", reason)
 	}
 }
@@ -103,6 +107,7 @@ const (
 // gauge is where a session stands against a cap.
 type gauge struct {
 	reason events.Reason
+	rule   string
 	bit    capSet
 	limit  int64
 	total  int64
@@ -113,7 +118,13 @@ func (f *Folder) checkCaps() {
 	s, a, settings := f.s, f.agent, f.settings
 	if settings.MaxCost > 0 {
 		limit := int64(events.Sum(settings.MaxCost, s.granted))
-		f.checkCap(gauge{reason: events.MaxCost, bit: costCap, limit: limit, total: s.cost.total - s.cost.base, next: s.cost.next()})
+		g := gauge{reason: events.MaxCost, bit: costCap, limit: limit, total: s.cost.total - s.cost.base, next: s.cost.next()}
+		f.checkCost(g, &s.costWarned)
+	}
+	if u := &s.unattended; settings.MaxUnattendedCost > 0 {
+		limit := int64(events.Sum(settings.MaxUnattendedCost, u.granted))
+		g := gauge{reason: events.MaxCost, rule: events.UnattendedCost, bit: costCap, limit: limit, total: int64(u.cost), next: s.cost.next()}
+		f.checkCost(g, &u.warned)
 	}
 	if settings.MaxTotalTokens > 0 {
 		f.checkCap(gauge{reason: events.MaxTotalTokens, bit: tokenCap, limit: settings.MaxTotalTokens, total: s.tokens.total - s.tokens.base, next: s.tokens.next()})
@@ -130,21 +141,45 @@ func (f *Folder) checkCaps() {
 	}
 }
 
+// isNear reports whether the next step is expected to reach the limit.
+func (g *gauge) isNear() bool { return g.total > 0 && events.Sum(g.total, g.next) >= g.limit }
+
+func (f *Folder) warning(g *gauge) verdict {
+	return verdict{action: observe, scope: events.ScopeSession, reason: g.reason, rule: g.rule, limit: g.limit, total: g.total, shadow: !f.settings.Enforce}
+}
+
+// checkCost also warns once well ahead, since a person needs more than a step in which to act.
+func (f *Folder) checkCost(g gauge, warned *bool) {
+	share := f.settings.WarnCostAt
+	switch {
+	case g.isNear():
+		f.checkCap(g)
+		*warned = true
+	case !*warned && share > 0 && float64(g.total) >= share*float64(g.limit):
+		v := f.warning(&g)
+		v.help = headsUp
+		*warned = f.propose(v)
+	}
+}
+
 func (f *Folder) checkCap(g gauge) {
-	if g.total == 0 || events.Sum(g.total, g.next) < g.limit {
+	if !g.isNear() {
 		return
 	}
-	v := verdict{action: observe, scope: events.ScopeSession, reason: g.reason, limit: g.limit, total: g.total, shadow: !f.settings.Enforce}
+	v := f.warning(&g)
 	said := &f.s.capWarnings
 	if g.reason == events.MaxSteps {
 		v.scope = f.agent.scope()
 		said = &f.agent.capWarnings
 	}
+	if g.rule == events.UnattendedCost {
+		said = &f.s.unattended.capWarnings
+	}
 	if g.total >= g.limit {
 		v.action = stop
 		g.bit <<= 1
 	}
-	if g.reason == events.MaxCost && v.action == stop && f.settings.MaxCostWindow == policy.PerDay {
+	if g.reason == events.MaxCost && g.rule == "" && v.action == stop && f.settings.MaxCostWindow == policy.PerDay {
 		v.until = (f.s.day + 1) * dayMillis
 	}
 	if v.action == stop && !v.shadow {

@@ -10,13 +10,16 @@ type catches struct {
 	observes int64
 	blocks   int64
 
-	// The latest.
-	verdict   verdict
-	agent     uint64
-	tool      string
-	at        int64
+	catch     // the latest
 	recovered bool
 	resumed   resumption
+}
+
+type catch struct {
+	verdict verdict
+	agent   uint64
+	tool    string
+	at      int64
 }
 
 type resumption struct {
@@ -31,6 +34,15 @@ func (s *State) Caught() bool { return s.catches.verdict.action != none }
 // noteCatch records a new observe, block or stop.
 func (f *Folder) noteCatch(v *verdict, agentID string) {
 	f.s.catches.add(v, agentID, f.e.Tool, f.at)
+	switch latest := f.s.catches.catch; {
+	case v.shadow:
+	case v.action == block:
+		f.s.blocks.add(latest, f.clock)
+	case v.scope == events.ScopeSession && v.action == stop:
+		f.s.blocks = nil
+	case v.action == stop:
+		f.s.blocks.dropAgent(latest.agent)
+	}
 	f.out.Caught = max(f.verdicts[0].newAction(), f.verdicts[1].newAction(), v.action).wire()
 }
 
@@ -45,10 +57,12 @@ func (k *catches) add(v *verdict, agentID, tool string, at int64) {
 	*k = catches{
 		observes: k.observes,
 		blocks:   k.blocks,
-		verdict:  verdict{action: v.action, reason: v.reason, rule: v.rule, total: v.total, shadow: v.shadow},
-		agent:    agentHash(agentID),
-		tool:     tool,
-		at:       at,
+		catch: catch{
+			verdict: verdict{action: v.action, reason: v.reason, rule: v.rule, total: v.total, shadow: v.shadow},
+			agent:   agentHash(agentID),
+			tool:    tool,
+			at:      at,
+		},
 	}
 	switch {
 	case v.action == observe || v.shadow:
@@ -59,13 +73,25 @@ func (k *catches) add(v *verdict, agentID, tool string, at int64) {
 }
 
 // noteRecovery notes that a catch of this agent for this reason no longer stands.
-func (k *catches) noteRecovery(a *agent, reason events.Reason) {
-	if k.verdict.reason == reason && k.agent == agentHash(a.id) {
+func (s *State) noteRecovery(a *agent, reason events.Reason) {
+	if k := &s.catches; k.verdict.reason == reason && k.agent == agentHash(a.id) {
 		k.recovered = true
 	}
+	s.blocks.drop(func(c catch) bool { return c.verdict.reason == reason && c.agent == agentHash(a.id) })
 }
 
-func (k *catches) latest() Catch {
+// noteEnd notes that the agent at hand has ended, and with the root the whole session.
+func (f *Folder) noteEnd() {
+	if f.agent.id != "" {
+		f.s.noteRecovery(f.agent, events.DoomLoop)
+		f.s.blocks.dropAgent(agentHash(f.agent.id))
+		return
+	}
+	f.s.ended = true
+	f.s.blocks = nil
+}
+
+func (k *catch) describe() Catch {
 	return Catch{
 		Action:   k.verdict.action.wire(),
 		Reason:   k.verdict.reason,

@@ -22,12 +22,14 @@ func (a action) wire() events.Action {
 }
 
 // help is what an observe brings besides a warning, in order of strength.
-type help uint8
+type help int
 
 const (
 	noHelp help = iota
 	steer
 	escalate
+	// headsUp is for a person, while a cap on cost is more than a step away. It gives way to any other warning.
+	headsUp help = -1
 )
 
 // verdict is a command without what its event supplies.

@@ -94,6 +94,8 @@ func (s *State) Walk(c *codec.Codec) {
 	c.Byte((*byte)(&s.capWarnings))
 	s.walkTables(c)
 	s.ways.walk(c)
+	s.unattended.walk(c)
+	c.Bools(&s.costWarned)
 	s.walkAgentsAndSpans(c)
 }
 

@@ -21,7 +21,9 @@ type Output struct {
 	Repeat  bool // the event was seen before, so it counts for nothing
 	Expired bool // the session had been idle too long, and began again
 	NewStep bool
-	Streak  int // of a tool call
+	// StepNumber counts the steps of the event's agent, through the event's own. It is 0 outside a step.
+	StepNumber int64
+	Streak     int // of a tool call
 	// Counts has each rule's count at this event, by the rule's index, whatever its rungs.
 	Counts [rules.Number]int64
 
@@ -190,6 +192,7 @@ func (f *Folder) keepAlive() {
 		f.s.began = cmp.Or(f.s.began, f.clock)
 		f.idleMillis = f.clock - cmp.Or(f.s.active, f.clock)
 		f.s.active = f.clock
+		f.s.blocks.dropOld(f.clock)
 		f.s.expires = f.clock + f.settings.SessionTTL.Milliseconds()
 	}
 }
@@ -224,11 +227,18 @@ func (f *Folder) fold() {
 		s.tool = f.e.Tool
 	case events.ToolResult:
 		f.result()
+	case events.SessionEnd:
+		f.noteEnd()
 	case events.Compaction:
 		if !f.settings.Strict {
 			f.agent.interrupted = true
 			f.watch().Compaction()
 		}
+	}
+
+	f.out.StepNumber = f.ordinal
+	if f.out.NewStep || f.e.Type == events.Turn {
+		s.ended = false
 	}
 
 	// A stopped sub-agent still spends the session's money, so session caps come first.
@@ -250,8 +260,8 @@ func (f *Folder) fold() {
 
 func (f *Folder) noteProgress() {
 	s, a := f.s, f.agent
-	s.catches.noteRecovery(a, events.DoomLoop)
-	s.catches.noteRecovery(a, events.ToolPaused)
+	s.noteRecovery(a, events.DoomLoop)
+	s.noteRecovery(a, events.ToolPaused)
 	a.progressed = s.folded
 	if a.id != "" && !f.watcher.Helped { // or two that wait for each other would do so for ever
 		s.subAgentProgressed = s.folded

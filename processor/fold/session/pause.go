@@ -152,6 +152,7 @@ func (f *Folder) endPause(p *policy.Policy, s *State, o Order, clock int64) *Out
 		a.observed = rules.Marks{}
 		member.memory.Restart(false)
 	}
+	s.blocks.drop(func(c catch) bool { return c.tool == o.Unpaused })
 	if s.catches.tool == o.Unpaused && s.stop == nil {
 		s.catches.recovered = true
 	}

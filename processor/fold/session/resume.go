@@ -55,7 +55,7 @@ func (f *Folder) Resume(p *policy.Policy, s *State, o Order, clock int64) *Outpu
 	s.catches.resumed.by = o.By
 	s.catches.resumed.why = o.Why
 	s.catches.recovered = true
-	s.granted = events.Sum(s.granted, o.Grant)
+	s.grant(o.Grant)
 	for i := range f.out.Commands {
 		f.out.Commands[i].By = o.By
 		f.out.Commands[i].Why = o.Why
@@ -74,18 +74,24 @@ func (o *Order) lifts(l *stopInForce, agentID string) bool {
 	return l != nil && o.Only.Picks(l.describe(agentID).Named(o.Tenant, o.SessionID))
 }
 
-// clears reports whether an order calls the latest catch a false alarm, and that left this agent
+// clears reports whether an order calls a catch a false alarm, and that left this agent
 // blocked but not stopped. Its streaks must begin again, or the next call would be blocked too.
 func (s *State) clears(o *Order, a *agent) bool {
 	falseAlarm := o.Finding != nil && !o.Finding.Loop
-	latest := &s.catches
-	caught := latest.verdict.reason == events.DoomLoop && latest.agent == agentHash(a.id) && !latest.recovered
-	return falseAlarm && caught && latest.tool == o.Finding.Tool && s.stopOn(a) == nil
+	if !falseAlarm || s.stopOn(a) != nil {
+		return false
+	}
+	isMeant := func(c catch) bool {
+		return c.verdict.reason == events.DoomLoop && c.agent == agentHash(a.id) && c.tool == o.Finding.Tool
+	}
+	isLatest := isMeant(s.catches.catch) && !s.catches.recovered
+	return isLatest || slices.ContainsFunc(s.blocks, func(b standingBlock) bool { return isMeant(b.catch) })
 }
 
 func (f *Folder) resumeAll() {
 	s := f.s
 	s.stop = nil
+	s.blocks = nil
 	f.resume(events.ScopeSession, "", events.Operator)
 	for i := range s.roster.members {
 		a := &s.roster.members[i].agent
@@ -105,6 +111,7 @@ func (f *Folder) resumeSelected(o *Order) {
 			member.restart(false)
 		case s.clears(o, a):
 			f.resume(a.scope(), a.id, events.Operator)
+			s.blocks.dropAgent(agentHash(a.id))
 			member.restart(false)
 		}
 	}

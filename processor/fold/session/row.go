@@ -51,6 +51,8 @@ func (s *State) walkRow(c *codec.Codec) {
 		s.models.walk(c)
 		c.Ints(&s.began, &s.active, &s.afterFirst, &s.afterLast, &s.steps, &s.toolCalls, &s.cost.total, &s.tokens.total, (*int64)(&s.granted))
 		s.catches.walk(c)
+		s.blocks.walk(c)
+		c.Bools(&s.ended)
 		codec.Copy(c, &s.spending)
 		walkStop(c, &s.stop)
 		for i := range codec.List(c, &s.agentStops) {

@@ -67,6 +67,11 @@ type State struct {
 	settled table.Hashes // call ids whose result has come
 	reports []report
 
+	unattended unattended
+	costWarned bool // that the session's cap is getting near
+
+	ended       bool // it has said so, and has begun no turn or step since
+	blocks      blocks
 	catches     catches
 	escalations int64
 	capWarnings capSet // given in this turn

@@ -27,7 +27,10 @@ type Summary struct {
 	// Observes and Blocks count the commands sent. What shadow mode would have done is an observe.
 	Observes int64 `json:"observes"`
 	Blocks   int64 `json:"blocks"`
-	Latest   Catch `json:"latest,omitzero"`
+	// Latest is the last block that an agent has not got past, or else the last catch.
+	Latest Catch `json:"latest,omitzero"`
+	// Ended says that the session has reported its end, and has not gone on since.
+	Ended bool `json:"ended,omitzero"`
 	// Recovered says that the agent has since made progress or begun a fresh turn, or was resumed.
 	Recovered bool `json:"recovered,omitzero"`
 	// Resumed is the latest resume, if nothing has been caught since.
@@ -118,9 +121,15 @@ func (s *State) summary() Summary {
 		Observes:   s.catches.observes,
 		Blocks:     s.catches.blocks,
 		Model:      s.models.latest,
-		Latest:     s.catches.latest(),
+		Latest:     s.catches.describe(),
 		Recovered:  s.catches.recovered,
 		Resumed:    s.catches.resumed.describe(),
+	}
+	sum.Ended = s.ended
+	if len(s.blocks) > 0 && s.stop == nil {
+		sum.Latest = s.blocks[len(s.blocks)-1].describe()
+		sum.Recovered = false
+		sum.Resumed = Resumption{}
 	}
 	if s.stop != nil {
 		sum.Stops = append(sum.Stops, s.stop.describe(""))

@@ -17,6 +17,7 @@ const (
 func (f *Folder) turn() {
 	a, source := f.agent, f.e.Source
 	a.forgetLabels()
+	f.attend()
 	// Strict mode reads no results, so it has no use for a message that may be one.
 	if source.Fresh() || source == events.Unknown && f.settings.Strict {
 		f.member.restart(f.settings.Strict)
@@ -75,7 +76,7 @@ func (f *Folder) readMessage() (isNew bool, size int) {
 func (f *Folder) endStops(reasons ...events.Reason) {
 	s, a := f.s, f.agent
 	for _, reason := range reasons {
-		s.catches.noteRecovery(a, reason)
+		s.noteRecovery(a, reason)
 	}
 	if a.stop != nil && slices.Contains(reasons, a.stop.reason) {
 		f.lift(&a.stop, a.id, events.NewTurn)
@@ -90,6 +91,7 @@ func (f *Folder) restartSessionCaps() {
 		return
 	}
 	f.s.capWarnings = 0
+	f.s.unattended.capWarnings = 0
 	f.s.roster.returns = 0
 	if f.settings.MaxCostWindow == policy.PerTurn {
 		f.newCostWindow(events.NewTurn)

@@ -16,6 +16,9 @@ func (v *verdict) message() string {
 	}
 	switch v.action {
 	case observe:
+		if v.help == headsUp {
+			return fmt.Sprintf("This run has used most of its %s limit.", v.reason)
+		}
 		if v.reason != events.DoomLoop {
 			return fmt.Sprintf("This run is about to reach its %s limit. Wrap up now.", v.reason)
 		}

@@ -190,4 +190,11 @@ func (API) Join(body string, parts []wire.Part) string {
 	return rawjson.With(body, "content", rawjson.List(wire.RawParts(parts)))
 }
 
+func (API) TextPath(part gjson.Result) string {
+	if part.Get("type").Str != "text" || part.Get("citations.0").Exists() {
+		return ""
+	}
+	return "text"
+}
+
 func (API) TextPart(text string) wire.Part { return blockPart(wire.TextBlock(text)) }

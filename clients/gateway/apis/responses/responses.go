@@ -3,6 +3,7 @@ package responses
 
 import (
 	"crypto/rand"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -206,6 +207,14 @@ func (API) Join(body string, parts []wire.Part) string {
 		body = rawjson.WithString(body, "output_text", strings.Join(texts, "\n\n"))
 	}
 	return rawjson.With(body, "output", rawjson.List(wire.RawParts(parts)))
+}
+
+func (API) TextPath(part gjson.Result) string {
+	last := "content." + strconv.FormatInt(part.Get("content.#").Int()-1, 10)
+	if part.Get("type").Str != "message" || part.Get(last+".type").Str != "output_text" {
+		return ""
+	}
+	return last + ".text"
 }
 
 func (API) TextPart(text string) wire.Part {
