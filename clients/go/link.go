@@ -44,15 +44,15 @@ func (l *link) exchange(ctx context.Context, lines [][]byte) error {
 	if err != nil {
 		return err
 	}
-	var ofAccounts, answers []*view.Entry
+	var shared, answers []*view.Entry
 	ofSessions := map[string][]*view.Entry{}
 	for _, e := range r.Commands {
 		if e == nil {
 			continue
 		}
 		e.Tenant = l.client.tenant() // with a token, only the server knows its name
-		if e.Scope == events.ScopeKey || e.Scope == events.ScopeTenant {
-			ofAccounts = append(ofAccounts, e)
+		if e.Shared() {
+			shared = append(shared, e)
 			continue
 		}
 		ofSessions[e.SessionID] = append(ofSessions[e.SessionID], e)
@@ -68,7 +68,7 @@ func (l *link) exchange(ctx context.Context, lines [][]byte) error {
 	l.mu.Lock()
 	for a := range senders {
 		if s := l.agents[a]; s != nil {
-			s.update(slices.Concat(ofAccounts, ofSessions[a.sessionID]), slices.Contains(r.Unknown, a.sessionID), r.sentAt)
+			s.update(slices.Concat(shared, ofSessions[a.sessionID]), slices.Contains(r.Unknown, a.sessionID), r.sentAt)
 		}
 	}
 	l.mu.Unlock()

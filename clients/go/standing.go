@@ -47,7 +47,7 @@ func (s *standing) update(commands []*view.Entry, unknown bool, sentAt time.Time
 		return repeated || h.cameAt.Before(sentAt)
 	})
 	for _, e := range commands {
-		if !e.Shadow && (e.Action == events.Observe || e.Action == events.Stop && s.isUnder(e)) {
+		if !e.Shadow && (e.Action == events.Observe || e.Action == events.Pause || e.Action == events.Stop && s.isUnder(e)) {
 			s.held = append(s.held, heldCommand{Entry: e, cameAt: now})
 		}
 	}
@@ -93,6 +93,8 @@ func (s *standing) inForce(turnID string) (f view.InForce) {
 		switch {
 		case e.Action == events.Stop && !expired && (ofThisTurn || outlivesTurn):
 			f.Stops = append(f.Stops, e)
+		case e.Action == events.Pause && !expired:
+			f.Pauses = append(f.Pauses, e)
 		case e.Action == events.Observe && ofThisTurn:
 			f.Observe = e
 			if e.AgentID == s.agentID && (e.Advice != "" || e.Model != "") {

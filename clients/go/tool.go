@@ -87,7 +87,7 @@ func (s *Session) issue(ctx context.Context, call Call) (issued, error) {
 	// An observe that is due may still be on its way for a few round trips.
 	racing := s.repeats.issue(it, s.step, time.Now(), 4*s.client.config.AwaitTimeout)
 	event.Step = events.StepNumber(s.step)
-	event.Await = racing || s.asking()
+	event.Await = racing || s.asking() || s.inForce().Paused(event.Tool)
 	s.emit(event)
 	awaited := ""
 	if event.Await {

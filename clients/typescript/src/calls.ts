@@ -76,8 +76,9 @@ export class Calls {
     let call = this.#find(asked);
     if (!call && issuedBefore) {
       await this.#guard.settle();
-      // No block comes before an observe. After one, the call is issued again for its verdict.
-      call = this.#guard.channel.standing.observed ? this.#issue(asked) : this.#keep(asked);
+      // No block comes before an observe or a pause. After one, the call is issued again for its verdict.
+      const { channel } = this.#guard;
+      call = channel.standing.observed || channel.mayBePaused(asked.tool) ? this.#issue(asked) : this.#keep(asked);
     }
     call ??= this.#issue(asked);
     call.started = true;

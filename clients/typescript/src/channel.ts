@@ -61,6 +61,12 @@ export class Channel {
     this.#heardAt = -Infinity;
   }
 
+  /** Whether to ask about a call of a tool. After a long model call, the last reply is too old to say. */
+  mayBePaused(tool: string): boolean {
+    const outdated = this.#heardAt > -Infinity && this.#stale;
+    return outdated || this.standing.pauses(tool);
+  }
+
   /** Stops polling until the next event. */
   rest(): void {
     clearTimeout(this.#poller);

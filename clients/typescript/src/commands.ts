@@ -9,13 +9,14 @@ export type Reason =
   | "max_agents"
   | "budget_exhausted"
   | "operator"
+  | "tool_paused"
   | (string & {});
 
 /** A command as the processor wrote it, with the fields that a runtime acts on. */
 export interface Command {
   readonly id: string;
-  readonly action: "allow" | "observe" | "block" | "stop" | "resume";
-  readonly scope: "call" | "agent" | "session" | "key" | "tenant";
+  readonly action: "allow" | "observe" | "block" | "stop" | "resume" | "pause" | "unpause";
+  readonly scope: "call" | "agent" | "session" | "key" | "tenant" | "tool";
   readonly reason?: Reason;
   readonly rule?: string;
   readonly message?: string;

@@ -181,7 +181,7 @@ export class Guard {
     }
     const racing = this.#progress.repeats.issue(call, this.#step);
     const event = { ...call.fields, type: "tool_call", call_id: call.id, step: this.#label, tool: call.tool };
-    const question = this.channel.emit(event, this.#asking(racing));
+    const question = this.channel.emit(event, this.#asking(racing || this.channel.mayBePaused(call.tool)));
     this.#pending = question ?? this.#pending;
     return question;
   }

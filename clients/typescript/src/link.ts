@@ -4,7 +4,7 @@
  */
 
 import { Backlog, type Entry, type Listener, type Reply } from "./backlog.js";
-import { forAccount } from "./commands.js";
+import { type Command, forAccount } from "./commands.js";
 import { type Event, isPoll } from "./event.js";
 import { type Body, describe, post, Throttled } from "./post.js";
 import type { Settings } from "./settings.js";
@@ -265,8 +265,9 @@ export class Link {
 }
 
 function replyFor(sessionId: string, body: Body): Reply {
+  const applies = (c: Command): boolean => forAccount(c) || c.scope === "tool" || c.session_id === sessionId;
   return {
-    commands: body.commands?.filter((command) => forAccount(command) || command.session_id === sessionId) ?? [],
+    commands: body.commands?.filter(applies) ?? [],
     unknown: body.unknown?.includes(sessionId) ?? false,
   };
 }

@@ -48,6 +48,11 @@ export class Standing {
     return this.#observedTurn === this.#subject.turn.id;
   }
 
+  /** Whether some calls of a tool are paused. */
+  pauses(tool: string): boolean {
+    return this.#commands.some((command) => command.action === "pause" && command.tool === tool);
+  }
+
   /** The stop to obey: one that allows no final response, or else the widest. */
   get stop(): Command | undefined {
     const stops = this.#commands.filter((command) => command.action === "stop" && this.#binds(command));

@@ -71,7 +71,12 @@ func (f *Fold) beginPause(s *subject, p *pause) {
 	p.Shadow = !s.circuit().ByHand() && !f.policy.For(s.Tenant).Enforce
 	f.rest(s)
 	c.From = c.Latest.RetryAt.UnixMilli()
-	f.fire(s, events.AlertToolPaused, s.pauseReading(), strconv.FormatInt(c.Latest.Seq, 10))
+	f.fire(s, events.AlertToolPaused, s.pauseReading(), strconv.FormatInt(f.clock, 10))
+}
+
+// IsAlertOf reports whether an alert is that of a circuit's pause.
+func IsAlertOf(a *events.Alert, c events.Circuit) bool {
+	return a.Incident == events.DeriveID(events.AlertToolPaused, circuitSubject(c).Key(), strconv.FormatInt(a.Since.UnixMilli(), 10))
 }
 
 // rest publishes the pause. An automatic one gets a time for its trial, and a time at which it

@@ -115,6 +115,7 @@ func (s *Server) addCommands(grant access.Grant, items []*item, out *reply) {
 		subject.TurnID = turn
 		inForce := s.view.InForce(subject, time.Now())
 		add(inForce.Stops...)
+		add(inForce.Pauses...)
 		add(inForce.Advice...)
 		add(inForce.Observe)
 		if inForce.Unknown {

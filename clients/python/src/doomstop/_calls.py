@@ -68,8 +68,9 @@ class Calls:
         call = self._start(asked)
         if call is None and issued_before:
             yield from session._settle()
-            # No block comes before an observe. After one, the call is issued again for its verdict.
-            call = self._issue(asked, True) if session.observed else self._keep(asked, True)
+            # No block comes before an observe or a pause. After one, the call is issued again for its verdict.
+            ask = session.observed or session._standing.may_be_paused(asked.tool)
+            call = self._issue(asked, True) if ask else self._keep(asked, True)
         elif call is None:
             yield from session._catch_up()
             call = self._issue(asked, False)

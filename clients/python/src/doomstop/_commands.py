@@ -19,6 +19,7 @@ class Reason(str, Enum):
     MAX_AGENTS = "max_agents"
     BUDGET_EXHAUSTED = "budget_exhausted"
     OPERATOR = "operator"
+    TOOL_PAUSED = "tool_paused"
     OTHER = "other"
 
     @classmethod

@@ -153,7 +153,7 @@ class Guard:
             window = 4 * (link.settings.await_timeout + link.outbox.lag())
             racing = self._progress.repeats.issue(call.tool, call.identity, self._step, window)
             event = {"type": "tool_call", "call_id": call.id, "step": self._label(), "tool": call.tool}
-            return self._emit(event, call.raw, ask=self._asking(racing))
+            return self._emit(event, call.raw, ask=self._asking(racing or self._standing.may_be_paused(call.tool)))
 
     def _admit(self, question: Question | None) -> Waits[None]:
         """Raise Blocked if a call that was issued may not run."""

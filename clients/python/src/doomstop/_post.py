@@ -51,17 +51,17 @@ class Body:
         self._rejected = {rejection["index"] for rejection in fields.get("rejected", ())}
         self._unknown = set(fields.get("unknown", ()))
         self._sent_at = sent_at
-        self._of_accounts: list[Command] = []
+        self._shared: list[Command] = []
         self._of_sessions: dict[str, list[Command]] = defaultdict(list)
         for command in map(Command.read, fields.get("commands") or ()):
-            of_account = command.scope in ("key", "tenant")
-            (self._of_accounts if of_account else self._of_sessions[command.session_id]).append(command)
+            shared = command.scope in ("key", "tenant", "tool")
+            (self._shared if shared else self._of_sessions[command.session_id]).append(command)
 
     def reply(self, index: int, session_id: str) -> Reply | None:
         """Return what it says to one of the events, or None if that was refused."""
         if not self.accepted or index in self._rejected:
             return None
-        return Reply(self._of_accounts + self._of_sessions[session_id], session_id in self._unknown, self._sent_at)
+        return Reply(self._shared + self._of_sessions[session_id], session_id in self._unknown, self._sent_at)
 
 
 def post(http: urllib3.PoolManager, settings: Settings, lines: list[bytes]) -> Body:

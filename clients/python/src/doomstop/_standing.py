@@ -67,7 +67,7 @@ class Standing:
     def update(self, reply: Reply) -> None:
         """Take in a reply. Requests overlap, so it cannot end a command that came after its request left."""
         now = time.monotonic()
-        in_force = [c for c in reply.commands if c.action in ("stop", "observe") and not c.shadow]
+        in_force = [c for c in reply.commands if c.action in ("stop", "observe", "pause") and not c.shadow]
         with self._lock:
             newer = {id: held for id, held in self._held.items() if held[1] > reply.sent_at}
             self._held = newer | {command.id: (command, now) for command in in_force}
@@ -100,6 +100,11 @@ class Standing:
     @property
     def observed(self) -> bool:
         return self._observed_turn == self.turn.id
+
+    def may_be_paused(self, tool: str) -> bool:
+        """Whether to ask about a call of a tool. After a long model call, the last reply is too old to say."""
+        outdated = self._heard_at > -math.inf and not self.fresh
+        return outdated or any(c.action == "pause" and c.tool == tool for c, _ in self._held.values())
 
     def observes(self) -> list[Command]:
         """Return this turn's observes, oldest first."""
