@@ -237,14 +237,16 @@ paths:
   /v1/spend:
     get:
       operationId: getSpend
-      summary: Get spend and catches, which are kept by the UTC hour.
+      summary: Get spend, tokens and catches, which are kept by the UTC hour. Every hour that overlaps the range is counted.
       parameters:
         - $ref: "#/components/parameters/Tenant"
         - $ref: "#/components/parameters/KeyID"
         - $ref: "#/components/parameters/Model"
         - {name: since, in: query, schema: {$ref: "#/components/schemas/Moment"}}
         - {name: until, in: query, schema: {$ref: "#/components/schemas/Moment"}}
-        - {name: by, in: query, schema: {type: string, default: "tenant,key,model"}, description: "Some of tenant, key, model, and day or hour, with commas between."}
+        - {name: by, in: query, schema: {type: string, default: "tenant,key,model"}, description: "Some of tenant, key, model, session, and one of hour, day, week and month, with commas between. Session brings tenant with it."}
+        - {name: timezone, in: query, schema: {type: string, default: UTC}, description: "The IANA name of the zone in which days, weeks and months begin, and in which since and until are read if they have no offset."}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 20000, default: 1000}, description: How many of the dearest live sessions get rows of their own.}
       responses:
         "200":
           description: A row for each group.
@@ -557,10 +559,15 @@ components:
               tenant: {type: string}
               key_id: {type: string}
               model: {type: string}
+              session_id: {type: string, description: "Empty for all that no listed session accounts for, such as adjustments and expired sessions."}
               start: {$ref: "#/components/schemas/Time"}
               spent_usd: {type: number}
               estimated_usd: {type: number, description: Part of spent_usd.}
               adjusted_usd: {type: number, description: Part of spent_usd.}
+              input_tokens: {type: integer}
+              output_tokens: {type: integer}
+              cache_read_tokens: {type: integer, description: Part of input_tokens.}
+              cache_write_tokens: {type: integer, description: Part of input_tokens.}
               observes: {type: integer}
               blocks: {type: integer}
               stops: {type: integer}

@@ -2,56 +2,36 @@ package main
 
 import (
 	"cmp"
-	"encoding/csv"
 	"fmt"
 	"strings"
-	"time"
 
-	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/replay/report"
+	"github.com/doomstop/doomstop/processor/words"
 )
-
-// spendCell returns a row's value for a dimension.
-func spendCell(row ops.SpendRow, d ops.Dimension) string {
-	switch d {
-	case ops.ByTenant:
-		return *row.Tenant
-	case ops.ByKey:
-		return *row.KeyID
-	case ops.ByModel:
-		return *row.Model
-	case ops.ByDay:
-		return row.Start.Format(time.DateOnly)
-	}
-	return row.Start.Format(time.RFC3339)
-}
-
-// spendField is a dimension's name in JSON and CSV.
-func spendField(d ops.Dimension) string {
-	if d == ops.ByKey {
-		return "key_id"
-	}
-	return string(d)
-}
 
 func printSpendTable(env *environment, by []ops.Dimension, rows []ops.SpendRow) error {
 	var headings []string
 	for _, d := range by {
 		headings = append(headings, strings.ToUpper(string(d)))
 	}
-	table := report.NewTable(append(headings, "SPENT", "ESTIMATED", "ADJUSTED")...)
-	add := func(names []string, row ops.SpendRow) {
+	table := report.NewTable(append(headings, "SPENT", "ESTIMATED", "ADJUSTED", "TOKENS IN", "OF THEM CACHED", "TOKENS OUT")...)
+	add := func(cells []string, row ops.SpendRow) {
 		spent := row.Spent.USD()
 		if row.Estimated != 0 {
 			spent = "~" + spent
 		}
-		table.Row(append(names, spent, usdUnlessZero(row.Estimated), usdUnlessZero(row.Adjusted))...)
+		cells = append(cells, spent, usdUnlessZero(row.Estimated), usdUnlessZero(row.Adjusted))
+		table.Row(append(cells, countUnlessZero(row.Input), countUnlessZero(row.CacheRead), countUnlessZero(row.Output))...)
 	}
 	for _, row := range rows {
 		var names []string
 		for _, d := range by {
-			names = append(names, cmp.Or(spendCell(row, d), "(none)"))
+			unnamed := ops.NoName
+			if d == ops.BySession {
+				unnamed = ops.OtherSessions
+			}
+			names = append(names, cmp.Or(row.Name(d), unnamed))
 		}
 		add(names, row)
 	}
@@ -64,50 +44,32 @@ func printSpendTable(env *environment, by []ops.Dimension, rows []ops.SpendRow) 
 	return err
 }
 
+func countUnlessZero(n int64) string {
+	if n == 0 {
+		return ""
+	}
+	return words.Count(n)
+}
+
 func printSpendJSON(env *environment, by []ops.Dimension, rows []ops.SpendRow) error {
 	for _, row := range rows {
 		line := map[string]any{
-			"kind":          "spend",
-			"spent_usd":     row.Spent,
-			"estimated":     row.Estimated != 0,
-			"estimated_usd": row.Estimated,
-			"adjusted_usd":  row.Adjusted,
+			"kind":               "spend",
+			"spent_usd":          row.Spent,
+			"estimated":          row.Estimated != 0,
+			"estimated_usd":      row.Estimated,
+			"adjusted_usd":       row.Adjusted,
+			"input_tokens":       row.Input,
+			"output_tokens":      row.Output,
+			"cache_read_tokens":  row.CacheRead,
+			"cache_write_tokens": row.CacheWrite,
 		}
 		for _, d := range by {
-			line[spendField(d)] = spendCell(row, d)
+			line[d.Field()] = row.Name(d)
 		}
 		if err := printJSON(env.Stdout, line); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func printSpendCSV(env *environment, by []ops.Dimension, rows []ops.SpendRow) error {
-	var headings []string
-	for _, d := range by {
-		headings = append(headings, spendField(d))
-	}
-	records := [][]string{append(headings, "spent_usd", "estimated_usd", "adjusted_usd")}
-	for _, row := range rows {
-		var record []string
-		for _, d := range by {
-			record = append(record, spreadsheetText(spendCell(row, d)))
-		}
-		records = append(records, append(record, row.Spent.String(), row.Estimated.String(), row.Adjusted.String()))
-	}
-	return csv.NewWriter(env.Stdout).WriteAll(records)
-}
-
-// spreadsheetText puts an apostrophe before a name that a spreadsheet would run as a formula. In many
-// countries a cell also begins after a semicolon.
-func spreadsheetText(name string) string {
-	const formula = "=+-@＝＋－＠"
-	cells := strings.Split(events.Printable(name), ";")
-	for i, cell := range cells {
-		if strings.IndexAny(strings.TrimLeft(cell, ` "`), formula) == 0 {
-			cells[i] = "'" + cell
-		}
-	}
-	return strings.Join(cells, ";")
 }

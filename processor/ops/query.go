@@ -22,6 +22,8 @@ type query struct {
 	Limit  int           `json:"limit"`
 	// Overview asks for the sums of one, and lists only the sessions that are stuck.
 	Overview bool `json:"overview,omitzero"`
+	// Spent asks for the sessions that spent most within it, in place of Order and all of Filter but its tenant.
+	Spent *spendFilter `json:"spent,omitzero"`
 
 	// The owner knows only its sessions. What they come to depends on these too.
 	Now  time.Time        `json:"now"`
@@ -86,6 +88,10 @@ func (c *collector) visit(key, row []byte) (more bool) {
 		return false
 	}
 	tenant, id := session.SplitKey(string(key))
+	if c.Spent != nil {
+		c.offerSpender(tenant, id, row)
+		return true
+	}
 	if c.row.Expired(c.Now.UnixMilli()) || !c.Filter.picksRow(tenant, id, &c.row, c.holds) {
 		return true
 	}

@@ -4,75 +4,56 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
+	"github.com/doomstop/doomstop/processor/policy"
 )
-
-// Dimension is something that spend can be grouped by.
-type Dimension string
-
-const (
-	ByTenant Dimension = "tenant"
-	ByKey    Dimension = "key"
-	ByModel  Dimension = "model"
-	ByDay    Dimension = "day"
-	ByHour   Dimension = "hour"
-)
-
-// ParseDimensions reads a list such as "tenant,key". An empty one groups nothing.
-func ParseDimensions(list string) ([]Dimension, error) {
-	var by []Dimension
-	for _, name := range strings.Fields(strings.ToLower(strings.ReplaceAll(list, ",", " "))) {
-		d := Dimension(name)
-		if name == "key_id" {
-			d = ByKey
-		}
-		if !slices.Contains([]Dimension{ByTenant, ByKey, ByModel, ByDay, ByHour}, d) {
-			return nil, refuse(ErrInvalid, "spend cannot be grouped by %.40q; choose from tenant, key, model, day and hour", name)
-		}
-		if !slices.Contains(by, d) {
-			by = append(by, d)
-		}
-	}
-	if slices.Contains(by, ByDay) && slices.Contains(by, ByHour) {
-		return nil, refuse(ErrInvalid, "group by day or by hour, not both")
-	}
-	return by, nil
-}
 
 // SpendQuery asks who spent what. An empty field picks all.
 type SpendQuery struct {
+	// KeyID and Model may be NoName.
 	Tenant, KeyID, Model string
 	// Spend is kept by the hour, and every hour that overlaps the range is counted.
 	Since, Until time.Time
 	By           []Dimension
+	// Zone is where days, weeks and months begin. Nil is UTC.
+	Zone *time.Location
 	// MostKeys, if set, is how many keys get rows of their own. Those that spent less are OtherKeys.
 	MostKeys int
+	// MostSessions is the same for sessions. The zero value is DefaultSessions.
+	MostSessions int
 }
 
-// OtherKeys is the KeyID under which a tenant's keys past MostKeys are added up.
-const OtherKeys = "(other keys)"
+const (
+	// OtherKeys is the KeyID under which a tenant's keys past MostKeys are added up.
+	OtherKeys = "(other keys)"
+	// NoName stands for an empty key or model, where that would read as any.
+	NoName = "(none)"
+)
 
 // SpendRow is the spend of one group. It has only the names that were grouped by. An empty KeyID is
-// an adjustment of the tenant alone, and an empty Model is spend that no model accounts for.
+// an adjustment of the tenant alone, and an empty Model is spend that no model accounts for. An empty
+// SessionID is all that no listed session accounts for.
 type SpendRow struct {
-	Tenant *string `json:"tenant,omitzero"`
-	KeyID  *string `json:"key_id,omitzero"`
-	Model  *string `json:"model,omitzero"`
-	// Start is that of the UTC day or hour.
+	Tenant    *string `json:"tenant,omitzero"`
+	KeyID     *string `json:"key_id,omitzero"`
+	Model     *string `json:"model,omitzero"`
+	SessionID *string `json:"session_id,omitzero"`
+	// Start is that of the hour, day, week or month, in the query's zone.
 	Start time.Time `json:"start,omitzero"`
 
 	Spent Amount `json:"spent_usd"`
 	// Estimated and Adjusted are parts of Spent.
 	Estimated Amount `json:"estimated_usd"`
 	Adjusted  Amount `json:"adjusted_usd"`
+	policy.TokenCounts
 	fleet.Catches
 }
 
-// Spend returns the groups that have spend or catches, in the order of the query's dimensions.
+// Spend returns the groups that have spend, tokens or catches, in the order of the query's dimensions.
+// However they are grouped, they add up to the same.
 func (s *Service) Spend(ctx context.Context, q SpendQuery) (rows []SpendRow, err error) {
 	if !q.Until.IsZero() && !q.Since.Before(q.Until) {
 		return nil, refuse(ErrInvalid, "since must be before until")
@@ -80,45 +61,18 @@ func (s *Service) Spend(ctx context.Context, q SpendQuery) (rows []SpendRow, err
 	if !s.admin.Upgraded() {
 		return nil, refuse(ErrInvalid, "spend can be shown once every processor runs this release")
 	}
-	err = consult(ctx, s, s.cluster.Topics.Spend, func(book *spendBook) { rows = book.query(q) })
-	return rows, err
-}
-
-// A spendGroup names a row. What is not grouped by is left empty.
-type spendGroup struct {
-	tenant, keyID, model string
-	start                int64
-}
-
-type spendSums struct {
-	spent, estimated, adjusted wideSum
-	catches                    fleet.Catches
-}
-
-func (b *spendBook) query(q SpendQuery) []SpendRow {
-	sums := map[spendGroup]*spendSums{}
-	var named map[events.Account]bool
-	if q.MostKeys > 0 && slices.Contains(q.By, ByKey) {
-		named = b.dearestKeys(q)
-	}
-	for spend := range b.picked(q) {
-		if named != nil && !named[spend.Account] {
-			spend.KeyID = OtherKeys
+	statement := newStatement(q)
+	if slices.Contains(q.By, BySession) {
+		if err := s.addSessions(ctx, statement); err != nil {
+			return nil, err
 		}
-		q.add(sums, spend)
+		s.CatchUp(ctx) // the totals must cover all that those sessions have spent
 	}
-	groups := make([]spendGroup, 0, len(sums))
-	for group, sum := range sums {
-		if *sum != (spendSums{}) {
-			groups = append(groups, group)
-		}
+	if err := consult(ctx, s, s.cluster.Topics.Spend, statement.addBook); err != nil {
+		return nil, err
 	}
-	slices.SortFunc(groups, q.compare)
-	rows := make([]SpendRow, len(groups))
-	for i, group := range groups {
-		rows[i] = q.row(group, sums[group])
-	}
-	return rows
+	statement.leaveTheRest()
+	return statement.rows(), nil
 }
 
 // overlaps reports whether the range holds any of a span, given in Unix seconds.
@@ -126,48 +80,139 @@ func (q SpendQuery) overlaps(start, length int64) bool {
 	return start+length > q.Since.Unix() && (q.Until.IsZero() || time.Unix(start, 0).Before(q.Until))
 }
 
-func (q SpendQuery) add(sums map[spendGroup]*spendSums, spend *fleet.DaySpend) {
-	var group spendGroup
-	hourly := false
-	for _, d := range q.By {
+func picksName(wanted, name string) bool {
+	return wanted == "" || wanted == name || wanted == NoName && name == ""
+}
+
+// A spendGroup names a row. What is not grouped by is left empty.
+type spendGroup struct {
+	tenant, keyID, model, sessionID string
+	start                           int64
+}
+
+type spendSums struct {
+	spent, estimated, adjusted wideSum
+	tokens                     policy.TokenCounts
+	catches                    fleet.Catches
+}
+
+func (s *spendSums) add(a *fleet.Amounts) {
+	s.spent.add(a.Spent)
+	s.estimated.add(a.Estimated)
+	s.adjusted.add(a.Adjusted)
+	s.tokens = s.tokens.Plus(a.Tokens)
+	s.catches = s.catches.Plus(a.Catches)
+}
+
+func (s *spendSums) subtract(part *spendSums) {
+	s.spent.add(-int64(part.spent.amount()))
+	s.estimated.add(-int64(part.estimated.amount()))
+	s.tokens = s.tokens.Above(part.tokens)
+	s.catches = s.catches.Above(part.catches)
+}
+
+func (s *spendSums) row() SpendRow {
+	return SpendRow{Spent: s.spent.amount(), Estimated: s.estimated.amount(), Adjusted: s.adjusted.amount(), TokenCounts: s.tokens, Catches: s.catches}
+}
+
+// A statement is the answer to a query, while it is added up.
+type statement struct {
+	SpendQuery
+	period Dimension
+	sums   map[spendGroup]*spendSums
+	// starts holds the start of the period of each hour that has come up.
+	starts map[int64]int64
+}
+
+func newStatement(q SpendQuery) *statement {
+	q.Zone = cmp.Or(q.Zone, time.UTC)
+	return &statement{SpendQuery: q, period: PeriodOf(q.By), sums: map[spendGroup]*spendSums{}, starts: map[int64]int64{}}
+}
+
+// groupOf keeps those of the names that are grouped by.
+func (st *statement) groupOf(account events.Account, model string) (group spendGroup) {
+	for _, d := range st.By {
 		switch d {
 		case ByTenant:
-			group.tenant = spend.Tenant
+			group.tenant = account.Tenant
 		case ByKey:
-			group.keyID = spend.KeyID
+			group.keyID = account.KeyID
 		case ByModel:
-			group.model = spend.Model
-		case ByDay:
-			group.start = spend.Day.Unix()
-		case ByHour:
-			hourly = true
+			group.model = model
 		}
 	}
-	var sum *spendSums
-	for _, hour := range spend.Hours {
-		start := spend.Day.Unix() + int64(hour.Hour)*3600
-		if !q.overlaps(start, 3600) {
-			continue
+	return group
+}
+
+// startOf returns the start of the period that has an hour. Both are in Unix seconds.
+func (st *statement) startOf(hour int64) int64 {
+	if st.period == "" {
+		return 0
+	}
+	start, known := st.starts[hour]
+	if !known {
+		at, _ := st.period.Period(time.Unix(hour, 0), st.Zone)
+		start = at.Unix()
+		st.starts[hour] = start
+	}
+	return start
+}
+
+func (st *statement) sumsOf(group spendGroup) *spendSums {
+	sums := st.sums[group]
+	if sums == nil {
+		sums = new(spendSums)
+		st.sums[group] = sums
+	}
+	return sums
+}
+
+func (st *statement) addBook(b *spendBook) {
+	var named map[events.Account]bool
+	if st.MostKeys > 0 && slices.Contains(st.By, ByKey) && !slices.Contains(st.By, BySession) {
+		named = b.dearestKeys(st.SpendQuery)
+	}
+	for spend := range b.picked(st.SpendQuery) {
+		if named != nil && !named[spend.Account] {
+			spend.KeyID = OtherKeys
 		}
-		if hourly {
-			group.start = start
-		}
-		if hourly || sum == nil {
-			sum = sums[group]
-		}
-		if sum == nil {
-			sum = new(spendSums)
-			sums[group] = sum
-		}
-		sum.spent.add(hour.Spent)
-		sum.estimated.add(hour.Estimated)
-		sum.adjusted.add(hour.Adjusted)
-		sum.catches = sum.catches.Plus(hour.Catches)
+		st.addDay(spend)
 	}
 }
 
-func (q SpendQuery) compare(a, b spendGroup) int {
-	for _, d := range q.By {
+func (st *statement) addDay(spend *fleet.DaySpend) {
+	group := st.groupOf(spend.Account, spend.Model)
+	var sums *spendSums
+	for i := range spend.Hours {
+		hour := spend.Day.Unix() + int64(spend.Hours[i].Hour)*3600
+		if !st.overlaps(hour, 3600) {
+			continue
+		}
+		if start := st.startOf(hour); sums == nil || start != group.start {
+			group.start = start
+			sums = st.sumsOf(group)
+		}
+		sums.add(&spend.Hours[i].Amounts)
+	}
+}
+
+func (st *statement) rows() []SpendRow {
+	groups := make([]spendGroup, 0, len(st.sums))
+	for group, sums := range st.sums {
+		if *sums != (spendSums{}) {
+			groups = append(groups, group)
+		}
+	}
+	slices.SortFunc(groups, st.compare)
+	rows := make([]SpendRow, len(groups))
+	for i, group := range groups {
+		rows[i] = st.row(group)
+	}
+	return rows
+}
+
+func (st *statement) compare(a, b spendGroup) int {
+	for _, d := range st.By {
 		order := cmp.Compare(a.start, b.start)
 		switch d {
 		case ByTenant:
@@ -176,6 +221,8 @@ func (q SpendQuery) compare(a, b spendGroup) int {
 			order = cmp.Compare(a.keyID, b.keyID)
 		case ByModel:
 			order = cmp.Compare(a.model, b.model)
+		case BySession:
+			order = cmp.Compare(a.sessionID, b.sessionID)
 		}
 		if order != 0 {
 			return order
@@ -184,9 +231,9 @@ func (q SpendQuery) compare(a, b spendGroup) int {
 	return 0
 }
 
-func (q SpendQuery) row(group spendGroup, sum *spendSums) SpendRow {
-	row := SpendRow{Spent: sum.spent.amount(), Estimated: sum.estimated.amount(), Adjusted: sum.adjusted.amount(), Catches: sum.catches}
-	for _, d := range q.By {
+func (st *statement) row(group spendGroup) SpendRow {
+	row := st.sums[group].row()
+	for _, d := range st.By {
 		switch d {
 		case ByTenant:
 			row.Tenant = new(group.tenant)
@@ -194,8 +241,10 @@ func (q SpendQuery) row(group spendGroup, sum *spendSums) SpendRow {
 			row.KeyID = new(group.keyID)
 		case ByModel:
 			row.Model = new(group.model)
-		case ByDay, ByHour:
-			row.Start = time.Unix(group.start, 0).UTC()
+		case BySession:
+			row.SessionID = new(group.sessionID)
+		default:
+			row.Start = time.Unix(group.start, 0).In(st.Zone)
 		}
 	}
 	return row
@@ -203,12 +252,9 @@ func (q SpendQuery) row(group spendGroup, sum *spendSums) SpendRow {
 
 // SpendTotal adds rows up.
 func SpendTotal(rows []SpendRow) SpendRow {
-	var sum spendSums
+	var sums spendSums
 	for _, row := range rows {
-		sum.spent.add(int64(row.Spent))
-		sum.estimated.add(int64(row.Estimated))
-		sum.adjusted.add(int64(row.Adjusted))
-		sum.catches = sum.catches.Plus(row.Catches)
+		sums.add(&fleet.Amounts{Spent: int64(row.Spent), Estimated: int64(row.Estimated), Adjusted: int64(row.Adjusted), Tokens: row.TokenCounts, Catches: row.Catches})
 	}
-	return SpendQuery{}.row(spendGroup{}, &sum)
+	return sums.row()
 }

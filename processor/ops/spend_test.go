@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
 	"github.com/doomstop/doomstop/test/seeded"
@@ -28,6 +29,45 @@ func (b *spendBook) putDay(t testing.TB, keyID, model string, day int, seq, nano
 	}
 	if err := b.Add(&stream.Record{Key: spend.Key(), Value: spend.Encode()}); err != nil {
 		t.Fatal(err)
+	}
+}
+
+func (b *spendBook) query(q SpendQuery) []SpendRow {
+	st := newStatement(q)
+	st.addBook(b)
+	return st.rows()
+}
+
+func TestStatementsThatMeetAtADateShareNoHourAndAgreeWithTheirRows(t *testing.T) {
+	var book spendBook
+	var allDay []int
+	for hour := range 24 {
+		allDay = append(allDay, hour)
+	}
+	for day := -40; day < 40; day++ { // over the ends of summer time, and three months
+		book.putDay(t, "a", "m", day, 1, 1, allDay...)
+	}
+	zones := []string{"UTC", "Europe/Berlin", "America/Havana", "Asia/Kathmandu", "Australia/Lord_Howe", "America/St_Johns", "Pacific/Kiritimati"}
+	for _, name := range zones {
+		zone, err := escrow.LoadZone(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, period := range []Dimension{ByDay, ByWeek, ByMonth} {
+			rows := book.query(SpendQuery{By: []Dimension{period}, Zone: zone})
+			for i := 1; i < len(rows)-1; i++ {
+				start, end := rows[i].Start, rows[i+1].Start
+				since, _ := ParseTimeIn(start.Format(time.DateOnly), time.Time{}, zone)
+				until, _ := ParseTimeIn(end.Format(time.DateOnly), time.Time{}, zone)
+				alone := book.query(SpendQuery{By: []Dimension{period}, Zone: zone, Since: since, Until: until})
+				if len(alone) != 1 || alone[0].Spent != rows[i].Spent || math.Abs(float64(rows[i].Spent)-end.Sub(start).Hours()) >= 1 {
+					t.Fatalf("the %s of %s has %d hours in a list, and alone %+v", period, start, rows[i].Spent, alone)
+				}
+				if start.Hour() != 0 || period == ByWeek && start.Weekday() != time.Monday || period == ByMonth && start.Day() != 1 {
+					t.Fatalf("a %s begins at %s", period, start)
+				}
+			}
+		}
 	}
 }
 

@@ -79,20 +79,20 @@ func walkSpend(c *codec.Codec, records *[]fleet.DaySpend) {
 			codec.Int(c, &h.Hour)
 			c.Ints(&h.Spent, &h.Estimated, &h.Adjusted, &h.Observes, &h.Blocks, &h.Stops)
 			h.Coverage.Walk(c)
+			h.Tokens.Walk(c)
 		}
 	}
 }
 
 // picked yields the records that a query may count. Each is valid until the next.
 func (b *spendBook) picked(q SpendQuery) iter.Seq[*fleet.DaySpend] {
-	filter := events.Account{Tenant: q.Tenant, KeyID: q.KeyID}
 	return func(yield func(*fleet.DaySpend) bool) {
 		for start, day := range b.days {
 			if !q.overlaps(start, 24*3600) {
 				continue
 			}
 			for account, data := range day {
-				if !filter.Picks(account) {
+				if q.Tenant != "" && q.Tenant != account.Tenant || !picksName(q.KeyID, account.KeyID) {
 					continue
 				}
 				for i := range b.unpack(data) {
@@ -100,7 +100,7 @@ func (b *spendBook) picked(q SpendQuery) iter.Seq[*fleet.DaySpend] {
 					spend.Tenant = account.Tenant
 					spend.KeyID = account.KeyID
 					spend.Day = time.Unix(start, 0)
-					if (q.Model == "" || q.Model == spend.Model) && !yield(spend) {
+					if picksName(q.Model, spend.Model) && !yield(spend) {
 						return
 					}
 				}

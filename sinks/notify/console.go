@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/links"
 )
 
 // Console is where people reach the console. The zero value gives no links.
@@ -34,23 +35,10 @@ func (c Console) link(alert *events.Alert) *events.Alert {
 		return alert
 	}
 	linked := *alert
-	switch alert.Name {
-	case events.AlertSessionStopped:
-		linked.URL = c.page("/sessions", url.Values{"state": {"stopped"}, "tenant": {alert.Tenant}})
-	case events.AlertToolFailing:
-		linked.URL = c.page("/sessions", url.Values{"tool": {alert.Tool}})
-	case events.AlertBudgetWarning, events.AlertBudgetExhausted, events.AlertProviderLimit:
-		linked.URL = c.page("/budgets", url.Values{"tenant": {alert.Tenant}})
-	default:
-		linked.URL = c.page("/spend", url.Values{"tenant": {alert.Tenant}})
-	}
+	linked.URL = c.base + "/" + links.Alert(alert)
 	linked.Sessions = slices.Clone(alert.Sessions)
 	for i, session := range alert.Sessions {
-		linked.Sessions[i].URL = c.page("/session", url.Values{"tenant": {session.Tenant}, "id": {session.ID}})
+		linked.Sessions[i].URL = c.base + "/" + links.Session(session.Tenant, session.ID)
 	}
 	return &linked
-}
-
-func (c Console) page(path string, query url.Values) string {
-	return c.base + path + "?" + query.Encode()
 }

@@ -46,11 +46,11 @@ func TestAWrongChargeIsTakenBackAndSpendShowsIt(t *testing.T) {
 	records, err := csv.NewReader(strings.NewReader(w.Run("spend", "--by", "key,model", "--format", "csv"))).ReadAll()
 	rig.Must(t, err)
 	rig.Equal(t, records, [][]string{
-		{"key_id", "model", "spent_usd", "estimated_usd", "adjusted_usd"},
-		{"'=cmd|' /C calc'!A0", `a;'+b\n`, "0.000000001", "0", "0"},
-		{"k", "", "-12.25", "0", "-12.25"},
-		{"k", "gpt-4.1", "15", "0", "0"},
-		{"k", "our-own-7b", "1", "1", "0"},
+		{"key_id", "model", "spent_usd", "estimated_usd", "adjusted_usd", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"},
+		{"'=cmd|' /C calc'!A0", `a;'+b\n`, "0.000000001", "0", "0", "0", "0", "0", "0"},
+		{"k", "", "-12.25", "0", "-12.25", "0", "0", "0", "0"},
+		{"k", "gpt-4.1", "15", "0", "0", "0", "0", "0", "0"},
+		{"k", "our-own-7b", "1", "1", "0", "0", "40000", "0", "0"},
 	})
 	w.Start("spend", "--by", "colour").Fails("tenant, key, model")
 	w.Run("replay", "--verify")

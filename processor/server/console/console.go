@@ -38,10 +38,13 @@ type page struct {
 	Title    string
 	Section  string // the entry of the menu that it belongs to
 	Live     bool   // it keeps itself up to date
+	Zone     string // of its times, if that is not UTC
 	Body     any
 	// Status is 200 unless it is set, and with Redirect there is nothing to show.
 	Status   int
 	Redirect template.URL
+	// CSV is sent in place of the page, as a file that Title names.
+	CSV []byte
 
 	Grant  access.Grant
 	Search string
@@ -60,6 +63,7 @@ func New(config operator.Config) *Console {
 	c.handle("GET /search", access.AnyKey, c.search)
 	c.handle("GET /session", access.AnyKey, c.session)
 	c.handle("GET /spend", access.AnyKey, c.spend)
+	c.handle("GET /spend.csv", access.AnyKey, c.spendCSV)
 	c.handle("GET /budgets", access.AnyKey, c.budgets)
 	c.handle("GET /coverage", access.AnyKey, c.coverage)
 	c.handle("GET /alerts", access.Tenants, c.alerts)
@@ -115,6 +119,12 @@ func (c *Console) handle(pattern string, who access.Who, h handler) {
 			w.WriteHeader(http.StatusSeeOther)
 			return
 		}
+		if p.CSV != nil {
+			w.Header().Set("Content-Type", "text/csv; charset=utf-8")
+			w.Header().Set("Content-Disposition", `attachment; filename="`+p.Title+`.csv"`)
+			_, _ = w.Write(p.CSV) // the reader may have gone
+			return
+		}
 		p.Behind = behind
 		p.Grant = q.Grant
 		p.Search = q.Text("q")
@@ -144,6 +154,7 @@ func (c *Console) funcs() template.FuncMap {
 		"stamp":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 		"formKey":  rand.Text,
 		"link":     link,
+		"relink":   relink,
 		"state":    stateName,
 		"reason":   reason,
 		"cost":     sessionCost,

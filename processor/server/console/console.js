@@ -36,7 +36,8 @@ function patch(old, fresh) {
     return;
   }
   for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    const readersOwn = name === "open"; // what the reader has unfolded stays so
+    if (!fresh.hasAttribute(name) && !readersOwn) old.removeAttribute(name);
   }
   for (const {name, value} of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);

@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
@@ -45,7 +46,8 @@ func (c *Console) overview(ctx context.Context, q *operator.Request, r *http.Req
 	if err != nil {
 		return nil, err
 	}
-	body.Spend, err = c.breakDown(ctx, subject{Tenant: body.Tenant}, "key", "24h")
+	spenders := ops.SpendQuery{Tenant: body.Tenant, Since: c.Service.Now().Add(-day), By: []ops.Dimension{ops.ByTenant, ops.ByKey}, Zone: time.UTC}
+	body.Spend, err = c.breakDown(ctx, spenders, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +114,7 @@ func (p *overviewPage) tiles(fleet *ops.Overview) []tile {
 		inState("Blocked", ops.Blocked),
 		inState("Observed", ops.Observed),
 		alerts,
-		{Name: "Spend", Figure: p.Spend.Spent.USD(), Note: "in 24 hours", Tone: "plain", Link: link("spend", "tenant", p.Tenant)},
+		{Name: "Spend", Figure: p.Spend.Total.Spent.USD(), Note: "in 24 hours", Tone: "plain", Link: link("spend", "tenant", p.Tenant)},
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/links"
 	"github.com/doomstop/doomstop/processor/ops"
 )
 
@@ -155,18 +156,4 @@ func usedPercent(b ops.Budget) float64 {
 }
 
 // alertLink leads to the page on which an alert is looked into.
-func alertLink(a *events.Alert) template.URL {
-	switch a.Name {
-	case events.AlertSessionStopped:
-		return link("sessions", "state", "stopped,agent_stopped", "tenant", a.Tenant)
-	case events.AlertToolFailing:
-		return link("sessions", "tool", a.Tool)
-	case events.AlertBudgetWarning, events.AlertBudgetExhausted, events.AlertCreditHeld:
-		return link("budgets", "tenant", a.Tenant, "key_id", a.KeyID)
-	case events.AlertUnjudgedRuns, events.AlertUnreadUsage:
-		return link("coverage", "tenant", a.Tenant, "key_id", a.KeyID, "range", "1h")
-	case events.AlertUnpricedModel:
-		return link("spend", "tenant", a.Tenant, "by", "model")
-	}
-	return link("spend", "tenant", a.Tenant, "key_id", a.KeyID, "by", "key")
-}
+func alertLink(a *events.Alert) template.URL { return template.URL(links.Alert(a)) }

@@ -147,25 +147,6 @@ func (c Config) resumeTool(ctx context.Context, q *Request, r *http.Request) (an
 	return reply, err
 }
 
-func (c Config) getSpend(ctx context.Context, q *Request, _ *http.Request) (any, error) {
-	query := ops.SpendQuery{
-		Tenant: q.Tenant(),
-		KeyID:  q.Text("key_id"),
-		Model:  q.Text("model"),
-		Since:  q.Time("since", c.Service.Now()),
-		Until:  q.Time("until", c.Service.Now()),
-		By:     parse(q, "by", ops.ParseDimensions, "some of tenant, key, model, day and hour, with commas between"),
-	}
-	if q.Err != nil {
-		return nil, q.Err
-	}
-	if query.By == nil {
-		query.By = []ops.Dimension{ops.ByTenant, ops.ByKey, ops.ByModel}
-	}
-	rows, err := c.Service.Spend(ctx, query)
-	return map[string]any{"spend": rows}, err
-}
-
 func (c Config) getCoverage(ctx context.Context, q *Request, _ *http.Request) (any, error) {
 	query := ops.CoverageQuery{
 		Account: q.Account(),
