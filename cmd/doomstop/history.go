@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/doomstop/doomstop/events/importers/transcript"
@@ -54,7 +55,7 @@ func (f brokerFlags) installation(ctx context.Context, env *environment) (*strea
 type fileReader struct {
 	transcript.Reader
 	problems int64
-	first    []string // of the problems, for a report
+	first    []transcript.Problem // of the problems, for a report
 }
 
 func newFileReader(env *environment, bar *progress) *fileReader {
@@ -65,7 +66,7 @@ func newFileReader(env *environment, bar *progress) *fileReader {
 		Problem: func(p *transcript.Problem) {
 			r.problems++
 			if r.problems <= named {
-				r.first = append(r.first, p.Error())
+				r.first = append(r.first, *p)
 			}
 			if r.problems <= shown {
 				bar.clear()
@@ -74,6 +75,21 @@ func newFileReader(env *environment, bar *progress) *fileReader {
 		},
 	}
 	return r
+}
+
+// quoted matches the values that an error quotes.
+var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"?|'(?:\\[^']+|[^'])'`)
+
+// named returns the first problems for a report. What was refused may be anything that an agent
+// wrote, so without content it is left out.
+func (r *fileReader) named(content bool) (problems []string) {
+	for _, p := range r.first {
+		if !content {
+			p.Cause = errors.New(quoted.ReplaceAllString(p.Cause.Error(), "the value"))
+		}
+		problems = append(problems, p.Error())
+	}
+	return problems
 }
 
 // err is not nil if anything was unreadable.

@@ -135,7 +135,7 @@ func (c *replayCmd) Run(ctx context.Context, env *environment) (err error) {
 		env.Log.Warn("no events were found", "in", source)
 	}
 	page.Unreadable = files.problems
-	page.Problems = files.first
+	page.Problems = files.named(c.Content)
 	err = c.print(out, result, page)
 	if err == nil && c.HTML != "" {
 		err = report.File(c.HTML).Write(func(w io.Writer) error { return result.WriteHTML(w, page) })

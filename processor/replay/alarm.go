@@ -178,6 +178,7 @@ const copyBytes = 1024
 // copy returns an entry that outlives the callback.
 func (e *Entry) copy() (own Entry, err error) {
 	own = *e
+	own.Pauses = slices.Clone(e.Pauses)
 	if e.Event == nil {
 		own.Order = new(*e.Order)
 		return own, nil

@@ -16,6 +16,11 @@ func (t *tracked) walk(c *codec.Codec) {
 	codec.String(c, &t.Source)
 	c.Ints(&t.Clock.Now, &t.Clock.First, &t.Clock.Last)
 	codec.Int(c, &t.Effects)
+	for i := range codec.List(c, &t.Findings) {
+		c.Bools(&t.Findings[i].Loop)
+		codec.String(c, &t.Findings[i].Rule)
+		codec.String(c, &t.Findings[i].Tool)
+	}
 	for i := range codec.List(c, &t.LateCalls) {
 		c.Hashes(&t.LateCalls[i].ID)
 		codec.String(c, &t.LateCalls[i].Tool)
@@ -25,13 +30,15 @@ func (t *tracked) walk(c *codec.Codec) {
 func (r *simulation) walk(c *codec.Codec) {
 	r.State.Walk(c)
 	s := &r.Session
-	for _, text := range []*string{&s.Tenant, &s.ID, &s.Rule, &s.Tool, &s.StoppedAgent, (*string)(&s.Worst), (*string)(&s.At)} {
+	for _, text := range []*string{&s.Tenant, &s.ID, &s.Rule, &s.Tool, &s.StoppedAgent, (*string)(&s.Worst), (*string)(&s.At), (*string)(&s.FirstBlock)} {
 		codec.String(c, text)
 	}
 	for i := range codec.List(c, &s.RefusedTools) {
 		codec.String(c, &s.RefusedTools[i])
 	}
 	c.Ints(&s.Steps, &s.ToolCalls, (*int64)(&s.Cost), &s.StepsAfterStop, (*int64)(&s.CostAfterStop))
+	c.Ints(&s.Reached, &s.Blocks, &r.BlockedAt)
+	c.Hashes(&r.BlockTrail)
 	c.Bools(&s.Estimated, &s.Shadow, &s.AsRecorded, &r.Looped)
 	for i := range codec.List(c, &r.Holds) {
 		h := &r.Holds[i]

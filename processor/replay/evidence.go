@@ -46,10 +46,18 @@ type evidence struct {
 type toolEvidence struct {
 	calls, waiting, waits, longest int64
 	fields                         map[string]fieldEvidence
+	looped                         bool // by a person's verdict
 }
 
 // polls wants most calls to be waiting, so that a shell that sometimes polls is not exempted.
-func (t *toolEvidence) polls() bool { return t.waits > 0 && 2*t.waiting >= t.calls }
+func (t *toolEvidence) polls() bool { return t.waits > 0 && 2*t.waiting >= t.calls && !t.looped }
+
+// note keeps a tool that has truly looped from being exempted.
+func (v *evidence) note(f *session.Finding) {
+	if tool := v.tools[f.Tool]; tool != nil && f.Loop {
+		tool.looped = true
+	}
+}
 
 // fieldEvidence counts the calls that differed from the last in incidental fields alone.
 type fieldEvidence struct{ changed, same int64 }

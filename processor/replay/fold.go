@@ -242,6 +242,9 @@ func (r *Result) observe(t *tracked, e *Entry, out *session.Output, inRange bool
 			return err
 		}
 	}
+	if e.Order != nil && e.Order.Finding != nil && r.evidence != nil {
+		r.evidence.note(e.Order.Finding)
+	}
 	if t.Kept {
 		return r.keep(t, e, out)
 	}

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/doomstop/doomstop/processor/replay/report"
 )
@@ -18,7 +19,7 @@ const maxSources = 50
 // Overview sums up the replay. It features at most top sessions, worst first. Where all the
 // timelines were kept, for a page, it lists every flagged session; otherwise only as many.
 func (r *Result) Overview(source string, top int) (*report.Page, error) {
-	page := &report.Page{Source: source, Policy: r.describePolicies(r.policies), Top: top, Tools: r.troubledTools()}
+	page := &report.Page{Source: source, Filter: r.options.describe(), Policy: r.describePolicies(r.policies), Top: top, Tools: r.troubledTools()}
 	listed := top
 	if r.options.Timelines == KeepAll {
 		listed = math.MaxInt
@@ -58,6 +59,24 @@ func (r *Result) Overview(source string, top int) (*report.Page, error) {
 		page.Featured = page.Worst()
 	}
 	return page, nil
+}
+
+// describe says what the filter leaves of a history, or nothing if that is all of it.
+func (f Filter) describe() string {
+	var parts []string
+	if f.Tenant != "" {
+		parts = append(parts, "tenant "+f.Tenant)
+	}
+	if f.Session != "" {
+		parts = append(parts, "session "+f.Session)
+	}
+	if !f.Since.IsZero() {
+		parts = append(parts, "sessions active since "+f.Since.UTC().Format(time.DateTime)+" UTC")
+	}
+	if !f.Until.IsZero() {
+		parts = append(parts, "events before "+f.Until.UTC().Format(time.DateTime)+" UTC")
+	}
+	return strings.Join(parts, "; ")
 }
 
 // changedSessions takes from each kind of change in turn.

@@ -63,6 +63,8 @@ func (p peaks) reaching(rung int64) (sessions int64) {
 type rungEvidence struct {
 	healthy, failed     [rules.Number]peaks
 	successes, failures int64
+	// How many of each rule's alarms people called loops, and how many they did not.
+	upheld, overturned [rules.Number]int64
 }
 
 func newRungEvidence() *rungEvidence {
@@ -74,21 +76,38 @@ func newRungEvidence() *rungEvidence {
 	return v
 }
 
-// add takes a session for healthy if it succeeded or, for want of an outcome, if it finished.
+// add takes a session for healthy if it succeeded or, for want of an outcome, if it finished. For
+// the rule that it is about, a person's verdict comes before either.
 func (v *rungEvidence) add(t *tracked, finished bool) {
-	into := &v.healthy
-	switch {
-	case t.Succeeded:
+	if t.Succeeded {
 		v.successes++
-	case t.Failed:
+	} else if t.Failed {
 		v.failures++
-		into = &v.failed
-	case !finished:
-		return
 	}
 	for i, peak := range t.Probe.Peaks {
-		into[i][peak]++
+		upheld, overturned := t.verdictsOn(rules.At(i).Name)
+		v.upheld[i] += upheld
+		v.overturned[i] += overturned
+		switch {
+		case upheld > 0 || overturned == 0 && t.Failed:
+			v.failed[i][peak]++
+		case overturned > 0 || finished:
+			v.healthy[i][peak]++
+		}
 	}
+}
+
+func (t *tracked) verdictsOn(rule string) (upheld, overturned int64) {
+	for _, f := range t.Findings {
+		switch {
+		case f.Rule != rule:
+		case f.Loop:
+			upheld++
+		default:
+			overturned++
+		}
+	}
+	return upheld, overturned
 }
 
 // suggest returns the rules section of a policy, with each rule that the history has a word on.
@@ -101,6 +120,10 @@ func (v *rungEvidence) suggest() string {
 			continue
 		}
 		rung := v.choose(healthy, failed, now)
+		if judged := v.upheld[i] + v.overturned[i]; judged > 0 {
+			fmt.Fprintf(&y, "  # People called %s of its %s a loop: a precision of %s.\n",
+				words.Count(v.upheld[i]), words.Plural(judged, "judged alarm"), words.Share(v.upheld[i], judged))
+		}
 		fmt.Fprintf(&y, "  # No healthy session counted past %d. %s", healthy.highest(), v.effect(healthy, failed, now))
 		if rung != now {
 			y.WriteString(" " + v.effect(healthy, failed, rung))
@@ -110,7 +133,7 @@ func (v *rungEvidence) suggest() string {
 	if y.Len() == 0 {
 		return "# No rule came near a rung, so the rungs keep their defaults.\n"
 	}
-	if v.successes == 0 {
+	if v.successes == 0 && v.overturned == [rules.Number]int64{} {
 		return "# No session is labelled as successful, so nothing shows that a rung should move.\nrules:\n" + y.String()
 	}
 	return "rules:\n" + y.String()
@@ -135,7 +158,7 @@ func (v *rungEvidence) choose(healthy, failed peaks, now int64) int64 {
 
 func (v *rungEvidence) effect(healthy, failed peaks, rung int64) string {
 	text := fmt.Sprintf("At %d it interrupts %s", rung, words.Count(healthy.reaching(rung)))
-	if v.failures > 0 {
+	if v.failures > 0 || len(failed) > 0 {
 		text += " and catches " + words.Plural(failed.reaching(rung), "failed session")
 	}
 	return text + "."

@@ -1,7 +1,11 @@
 package replay
 
 import (
+	"fmt"
+	"math"
 	"slices"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/fold/session"
@@ -17,6 +21,9 @@ type simulation struct {
 	Holds   []hold
 	// Looped is whether a loop rule blocked or stopped the session, or an operator stopped it.
 	Looped bool
+	// BlockedAt is the session's count of steps at its first block. BlockTrail is a hash of where each was.
+	BlockedAt  int64
+	BlockTrail uint64
 }
 
 // hold is a stop in force, or one that would be but for shadow mode.
@@ -140,7 +147,11 @@ func (r *simulation) note(c *events.Command) {
 		s.Shadow = c.Shadow
 		s.Rule = report.Cause(c)
 		s.At = c.Step
+		s.Reached = s.Steps
 		s.Tool = c.Tool
+	}
+	if intent == events.Block {
+		r.noteBlock(c)
 	}
 	if refusesCall(c) && len(s.RefusedTools) < maxRefusedTools && !slices.Contains(s.RefusedTools, c.Tool) {
 		s.RefusedTools = append(s.RefusedTools, c.Tool)
@@ -155,6 +166,24 @@ func (r *simulation) note(c *events.Command) {
 	if intent == events.Stop && !held && len(r.Holds) < maxHolds {
 		r.Holds = append(r.Holds, hold{Scope: c.Scope, Reason: c.Reason, Shadow: c.Shadow, Agent: c.AgentID, Step: c.Step})
 	}
+}
+
+func (r *simulation) noteBlock(c *events.Command) {
+	s := &r.Session
+	if s.Blocks == 0 {
+		s.FirstBlock = c.Step
+		r.BlockedAt = s.Steps
+	}
+	s.Blocks++
+	r.BlockTrail = xxhash.Sum64(fmt.Append(nil, r.BlockTrail, s.ToolCalls, c.Shadow))
+}
+
+// firstBlock orders sessions by when they were first blocked. One that never was comes last.
+func (r *simulation) firstBlock() int64 {
+	if r.Session.Blocks == 0 {
+		return math.MaxInt64
+	}
+	return r.BlockedAt
 }
 
 func refuses(c *events.Command) bool {

@@ -30,7 +30,9 @@ func (r *Result) Suggestion() (string, error) {
 		// A session that a rule took for a loop while it waited on a poll did finish. The
 		// suggestion exempts that tool, so its counts say nothing about the rungs.
 		waited := r.evidence.waited(trail)
-		finished := t.Succeeded || !t.Failed && (!t.Main.Looped || waited)
+		marks := t.summary(&t.Main)
+		healthy := !t.Main.Looped || waited || marks.Marked(false)
+		finished := t.Succeeded || !t.Failed && healthy && !marks.Marked(true)
 		if !waited {
 			rungs.add(t, finished)
 		}

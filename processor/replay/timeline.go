@@ -80,12 +80,17 @@ func (r *Result) effect(entry *Entry, out *session.Output) *report.Effect {
 	return m
 }
 
+// lineEnds shows those in the strings of JSON as what they are. An escaped backslash begins none.
+var lineEnds = strings.NewReplacer(`\\`, `\\`, `\r\n`, "\n", `\n`, "\n", `\t`, "\t")
+
 // excerpt redacts before it cuts, since half a credential may not look like one.
 func excerpt(sessionID string, value jsontext.Value) string {
 	value = events.RedactJSON(sessionID, value)
 	text := []byte(value)
 	if value.Kind() == '"' {
 		text, _ = jsontext.AppendUnquote(nil, value) // invalid UTF-8 becomes U+FFFD
+	} else {
+		text = []byte(lineEnds.Replace(string(text[:min(len(text), 5*contentBytes)])))
 	}
 	if len(text) <= contentBytes {
 		return strings.ToValidUTF8(string(text), "\ufffd")

@@ -1,7 +1,10 @@
 package replay
 
 import (
+	"slices"
+
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
@@ -18,6 +21,7 @@ type tracked struct {
 	HasUsage          bool
 	Partial           bool
 	OtherRules        bool
+	Findings          []session.Finding // the latest on each rule and tool
 
 	Clock fileClock
 
@@ -32,6 +36,11 @@ func (t *tracked) learn(e *Entry) {
 		t.Succeeded = *e.Label.Success
 		t.Failed = !t.Succeeded
 		t.Source = e.Label.Source
+	}
+	if e.Order != nil && e.Order.Finding != nil {
+		latest := *e.Order.Finding
+		t.Findings = slices.DeleteFunc(t.Findings, func(f session.Finding) bool { return f.Rule == latest.Rule && f.Tool == latest.Tool })
+		t.Findings = append(t.Findings, latest)
 	}
 	if e.reportsUsage() {
 		t.HasUsage = true
@@ -57,6 +66,7 @@ func (t *tracked) summary(r *simulation) report.Session {
 	s.Stopped = r.stopped()
 	s.CostUnknown = s.Steps > 0 && !t.HasUsage
 	s.Partial = t.Partial
+	s.Findings = t.Findings
 	s.OtherRules = t.OtherRules
 	if t.Succeeded || t.Failed {
 		s.Success = new(t.Succeeded)

@@ -115,3 +115,30 @@ func TestTheReportSaysWhatItCouldNotJudge(t *testing.T) {
 		b.Screenshot("unjudged-" + screen.Name)
 	}
 }
+
+func TestTheReportNamesItsFiltersOnPaperToo(t *testing.T) {
+	b := browser.Start(t)
+	lines := strings.ReplaceAll(loop("one", "fetch", 3)+loop("two", "send", 3), `{"session_id"`, `{"tenant":"acme","time":"2026-11-12T09:00:00Z","session_id"`)
+	terminal := open(t, b, "--tenant", "acme", "--since", "2026-11-01", rig.File(t, "events.jsonl", lines)).Succeeds()
+	const filter = "Only tenant acme; sessions active since 2026-11-01 00:00:00 UTC"
+	rig.Contains(t, terminal, filter)
+	b.Shows(filter)
+	b.Type("\tsend")
+	b.Use(browser.Screen{Name: "paper", Width: 718, Height: 1000, Print: true})
+	b.Shows(filter, "only what matches “send”: 2 matches")
+	b.Screenshot("filtered-paper")
+}
+
+func TestTheReportQuotesNothingWithoutContentAndKeepsLinesWithIt(t *testing.T) {
+	b := browser.Start(t)
+	input := rig.File(t, "events.jsonl", `{"type":"tool_call","session_id":"s","step":1,"call_id":"c","tool":"write","arguments":{"text":"first\nsecond C:\\new"}}
+{"type":"tool_result","session_id":"s","call_id":"c","output":"one\r\ntwo\u001b[2J"}
+{"type":"tool_result","session_id":"s","call_id":"c","status":"a \"private\" matter"}
+{"type":"usage","session_id":"s","step":2,"time":"private time"}
+`)
+	open(t, b, input).Fails("could not be read")
+	b.Shows("events.jsonl:3: status: the value is not ok", "events.jsonl:4")
+	rig.Equal(t, strings.Contains(b.Eval("document.body.innerHTML"), "private"), false)
+	open(t, b, "--content", input).Fails("could not be read")
+	b.Shows("private time", "first\nsecond C:\\\\new", "one\ntwo\\x1b[2J")
+}

@@ -36,6 +36,7 @@ func Funcs() template.FuncMap {
 	return template.FuncMap{
 		// html/template keeps text from becoming markup; this keeps it from reordering the page.
 		"text":    func(v any) string { return events.Printable(fmt.Sprint(v)) },
+		"lines":   printableLines,
 		"count":   words.Count[int64],
 		"plural":  words.Plural[int64],
 		"label":   Label,
@@ -43,6 +44,16 @@ func Funcs() template.FuncMap {
 		"cause":   Cause,
 		"explain": Explain,
 	}
+}
+
+// printableLines is events.Printable for text that is shown with its own lines and indents.
+func printableLines(text string) string {
+	var lines []string
+	for line := range strings.Lines(text) {
+		line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
+		lines = append(lines, events.Printable(strings.ReplaceAll(line, "\t", "    ")))
+	}
+	return strings.Join(lines, "\n")
 }
 
 var templates = sync.OnceValue(func() *template.Template {

@@ -20,6 +20,7 @@ type Warning struct {
 // Page is the report on a whole replay.
 type Page struct {
 	Source string // what was replayed
+	Filter string // which part of it, if not all
 	Policy string // under which policy
 	Totals Totals
 	// Outcomes is nil unless some sessions have one. Sources splits it.
@@ -50,6 +51,15 @@ type Page struct {
 
 // Worst is the head of Flagged.
 func (p *Page) Worst() []Session { return p.Flagged[:min(len(p.Flagged), p.Top)] }
+
+// A Listing is some changes, with the page that may link to their timelines.
+type Listing struct {
+	*Page
+	Changes []Change
+}
+
+// Listing is for a template, which passes on only one value.
+func (p *Page) Listing(changes []Change) Listing { return Listing{Page: p, Changes: changes} }
 
 // Features reports whether the page has a session's timeline.
 func (p *Page) Features(s Session) bool {

@@ -1,5 +1,6 @@
 const search = document.getElementById("search");
 const found = document.getElementById("found");
+const searched = document.getElementById("searched");
 const entries = [...document.querySelectorAll("[data-find]")];
 
 function filter() {
@@ -13,6 +14,8 @@ function filter() {
     }
   }
   found.textContent = words.length === 0 ? "" : rows + (rows === 1 ? " match" : " matches");
+  searched.textContent = words.length === 0 ? "" :
+    "The lists and timelines have only what matches “" + search.value.trim() + "”: " + found.textContent + ". The totals cover the rest too.";
 }
 
 function openTarget() {

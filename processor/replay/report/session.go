@@ -2,8 +2,10 @@ package report
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/words"
 )
 
@@ -32,6 +34,9 @@ type Session struct {
 	Success *bool  `json:"success,omitzero"`
 	Source  string `json:"source,omitzero"`
 
+	// Findings are people's verdicts on its blocks and stops.
+	Findings []session.Finding `json:"verdicts,omitempty"`
+
 	// Worst is the strongest of observe, block and stop that the session met, or would have
 	// met in shadow mode. Rule, At and Tool are from the first such command.
 	Worst  events.Action `json:"worst,omitzero"`
@@ -39,6 +44,11 @@ type Session struct {
 	Rule   string        `json:"rule,omitzero"`
 	At     events.Step   `json:"at_step,omitzero"`
 	Tool   string        `json:"tool,omitzero"`
+	// Reached is how many steps the session had taken at that command.
+	Reached int64 `json:"-"`
+	// Blocks counts the calls that were blocked, or would have been. FirstBlock is the step of the first.
+	Blocks     int64       `json:"blocks,omitzero"`
+	FirstBlock events.Step `json:"first_block_step,omitzero"`
 	// StoppedAgent is set if that was the stop of one sub-agent, and not of the session.
 	StoppedAgent string `json:"stopped_agent_id,omitzero"`
 	// RefusedTools holds the first few tools of which a call was refused for looping.
@@ -50,6 +60,29 @@ type Session struct {
 
 // Flagged reports whether the session was blocked or stopped, or would have been.
 func (s Session) Flagged() bool { return Strength(s.Worst) >= Strength(events.Block) }
+
+// Succeeded reports whether its transcript says that it did.
+func (s Session) Succeeded() bool { return s.Success != nil && *s.Success }
+
+// Marked reports whether a person said that one of its alarms was a loop or, with false, that one was not.
+func (s Session) Marked(loop bool) bool {
+	return slices.ContainsFunc(s.Findings, func(f session.Finding) bool { return f.Loop == loop })
+}
+
+// Known is what is known of the session whatever the policy, in a few words.
+func (s Session) Known() string {
+	switch {
+	case s.Marked(true):
+		return "marked as a loop"
+	case s.Marked(false):
+		return "marked as not a loop"
+	case s.Succeeded():
+		return "succeeded"
+	case s.Success != nil:
+		return "failed"
+	}
+	return ""
+}
 
 // Severity orders fates: the stop of a session is worse than that of one of its sub-agents.
 func (s Session) Severity() int {

@@ -32,8 +32,10 @@ func (t *Table) Row(cells ...string) {
 // Detail adds text, if there is any, in the last column of a timeline, where its length
 // moves no other.
 func (t *Table) Detail(name, text string) {
-	if text != "" {
-		t.Row("", "", "", "", "", "", "  "+name+": "+text)
+	margin := "  " + name + ": "
+	for line := range strings.Lines(printableLines(text)) {
+		t.Row("", "", "", "", "", "", margin+strings.TrimSuffix(line, "\n"))
+		margin = strings.Repeat(" ", len(margin))
 	}
 }
 

@@ -101,6 +101,9 @@ func (p *Page) Summary() string {
 		fmt.Sprintf("%s, %s, %s, %s (%s)", words.Plural(t.Sessions, "session"), words.Plural(t.Steps, "step"), words.Plural(t.ToolCalls, "tool call"), cost, p.Policy),
 		fates,
 	}
+	if p.Filter != "" {
+		summary = append(summary, "Only "+p.Filter)
+	}
 	if t.StepsAfterStop > 0 || t.CostAfterStop > 0 {
 		summary = append(summary, t.AfterStop()+" came after a stop")
 	}
