@@ -31,12 +31,14 @@ type feed struct {
 	known chan struct{}
 	// The partition counts that sessions and tenants hash over, once known.
 	eventHomes, totalHomes int
-	// balancesRead is the offset below which the ledger has every balance.
-	balancesRead atomic.Int64
+	// balancesRead is the place before which the ledger has every balance.
+	balancesRead atomic.Pointer[stream.Bookmark]
 }
 
 func newFeed(cluster *stream.Cluster, books *ledger.Ledger, log hclog.Logger) *feed {
-	return &feed{cluster: cluster, ledger: books, log: log, known: make(chan struct{})}
+	f := &feed{cluster: cluster, ledger: books, log: log, known: make(chan struct{})}
+	f.balancesRead.Store(new(stream.Bookmark))
+	return f
 }
 
 // homes waits for the partition count that sessions hash over. Failing and being retried would
@@ -61,7 +63,7 @@ func (f *feed) run(ctx context.Context) error {
 		}
 		f.log.Warn("the topics have been made anew; reading the policy and the balances again")
 		f.ledger.StartOver()
-		f.balancesRead.Store(0)
+		f.balancesRead.Store(new(stream.Bookmark))
 	}
 }
 

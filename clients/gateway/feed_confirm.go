@@ -1,7 +1,9 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -68,16 +70,37 @@ func (f *feed) confirm(ctx context.Context) error {
 	if !due {
 		return nil
 	}
-	return stream.Retry(ctx, f.log, "wait for the balances", func() error {
-		if _, err := (questions.Asker{Cluster: f.cluster}).Settle(ctx); err != nil {
-			return err
-		}
-		sieve := f.newSieve()
-		err := f.cluster.ReadToEnd(ctx, f.cluster.Topics.Balances, 0, f.balancesRead.Load(), sieve.Add)
-		if err == nil {
-			_ = sieve.Flush()
-			f.ledger.Confirm(mark)
-		}
+	if err := stream.Retry(ctx, f.log, "wait for the balances", func() error { return f.readSettled(ctx) }); err != nil {
 		return err
-	})
+	}
+	f.ledger.Confirm(mark)
+	return nil
+}
+
+var errBalancesReplaced = errors.New("the balances topic was made anew while it was being read")
+
+// readSettled gives the ledger the balances, once the folds have caught up.
+func (f *feed) readSettled(ctx context.Context) error {
+	t := f.cluster.Topics
+	settled, err := f.cluster.TopicID(ctx, t.Balances)
+	if err != nil {
+		return err
+	}
+	asker := questions.Asker{Cluster: f.cluster, Without: []string{t.Stops, t.Spend, t.Alerts, t.Dead}}
+	if _, err := asker.Settle(ctx); err != nil {
+		return err
+	}
+	from, end, _, err := f.cluster.Resume(ctx, t.Balances, 0, *f.balancesRead.Load())
+	if err != nil {
+		return err
+	}
+	sieve := f.newSieve()
+	readErr := f.cluster.Read(ctx, t.Balances, 0, from.Next, end, sieve.Add)
+	_ = sieve.Flush()
+	// A later topic may not have been filled yet, and every key would seem to have spent nothing.
+	read, err := f.cluster.TopicID(ctx, t.Balances)
+	if err == nil && read != settled || errors.Is(readErr, stream.ErrOutOfRange) {
+		return errBalancesReplaced
+	}
+	return cmp.Or(readErr, err)
 }

@@ -18,7 +18,7 @@ const claimBatches = 64
 func (f *feed) followBalances(ctx context.Context) error {
 	sieve := f.newSieve()
 	caughtUp := false
-	return f.cluster.Follow(ctx, f.cluster.Topics.Balances, 0, f.balancesRead.Load(), func(batch *stream.Batch) error {
+	return f.cluster.Follow(ctx, f.cluster.Topics.Balances, 0, f.balancesRead.Load().Next, func(batch *stream.Batch) error {
 		take := sieve.Add
 		if caughtUp {
 			take = sieve.Keep
@@ -29,7 +29,7 @@ func (f *feed) followBalances(ctx context.Context) error {
 		caughtUp = caughtUp || batch.Next >= batch.End
 		if caughtUp {
 			_ = sieve.Flush()
-			f.balancesRead.Store(batch.Next)
+			f.balancesRead.Store(&stream.Bookmark{Topic: batch.Topic, Next: batch.Next})
 		}
 		return nil
 	})

@@ -21,7 +21,7 @@ type mirror struct {
 	// turn is held while the table is read or changed. Unlike a mutex, waiting for it ends with a context.
 	turn  chan struct{}
 	table table
-	next  int64
+	at    stream.Bookmark
 }
 
 // mirrors holds a mirror of each topic that has been asked about.
@@ -55,15 +55,14 @@ func consult[T any, P interface {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	start, end, err := s.bounds(ctx, topic, 0)
+	from, end, anew, err := s.cluster.Resume(ctx, topic, 0, m.at)
 	if err != nil {
 		return err
 	}
-	recreated := end < m.next
-	if m.table == nil || recreated {
+	if m.table == nil || anew {
 		m.table = P(new(T))
-		m.next = start
 	}
+	m.at = from
 	add := func(record *stream.Record) error {
 		err := m.table.Add(record)
 		if err != nil && !errors.Is(err, codec.ErrNewer) {
@@ -76,7 +75,7 @@ func consult[T any, P interface {
 	if topic == s.cluster.Topics.Balances {
 		add = sieve.Add
 	}
-	next := m.next
+	next := from.Next
 	readErr := s.cluster.Read(ctx, topic, 0, next, end, func(record *stream.Record) error {
 		err := add(record)
 		if err == nil {
@@ -88,18 +87,10 @@ func consult[T any, P interface {
 		return err
 	}
 	if readErr != nil {
-		m.next = next // so that a topic too long for one request is read over several
+		m.at.Next = next // so that a topic too long for one request is read over several
 		return readErr
 	}
-	m.next = end
+	m.at.Next = end
 	use(m.table.(P))
 	return nil
-}
-
-func (s *Service) bounds(ctx context.Context, topic string, partition int) (start, end int64, err error) {
-	err = s.cluster.Insist(ctx, "list offsets", func() (err error) {
-		start, end, err = s.cluster.Bounds(ctx, topic, partition)
-		return err
-	})
-	return start, end, err
 }

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/doomstop/doomstop/events/kafka/questions"
 	"github.com/doomstop/doomstop/state/store"
 )
@@ -38,6 +40,8 @@ func (p *Processor) answerQuestions(ctx context.Context, owners []*owner) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	err := questions.Follow(ctx, p.cluster, func(q *questions.Question) {
+		// No answer may vouch for a topic that was replaced before the question was asked.
+		look := sync.OnceValue(func() error { return p.topics.look(ctx) })
 		for partition := range q.Covers {
 			w := a.workerOf(q.Topic, partition)
 			if w == nil {
@@ -49,7 +53,9 @@ func (p *Processor) answerQuestions(ctx context.Context, owners []*owner) {
 			}
 			tasks.Go(func() {
 				defer a.working.Delete(t)
-				a.answer(ctx, q, w)
+				if len(q.Body) > 0 || look() == nil { // or else it is asked again
+					a.answer(ctx, q, w)
+				}
 			})
 		}
 	})
@@ -73,8 +79,14 @@ func (a *answerer) answer(ctx context.Context, q *questions.Question, w *ownedWo
 	defer context.AfterFunc(w.owned, cancel)() // the next owner answers when it is asked again
 
 	var body []byte
-	err := w.visit(ctx, q.Covers[w.partition], func() {})
-	if err == nil && len(q.Body) > 0 {
+	err := w.visit(ctx, q.Covers[w.partition], q.Needs, func() {})
+	switch {
+	case err != nil:
+	case q.Health:
+		var report questions.Health
+		w.health.addTo(&report)
+		body, err = json.Marshal(report)
+	case len(q.Body) > 0:
 		body, err = a.read(ctx, q, w.worker)
 	}
 	if ctx.Err() != nil {
@@ -103,7 +115,7 @@ func (a *answerer) read(ctx context.Context, q *questions.Question, w *worker) (
 		var rows *store.Rows
 		var takeErr error
 		take := func() { rows, takeErr = w.store.Rows(append([]byte{sessionTag}, prefix...)) }
-		if err := w.visit(ctx, 0, take); err != nil {
+		if err := w.visit(ctx, 0, noTopic, take); err != nil {
 			return err
 		}
 		if takeErr != nil {

@@ -29,8 +29,10 @@ func (q *catchUpQueue) catchUp(ctx, owned context.Context, w *worker, step func(
 	w.batch.Release()
 	q.members.Add(1)
 	defer q.members.Add(-1)
+	w.health.setQueued(true, w.now())
 	select {
 	case q.running <- struct{}{}:
+		w.health.setQueued(false, w.now())
 		defer func() { <-q.running }()
 	case <-owned.Done():
 		return owned.Err()
@@ -54,7 +56,7 @@ func (w *worker) freeMemory(ctx context.Context) error {
 	if w.store.Size().Total <= w.share().memoryBytes/8 {
 		return nil
 	}
-	err := w.checkpointNow(ctx)
+	err := w.checkpointNow(ctx, outputsWait)
 	if err != nil {
 		w.drop()
 	}

@@ -4,24 +4,31 @@ import (
 	"context"
 	"time"
 
+	"github.com/doomstop/doomstop/sinks"
 	"github.com/doomstop/doomstop/state/store"
 )
 
-// writingWait is the longest fetch while a checkpoint is on its way, so that its end is seen soon.
-const writingWait = 100 * time.Millisecond
+const (
+	// writingWait is the longest fetch while a checkpoint is on its way, so that its end is seen soon.
+	writingWait = 100 * time.Millisecond
+	// outputsWait is how long a checkpoint waits for the outputs before it. It takes in those that are late.
+	outputsWait = 100 * time.Millisecond
+	// lastOutputsWait is the same for a worker's last checkpoint, behind which no command waits.
+	lastOutputsWait = 2 * time.Second
+)
 
-// A job runs beside a worker. It reports whether it has ended, after waiting for that if asked to.
-type job func(wait bool) (ended bool)
-
-func inGoroutine(work func()) job {
+func inGoroutine(work func()) sinks.Job {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		work()
 	}()
-	return func(wait bool) bool {
-		if wait {
-			<-done
+	return func(patience time.Duration) bool {
+		if patience > 0 {
+			select {
+			case <-done:
+			case <-time.After(patience):
+			}
 		}
 		select {
 		case <-done:
@@ -36,7 +43,7 @@ func inGoroutine(work func()) job {
 type writing struct {
 	*store.Checkpoint
 	records int64 // that it covers, beyond the one before
-	ended   job
+	ended   sinks.Job
 	err     error // valid once it has ended
 }
 
@@ -49,16 +56,28 @@ func (w *worker) checkpointDue(limits share) bool {
 	if !w.behind() { // it goes on folding while the checkpoint is written
 		room -= room / 4
 	}
-	crowded := size.Unsaved > room
+	crowded := size.Unsaved+w.outbox.Bytes() > room
 	muchToRefold := w.schedule.unsaved.work() >= limits.work
 	return crowded || muchToRefold || !w.now().Before(w.schedule.checkpointAt(size.Changed))
 }
 
-// beginCheckpoint follows a flush, so no checkpoint covers an event whose outputs could be lost.
-func (w *worker) beginCheckpoint(ctx context.Context) {
+// beginCheckpoint follows a flush. Each output is then either in Kafka or in the checkpoint, so none
+// can be lost.
+func (w *worker) beginCheckpoint(ctx context.Context, patience time.Duration) error {
+	if err := w.outbox.Await(ctx, patience); err != nil {
+		return err
+	}
+	w.outbox.Save()
 	w.fold.put()
+	foldsAge := w.fold.age()
+	age := func(key, value []byte) []byte {
+		if key[0] == sinks.StoreTag {
+			return value
+		}
+		return foldsAge(key, value)
+	}
 	current := &writing{
-		Checkpoint: w.store.Begin(w.position.encode(), w.position.Clock, w.fold.age()),
+		Checkpoint: w.store.Begin(w.position.encode(), w.position.Clock, age),
 		records:    w.schedule.unsaved.records,
 	}
 	w.schedule.unsaved = backlog{}
@@ -71,12 +90,17 @@ func (w *worker) beginCheckpoint(ctx context.Context) {
 		}
 		w.metrics.checkpoints.WithLabelValues(w.kind.name, result).Inc()
 	})
+	return nil
 }
 
 // endCheckpoint takes the result of the checkpoint on its way, if it has one or wait is set.
 func (w *worker) endCheckpoint(wait bool) error {
 	current := w.writing
-	if current == nil || !current.ended(wait) {
+	var patience time.Duration
+	if wait {
+		patience = sinks.Forever
+	}
+	if current == nil || !current.ended(patience) {
 		return nil
 	}
 	w.writing = nil
@@ -107,17 +131,20 @@ func (w *worker) finish(ctx context.Context) error {
 	if !w.schedule.unsaved.any() {
 		return w.endCheckpoint(true)
 	}
-	return w.checkpointNow(ctx)
+	return w.checkpointNow(ctx, lastOutputsWait)
 }
 
 // checkpointNow flushes and checkpoints while the fold waits.
-func (w *worker) checkpointNow(ctx context.Context) error {
+func (w *worker) checkpointNow(ctx context.Context, patience time.Duration) error {
 	if err := w.endCheckpoint(true); err != nil {
 		return err
 	}
 	if err := w.flush(ctx); err != nil {
 		return err
 	}
-	w.beginCheckpoint(ctx)
+	if err := w.beginCheckpoint(ctx, patience); err != nil {
+		return err
+	}
+	w.reportSent()
 	return w.endCheckpoint(true)
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/processor/policy/admin"
-	"github.com/doomstop/doomstop/sinks"
 	"github.com/doomstop/doomstop/state/changelog"
 	"github.com/doomstop/doomstop/state/codec"
 	"github.com/doomstop/doomstop/state/store"
@@ -182,7 +181,7 @@ func (o *owner) assign(ctx context.Context, member *stream.Member, partitions []
 func (o *owner) newWorker(p int) *worker {
 	partition := o.store.Partition(o.kind.name[0], changelog.Log{Kafka: o.cluster, Topic: o.kind.changelog, Partition: p})
 	partition.RowOf = o.kind.rowOf
-	return &worker{
+	w := &worker{
 		kind:      o.kind,
 		partition: p,
 		kafka:     o.kafka,
@@ -192,7 +191,7 @@ func (o *owner) newWorker(p int) *worker {
 		log:       o.log.With("fold", o.kind.name, "partition", p),
 		metrics:   o.metrics,
 		desks:     &o.desks,
-		outbox:    sinks.Outbox{Topics: o.cluster.Topics},
+		topicIDs:  o.topics.ids,
 		now:       time.Now,
 		start:     inGoroutine,
 		share:     func() share { return o.resources.shareOf(o.kind.number, int(o.assigned.Load())) },
@@ -205,6 +204,8 @@ func (o *owner) newWorker(p int) *worker {
 			o.wantCommit()
 		},
 	}
+	w.connectOutbox(o.cluster.Topics)
+	return w
 }
 
 // workerOf returns the worker of a partition, or nil.

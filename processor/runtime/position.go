@@ -23,6 +23,7 @@ type position struct {
 	losses int64
 	// published is how far version 2 had sent its commands. Today the committed offset says that.
 	published int64
+	topics    []knownTopic
 }
 
 // lastRecord identifies the last record that was folded. While the input still has it, it is the same log.
@@ -49,6 +50,12 @@ func (p *position) walk(c *codec.Codec) *codec.Codec {
 		c.Ints(&p.published)
 	case 3:
 		c.Ints(&p.losses)
+		for i := range codec.List(c, &p.topics) {
+			topic := &p.topics[i]
+			codec.String(c, &topic.name)
+			codec.String(c, &topic.id)
+			c.Ints(&topic.lostAt)
+		}
 	}
 	return c
 }

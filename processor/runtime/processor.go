@@ -8,6 +8,7 @@ package runtime
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"runtime"
 	"sync"
@@ -56,19 +57,27 @@ type foldKind struct {
 	starts                  func(install *admin.Entry) []int64
 	open                    func(context.Context, *worker) (fold, error)
 	rowOf                   func(key, value []byte) ([]byte, error)
+	// fills names the topics that its state can rebuild, and tracks all those whose loss it notices.
+	fills, tracks []string
 }
 
 func foldKinds(t stream.Topics) []*foldKind {
+	var dispensable []string
+	for _, loss := range topics.Losses(t) {
+		dispensable = append(dispensable, loss.Topic)
+	}
 	return []*foldKind{
 		{
 			name: "session", number: 0, open: openSessionFold, rowOf: sessionRow,
 			input: t.Events, changelog: t.SessionChangelog, group: t.SessionGroup,
 			starts: func(e *admin.Entry) []int64 { return e.Events },
+			fills:  []string{t.Totals}, tracks: []string{t.Totals},
 		},
 		{
 			name: "fleet", number: 1, open: openFleetFold,
 			input: t.Totals, changelog: t.FleetChangelog, group: t.FleetGroup,
 			starts: func(e *admin.Entry) []int64 { return e.Totals },
+			fills:  []string{t.Control, t.Stops, t.Balances, t.Spend, t.Alerts}, tracks: dispensable,
 		},
 	}
 }
@@ -81,6 +90,7 @@ type Processor struct {
 	admin       *admin.Log
 	resources   *resources
 	metrics     *metrics
+	topics      *topicWatch
 	known       map[string]int // each input's partition count at the start
 	owners      atomic.Pointer[[]*owner]
 	tookOver    chan struct{} // closed once this release is recorded
@@ -99,6 +109,7 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 		log:       config.Log,
 		admin:     admin.New(c, c.Topics, config.Log),
 		metrics:   newMetrics(config.Registry),
+		topics:    newTopicWatch(c, config.Log),
 		known:     map[string]int{},
 		resources: &resources{memoryBytes: config.CacheBytes / 5 * 4, cores: runtime.GOMAXPROCS(0)},
 		tookOver:  make(chan struct{}),
@@ -116,6 +127,12 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 	if err := p.prepare(ctx); err != nil {
 		return nil, err
 	}
+	if err := c.Insist(ctx, "look the topics up", func() error { return p.topics.look(ctx) }); err != nil {
+		return nil, err
+	}
+	if config.Registry != nil {
+		config.Registry.MustRegister(newHealthMetrics(p))
+	}
 	return p, nil
 }
 
@@ -123,14 +140,19 @@ func New(ctx context.Context, config Config) (*Processor, error) {
 func (p *Processor) Admin() *admin.Log { return p.admin }
 
 // Ready returns nil once the processor has joined its groups and restored its partitions, for as
-// long as Kafka answers. One that stands by for an upgrade is ready too, so that a rolling upgrade
-// goes on to the next. Its error names no broker, so anyone may see it.
+// long as Kafka answers and no partition is stuck. One that stands by for an upgrade is ready too, so
+// that a rolling upgrade goes on to the next. Its error names no broker, so anyone may see it.
 func (p *Processor) Ready() error {
 	if p.unreachable.Load() {
 		return stream.ErrUnreachable
 	}
 	if owners := p.owners.Load(); owners == nil || !(*owners)[0].ready() || !(*owners)[1].ready() {
 		return errors.New("joining the group, or restoring partitions")
+	}
+	for _, w := range p.allWorkers() {
+		if !w.health.moving(time.Now()) {
+			return fmt.Errorf("partition %d of the %s fold is not being answered", w.partition, w.kind.name)
+		}
 	}
 	return nil
 }
@@ -170,6 +192,7 @@ func (p *Processor) runOn(parent context.Context, local *store.Store) error {
 		}
 	})
 	running.Go(func() { p.answerQuestions(ctx, owners) })
+	running.Go(func() { p.topics.run(ctx, p.wakeWorkers) })
 	p.owners.Store(&owners)
 	p.followAdmin(ctx, fail)
 	p.owners.Store(nil)
@@ -178,6 +201,12 @@ func (p *Processor) runOn(parent context.Context, local *store.Store) error {
 		return nil
 	}
 	return context.Cause(ctx)
+}
+
+func (p *Processor) wakeWorkers() {
+	for _, w := range p.allWorkers() {
+		w.input.Wake()
+	}
 }
 
 // followAdmin finds the entries that no marker leads to, so that the workers can write one.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/doomstop/doomstop/processor/policy/admin"
 	"github.com/doomstop/doomstop/processor/runtime/intake"
-	"github.com/doomstop/doomstop/sinks"
 )
 
 // ErrLoss means that Kafka no longer has something that the folds need. The processor does not
@@ -42,7 +41,9 @@ func (w *worker) restore(ctx context.Context) error {
 		w.position.installation, w.position.Applied = install.Token, 1
 	}
 	w.policy = w.position.Policy(w.admin)
-	w.outbox = sinks.Outbox{Topics: w.outbox.Topics}
+	if err := w.outbox.Restore(); err != nil {
+		return err
+	}
 	w.answered = nil
 	w.verified = false
 	w.schedule = schedule{partition: w.partition}
@@ -64,7 +65,7 @@ func (w *worker) restore(ctx context.Context) error {
 	if w.store.Rewriting() {
 		w.touch()
 	}
-	w.commitPublished()
+	w.commit(w.folded())
 	w.metrics.restores.WithLabelValues(w.kind.name).Observe(w.now().Sub(began).Seconds())
 	w.log.Debug("restored", "offset", w.position.next, "took", w.now().Sub(began))
 	return nil
@@ -115,7 +116,9 @@ func (w *worker) verifyInput(ctx context.Context) error {
 			topic, w.partition, p.next, start-1, ErrLoss)
 	}
 	if loss != nil {
-		if err := w.survive(ctx, loss); err != nil {
+		if recreated && w.inputIsRebuilt() {
+			w.resumeTotals()
+		} else if err := w.survive(ctx, loss); err != nil {
 			return err
 		}
 		p.next = start

@@ -224,8 +224,12 @@ func (f *sessionFold) queue(now time.Time, all bool) (time.Time, error) {
 
 func (f *sessionFold) queueTotals() {
 	for _, total := range f.tally.Unsent() {
-		f.outbox.Add(f.outbox.Topics.Totals, total.Home(f.fleetHomes), stream.Record{Value: total.Encode()})
+		f.queueTotal(&total)
 	}
+}
+
+func (f *sessionFold) queueTotal(total *fleet.Total) {
+	f.outbox.Add(f.outbox.Topics.Totals, total.Home(f.fleetHomes), stream.Record{Value: total.Encode()})
 }
 
 func (f *sessionFold) put() {

@@ -53,10 +53,12 @@ type fold interface {
 	put()
 	// age returns what a checkpoint at the present clock must keep of old values.
 	age() store.Age
+	// restate begins to publish again, to some topics, all that the state can tell.
+	restate(topics []newTopic) (restatement, error)
 }
 
-// A worker owns one partition. It fetches, folds and publishes, one after another, and only its
-// checkpoints are written beside that.
+// A worker owns one partition. It fetches, folds and publishes commands, one after another. Its
+// checkpoints and its other outputs are written beside that.
 type worker struct {
 	kind      *foldKind
 	partition int
@@ -68,11 +70,13 @@ type worker struct {
 	metrics   *metrics
 	gauges    workerGauges
 	now       func() time.Time
-	start     func(work func()) job
+	start     func(work func()) sinks.Job
 	share     func() share
+	topicIDs  func() topicIDs
 	// commit is told an input offset below which all outputs are published.
 	commit func(stream.Commit)
 	visits visits
+	health health
 	desks  *sync.Pool
 
 	fold     fold // nil until restored
@@ -88,6 +92,8 @@ type worker struct {
 
 	schedule schedule
 	writing  *writing
+	rebuild  *rebuild
+	commits  []pendingCommit
 
 	queueAt, markedAt, clockWarnedAt time.Time
 	// answered holds the append times of the events whose commands are in the outbox.
@@ -110,8 +116,12 @@ func (w *worker) step(ctx, wake context.Context, limits share) error {
 			return err
 		}
 	}
+	if err := w.rebuildSome(); err != nil {
+		w.drop()
+		return err
+	}
 	if !w.store.Checkpointed() { // from now on, an empty changelog means a lost one
-		if err := w.checkpointNow(ctx); err != nil {
+		if err := w.checkpointNow(ctx, outputsWait); err != nil {
 			w.drop()
 			return err
 		}
@@ -139,21 +149,25 @@ func (w *worker) keepUp(ctx context.Context, limits share) error {
 	if err := w.publish(ctx, false); err != nil {
 		return err
 	}
+	w.noteHealth()
 	outOfRoom := w.store.Size().Unsaved > limits.memoryBytes
 	if err := w.endCheckpoint(outOfRoom); err != nil {
 		return err
 	}
 	checkpointDue := w.checkpointDue(limits)
-	if !checkpointDue && !w.schedule.flushDue(w.now()) && !w.visits.anyCoveredBy(w.position.next) {
+	if !checkpointDue && !w.schedule.flushDue(w.now()) && !w.aVisitWantsFlush() {
+		w.reportSent()
 		return nil
 	}
 	if err := w.flush(ctx); err != nil {
 		return err
 	}
-	w.visits.admit(w.position.next)
 	if checkpointDue {
-		w.beginCheckpoint(ctx)
+		if err := w.beginCheckpoint(ctx, outputsWait); err != nil {
+			return err
+		}
 	}
+	w.reportSent()
 	// A large batch changes most sessions, and each would be in memory twice until the checkpoint had ended.
 	return w.endCheckpoint(w.behind())
 }
@@ -161,9 +175,13 @@ func (w *worker) keepUp(ctx context.Context, limits share) error {
 // drop forgets the fold, so that the next step restores it.
 func (w *worker) drop() {
 	if w.writing != nil {
-		w.writing.ended(true)
+		w.writing.ended(sinks.Forever)
 		w.writing = nil
 	}
+	w.endRebuild()
+	w.outbox.Close()
+	w.commits = nil
+	w.visits.forgetMarks()
 	w.fold = nil
 	w.input.Close()
 	w.store.Close()
@@ -171,7 +189,7 @@ func (w *worker) drop() {
 
 // patience is how long a fetch may wait before something else is due.
 func (w *worker) patience() time.Duration {
-	if w.visits.anyCoveredBy(w.position.next) {
+	if w.aVisitWantsFlush() || w.mayRebuild() {
 		return 0
 	}
 	now := w.now()
@@ -277,36 +295,4 @@ func (w *worker) repairMarker() {
 		w.markedAt = now
 		w.outbox.Add(w.kind.input, w.partition, entries[len(entries)-1].Marker())
 	}
-}
-
-// publish sends the commands at once, and whatever else is due or, with all set, held back.
-func (w *worker) publish(ctx context.Context, all bool) (err error) {
-	w.queueAt, err = w.fold.queue(w.now(), all)
-	if err == nil {
-		err = w.outbox.Send(ctx, w.kafka)
-	}
-	if err != nil {
-		return err
-	}
-	for _, appended := range w.answered {
-		w.metrics.latency.Observe(max(0, w.now().Sub(time.UnixMilli(appended)).Seconds()))
-	}
-	w.answered = w.answered[:0]
-	return nil
-}
-
-// flush publishes every output of what has been folded, and commits the offset.
-func (w *worker) flush(ctx context.Context) error {
-	if err := w.publish(ctx, true); err != nil {
-		return err
-	}
-	if w.schedule.unflushed.any() {
-		w.schedule.unflushed = backlog{}
-		w.commitPublished()
-	}
-	return nil
-}
-
-func (w *worker) commitPublished() {
-	w.commit(stream.Commit{Next: max(w.position.next, w.published), Note: w.position.history()})
 }

@@ -48,6 +48,10 @@ type world struct {
 	commits map[*partitionLog]stream.Commit
 	// clockError holds how far the clock of each partition's broker is wrong.
 	clockError map[*partitionLog]time.Duration
+	// ids holds those of the topics. If it is nil, no topic is ever found to be new.
+	ids topicIDs
+	// down holds the topics that take no write.
+	down map[string]bool
 }
 
 type partitionLog struct {
@@ -108,7 +112,7 @@ func (c *client) pause() bool {
 }
 
 // start runs a worker's job as a coroutine, which gets on a little whenever the worker asks after it.
-func (c *client) start(work func()) job {
+func (c *client) start(work func()) sinks.Job {
 	var yieldToWorker func(struct{}) bool
 	resume, _ := iter.Pull(func(yield func(struct{}) bool) {
 		yieldToWorker = yield
@@ -122,8 +126,12 @@ func (c *client) start(work func()) job {
 		_, running = resume()
 		c.yield = workers
 	}
-	return func(wait bool) bool {
-		for steps := c.rand.IntN(6); running && (wait || steps > 0); steps-- {
+	return func(patience time.Duration) bool {
+		steps := c.rand.IntN(6)
+		if patience > 0 {
+			steps += c.rand.IntN(12)
+		}
+		for ; running && (patience == sinks.Forever || steps > 0); steps-- {
 			advance()
 			c.pause()
 		}
@@ -161,6 +169,10 @@ func (c *client) Append(_ context.Context, topic string, partition int, records 
 	for len(c.logs[topic]) <= partition { // a topic that a fixture's release did not have
 		c.logs[topic] = append(c.logs[topic], &partitionLog{})
 	}
+	if c.down[topic] {
+		c.pause()
+		return 0, errNetwork
+	}
 	first := int64(-1)
 	err := c.write(func() {
 		log := c.logs[topic][partition]
@@ -181,7 +193,7 @@ func (c *client) Append(_ context.Context, topic string, partition int, records 
 func (c *client) Publish(ctx context.Context, topic string, partition int, records []stream.Record) error {
 	for some := range slices.Chunk(records, 3) {
 		for _, err := c.Append(ctx, topic, partition, some); err != nil; _, err = c.Append(ctx, topic, partition, some) {
-			if c.dead {
+			if c.dead || ctx.Err() != nil {
 				return err
 			}
 		}
@@ -290,6 +302,11 @@ type actor struct {
 	err    error
 }
 
+// sending reports whether some output has yet to arrive, or to be restated.
+func (a *actor) sending() bool {
+	return a.newTopics() != nil || slices.ContainsFunc(a.outbox.Topics.All(), func(topic string) bool { return a.outbox.Backlog(topic) > 0 })
+}
+
 func (w *world) addNode() *node {
 	n := &node{world: w, disk: vfs.NewMem(), backup: vfs.NewMem()}
 	w.nodes = append(w.nodes, n)
@@ -329,12 +346,12 @@ func (n *node) own(kind *foldKind, partition int) {
 	c, quiet := &client{world: n.world}, hclog.NewNullLogger()
 	a := &actor{worker: &worker{
 		kind: kind, partition: partition, kafka: c, admin: cmp.Or(n.fixedAdmin, admin.New(c, n.topics, quiet)), log: quiet, metrics: n.metrics,
-		store:  n.store.Partition(kind.name[0], changelog.Log{Kafka: c, Topic: kind.changelog, Partition: partition}),
-		outbox: sinks.Outbox{Topics: n.topics},
-		now:    func() time.Time { return n.now },
-		input:  tail{c, kind.input, partition},
-		start:  c.start,
-		desks:  &n.desks,
+		store:    n.store.Partition(kind.name[0], changelog.Log{Kafka: c, Topic: kind.changelog, Partition: partition}),
+		topicIDs: func() topicIDs { return n.ids },
+		now:      func() time.Time { return n.now },
+		input:    tail{c, kind.input, partition},
+		start:    c.start,
+		desks:    &n.desks,
 		share: func() share {
 			return share{memoryBytes: n.cacheBytes, work: 40 * recordWork}
 		},
@@ -348,6 +365,7 @@ func (n *node) own(kind *foldKind, partition int) {
 	}}
 	a.store.Limits = store.Limits{PartBytes: 400, RewriteAbove: 600, LargeValue: []int{400, 16 << 10}[n.rand.IntN(2)]}
 	a.store.RowOf = kind.rowOf
+	a.connectOutbox(n.topics)
 	a.gauges = n.metrics.addGauges(a.worker)
 	n.must(a.admin.Refresh(n.t.Context()))
 	a.resume, a.kill = iter.Pull(func(yield func(struct{}) bool) {
@@ -390,7 +408,7 @@ func (w *world) settle(n *node) {
 	w.faulty = false
 	n.ownAll()
 	busy := func(a *actor) bool {
-		return a.fold == nil || a.schedule.unsaved.any() || a.writing != nil || a.position.next < w.logs[a.kind.input][a.partition].end() || a.position.Applied < len(a.admin.Entries())
+		return a.fold == nil || a.schedule.unsaved.any() || a.writing != nil || a.sending() || a.position.next < w.logs[a.kind.input][a.partition].end() || a.position.Applied < len(a.admin.Entries())
 	}
 	for turns := 0; slices.ContainsFunc(n.actors, busy); turns++ {
 		if turns > 20_000 {

@@ -38,7 +38,11 @@ type Journal struct {
 	entries []entry // by offset
 	seen    map[uint64]struct{}
 	open    map[string]incident
-	history int64 // the topic's end when Run began
+	history int64 // the topic's end when Run began, or 0 if it has been replaced since
+	topic   stream.TopicID
+	// current ends when the topic is replaced, and every offset in it has lost its meaning.
+	current context.Context
+	replace context.CancelFunc
 	next    int64
 	grew    chan struct{} // closed and replaced with each new entry
 }
@@ -60,7 +64,9 @@ type incident struct {
 
 // NewJournal returns an empty journal, which Run fills.
 func NewJournal(cluster *stream.Cluster, log hclog.Logger) *Journal {
+	current, replace := context.WithCancel(context.Background())
 	return &Journal{
+		current: current, replace: replace,
 		cluster: cluster, log: log, seed: maphash.MakeSeed(),
 		loaded: make(chan struct{}), grew: make(chan struct{}), wanted: make(chan struct{}, 1),
 		seen: map[uint64]struct{}{}, open: map[string]incident{},
@@ -148,6 +154,10 @@ func (j *Journal) Firing() []*events.Alert {
 func (j *Journal) add(batch *stream.Batch) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if batch.Anew {
+		j.startOver()
+	}
+	j.topic = batch.Topic
 	for i := range batch.Records {
 		record := &batch.Records[i]
 		if bytes.HasPrefix(record.Value, []byte(`{"kind":"`+kindResend+`"`)) {
@@ -164,6 +174,24 @@ func (j *Journal) add(batch *stream.Batch) {
 		}
 	}
 	j.next = batch.Next
+}
+
+// startOver forgets a topic that has been replaced. The processors announce on the new one all
+// that is still firing. The caller holds mu.
+func (j *Journal) startOver() {
+	j.entries = nil
+	j.history = 0
+	clear(j.seen)
+	clear(j.open)
+	j.replace()
+	j.current, j.replace = context.WithCancel(context.Background())
+}
+
+// reading returns the topic that the offsets belong to, and a context that ends when it is replaced.
+func (j *Journal) reading() (topic stream.TopicID, history int64, current context.Context) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.topic, j.history, j.current
 }
 
 func (j *Journal) addAlert(offset int64, alert *events.Alert) {

@@ -2,7 +2,9 @@ package notify
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,7 +42,8 @@ type sender struct {
 
 // cursor is a receiver's place in the control topic.
 type cursor struct {
-	next int64
+	topic stream.TopicID
+	next  int64
 	// Alerts that were outdated before this offset are left out. It is 0 but for a new receiver.
 	history int64
 	// Every critical alert below this offset has been delivered, ahead of its turn.
@@ -130,21 +133,31 @@ func awaitOwnership(ctx context.Context, owner <-chan bool, want bool) bool {
 
 func (c *sender) group() string { return c.cluster.Topics.ReceiverGroup(c.Name) }
 
+var errReplaced = errors.New("the control topic was made anew")
+
 // serve delivers until ctx ends. Whatever Kafka refuses is tried again from the committed position.
 func (c *sender) serve(ctx context.Context) {
 	defer c.cursor.Store(nil)
 	_ = c.retry(ctx, "cannot use Kafka for the receiver", func() error {
-		at, err := c.resume(ctx)
+		topic, history, current := c.journal.reading()
+		at, err := c.resume(ctx, cursor{topic: topic, history: history})
 		if err != nil {
 			return err
 		}
-		return c.follow(ctx, at)
+		following, stop := context.WithCancel(ctx)
+		defer stop()
+		defer context.AfterFunc(current, stop)()
+		err = c.follow(following, at)
+		if current.Err() != nil {
+			return errReplaced
+		}
+		return err
 	})
 }
 
 // resume finds the committed position. A receiver without one starts at the oldest alert that
 // was firing when this process began.
-func (c *sender) resume(ctx context.Context) (cursor, error) {
+func (c *sender) resume(ctx context.Context, fresh cursor) (cursor, error) {
 	topic := c.cluster.Topics.Control
 	committed, err := c.cluster.Committed(ctx, c.group(), topic)
 	if err != nil {
@@ -154,21 +167,31 @@ func (c *sender) resume(ctx context.Context) (cursor, error) {
 	if err != nil {
 		return cursor{}, err
 	}
+	id, err := c.cluster.TopicID(ctx, topic)
+	if err != nil {
+		return cursor{}, err
+	}
+	if id != fresh.topic { // the journal is about to find that out
+		return cursor{}, errReplaced
+	}
 	commit, known := committed[0]
-	c.gone = commit.Note == c.goneNote()
+	committedIn, note, _ := strings.Cut(commit.Note, " ") // Kafka's tools, and version 2, write no note
+	if known {
+		c.gone = note == c.goneNote()
+	}
 	next := commit.Next
 	switch {
 	case !known || next < 0:
 		c.log.Info("new receiver: it gets the alerts that are firing, and all later ones")
-	case next > end:
+	case next > end, committedIn != "" && committedIn != string(id):
 		c.log.Warn("the topic was recreated; the receiver starts again with the alerts that are firing", "topic", topic)
 	case next < start:
 		c.log.Warn("retention deleted records before the receiver got them", "topic", topic, "from", next, "to", start)
 		fallthrough
 	default:
-		return cursor{next: next}, nil
+		return cursor{topic: id, next: next}, nil
 	}
-	return cursor{history: c.journal.history}, nil
+	return fresh, nil
 }
 
 func (c *sender) follow(ctx context.Context, at cursor) error {
@@ -213,9 +236,9 @@ func (c *sender) follow(ctx context.Context, at cursor) error {
 // commit may fail during a rebalance. The next one makes up for it, or an alert is sent twice.
 func (c *sender) commit(at cursor) {
 	c.cursor.Store(&at)
-	position := stream.Commit{Next: at.next}
+	position := stream.Commit{Next: at.next, Note: string(at.topic)}
 	if c.gone {
-		position.Note = c.goneNote()
+		position.Note += " " + c.goneNote()
 	}
 	if err := c.member.Load().Commit(map[int]stream.Commit{0: position}); err != nil {
 		c.log.Debug("position not committed", "error", err)

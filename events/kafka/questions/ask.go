@@ -28,6 +28,8 @@ type Asker struct {
 	Cluster *stream.Cluster
 	// Patient makes it wait for a processor to start, where it would return ErrNoProcessor.
 	Patient bool
+	// Without names topics that Settle does not wait for.
+	Without []string
 }
 
 // Settle returns once both folds have published every output of what the events topic holds now.
@@ -57,16 +59,22 @@ func (a Asker) Settle(ctx context.Context) (map[string][]int64, error) {
 
 // Ask returns the answer of each partition in covers. See Question.
 func (a Asker) Ask(ctx context.Context, topic string, covers map[int]int64, body []byte) (map[int][]byte, error) {
-	if len(covers) == 0 {
+	return a.ask(ctx, Question{Topic: topic, Covers: maps.Clone(covers), Body: body, Without: a.Without})
+}
+
+func (a Asker) ask(ctx context.Context, q Question) (map[int][]byte, error) {
+	if len(q.Covers) == 0 {
 		return nil, nil
 	}
+	q.Version = formatVersion
+	q.ID = rand.Text()
 	next, err := a.Cluster.End(ctx, a.Cluster.Topics.Answers, 0)
 	if err != nil {
 		return nil, err
 	}
 	pending := &pending{
 		cluster:  a.Cluster,
-		question: Question{Version: formatVersion, ID: rand.Text(), Topic: topic, Covers: maps.Clone(covers), Body: body},
+		question: q,
 		next:     next,
 		answers:  map[int][]byte{},
 	}
@@ -81,7 +89,7 @@ func (a Asker) Ask(ctx context.Context, topic string, covers map[int]int64, body
 	}
 	if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, stream.ErrUnreachable) {
 		silent := slices.Sorted(maps.Keys(pending.question.Covers))
-		return nil, fmt.Errorf("%w: partitions %v of %s have not answered (%w)", ErrBehind, silent, topic, err)
+		return nil, fmt.Errorf("%w: partitions %v of %s have not answered (%w)", ErrBehind, silent, q.Topic, err)
 	}
 	return nil, err
 }
@@ -115,6 +123,10 @@ func (p *pending) askAndListen(ctx context.Context) error {
 		err := p.cluster.Insist(ctx, "read answers", func() error {
 			return p.cluster.Fetch(ctx, topics.Answers, 0, p.next, max(time.Until(until), time.Millisecond), &batch)
 		})
+		if errors.Is(err, stream.ErrOutOfRange) { // the topic was made anew, so it is asked again
+			p.next, err = p.cluster.End(ctx, topics.Answers, 0)
+			return err
+		}
 		if err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ package questions
 
 import (
 	"context"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -26,6 +27,16 @@ type Question struct {
 	Covers map[int]int64 `json:"covers"`
 	// Body is what to look up. Without one, the answer only says that the input is covered.
 	Body jsontext.Value `json:"body,omitzero"`
+	// Without names topics whose outputs the answer need not wait for.
+	Without []string `json:"without,omitempty"`
+	// Health asks for the worker's Health.
+	Health bool `json:"health,omitzero"`
+}
+
+// Needs reports whether the answer has to wait for the outputs to a topic. A lookup waits for none,
+// since it is answered from the state.
+func (q *Question) Needs(topic string) bool {
+	return len(q.Body) == 0 && !q.Health && !slices.Contains(q.Without, topic)
 }
 
 type answer struct {

@@ -14,6 +14,9 @@ import (
 	"github.com/doomstop/doomstop/events/kafka/stream"
 )
 
+// rereadWait is how long commands may wait while the stops are read again.
+const rereadWait = 2 * time.Second
+
 // Decode reads a record of the control or stops topic. It returns nil for anything but a command.
 func Decode(record *stream.Record) *Entry {
 	control, _ := events.DecodeControl(record.Value)
@@ -47,7 +50,7 @@ func (v *View) Follow(ctx context.Context, cluster *stream.Cluster, log hclog.Lo
 	var stopsRead, controlRead bool // guarded by v.mu
 	caughtUp := func() {
 		if v.heard.IsZero() {
-			v.known.fromStart = from == 0
+			v.known.fromStart = from == 0 && !v.gapped
 		}
 		v.heard = time.Now()
 	}
@@ -55,10 +58,15 @@ func (v *View) Follow(ctx context.Context, cluster *stream.Cluster, log hclog.Lo
 	follow := func(topic string, from int64, read *bool, take func([]*Entry, *stream.Batch)) {
 		group.Go(func() error {
 			return cluster.Follow(following, topic, 0, from, func(batch *stream.Batch) error {
+				if batch.Anew && topic == cluster.Topics.Control {
+					v.startOver(following, cluster)
+				}
 				var entries []*Entry
 				for i := range batch.Records {
 					if e := Decode(&batch.Records[i]); e != nil {
 						entries = append(entries, e)
+					} else if IsGap(&batch.Records[i]) {
+						v.noteGap()
 					}
 				}
 				v.mu.Lock()
@@ -86,13 +94,53 @@ func (v *View) Follow(ctx context.Context, cluster *stream.Cluster, log hclog.Lo
 		v.mu.Unlock()
 	}
 	follow(cluster.Topics.Stops, firstStop, &stopsRead, func(entries []*Entry, _ *stream.Batch) {
-		for _, e := range entries {
-			e.Offset = 0 // an offset in another topic
-			v.applyAccount(e)
-		}
+		v.applyStops(entries)
 	})
 	follow(cluster.Topics.Control, from, &controlRead, v.advance)
 	return unlessEnded(ctx, group.Wait())
+}
+
+// applyStops takes in records of the stops topic. It needs the lock.
+func (v *View) applyStops(entries []*Entry) {
+	for _, e := range entries {
+		e.Offset = 0 // an offset in another topic
+		v.applyAccount(e)
+	}
+}
+
+// startOver forgets a control topic that has been replaced. It reads the stops first, so that none
+// lapses meanwhile. If they cannot be read, the processors repeat them on the new topic.
+func (v *View) startOver(ctx context.Context, cluster *stream.Cluster) {
+	ctx, cancel := context.WithTimeout(ctx, rereadWait)
+	defer cancel()
+	var stops []*Entry
+	_ = cluster.ReadToEnd(ctx, cluster.Topics.Stops, 0, 0, func(record *stream.Record) error {
+		if e := Decode(record); e != nil {
+			stops = append(stops, e)
+		}
+		return nil
+	})
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.reset()
+	v.cursor = 0
+	v.replacements++
+	v.gapped = true
+	v.applyStops(stops)
+}
+
+func (v *View) noteGap() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.gapped = true
+	v.known.fromStart = false
+}
+
+// Replacements grows each time that the control topic is made anew. Cursors from before then mean nothing.
+func (v *View) Replacements() int {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.replacements
 }
 
 func exhausted(ctx context.Context, cluster *stream.Cluster, topic string) bool {
@@ -108,9 +156,6 @@ func unlessEnded(ctx context.Context, err error) error {
 }
 
 func (v *View) advance(entries []*Entry, batch *stream.Batch) {
-	if batch.Next < v.cursor {
-		v.reset()
-	}
 	for _, e := range entries {
 		if v.apply(e) {
 			v.recent = append(v.recent, e)

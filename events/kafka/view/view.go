@@ -48,6 +48,10 @@ type View struct {
 	oldest int64
 	cursor int64
 	heard  time.Time
+	// replacements counts the control topics that have been replaced while it followed them.
+	replacements int
+	// gapped is set if some commands went with an earlier control topic.
+	gapped bool
 }
 
 // New returns an empty view that keeps about capacity commands for sessions, and as many

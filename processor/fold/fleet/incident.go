@@ -92,9 +92,15 @@ func (f *Fold) announce(in *incident, status string) {
 
 // report makes a record of an incident as it is now, for those who look it up.
 func (f *Fold) report(in *incident, status string) *events.Alert {
+	a := in.record(status, f.now())
+	f.figures[a.Incident] = a
+	return a
+}
+
+func (in *incident) record(status string, now time.Time) *events.Alert {
 	a := in.Alert
 	a.Status = status
-	a.Time = f.now()
+	a.Time = now
 	if status == events.Resolved {
 		a.Update = 0
 	}
@@ -103,7 +109,6 @@ func (f *Fold) report(in *incident, status string) *events.Alert {
 		cause = append(cause, strconv.Itoa(a.Update))
 	}
 	a.ID = events.DeriveID(cause...)
-	f.figures[a.Incident] = &a
 	return &a
 }
 

@@ -15,6 +15,9 @@ import (
 // dayOfSpend is the kind of the subjects that hold a DaySpend.
 const dayOfSpend Kind = "day"
 
+// leastDayMemory is how soon version 2 forgot a day.
+const leastDayMemory = 2 * dayMillis
+
 // DaySpend is a record of the spend topic: what a key spent on a model in one UTC day. The records of
 // a key add up to its balance. Those with no Model hold what no model accounts for.
 type DaySpend struct {
@@ -28,6 +31,9 @@ type DaySpend struct {
 	Clock int64       `json:"clock"`
 	Seq   int64       `json:"seq"`
 	Hours []HourSpend `json:"hours"` // ascending
+	// Lost is what the tenant spent on this Day and before it, of which the records went with an earlier
+	// spend topic. Such a record has no Hours.
+	Lost int64 `json:"lost,omitzero"`
 }
 
 // HourSpend is one hour of a DaySpend.
@@ -114,7 +120,7 @@ func (f *Fold) findDay(account Subject, model string, at int64) *subject {
 		return s
 	}
 	s.Day = &DaySpend{Version: formatVersion, Account: account.Account, Model: model, Day: day}
-	mayBeForgotten := max(f.clock, f.jumps.Furthest) >= start+dayOfSpend.memory()
+	mayBeForgotten := max(f.clock, f.jumps.Furthest) >= start+leastDayMemory
 	if mayBeForgotten && !f.undated {
 		s.Day.Part = f.clock
 	}

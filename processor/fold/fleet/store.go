@@ -208,7 +208,7 @@ const moneyMemory = 35 * dayMillis
 
 // memory is how long a subject other than an account is kept after it was last heard of.
 func (k Kind) memory() int64 {
-	if k == Model {
+	if k == Model || k == dayOfSpend { // days are kept so that a lost spend topic can be filled again
 		return moneyMemory
 	}
 	return 2 * dayMillis // a source's total for a day can be redelivered until that day is over
@@ -216,7 +216,7 @@ func (k Kind) memory() int64 {
 
 // Expired reports whether the store may delete one of the fold's keys.
 func Expired(key, value []byte, clock int64) bool {
-	if key[0] < 'a' || bytes.HasPrefix(key, []byte(Spend)) {
+	if !isSubject(key) || bytes.HasPrefix(key, []byte(Spend)) {
 		return false
 	}
 	s, err := decodeSubject(value)

@@ -32,6 +32,8 @@ type feed struct {
 	tenant, session, answers string
 	cursor                   int64
 	reset                    bool
+	// replacements is the view's count when the cursor was checked.
+	replacements int
 }
 
 // mark tells a caller that it has everything before the cursor.
@@ -68,6 +70,7 @@ func (s *Server) getCommands(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	defer context.AfterFunc(s.running, cancel)()
 
+	f.replacements = s.view.Replacements()
 	// Another instance may be ahead of this one, but not ahead of the topic.
 	if f.cursor > s.view.Cursor() {
 		_, end, err := s.Cluster.Bounds(ctx, s.Cluster.Topics.Control, 0)
@@ -119,7 +122,6 @@ func (s *Server) follow(ctx context.Context, f *feed) error {
 	beats := time.NewTicker(heartbeat)
 	defer beats.Stop()
 	for beat := true; ; {
-		read := s.view.Cursor()
 		f.cursor = max(f.cursor, s.subscribers.skipTo(subscriber))
 		if err := s.catchUp(ctx, f, beat); err != nil {
 			return err
@@ -132,11 +134,23 @@ func (s *Server) follow(ctx context.Context, f *feed) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		// Hanging up sends the caller to an instance that can still hear Kafka, or tells it of the reset.
-		if s.view.Cursor() < read || time.Since(s.view.LastHeard()) > 3*heartbeat {
-			return errors.New("the control topic was replaced or cannot be read")
+		if s.view.Replacements() != f.replacements {
+			return s.endWithReset(ctx, f)
+		}
+		// Hanging up sends the caller to an instance that can still hear Kafka.
+		if time.Since(s.view.LastHeard()) > 3*heartbeat {
+			return errors.New("the control topic cannot be read")
 		}
 	}
+}
+
+// endWithReset leaves the caller with a cursor in the new control topic. Its old one could pass for one there.
+func (s *Server) endWithReset(ctx context.Context, f *feed) error {
+	f.reset = true
+	if err := s.begin(f); err != nil {
+		return err
+	}
+	return cmp.Or(s.catchUp(ctx, f, true), errors.New("the control topic was replaced"))
 }
 
 // catchUp sends the commands from the feed's cursor on, and on a beat says that those were all.

@@ -85,9 +85,11 @@ func (all *subscribers) skipTo(s *subscriber) int64 {
 // serve deals out what the view reads, until ctx ends.
 func (all *subscribers) serve(ctx context.Context, v *view.View) {
 	var cursor int64
-	for v.Wait(ctx, func() bool { return v.Cursor() != cursor }) && ctx.Err() == nil {
-		replaced := v.Cursor() < cursor
+	var replacements int
+	for v.Wait(ctx, func() bool { return v.Cursor() != cursor || v.Replacements() != replacements }) && ctx.Err() == nil {
+		replaced := v.Replacements() != replacements
 		if replaced {
+			replacements++
 			cursor = 0
 		}
 		entries, from, next := v.Since(cursor)

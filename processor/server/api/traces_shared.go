@@ -28,7 +28,7 @@ type sharedTraces struct {
 	// turn is held while the fields below are used. Unlike a mutex, it can be waited for with a deadline.
 	turn   chan struct{}
 	known  *simplelru.LRU[traceKey, otlp.Placement]
-	next   int64
+	at     stream.Bookmark
 	readAt time.Time
 }
 
@@ -109,11 +109,16 @@ func (t *sharedTraces) catchUp(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		t.next = recent
+		t.at = stream.Bookmark{Next: recent}
 	}
 	t.readAt = time.Now()
-	return t.cluster.ReadToEnd(ctx, topic, 0, t.next, func(r *stream.Record) error {
-		t.next = r.Offset + 1
+	from, end, _, err := t.cluster.Resume(ctx, topic, 0, t.at)
+	if err != nil {
+		return err
+	}
+	t.at = from
+	return t.cluster.Read(ctx, topic, 0, from.Next, end, func(r *stream.Record) error {
+		t.at.Next = r.Offset + 1
 		// A note of another release is passed over: at worst a span goes to the session of its trace.
 		var note traceNote
 		if json.Unmarshal(r.Value, &note) == nil && note.Version == noteVersion {
