@@ -234,6 +234,76 @@ paths:
         "413": {$ref: "#/components/responses/TooLarge"}
         "422": {$ref: "#/components/responses/KeyReused"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/tools/{tool}/pause:
+    post:
+      operationId: pauseTool
+      summary: Block every call of a tool, until it is unpaused.
+      parameters:
+        - {name: tool, in: path, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        description: The same fields may come as a form, or in the query.
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/PauseRequest"}
+      responses:
+        "200":
+          description: The pauses afterwards.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Pauses"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/KeyReused"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/tools/{tool}/unpause:
+    post:
+      operationId: unpauseTool
+      summary: End a tool's pauses, automatic ones too, and lift the stops that were only for it.
+      parameters:
+        - {name: tool, in: path, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        description: The same fields may come as a form, or in the query.
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/PauseRequest"}
+      responses:
+        "200":
+          description: The pauses afterwards.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Pauses"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409":
+          description: The tool is paused for every tenant, and the request is for one.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Error"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/KeyReused"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/pauses:
+    get:
+      operationId: listPauses
+      summary: List the tools that are paused, or would be but for shadow mode.
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+      responses:
+        "200":
+          description: By tool, and then by tenant.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Pauses"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/spend:
     get:
       operationId: getSpend
@@ -633,6 +703,31 @@ components:
       required: [budgets]
       properties:
         budgets: {type: array, items: {$ref: "#/components/schemas/Budget"}}
+    PauseRequest:
+      type: object
+      required: [why]
+      properties:
+        tenant: {type: string, description: "Default: the key's. An operator gives this or all_tenants."}
+        all_tenants: {type: boolean}
+        why: {$ref: "#/components/schemas/Why"}
+    Pauses:
+      type: object
+      required: [pauses]
+      properties:
+        pauses:
+          type: array
+          items:
+            type: object
+            required: [tenant, tool, evidence, spared_calls]
+            properties:
+              tenant: {type: string, description: Empty if it is for every tenant.}
+              tool: {type: string}
+              calls: {type: string, description: "Of an automatic pause: * or the policy's match on arguments."}
+              shadow: {type: boolean}
+              evidence: {type: string}
+              since: {$ref: "#/components/schemas/Time"}
+              retry_at: {$ref: "#/components/schemas/Time"}
+              spared_calls: {type: integer}
     Alerts:
       type: object
       required: [alerts]

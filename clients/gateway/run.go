@@ -149,7 +149,8 @@ func (r *run) suspect() bool {
 	inTurn := func(e *view.Entry) bool { return e != nil && (e.Offset >= m.turnFrom || r.x.settings.Strict) }
 	limit := r.x.settings.MaxSteps
 	lastStep := limit > 0 && m.steps+1 >= limit
-	commanded := len(f.Stops) > 0 || inTurn(f.Observe) || slices.ContainsFunc(f.Blocks, inTurn)
+	// Which tools a reply calls is not known when its stream begins, so any pause counts.
+	commanded := len(f.Stops) > 0 || len(f.Pauses) > 0 || inTurn(f.Observe) || slices.ContainsFunc(f.Blocks, inTurn)
 	commandMayBeDue := r.x.settings.Enforce && (m.mayBeBlocked || lastStep)
 	return r.x.settings.ActsUnwarned() || commanded || commandMayBeDue
 }

@@ -23,7 +23,7 @@ type demoCmd struct {
 }
 
 func (*demoCmd) Help() string {
-	return examples("Sends four sessions through a broker and a processor inside this process, and prints their commands.", "doomstop demo")
+	return examples("Sends a few sessions through a broker and a processor inside this process, and prints their commands.", "doomstop demo")
 }
 
 func (c *demoCmd) Run(ctx context.Context, env *environment) error {
@@ -59,9 +59,16 @@ func (c *demoCmd) Run(ctx context.Context, env *environment) error {
 	group, running := errgroup.WithContext(running)
 	group.Go(func() error { return p.Run(running) })
 	files := newFileReader(env, &progress{})
-	files.Stdin = strings.NewReader(demo.Sessions)
-	if _, err = publishFiles(running, env, cluster, &files.Reader, []string{"-"}); err == nil {
-		_, err = questions.Asker{Cluster: cluster, Patient: true}.Settle(running)
+	play := func(lines string) error {
+		files.Stdin = strings.NewReader(lines)
+		if _, err := publishFiles(running, env, cluster, &files.Reader, []string{"-"}); err != nil {
+			return err
+		}
+		_, err := questions.Asker{Cluster: cluster, Patient: true}.Settle(running)
+		return err
+	}
+	if err = play(demo.Sessions + demo.Outage); err == nil {
+		err = play(demo.Latecomer)
 	}
 	stop()
 	if err := cmp.Or(group.Wait(), err, files.err()); err != nil {

@@ -25,6 +25,8 @@ func Alert(a *events.Alert) string {
 		return page("sessions", "tenant", a.Tenant, "state", "stopped,agent_stopped")
 	case events.AlertToolFailing:
 		return failingTool(a)
+	case events.AlertToolPaused:
+		return page("pauses", "tenant", a.Tenant)
 	case events.AlertProviderLimit:
 		return page("sessions", "tenant", a.Tenant, "key_id", a.KeyID, "state", "all")
 	case events.AlertBudgetWarning, events.AlertBudgetExhausted, events.AlertCreditHeld:

@@ -24,6 +24,8 @@ func TestDemo(t *testing.T) {
 	says(t, stories[2], `"acme  corp"}  (not run)  BLOCK`)
 	says(t, stories[3], "STOP max_cost")
 	says(t, stories[4], "Left alone")
+	says(t, stories[5], "BLOCK tool_paused", "5 of its 5 calls failed")
+	says(t, stories[6], "Alert tool_paused")
 }
 
 func TestDevKeepsItsDataDir(t *testing.T) {

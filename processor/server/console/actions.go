@@ -26,6 +26,8 @@ func (c *Console) actions() map[string]action {
 		"stop":        {who: access.Admins, confirm: c.confirmSession("stop", "Stop"), act: c.stop},
 		"resume":      {who: access.Admins, confirm: c.confirmSession("resume", "Resume"), act: c.resume},
 		"resume-tool": {who: access.Admins, confirm: c.confirmResumeTool, act: c.resumeTool},
+		"pause":       {who: access.Admins, confirm: c.confirmPauses("pause", "Pause a tool"), act: c.pauseTool},
+		"unpause":     {who: access.Admins, confirm: c.confirmPauses("unpause", "Resume a tool"), act: c.unpauseTool},
 		"grant":       {who: access.Admins, confirm: c.confirmGrant, act: c.grant},
 	}
 }

@@ -66,6 +66,7 @@ func New(config operator.Config) *Console {
 	c.handle("GET /spend.csv", access.AnyKey, c.spendCSV)
 	c.handle("GET /budgets", access.AnyKey, c.budgets)
 	c.handle("GET /coverage", access.AnyKey, c.coverage)
+	c.handle("GET /pauses", access.Tenants, c.pauses)
 	c.handle("GET /alerts", access.Tenants, c.alerts)
 	c.handle("GET /activity", access.Operators, c.activity)
 	for path, a := range c.actions() {

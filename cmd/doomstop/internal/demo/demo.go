@@ -16,6 +16,12 @@ var (
 	//
 	//go:embed sessions.jsonl
 	Sessions string
+	// Outage has five sessions in which one tool fails, and Latecomer one that calls it afterwards.
+	//
+	//go:embed outage.jsonl
+	Outage string
+	//go:embed latecomer.jsonl
+	Latecomer string
 	// Policy is the one that they are meant for.
 	//
 	//go:embed policy.yaml
@@ -34,12 +40,13 @@ func Tell(w io.Writer, records []events.Control) error {
 			alerts += fmt.Sprintf("Alert %s: %s\n", r.Alert.Name, r.Alert.Summary)
 		}
 	}
-	text := "Four agent sessions went through Kafka. This is what doomstop told each one.\n"
+	text := "Some agent sessions went through Kafka. This is what doomstop told them.\n"
 	for _, story := range [][2]string{
 		{"stuck-on-invoice", "retries a tool that keeps timing out"},
 		{"respelled-lookup", "tries to get round a block by respelling its call"},
 		{"costly-research", "never repeats itself, but each step costs more"},
 		{"edit-and-test", "runs the same tests again and again, and is getting somewhere"},
+		{"sixth-order", "needs a tool that has just failed in five other sessions"},
 	} {
 		steps, err := tell(story[0], said)
 		if err != nil {
@@ -54,7 +61,7 @@ func Tell(w io.Writer, records []events.Control) error {
 func tell(sessionID string, said map[[2]string]string) (string, error) {
 	table, quiet := report.NewTable("", "STEP", "CALL", "RESULT", "COMMAND"), true
 	var call *events.Event
-	for line := range strings.Lines(Sessions) {
+	for line := range strings.Lines(Sessions + Latecomer) {
 		switch e, err := events.Decode([]byte(line)); {
 		case err != nil:
 			return "", err

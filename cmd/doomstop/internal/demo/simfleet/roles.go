@@ -2,6 +2,7 @@ package simfleet
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/doomstop/doomstop/events"
 )
@@ -21,7 +22,13 @@ type role struct {
 
 // A call's arguments are JSON. With a failure it always fails, and with an output it always
 // gives that; otherwise its output is new each time.
-type call struct{ tool, arguments, failure, output string }
+type call struct {
+	tool, arguments, failure, output string
+	// downFor limits the failure to the start of every outageEvery.
+	downFor time.Duration
+}
+
+const outageEvery = 3 * time.Minute
 
 const cent = events.Dollar / 100
 
@@ -55,6 +62,9 @@ func roles() []role {
 		name: "research", tenant: "initech", keyID: "research", model: "gemini-2.5-pro", stepCost: cent / 4, earlier: 9 * events.Dollar,
 		healthy: reading[:2],
 		trouble: []call{{tool: "web_search", arguments: `{"query":"Q3 churn report"}`, output: "no results"}}, troubleEvery: 3,
+	}, {
+		name: "orders", tenant: "initech", keyID: "shop", model: "gpt-4.1-mini", stepCost: cent / 10,
+		healthy: []call{{tool: "check_stock", arguments: `{"item":"A-17"}`, failure: "503 Service Unavailable", downFor: time.Minute}},
 	}, {
 		name: "crawler", tenant: "globex", keyID: "trial", model: "gpt-4.1", stepCost: 30 * cent,
 		healthy: reading,

@@ -38,11 +38,12 @@ const (
 type fleet struct {
 	emitter *emitter.Emitter
 	view    *view.View
+	began   time.Time
 }
 
 // Run plays the fleet until ctx ends.
 func Run(ctx context.Context, cluster *stream.Cluster, log hclog.Logger) {
-	f := fleet{emitter: emitter.New(emitter.Kafka(cluster), emitter.Config{Log: log}), view: view.New(0)}
+	f := fleet{emitter: emitter.New(emitter.Kafka(cluster), emitter.Config{Log: log}), view: view.New(0), began: time.Now()}
 	var agents sync.WaitGroup
 	agents.Go(func() { _ = f.view.Follow(ctx, cluster, log) }) // ends only with ctx
 	for _, r := range roles() {
@@ -109,6 +110,9 @@ func (s *session) spend(cost events.Money) {
 
 // call always waits for the verdict, since hurried steps would outrun it.
 func (s *session) call(ctx context.Context, c call) {
+	if c.downFor > 0 && time.Since(s.began)%outageEvery > c.downFor {
+		c.failure = ""
+	}
 	callID := "call-" + strconv.Itoa(s.step)
 	eventID := s.emit(events.Event{
 		Type: events.ToolCall, Step: events.StepNumber(s.step), CallID: callID, Tool: c.tool, Arguments: jsontext.Value(c.arguments), Await: true,
