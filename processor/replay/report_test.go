@@ -107,12 +107,7 @@ func TestTheChartAndTheTotalsCoverASessionOfAnyLength(t *testing.T) {
 			}
 			previous = x
 		}
-		last := timeline.Rows[len(timeline.Rows)-1]
-		if steps == 708 {
-			rig.Equal(t, last.Total, timeline.Cost)
-		} else {
-			rig.Contains(t, last.Note, "left out")
-		}
+		rig.Equal(t, timeline.Rows[len(timeline.Rows)-1].Total, timeline.Cost)
 	}
 }
 

@@ -77,7 +77,8 @@ func (r *simulation) fold(f *session.Folder, p *policy.Policy, e *Entry, clock i
 		r.count(e.Event, out, p)
 	}
 	for i := range out.Commands {
-		r.note(&out.Commands[i])
+		c := &out.Commands[i]
+		r.note(c, stepLabel(e.Event, out, c.Step))
 	}
 	return out
 }
@@ -135,7 +136,8 @@ func (r *simulation) count(e *events.Event, out *session.Output, p *policy.Polic
 	s.Estimated = s.Estimated || out.Estimated
 }
 
-func (r *simulation) note(c *events.Command) {
+// note takes a command, and what people call its step.
+func (r *simulation) note(c *events.Command, step events.Step) {
 	s, intent := &r.Session, report.Intent(c)
 	fate := report.Session{Worst: intent}
 	if intent == events.Stop && c.Scope == events.ScopeAgent {
@@ -146,12 +148,12 @@ func (r *simulation) note(c *events.Command) {
 		s.StoppedAgent = fate.StoppedAgent
 		s.Shadow = c.Shadow
 		s.Rule = report.Cause(c)
-		s.At = c.Step
+		s.At = step
 		s.Reached = s.Steps
 		s.Tool = c.Tool
 	}
 	if intent == events.Block {
-		r.noteBlock(c)
+		r.noteBlock(c, step)
 	}
 	if refusesCall(c) && len(s.RefusedTools) < maxRefusedTools && !slices.Contains(s.RefusedTools, c.Tool) {
 		s.RefusedTools = append(s.RefusedTools, c.Tool)
@@ -168,10 +170,10 @@ func (r *simulation) note(c *events.Command) {
 	}
 }
 
-func (r *simulation) noteBlock(c *events.Command) {
+func (r *simulation) noteBlock(c *events.Command, step events.Step) {
 	s := &r.Session
 	if s.Blocks == 0 {
-		s.FirstBlock = c.Step
+		s.FirstBlock = step
 		r.BlockedAt = s.Steps
 	}
 	s.Blocks++

@@ -3,8 +3,7 @@ package replay
 import (
 	"cmp"
 	"encoding/binary"
-	"math/bits"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,11 +14,6 @@ import (
 )
 
 const (
-	// Past maxEffects only those with a new command are kept, and past twice as many, none.
-	maxEffects = 8000
-	// chartSteps is about how many of the steps that are left out go into the chart, each time
-	// that the session doubles in length.
-	chartSteps = 200
 	// contentBytes is how much of an argument or output a timeline shows.
 	contentBytes = 400
 )
@@ -33,28 +27,28 @@ func (r *Result) keep(t *tracked, entry *Entry, out *session.Output) error {
 	m := r.effect(entry, out)
 	m.Steps = t.Main.Session.Steps
 	m.Total = t.Main.Session.Cost
-	// A stop that is only told again is no news, and must leave room for a later resume.
-	news := out.Stopped || m.Expired || slices.ContainsFunc(m.Commands, func(c *events.Command) bool { return c.Action != events.Stop })
-	if t.Effects >= 2*maxEffects || t.Effects >= maxEffects && !news {
-		if !out.NewStep || m.Steps%chartStride(m.Steps) != 0 {
-			return nil
-		}
-		m = &report.Effect{Steps: m.Steps, Total: m.Total, ChartOnly: true}
-	}
+	m.Stopped = out.Stopped
 	const commandBytes = 600
 	key := effectKey(r.key, t.Effects)
 	t.Effects++
 	return r.effects.put(key, m, commandBytes*len(m.Commands)+len(m.Arguments)+len(m.Output))
 }
 
-// chartStride is a power of two, so that it stays the same while a session doubles.
-func chartStride(steps int64) int64 { return 1 << bits.Len64(uint64(steps/(2*chartSteps))) }
+// stepLabel is what people call an event's step. A gateway's labels are random, since several
+// gateways may serve one run, so its steps go by their numbers.
+func stepLabel(e *events.Event, out *session.Output, label events.Step) events.Step {
+	if e == nil || e.Via != events.ViaGateway || label == "" || out.StepNumber == 0 {
+		return label
+	}
+	return events.Step(strconv.FormatInt(out.StepNumber, 10))
+}
 
 func (r *Result) effect(entry *Entry, out *session.Output) *report.Effect {
 	m := &report.Effect{NewStep: out.NewStep, Streak: out.Streak, Cost: out.Spend, Expired: out.Expired}
 	for _, c := range out.Commands {
 		if c.Action != events.Allow {
 			c.Message = "" // for the model
+			c.Step = stepLabel(entry.Event, out, c.Step)
 			m.Commands = append(m.Commands, &c)
 			m.Time = c.Time
 		}
@@ -71,7 +65,7 @@ func (r *Result) effect(entry *Entry, out *session.Output) *report.Effect {
 	m.Status = e.Status
 	m.Source = e.Source
 	if e.Type == events.ToolCall || e.Type == events.Usage || e.Type == events.Text {
-		m.Step = e.Step
+		m.Step = stepLabel(e, out, e.Step)
 	}
 	if r.options.Content {
 		m.Arguments = excerpt(e.SessionID, e.Arguments)
@@ -106,12 +100,20 @@ func (r *Result) Timeline(tenant, id string) (*report.Timeline, error) {
 		return nil, err
 	}
 	timeline := &report.Timeline{Session: t.summary(&t.Main)}
+	shown, err := r.laterSteps(key, t)
+	if err != nil {
+		return nil, err
+	}
 	for n := range t.Effects {
 		m, err := r.effects.find(effectKey(key, n))
 		if err != nil {
 			return nil, err
 		}
-		timeline.Add(m)
+		if n < firstEffects || shown[m.Steps] {
+			timeline.Add(m)
+		} else {
+			timeline.Skip(m)
+		}
 	}
 	timeline.Finish()
 	return timeline, nil

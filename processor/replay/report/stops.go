@@ -53,9 +53,21 @@ func (t *Timeline) noteStops(m *Effect) {
 			})
 			if !known {
 				t.endStops("replaced by a later stop", targeted)
+				t.makeRoomForStop()
 				t.Stops = append(t.Stops, &Stop{Command: c})
 			}
 		}
+	}
+}
+
+// maxStops is more than can be in force at once.
+const maxStops = 2000
+
+// makeRoomForStop drops the earliest stop that has ended, from a list that is full.
+func (t *Timeline) makeRoomForStop() {
+	i := slices.IndexFunc(t.Stops, func(s *Stop) bool { return s.Ended != "" })
+	if len(t.Stops) >= maxStops && i >= 0 {
+		t.Stops = slices.Delete(t.Stops, i, i+1)
 	}
 }
 

@@ -26,14 +26,13 @@ type Effect struct {
 	Source    events.Source `json:",omitzero"`
 	Streak    int           `json:",omitzero"`
 	Cost      events.Money  `json:",omitzero"` // what the event added
+	Stopped   bool          `json:",omitzero"` // it put a new stop in force
 	Expired   bool          `json:",omitzero"` // the session had been forgotten, and began again
 
 	// Steps and Total are the session's, through this effect. So they are right whichever
 	// effects of a long session are left out.
 	Steps int64        `json:",omitzero"`
 	Total events.Money `json:",omitzero"`
-	// ChartOnly marks an effect that is kept for those two alone.
-	ChartOnly bool `json:",omitzero"`
 
 	Commands []*events.Command `json:",omitzero"`
 }
@@ -44,7 +43,8 @@ type Timeline struct {
 	Rows  []*Row
 	Stops []*Stop
 
-	lastStep int64               // the number of the latest step that has a row
+	lastStep int64 // the number of the latest step that has a row
+	skipped  bool
 	unlisted []point             // of steps that have none
 	steps    map[[2]string]*Row  // by agent and label
 	calls    map[[2]string]*Call // by agent and call id
@@ -80,8 +80,8 @@ func (t *Timeline) Add(m *Effect) {
 		t.steps = map[[2]string]*Row{}
 		t.calls = map[[2]string]*Call{}
 	}
-	if m.ChartOnly {
-		t.unlisted = append(t.unlisted, point{m.Steps, m.Total})
+	ofSkippedStep := t.skipped && m.Step != "" && !m.NewStep && t.steps[[2]string{m.Agent, string(m.Step)}] == nil
+	if ofSkippedStep && len(m.Commands) == 0 {
 		return
 	}
 	t.noteStops(m)
@@ -93,6 +93,10 @@ func (t *Timeline) Add(m *Effect) {
 		return
 	}
 	t.charge(row, m)
+	t.fill(row, m)
+}
+
+func (t *Timeline) fill(row *Row, m *Effect) {
 	switch m.Type {
 	case events.ToolCall:
 		call := &Call{Tool: m.Tool, Arguments: m.Arguments, Streak: m.Streak, Commands: m.Commands}
@@ -103,6 +107,36 @@ func (t *Timeline) Add(m *Effect) {
 		fallthrough
 	default:
 		row.Commands = append(row.Commands, m.Commands...)
+	}
+}
+
+// Skip takes the place of Add for an effect that gets no row of its own. It still completes the rows
+// that there are, and counts for the chart and the list of stops.
+func (t *Timeline) Skip(m *Effect) {
+	t.skipped = true
+	t.noteStops(m)
+	key := [2]string{m.Agent, string(m.Step)}
+	if m.NewStep {
+		delete(t.steps, key) // a label may be used again
+		if m.Steps%(1+t.Steps/maxPoints) == 0 {
+			t.unlisted = append(t.unlisted, point{m.Steps, m.Total})
+		}
+	}
+	row := t.steps[key]
+	switch {
+	case m.Type == events.ToolResult:
+		t.addResult(m)
+	case row != nil:
+		row.Cost = events.Sum(row.Cost, m.Cost)
+		for _, since := range slices.Backward(t.Rows) {
+			since.Total = events.Sum(since.Total, m.Cost)
+			if since == row {
+				break
+			}
+		}
+		t.fill(row, m)
+	case m.Type == events.ToolCall:
+		delete(t.calls, [2]string{m.Agent, m.CallID})
 	}
 }
 
