@@ -57,6 +57,7 @@ type progress struct {
 	working   bool // the agent has taken a step, and so has something to wrap up
 	wrappedUp bool
 	stopped   *view.Entry
+	told      []string // the action and the cause of each notice that has been logged
 	// confirmed and lapsed are stops of earlier turns that the processor has been asked about.
 	confirmed, lapsed string
 }
@@ -144,7 +145,7 @@ func (s *Session) Step(ctx context.Context) (final bool, err error) {
 	s.stopped = stop
 	s.guidance = Guidance{}
 	if stop != nil && (!stop.FinalResponse() || !s.working || s.wrappedUp) {
-		return false, &StoppedError{stop.Command}
+		return false, newStoppedError(stop.Command)
 	}
 	s.nextStep()
 	s.stepped = true
@@ -203,7 +204,7 @@ func (s *Session) Stopped() *StoppedError {
 	if s.stopped == nil {
 		return nil
 	}
-	return &StoppedError{s.stopped.Command}
+	return newStoppedError(s.stopped.Command)
 }
 
 // Observed reports whether the processor has told this turn to ask before it acts.

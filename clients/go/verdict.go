@@ -87,6 +87,7 @@ func (s *Session) verdict(ctx context.Context, eventID string) (answer, stop *vi
 		answer = s.await(ctx, eventID)
 	}
 	stop = s.stop(ctx)
+	s.tell(stop)
 	if ctx.Err() != nil || stop != nil || !s.client.config.FailClosed {
 		return answer, stop, ctx.Err()
 	}
@@ -106,6 +107,24 @@ func (s *Session) verdict(ctx context.Context, eventID string) (answer, stop *vi
 		return nil, nil, fmt.Errorf("%w: it has not said whether this session is stopped", ErrUnavailable)
 	}
 	return answer, s.stop(ctx), nil
+}
+
+// tell logs the notice of a stop, or else of a warning, once a turn. A stopped run can end as if it had finished.
+func (s *Session) tell(stop *view.Entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := cmp.Or(stop, s.inForce().Observe)
+	if e == nil {
+		return
+	}
+	subject := string(e.Action) + " " + cmp.Or(e.Rule, string(e.Reason))
+	if slices.Contains(s.told, subject) {
+		return
+	}
+	s.told = append(s.told, subject)
+	if text := noticeOf(&e.Command); text != "" {
+		s.client.config.Log.Warn(text)
+	}
 }
 
 func (s *Session) await(ctx context.Context, eventID string) *view.Entry {

@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -85,6 +86,8 @@ type verdict struct {
 	refusal string
 	stop    bool
 	advice  string
+	// notice is for the person: of the stop, or else that a cap on cost is near.
+	notice string
 }
 
 // answer has the fields of every agent's answer. None of them can allow a call, because that
@@ -110,12 +113,18 @@ type specific struct {
 func (a answer) ending(v verdict) *answer {
 	if v.stop {
 		a.Continue = new(false)
-		a.StopReason = v.refusal
+		a.StopReason = v.reasonForPerson()
 	}
 	return &a
 }
 
+// reasonForPerson is for a refusal that the agent shows to its user, and not to the model.
+func (v verdict) reasonForPerson() string { return cmp.Or(v.notice, v.refusal) }
+
 func advising(n notice, v verdict) *answer {
+	if v.advice == "" {
+		return &answer{}
+	}
 	return &answer{Specific: &specific{Event: n.event, Context: v.advice}}
 }
 

@@ -86,7 +86,7 @@ func (claudeCode) answer(n notice, v verdict) *answer {
 	case n.stage == beforeCall:
 		return denying(n, v).ending(v)
 	case n.stage == promptGiven:
-		return &answer{Decision: "block", Reason: v.refusal}
+		return &answer{Decision: "block", Reason: v.reasonForPerson()}
 	}
 	return answer{}.ending(v)
 }

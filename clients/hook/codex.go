@@ -49,7 +49,7 @@ func (codex) answer(n notice, v verdict) *answer {
 	case n.stage == beforeCall:
 		return denying(n, v) // with continue or stopReason beside it, Codex would run the call
 	case n.stage == promptGiven:
-		return &answer{Decision: "block", Reason: v.refusal}
+		return &answer{Decision: "block", Reason: v.reasonForPerson()}
 	}
 	return answer{}.ending(v)
 }

@@ -60,6 +60,8 @@ func (gemini) answer(n notice, v verdict) *answer {
 		return advising(n, v)
 	case n.stage == turnEnd: // a denial here would send the model back to work
 		return answer{}.ending(v)
+	case n.stage == promptGiven:
+		return answer{Decision: "deny", Reason: v.reasonForPerson()}.ending(v)
 	}
 	return answer{Decision: "deny", Reason: v.refusal}.ending(v)
 }

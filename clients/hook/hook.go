@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -52,8 +53,11 @@ func Run(ctx context.Context, config Config, agent Agent, in io.Reader, out io.W
 	if h.verdict != (verdict{}) {
 		// An agent reads the answer only of a hook that succeeds.
 		answer := agent.answer(n, h.verdict)
+		if answer.StopReason == "" && answer.Reason != h.verdict.notice { // it has no other way to the person
+			answer.Warning = h.verdict.notice
+		}
 		if h.fault != nil {
-			answer.Warning = "doomstop: " + h.fault.Error()
+			answer.Warning = strings.TrimSpace(answer.Warning + "\ndoomstop: " + h.fault.Error())
 		}
 		return json.MarshalWrite(out, answer, lenient())
 	}

@@ -38,7 +38,7 @@ type session struct {
 	MarksSteps bool `json:"marks_steps"`
 
 	Outbox outbox   `json:"outbox"`
-	Heeded []string `json:"heeded"` // ids of the commands whose advice was taken
+	Heeded []string `json:"heeded"` // ids of the commands whose advice or warning was passed on
 
 	// forgot is true if the session's file was damaged. What its logs hold so far was most likely reported.
 	forgot bool
@@ -141,6 +141,9 @@ func (s *session) ask(ctx context.Context, in inquiry, server *server) (verdict,
 	commands, err := s.Outbox.send(ctx, server, in.question, insist)
 	s.takeAdvice(commands)
 	v := s.judge(in.notice, refusalOf(in.question, commands), in.pending)
+	if v.refusal == "" {
+		v.notice = s.takeWarning(in.notice, commands)
+	}
 	s.answered = s.answered || v != verdict{} || err != nil
 	return v, err
 }
@@ -151,6 +154,7 @@ func (s *session) judge(n notice, refusal *events.Command, pending *call) verdic
 	if refusal != nil {
 		v.stop = refusal.Action == events.Stop
 		v.refusal = explain(refusal)
+		v.notice = refusal.Notice
 	}
 	a := s.agent(n.agentID)
 	switch {
@@ -211,6 +215,27 @@ func (s *session) takeAdvice(commands []events.Command) {
 		s.agent(c.AgentID).Advice = c.Advice
 		s.answered = true
 	}
+}
+
+// takeWarning returns, once, the notice that a cap on cost is near. It waits for a hook of the root
+// agent whose answer every agent shows.
+func (s *session) takeWarning(n notice, commands []events.Command) string {
+	shown := n.stage == beforeCall || n.stage == afterCall || n.stage == turnEnd
+	for _, c := range commands {
+		if c.Action != events.Observe || c.Notice == "" || slices.Contains(s.Heeded, c.ID) {
+			continue
+		}
+		// A prompt has started the count again, and the server still repeats the warning.
+		outdated := c.Rule == events.UnattendedCost && n.stage == promptGiven
+		if outdated || shown && n.agentID == "" {
+			s.Heeded = appendRecent(s.Heeded, c.ID, keptAdvice)
+			s.answered = true
+		}
+		if shown && n.agentID == "" {
+			return c.Notice
+		}
+	}
+	return ""
 }
 
 // beginTurn returns the turn that a prompt begins, or nil for a notice that is passed as one.

@@ -223,7 +223,7 @@ export class AiRun extends Run {
     const text = { id: "doomstop", providerMetadata: { doomstop: this.#reason } };
     return [
       { ...text, type: "text-start" },
-      { ...text, type: "text-delta", delta: this.#reason.message },
+      { ...text, type: "text-delta", delta: this.#reason.notice },
       { ...text, type: "text-end" },
     ];
   }
@@ -246,9 +246,9 @@ export class AiRun extends Run {
     });
   }
 
-  get #reason(): { reason: string; message: string } {
-    const { reason = "", command } = this.session.stopped ?? {};
-    return { reason, message: command?.message ?? "" };
+  get #reason(): { reason: string; message: string; notice: string } {
+    const { reason = "", notice = "", command } = this.session.stopped ?? {};
+    return { reason, message: command?.message ?? "", notice };
   }
 
   #withReason<T extends Ending>(ending: T): T {

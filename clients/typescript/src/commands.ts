@@ -20,6 +20,8 @@ export interface Command {
   readonly reason?: Reason;
   readonly rule?: string;
   readonly message?: string;
+  /** For people, as `message` is for the model. */
+  readonly notice?: string;
   readonly advice?: string;
   readonly model?: string;
   readonly shadow?: boolean;
@@ -43,14 +45,16 @@ export function forAccount(command: Command): boolean {
   return command.scope === "key" || command.scope === "tenant";
 }
 
+function messageOf(command: Command): string {
+  return command.message ?? "This was refused, and retrying will not help. Report the problem and wrap up.";
+}
+
 abstract class Refusal extends Error {
   readonly command: Command;
   readonly reason: Reason;
 
-  constructor(command: Command, prefix: string) {
-    super(
-      prefix + (command.message ?? "This was refused, and retrying will not help. Report the problem and wrap up."),
-    );
+  constructor(command: Command, message: string) {
+    super(message);
     this.command = command;
     this.reason = command.reason ?? "other";
   }
@@ -64,16 +68,20 @@ export class Blocked extends Refusal {
   override readonly name = "Blocked";
 
   constructor(command: Command) {
-    super(command, "");
+    super(command, messageOf(command));
   }
 }
 
 /** The run is over, and `reason` says why. */
 export class Stopped extends Refusal {
   override readonly name = "Stopped";
+  /** What to show a person: why, at what cost, how to go on and where to look. */
+  readonly notice: string;
 
   constructor(command: Command) {
-    super(command, `stopped (${command.reason}): `);
+    const notice = command.notice ?? messageOf(command);
+    super(command, `stopped (${command.reason}): ${notice}`);
+    this.notice = notice;
   }
 }
 

@@ -32,6 +32,8 @@ interface Progress {
   working: boolean;
   wrappedUp: boolean;
   stopped?: Command | undefined;
+  /** The action and the cause of each notice that has been logged. */
+  told?: string[];
   /** The check of a stop from an earlier turn. */
   check?: { stopId: string; done: Promise<void> };
 }
@@ -244,7 +246,22 @@ export class Guard {
       }
       await this.channel.demandContact();
     }
-    return { answer, stop: this.channel.standing.stop };
+    const { stop, warning } = this.channel.standing;
+    this.#tell(stop ?? warning);
+    return { answer, stop };
+  }
+
+  /** Logs each notice once a turn, since a stopped run can end as if it had finished. */
+  #tell(command: Command | undefined): void {
+    if (!command?.notice) {
+      return;
+    }
+    const subject = `${command.action} ${command.rule ?? command.reason}`;
+    const told = this.#progress.told ?? [];
+    if (!told.includes(subject)) {
+      this.#progress.told = [...told, subject];
+      this.#settings.warn(command.notice.replace(/^doomstop /, "")); // which says whose warning it is
+    }
   }
 
   /** A stop from an earlier turn is over if its cap is per turn or the session has expired. Ask once. */

@@ -117,7 +117,8 @@ export class OpenRouterRun extends Run {
       return reply;
     }
     // A call in the final response would get no result, which spoils the history for the next turn.
-    const metadata = { ...asRecord(reply.metadata), doomstop_reason: this.session.stopped?.reason };
+    const { reason, notice } = this.session.stopped ?? {};
+    const metadata = { ...asRecord(reply.metadata), doomstop_reason: reason, doomstop_notice: notice };
     return { ...reply, metadata, output: output.filter((item) => !isCall(item)) };
   }
 }

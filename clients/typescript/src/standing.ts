@@ -60,6 +60,11 @@ export class Standing {
     return stops.find((stop) => !stop.allow_final_response) ?? stops[0];
   }
 
+  /** This turn's warning that a cap on cost is near. */
+  get warning(): Command | undefined {
+    return this.#commands.find((command) => command.action === "observe" && command.notice && this.#ofThisTurn(command));
+  }
+
   /** Returns the advice that this agent's own events have drawn, each only once. */
   takeAdvice(): Advice {
     const fresh = this.#commands.filter(

@@ -56,6 +56,7 @@ class Command:
     until: datetime | None = None
     seq: int = 0
     offset: int = 0
+    notice: str = ""  # for people, as message is for the model
 
     @classmethod
     def read(cls, record: dict[str, Any]) -> Command:
@@ -87,8 +88,13 @@ class Blocked(_Refusal):
 class Stopped(_Refusal):
     """The run is over, and `reason` says why."""
 
+    @property
+    def notice(self) -> str:
+        """What to show a person: why, at what cost, how to go on and where to look."""
+        return self.command.notice or self.command.message
+
     def __str__(self) -> str:
-        return f"stopped ({self.reason}): {self.command.message}"
+        return f"stopped ({self.reason}): {self.notice}"
 
 
 class Unavailable(Exception):

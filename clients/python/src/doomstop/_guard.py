@@ -11,6 +11,7 @@ from typing import Any, Literal
 from ._commands import Blocked, Command, Stopped, Unavailable
 from ._encoding import fit
 from ._link import Link, encode
+from ._outbox import log
 from ._repeats import Repeats
 from ._standing import Reply, Standing, Turn
 from ._values import Intent, Output, Raw
@@ -49,6 +50,7 @@ class _Progress:
     working: bool = False  # the agent has taken a step, and so has something to wrap up
     wrapped_up: bool = False
     stopped: Command | None = None
+    told: tuple[tuple[str, str], ...] = ()  # the action and the cause of each notice that has been logged
     checked: str = ""  # the stop of an earlier turn that the processor has been asked about
 
 
@@ -254,7 +256,17 @@ class Guard:
             if question and not question.answer:
                 raise Unavailable(f"doomstop is unavailable: no answer within {settings.await_timeout} s")
             yield from self._demand_contact()
-        return self._standing.stop
+        stop = self._standing.stop
+        self._tell([stop] if stop else self._standing.observes())
+        return stop
+
+    def _tell(self, commands: list[Command]) -> None:
+        """Log each notice once a turn, since a stopped run can end as if it had finished."""
+        for command in commands:
+            subject = (command.action, command.rule or command.reason.value)
+            if command.notice and subject not in self._progress.told:
+                self._progress.told += (subject,)
+                log.warning("%s", command.notice)
 
     def _trouble(self) -> str:
         known = self._standing.fresh and not self._standing.unknown
