@@ -4,7 +4,8 @@ info:
   version: "1"
   description: >-
     Events in and commands out for runtimes without access to Kafka, and the questions and actions of operators.
-    Any instance can serve any session. A tenant's token sees only its own, and actions need an operator's.
+    Any instance can serve any session. A tenant's key sees only its own, and one with a key id only that key's.
+    Actions need the key of an operator, or of the tenant's admin.
   license: {name: Apache-2.0, identifier: Apache-2.0}
 servers:
   - url: http://127.0.0.1:8787
@@ -35,7 +36,7 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Reply", description: Kafka has acknowledged every event.}
         "400": {$ref: "#/components/responses/Reply", description: Some events are invalid. The others were accepted.}
-        "401": {$ref: "#/components/responses/Refusal", description: The token is missing or unknown.}
+        "401": {$ref: "#/components/responses/Refusal", description: The key is missing, unknown, revoked or expired.}
         "403": {$ref: "#/components/responses/Reply", description: "An event names another tenant, or the origin or host is refused."}
         "408": {$ref: "#/components/responses/Refusal", description: The body did not arrive whole.}
         "413": {$ref: "#/components/responses/Refusal", description: The request is too large. Nothing was accepted.}
@@ -394,6 +395,123 @@ paths:
         "413": {$ref: "#/components/responses/TooLarge"}
         "422": {$ref: "#/components/responses/KeyReused"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/keys:
+    get:
+      operationId: listKeys
+      summary: List the keys that were made at run time, without their secrets.
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - $ref: "#/components/parameters/KeyID"
+        - {name: all, in: query, schema: {type: boolean}, description: Also those that have expired or been revoked in the last 30 days.}
+        - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 1000, default: 100}}
+        - {name: cursor, in: query, schema: {type: string}, description: The next of an earlier page.}
+      responses:
+        "200":
+          description: The newest come first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Keys"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    post:
+      operationId: createKey
+      summary: Make a key. A tenant's admin makes agents' and admins' keys, within that tenant.
+      description: A repeat under the same Idempotency-Key gets 409, since the secret cannot be shown again.
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        description: The same fields may come as a form, or in the query.
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [why]
+              properties:
+                tenant: {type: string, description: "Default: the admin's own, or else default. An operator's key has none."}
+                key_id: {type: string, description: "All that it may charge or see. Without one it sees its whole tenant, and cannot use the gateway."}
+                role: {enum: [agent, admin, operator], default: agent}
+                name: {type: string, description: Who holds it.}
+                limit_usd: {type: number, minimum: 0, description: "A hard limit for the key id, beside the policy's budgets. All its keys share it."}
+                limit_reset: {enum: [daily, weekly, monthly, never], default: never}
+                timezone: {type: string, default: UTC}
+                expires_at: {type: string, description: "A time, a date, or a span after now such as 90m or 30d."}
+                models: {type: array, maxItems: 64, items: {type: string}, description: "All that the gateway lets it call, with * for any text. With none, it may call any."}
+                unattended: {type: boolean, description: No prompt sent with it is a person's.}
+                content: {type: boolean, description: An agent's key may see arguments and errors in the console.}
+                why: {$ref: "#/components/schemas/Why"}
+      responses:
+        "200":
+          description: The key, and this once its secret.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Key"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/Ambiguous"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/keys/limit:
+    post:
+      operationId: limitKey
+      summary: Replace the budget that a key id has of its own, or take it away.
+      requestBody:
+        description: The same fields may come as a form, or in the query.
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [key_id, why]
+              properties:
+                tenant: {type: string, default: default}
+                key_id: {type: string}
+                limit_usd: {type: number, minimum: 0, description: "A hard limit for the key id, beside the policy's budgets. All its keys share it."}
+                limit_reset: {enum: [daily, weekly, monthly, never], default: never}
+                timezone: {type: string, default: UTC}
+                none: {type: boolean, description: Take the limit away.}
+                why: {$ref: "#/components/schemas/Why"}
+      responses:
+        "200":
+          description: The budget afterwards, if there is one.
+          content:
+            application/json:
+              schema: {type: object, properties: {budget: {$ref: "#/components/schemas/KeyBudget"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/keys/{id}/revoke:
+    post:
+      operationId: revokeKey
+      summary: End a key, and its open requests. A repeat changes nothing.
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: string}}
+      requestBody:
+        description: The same fields may come as a form, or in the query.
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [why]
+              properties:
+                tenant: {type: string}
+                why: {$ref: "#/components/schemas/Why"}
+      responses:
+        "200":
+          description: The key afterwards.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Key"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/alerts:
     get:
       operationId: listAlerts
@@ -460,7 +578,7 @@ components:
     KeyID: {name: key_id, in: query, schema: {type: string}}
     Model: {name: model, in: query, schema: {type: string}}
   securitySchemes:
-    token: {type: http, scheme: bearer, description: "From `doomstop token`. A server without tokens serves loopback only."}
+    token: {type: http, scheme: bearer, description: "From `doomstop key create` or `doomstop token`. A server that needs none serves loopback only."}
   responses:
     Reply:
       description: What became of the events.
@@ -482,7 +600,7 @@ components:
       description: The token does not cover this, or the request came from another site.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     NotFound:
-      description: There is no such live session or budget.
+      description: There is no such live session, budget or key.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Ambiguous:
       description: Several tenants have a session with this id, so give the tenant. Or what the action names has changed.
@@ -576,6 +694,43 @@ components:
         began: {$ref: "#/components/schemas/Time"}
         last_active: {$ref: "#/components/schemas/Time"}
         expires: {$ref: "#/components/schemas/Time"}
+    Keys:
+      type: object
+      required: [keys, total]
+      properties:
+        keys: {type: array, items: {$ref: "#/components/schemas/Key"}}
+        total: {type: integer}
+        next: {type: string, description: The cursor of the next page.}
+    Key:
+      type: object
+      required: [id, role, state, created]
+      properties:
+        secret: {type: string, description: Only in the answer that makes the key.}
+        id: {type: string, description: The start of the secret's SHA-256.}
+        name: {type: string}
+        role: {enum: [agent, admin, operator]}
+        tenant: {type: string}
+        key_id: {type: string}
+        state: {enum: [active, expired, revoked]}
+        budget: {$ref: "#/components/schemas/KeyBudget"}
+        expires_at: {$ref: "#/components/schemas/Time"}
+        models: {type: array, items: {type: string}}
+        unattended: {type: boolean}
+        content: {type: boolean}
+        created: {$ref: "#/components/schemas/KeyAct"}
+        revoked: {$ref: "#/components/schemas/KeyAct"}
+    KeyBudget:
+      type: object
+      required: [limit_usd, limit_reset, set]
+      properties:
+        limit_usd: {type: number}
+        limit_reset: {enum: [daily, weekly, monthly, never]}
+        timezone: {type: string}
+        set: {$ref: "#/components/schemas/KeyAct"}
+    KeyAct:
+      type: object
+      required: [time, by, why]
+      properties: {time: {$ref: "#/components/schemas/Time"}, by: {type: string}, why: {type: string}}
     StopIDs:
       type: array
       items: {type: string}

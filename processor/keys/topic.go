@@ -71,13 +71,11 @@ func (r *Ring) AwaitLoaded(ctx context.Context) error {
 func (r *Ring) Follow(ctx context.Context) {
 	t := r.topic
 	t.followed.Store(true)
-	var reached int64
 	// It fails only when ctx ends.
 	_ = t.cluster.Follow(ctx, t.cluster.Topics.Keys, 0, 0, func(batch *stream.Batch) error {
-		if recreated := batch.Next < reached; recreated {
+		if batch.Anew {
 			r.startOver()
 		}
-		reached = batch.Next
 		for i := range batch.Records {
 			_ = r.take(&batch.Records[i])
 		}

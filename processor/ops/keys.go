@@ -79,14 +79,16 @@ func NewKeyBudget(limit *events.Money, reset, timezone string) (escrow.KeyBudget
 
 // ParseExpiry reads a time, a date, or a span after now such as 90m or 7d.
 func ParseExpiry(text string, now time.Time) (time.Time, error) {
-	if at, err := events.ParseTime(text); err == nil {
-		return at, nil
+	at, err := events.ParseTime(text)
+	if err != nil {
+		var ago time.Time
+		ago, err = ParseTime(text, now)
+		at = now.Add(now.Sub(ago))
 	}
-	ago, err := ParseTime(text, now)
-	if err != nil || strings.HasPrefix(text, "-") {
+	if err != nil || at.IsZero() || strings.HasPrefix(text, "-") { // a zero time would mean never
 		return time.Time{}, errors.New("an expiry is a time such as 2027-03-01T09:00:00Z, a date, or a span such as 90m or 30d")
 	}
-	return now.Add(now.Sub(ago)), nil
+	return at, nil
 }
 
 // CreateKey makes a key. With a budget that Limits, it also gives that to the key's key id.

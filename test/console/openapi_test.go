@@ -176,6 +176,10 @@ func TestEveryDescribedPathAnswers(t *testing.T) {
 		f.post(path, `{"why":"a test"}`).is(200)
 	}
 	f.get("/v1/actions?before=99").is(200)
+	key := decode[map[string]any](f.post("/v1/keys", `{"key_id":"bot","limit_usd":1,"expires_at":"1d","models":["m"],"why":"a test"}`).is(200))
+	f.post("/v1/keys/limit", `{"key_id":"bot","limit_usd":2,"timezone":"Asia/Tokyo","why":"a test"}`).is(200)
+	f.post("/v1/keys/"+key["id"].(string)+"/revoke", `{"why":"a test"}`).is(200)
+	f.get("/v1/keys?all=true&limit=1").is(200)
 
 	// A stream has no end, so only its head is checked.
 	f.get("/v1/commands?cursor=x").is(400)

@@ -69,6 +69,7 @@ func New(config operator.Config) *Console {
 	c.handle("GET /pauses", access.Tenants, c.pauses)
 	c.handle("GET /alerts", access.Tenants, c.alerts)
 	c.handle("GET /activity", access.Operators, c.activity)
+	c.handleKeys()
 	for path, a := range c.actions() {
 		c.handle("GET /"+path, a.who, a.confirm)
 		c.handle("POST /"+path, a.who, c.submit(a))

@@ -81,6 +81,10 @@ func notice(done string) string {
 		return "The session's stops are lifted."
 	case "resume-tool":
 		return "The listed stops are lifted, and their sessions are resumed unless something else holds them."
+	case "limit-key":
+		return "The key's limit is changed."
+	case "revoke-key":
+		return "The key is revoked."
 	case "grant":
 		return "The credit is granted."
 	}

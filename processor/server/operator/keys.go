@@ -41,7 +41,7 @@ func (c Config) CreateKey(ctx context.Context, q *Request) (*ops.MadeKey, error)
 	return c.Service.CreateKey(ctx, actor, key, budget)
 }
 
-// models takes a list, or names with commas between. One that is empty must not mean every model.
+// models takes a list, or names with commas between.
 func (q *Request) models() (models []string) {
 	listed := strings.Join(q.Values["models"], ",")
 	if listed == "" {

@@ -51,6 +51,10 @@ func (c Config) Routes() map[string]http.Handler {
 		"GET /v1/coverage":              c.serve(access.AnyKey, c.getCoverage),
 		"GET /v1/budgets":               c.serve(access.AnyKey, c.listBudgets),
 		"POST /v1/grants":               c.serve(access.Admins, c.grant),
+		"GET /v1/keys":                  c.serve(access.Admins, c.listKeys),
+		"POST /v1/keys":                 c.serve(access.Admins, c.createKey),
+		"POST /v1/keys/limit":           c.serve(access.Admins, c.limitKey),
+		"POST /v1/keys/{id}/revoke":     c.serve(access.Admins, c.revokeKey),
 		"GET /v1/alerts":                c.serve(access.Tenants, c.listAlerts),
 		"GET /v1/actions":               c.serve(access.Operators, c.listActions),
 	}

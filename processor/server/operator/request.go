@@ -124,14 +124,14 @@ func (q *Request) addBody(body io.Reader) {
 	}
 }
 
-// addList takes the one parameter that is a list. A form has it with commas between.
+// addList takes the parameters that are lists. A form has them with commas between.
 func (q *Request) addList(name string, value jsontext.Value) {
 	var items []string
 	switch {
-	case name != stopsParameter:
+	case name != stopsParameter && name != "models":
 		q.fail(http.StatusBadRequest, "%.40s must be text, a number, true or false", name)
 	case json.Unmarshal(value, &items) != nil:
-		q.fail(http.StatusBadRequest, "%s must be a list of ids", name)
+		q.fail(http.StatusBadRequest, "%s must be a list of texts", name)
 	}
 	q.Values.Set(name, strings.Join(items, ","))
 }
