@@ -305,6 +305,106 @@ paths:
         "401": {$ref: "#/components/responses/NoToken"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/sessions/{id}/verdict:
+    post:
+      operationId: judgeSession
+      summary: Say whether a block or a stop was for a loop. A false alarm's stops are lifted, and a change of policy is proposed.
+      parameters:
+        - $ref: "#/components/parameters/SessionID"
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        description: The same fields may come as a form, or in the query.
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [loop, why]
+              properties:
+                loop: {type: boolean}
+                tenant: {type: string, description: "Default: the one that has such a session."}
+                rule: {type: string, description: "The alarm's. Default: that of a stop in force, or else of the latest block or stop."}
+                tool: {type: string, description: "The alarm's, likewise."}
+                stops: {$ref: "#/components/schemas/StopIDs"}
+                why: {$ref: "#/components/schemas/Why"}
+      responses:
+        "200":
+          description: The verdict, the session afterwards, and the proposal.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Judged"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Ambiguous"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/KeyReused"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/verdicts:
+    get:
+      operationId: listVerdicts
+      summary: Get each rule's precision, and the latest verdicts.
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+      responses:
+        "200":
+          description: Of the verdicts on one session, rule and tool, the latest counts.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Verdicts"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/verdicts/{number}:
+    get:
+      operationId: getVerdict
+      summary: Get a verdict, with its proposal for the policy that is in force now.
+      parameters:
+        - $ref: "#/components/parameters/Number"
+        - $ref: "#/components/parameters/Tenant"
+      responses:
+        "200":
+          description: The verdict and the proposal.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Judged"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/verdicts/{number}/apply:
+    post:
+      operationId: applyProposal
+      summary: Put a verdict's proposal in force. It needs an operator's key.
+      parameters:
+        - $ref: "#/components/parameters/Number"
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        description: The same fields may come as a form, or in the query.
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [proposal, why]
+              properties:
+                proposal: {type: string, description: The id of the proposal that you have seen.}
+                why: {$ref: "#/components/schemas/Why"}
+      responses:
+        "200":
+          description: The digest of the new policy.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Applied"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Ambiguous"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/KeyReused"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/spend:
     get:
       operationId: getSpend
@@ -570,6 +670,7 @@ components:
   parameters:
     SessionID: {name: id, in: path, required: true, schema: {type: string}, description: Percent-encoded.}
     Tenant: {name: tenant, in: query, schema: {type: string}, description: "Default: the token's, or for an operator every tenant."}
+    Number: {name: number, in: path, required: true, schema: {type: integer}, description: The number of the action.}
     IdempotencyKey:
       name: Idempotency-Key
       in: header
@@ -731,6 +832,64 @@ components:
       type: object
       required: [time, by, why]
       properties: {time: {$ref: "#/components/schemas/Time"}, by: {type: string}, why: {type: string}}
+    Verdict:
+      type: object
+      required: [number, time, tenant, session_id, loop, rule]
+      properties:
+        number: {type: integer}
+        time: {$ref: "#/components/schemas/Time"}
+        tenant: {type: string}
+        session_id: {type: string}
+        loop: {type: boolean}
+        rule: {type: string}
+        tool: {type: string}
+        by: {type: string}
+        why: {type: string}
+    Verdicts:
+      type: object
+      required: [rules, verdicts]
+      properties:
+        rules:
+          type: array
+          description: The least precise come first.
+          items:
+            type: object
+            required: [rule, loops, false_alarms, precision]
+            properties:
+              rule: {type: string}
+              loops: {type: integer}
+              false_alarms: {type: integer}
+              precision: {type: number, minimum: 0, maximum: 1}
+        verdicts: {type: array, items: {$ref: "#/components/schemas/Verdict"}, description: "Up to 50, newest first."}
+    Judged:
+      type: object
+      required: [verdict, proposal]
+      properties:
+        verdict: {$ref: "#/components/schemas/Verdict"}
+        session: {$ref: "#/components/schemas/Session"}
+        proposal:
+          type: object
+          required: [state, summary]
+          properties:
+            state: {enum: [proposed, spared, none], description: "Spared means that the policy in force would not raise the alarm."}
+            summary: {type: string}
+            id: {type: string}
+            adds: {type: string, description: "The change, as YAML. It may hold arguments, so it is left out for a key that may see none."}
+            impact:
+              type: object
+              description: What it would have changed for the tenant in the last 7 days, or in the last 200,000 events if that is less.
+              required: [since, sessions, changed, loops, changes]
+              properties:
+                since: {$ref: "#/components/schemas/Time"}
+                sessions: {type: integer}
+                changed: {type: integer}
+                loops: {type: integer, description: Those of the changed sessions that were marked as a loop.}
+                changes: {type: array, items: {type: object}, description: "Up to 25 of each kind, as `replay --diff --format json` gives them."}
+    Applied:
+      type: object
+      required: [policy]
+      properties:
+        policy: {type: string}
     StopIDs:
       type: array
       items: {type: string}

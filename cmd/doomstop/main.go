@@ -31,6 +31,7 @@ type cli struct {
 	Policy  policyCmd  `cmd:"" help:"Check, apply and show policies."`
 	Prices  pricesCmd  `cmd:"" help:"Show what a model costs, and update the price list."`
 	Session sessionCmd `cmd:"" help:"Show, stop and resume sessions."`
+	Verdict verdictCmd `cmd:"" help:"Say whether an alarm was a loop, and spare a false one in future."`
 	Tool    toolCmd    `cmd:"" help:"Pause a tool in every session, and resume it."`
 	Budget  budgetCmd  `cmd:"" help:"Show budgets, grant credit and correct charges."`
 	Spend   spendCmd   `cmd:"" help:"Show who spent what."`

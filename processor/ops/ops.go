@@ -69,6 +69,8 @@ type Service struct {
 	// settling is held by one caller of settle at a time, and guards settledAt.
 	settling  chan struct{}
 	settledAt time.Time // when the latest that succeeded began
+	// proposing is held by one caller of Propose at a time.
+	proposing chan struct{}
 }
 
 // New returns a service that has not touched the network yet.
@@ -82,7 +84,7 @@ func New(cluster *stream.Cluster, log *admin.Log, logger hclog.Logger) *Service 
 		Now:      time.Now,
 		Asker:    questions.Asker{Cluster: cluster},
 		Keyring:  keyring,
-		settling: make(chan struct{}, 1),
+		settling: make(chan struct{}, 1), proposing: make(chan struct{}, 1),
 	}
 }
 

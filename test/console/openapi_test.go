@@ -176,6 +176,11 @@ func TestEveryDescribedPathAnswers(t *testing.T) {
 		f.post(path, `{"why":"a test"}`).is(200)
 	}
 	f.get("/v1/actions?before=99").is(200)
+	marked := decode[judged](f.post("/v1/sessions/s/verdict", `{"loop":false,"why":"a test"}`))
+	verdict := "/v1/verdicts/" + strconv.FormatInt(marked.Verdict.Number, 10)
+	f.post(verdict+"/apply?proposal="+marked.Proposal.ID, `{"why":"a test"}`).is(200)
+	f.get(verdict).is(200)
+	f.get("/v1/verdicts").is(200)
 	key := decode[map[string]any](f.post("/v1/keys", `{"key_id":"bot","limit_usd":1,"expires_at":"1d","models":["m"],"why":"a test"}`).is(200))
 	f.post("/v1/keys/limit", `{"key_id":"bot","limit_usd":2,"timezone":"Asia/Tokyo","why":"a test"}`).is(200)
 	f.post("/v1/keys/"+key["id"].(string)+"/revoke", `{"why":"a test"}`).is(200)

@@ -29,6 +29,10 @@ func (c *Console) actions() map[string]action {
 		"pause":       {who: access.Admins, confirm: c.confirmPauses("pause", "Pause a tool"), act: c.pauseTool},
 		"unpause":     {who: access.Admins, confirm: c.confirmPauses("unpause", "Resume a tool"), act: c.unpauseTool},
 		"grant":       {who: access.Admins, confirm: c.confirmGrant, act: c.grant},
+
+		"not-a-loop":     c.judge(false),
+		"was-a-loop":     c.judge(true),
+		"apply-proposal": {who: access.Operators, confirm: c.verdict, act: c.applyProposal},
 	}
 }
 
@@ -42,6 +46,7 @@ type confirmPage struct {
 	// Stops has the ids of the stops that the form lifts, and Unlisted counts the sessions that did not fit.
 	Stops    string
 	Unlisted int64
+	Judging  judging
 
 	// What was typed, and what is wrong with it.
 	Why, Amount, Problem string

@@ -16,6 +16,7 @@ import (
 	"github.com/doomstop/doomstop/processor/replay/report"
 	"github.com/doomstop/doomstop/processor/server/access"
 	"github.com/doomstop/doomstop/processor/server/operator"
+	"github.com/doomstop/doomstop/processor/words"
 )
 
 //go:embed pages console.css console.js icon.svg
@@ -68,6 +69,8 @@ func New(config operator.Config) *Console {
 	c.handle("GET /coverage", access.AnyKey, c.coverage)
 	c.handle("GET /pauses", access.Tenants, c.pauses)
 	c.handle("GET /alerts", access.Tenants, c.alerts)
+	c.handle("GET /verdicts", access.Tenants, c.verdicts)
+	c.handle("GET /verdict", access.Admins, c.verdict)
 	c.handle("GET /activity", access.Operators, c.activity)
 	c.handleKeys()
 	for path, a := range c.actions() {
@@ -155,6 +158,7 @@ func (c *Console) funcs() template.FuncMap {
 		"left":     func(t time.Time) string { return "in " + span(t.Sub(c.Service.Now())) },
 		"stamp":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 		"formKey":  rand.Text,
+		"share":    words.Share[int64],
 		"link":     link,
 		"relink":   relink,
 		"state":    stateName,

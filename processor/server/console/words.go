@@ -85,6 +85,10 @@ func notice(done string) string {
 		return "The key's limit is changed."
 	case "revoke-key":
 		return "The key is revoked."
+	case "verdict":
+		return "The verdict is recorded."
+	case "apply-proposal":
+		return "The change is applied."
 	case "grant":
 		return "The credit is granted."
 	}
