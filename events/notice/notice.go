@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/links"
 )
 
 // For returns the notice of a stop, or of a warning that a cost cap is near. Any other command has
@@ -101,6 +102,8 @@ func remedy(c *events.Command) string {
 	switch {
 	case c.Rule == events.UnattendedCost:
 		ways = "a person must send a new prompt"
+	case c.Scope == events.ScopeAgent:
+		ways = "give its task to another sub-agent, or ask an operator to resume the session"
 	case c.Reason == events.DoomLoop || c.Reason == events.MaxSteps:
 		ways = "send a new prompt"
 	case c.Reason == events.BudgetExhausted:
@@ -131,7 +134,7 @@ func whereToLook(c *events.Command, console string) string {
 	case console != "" && ofAccount:
 		return console + "/budgets?" + url.Values{"tenant": {c.Tenant}}.Encode()
 	case console != "":
-		return console + "/session?" + url.Values{"tenant": {c.Tenant}, "id": {c.SessionID}}.Encode()
+		return console + "/" + links.Session(c.Tenant, c.SessionID)
 	case ofAccount:
 		return "doomstop budget show --tenant=" + shellWord(c.Tenant)
 	}

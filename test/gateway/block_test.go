@@ -130,6 +130,7 @@ func TestAHeldStreamIsKeptAliveWhileTheUpstreamIsSilent(t *testing.T) {
 				}
 			}
 		}
+		_ = http.NewResponseController(out).EnableFullDuplex() // or the proxy may find the request's body closed
 		proxy.ServeHTTP(out, r)
 	}))
 	t.Cleanup(silent.Close)
@@ -155,7 +156,8 @@ func TestAHeldStreamIsKeptAliveWhileTheUpstreamIsSilent(t *testing.T) {
 					release()
 				}
 			}
-			rig.Equal(t, hear(t, a.wire, stream.String()).text, model.FinalAnswer)
+			rig.Equal(t, lastWords(t, hear(t, a.wire, stream.String()).text), model.FinalAnswer)
+			rig.Equal(t, response.Trailer.Get(stopHeader), "doom_loop") // since its headers had gone
 		})
 	}
 }

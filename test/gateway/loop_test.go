@@ -141,7 +141,7 @@ func TestBlockedCallsNeverReachTheAgent(t *testing.T) {
 
 	w.each(t, "with no sign of failure", func(t *testing.T, a *agent, _ func() []*model.Request) {
 		a.tool = func(model.Call) string { return "The invoice service did not answer." }
-		rig.Equal(t, a.say(loop).work(), model.FinalAnswer)
+		rig.Equal(t, lastWords(t, a.say(loop).work()), model.FinalAnswer)
 		rig.Equal(t, len(a.ran), 3)
 	})
 
@@ -150,7 +150,7 @@ func TestBlockedCallsNeverReachTheAgent(t *testing.T) {
 		if a.chained || a.api == model.Gemini { // nothing in their histories names the run
 			a.named()
 		}
-		rig.Equal(t, a.say(loop).work(), model.FinalAnswer)
+		rig.Equal(t, lastWords(t, a.say(loop).work()), model.FinalAnswer)
 		if !a.chained { // whose requests do not show the repeat
 			rig.Equal(t, len(a.ran), 2)
 		}
@@ -193,7 +193,7 @@ func TestABlockWithNoObserveBeforeItHolds(t *testing.T) {
 	t.Parallel()
 	w := newModelWorld(t, "rules: {repeat_failing: {observe: off, block: 2}}")
 	a := newAgent(t, wire{api: model.Chat, stream: true}, w.gateways[0])
-	rig.Equal(t, a.say(loop).work(), model.FinalAnswer)
+	rig.Equal(t, lastWords(t, a.say(loop).work()), model.FinalAnswer)
 	rig.Equal(t, len(a.ran), 1)
 }
 

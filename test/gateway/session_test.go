@@ -99,7 +99,7 @@ func TestStops(t *testing.T) {
 		a.step()
 		a.say("Reminder: be brief.") // as a framework adds between steps
 		last := a.fork()
-		rig.Equal(t, a.work(), model.FinalAnswer)
+		rig.Equal(t, lastWords(t, a.work()), model.FinalAnswer)
 		for i := range 70 { // the processor forgets the ids of the run's own events
 			w.Publish(fmt.Sprintf(`{"type":"session_end","tenant":"acme","session_id":%q,"id":"filler-%d"}`, t.Name(), i))
 		}
@@ -123,7 +123,7 @@ func TestStops(t *testing.T) {
 			a.step()
 			title(n).expect(t, 200)
 		}
-		rig.Equal(t, a.work(), model.FinalAnswer)
+		rig.Equal(t, lastWords(t, a.work()), model.FinalAnswer)
 		rig.Equal(t, len(a.ran), 2)
 		title(2).expect(t, 403)
 	})
@@ -133,7 +133,7 @@ func TestStops(t *testing.T) {
 		a.history = append(a.history,
 			`{"role":"assistant","tool_calls":[{"id":"w","function":{"name":"ScheduleWakeup","arguments":"{\"prompt\":\"Look again.\"}"}}]}`,
 			`{"role":"tool","tool_call_id":"w","content":"Scheduled."}`)
-		rig.Equal(t, a.work(), model.FinalAnswer)
+		rig.Equal(t, lastWords(t, a.work()), model.FinalAnswer)
 		for _, text := range []string{"Look again.", "Another Claude session sent a message:\nTry once more."} {
 			a.fork().say(text).send().expect(t, 403, "session_stopped")
 		}
@@ -143,7 +143,7 @@ func TestStops(t *testing.T) {
 	t.Run("a sub-agent is stopped alone", func(t *testing.T) {
 		child := newAgent(t, plainChat, one).named().say(loop)
 		child.headers = append(child.headers, "X-Claude-Code-Agent-Id", "child")
-		rig.Equal(t, child.work(), model.FinalAnswer)
+		rig.Equal(t, lastWords(t, child.work()), model.FinalAnswer)
 		child.say("Try again.").send().expect(t, 403)
 		root := newAgent(t, plainChat, one).named().say(healthy)
 		root.tool = invoices
@@ -158,7 +158,7 @@ func TestStops(t *testing.T) {
 		a.headers = append(a.headers, "X-Fail", "once")
 		a.send().expect(t, 500)
 		a.named()
-		rig.Equal(t, a.work(), model.FinalAnswer)
+		rig.Equal(t, lastWords(t, a.work()), model.FinalAnswer)
 		a.say("Go on.").send().expect(t, 403, "operator")
 	})
 
@@ -168,12 +168,7 @@ func TestStops(t *testing.T) {
 			a.key = "z"
 			a.step()
 			a.step()
-			if wire.stream && !wire.chained { // its text has gone out, so it cannot be refused
-				rig.Contains(t, a.work(), "Attempt 3.", "[doomstop] this session is stopped")
-				rig.Equal(t, len(a.ran), 2)
-			} else {
-				a.send().expect(t, 403, "session_stopped")
-			}
+			a.send().expect(t, 403, "session_stopped")
 		})
 	}
 
@@ -254,7 +249,7 @@ escalation: {model: gpt-5.4, max: 1}
 		if a.api == model.Gemini { // it has no call ids by which two gateways could know one run
 			a.named()
 		}
-		rig.Equal(t, a.say(loop).work(), model.FinalAnswer)
+		rig.Equal(t, lastWords(t, a.say(loop).work()), model.FinalAnswer)
 		rig.Equal(t, len(a.ran), 5)
 		for i, ask := range asks()[:5] {
 			rig.Equal(t, ask.Told("[doomstop]"), i == 3 || i == 4 && a.chained) // whose history keeps the advice

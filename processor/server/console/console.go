@@ -44,6 +44,8 @@ type page struct {
 	// Status is 200 unless it is set, and with Redirect there is nothing to show.
 	Status   int
 	Redirect template.URL
+	// Undone is set if what the page shows belies the action that led to it, which it then does not report.
+	Undone bool
 	// CSV is sent in place of the page, as a file that Title names.
 	CSV []byte
 
@@ -133,7 +135,9 @@ func (c *Console) handle(pattern string, who access.Who, h handler) {
 		p.Behind = behind
 		p.Grant = q.Grant
 		p.Search = q.Text("q")
-		p.Notice = notice(q.Text("done"))
+		if !p.Undone {
+			p.Notice = notice(q.Text("done"))
+		}
 		c.render(w, p)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"html/template"
 	"math"
 	"net/http"
+	"strings"
 
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/replay"
@@ -59,7 +60,18 @@ func (c *Console) session(ctx context.Context, q *operator.Request, _ *http.Requ
 	case body.Session == nil && body.Timeline == "":
 		return unknownSession(body), nil
 	}
-	return &page{Template: "session", Title: body.ID, Section: "sessions", Live: body.Session != nil, Body: body}, nil
+	return &page{Template: "session", Title: body.ID, Section: "sessions", Live: body.Session != nil, Undone: undone(q.Text("done"), body.Session), Body: body}, nil
+}
+
+// undone reports whether a session, which may be nil, is no longer as an action left it.
+func undone(action string, s *ops.Session) bool {
+	if s == nil {
+		return true
+	}
+	if action == "stop" {
+		return !s.Stopped
+	}
+	return strings.HasPrefix(action, "resume") && len(s.Stops) > 0
 }
 
 func unknownSession(body sessionPage) *page {

@@ -5,8 +5,10 @@ import (
 	"html/template"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
+	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/server/operator"
 )
@@ -54,7 +56,10 @@ func (c *Console) sessions(ctx context.Context, q *operator.Request, _ *http.Req
 	if found.Next != "" {
 		body.Next = relink("sessions", q.Values, "cursor", found.Next)
 	}
-	return &page{Template: "sessions", Title: "Sessions", Section: "sessions", Live: true, Body: body}, err
+	stoppedAgain := slices.ContainsFunc(found.Sessions, func(s ops.Session) bool {
+		return slices.ContainsFunc(s.Stops, func(stop session.Stop) bool { return stop.Tool == filter.Tool })
+	})
+	return &page{Template: "sessions", Title: "Sessions", Section: "sessions", Live: true, Undone: stoppedAgain, Body: body}, err
 }
 
 // trimmed returns the parameters without the spaces around them, or nil if none has any. A name may

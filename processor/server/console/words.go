@@ -97,6 +97,8 @@ func notice(done string) string {
 
 func stateName(s ops.Session) string {
 	switch {
+	case s.State == ops.Running && s.Ended:
+		return "ended"
 	case s.State == ops.AgentStopped:
 		return "sub-agent stopped"
 	case s.State == ops.Observed && s.Latest.Shadow && s.Latest.Action != events.Observe:
@@ -129,7 +131,10 @@ func reason(s ops.Session) cause {
 	if s.Resumed.By != "" {
 		latest.Detail = "resumed by " + s.Resumed.By
 	} else if s.State == ops.Running && latest.Name != "" {
-		latest.Detail = "recovered"
+		latest.Detail = "no longer active"
+		if s.Recovered {
+			latest.Detail = "recovered"
+		}
 	}
 	return latest
 }
