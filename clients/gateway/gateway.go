@@ -102,6 +102,7 @@ func New(config *Config, cluster *stream.Cluster, dataDir string, log hclog.Logg
 	}
 	g.feed = newFeed(cluster, g.ledger, log)
 	g.metrics = newMetrics(g.registry, g.ledger, g.inFlight)
+	watchCommands(g.registry, g.view)
 	return g, nil
 }
 

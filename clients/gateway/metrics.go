@@ -1,11 +1,15 @@
 package gateway
 
 import (
+	"cmp"
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/doomstop/doomstop/clients/gateway/ledger"
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/kafka/view"
 )
 
 type metrics struct {
@@ -17,6 +21,15 @@ type metrics struct {
 	finalTurns prometheus.Counter
 	unanswered prometheus.Counter
 	dropped    prometheus.Counter
+}
+
+// watchCommands shows a gateway that is cut off from Kafka. It hears no observe, so it would wait for
+// no verdict, and count none as unanswered.
+func watchCommands(registry prometheus.Registerer, commands *view.View) {
+	started := time.Now()
+	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "doomstop_gateway_unheard_seconds", Help: "For how long the commands could not be read from Kafka.",
+	}, func() float64 { return time.Since(cmp.Or(commands.LastHeard(), started)).Seconds() })
 }
 
 // newMetrics names no tenant or key, since /metrics needs no credential.

@@ -1,14 +1,58 @@
 # Alerts about doomstop itself. Its alerts about agents go straight to its receivers.
-# docs/operations.md says what to do about each. The scrape job must be named doomstop.
+# docs/operations.md says what to do about each. The processors' scrape job must be named doomstop,
+# and the gateways' anything else. Scrape both every 15 s or more often, and every outage pages within
+# two minutes.
 groups:
   - name: doomstop
+    interval: 10s
     rules:
       - alert: DoomstopDown
         expr: absent(up{job="doomstop"} == 1)
-        for: 2m
+        for: 1m
         labels: {severity: critical}
         annotations:
           summary: No doomstop processor is up, so no loop is being stopped.
+
+      # It counts the partitions that are being answered, so it needs no guess at why another is not.
+      # A processor of an earlier release, in an upgrade, says only how many it owns.
+      - alert: DoomstopNotAnswering
+        expr: |
+          max by (fold) (doomstop_input_partitions) - sum by (fold) (
+            max by (fold, partition) (doomstop_unanswered_seconds < bool 20)
+            or (doomstop_partitions unless on (instance) doomstop_input_partitions)
+            or doomstop_input_partitions * 0
+          ) > 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.fold }} fold is not answering on {{ $value }} of its partitions, so their agents run unguarded."
+
+      - alert: DoomstopRefusingEvents
+        expr: sum(increase(doomstop_unavailable_requests_total[35s])) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Runtimes keep getting 503, because Kafka does not take their events.
+
+      - alert: DoomstopGatewayCutOff
+        expr: doomstop_gateway_unheard_seconds > 20
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "The gateway {{ $labels.instance }} cannot read commands from Kafka, so it stops no loop."
+
+      - alert: DoomstopTopicStuck
+        expr: max by (topic) (doomstop_unpublished_seconds) > 20 or max by (topic) (doomstop_topic_missing) > 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.topic }} topic is missing or takes no writes."
+
+      - alert: DoomstopTopicLost
+        expr: time() - max by (topic) (doomstop_topic_lost_timestamp_seconds > 0) < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.topic }} topic was deleted and made again. doomstop doctor says whether anything is lost."
 
       - alert: DoomstopInstanceDown
         expr: up{job="doomstop"} == 0

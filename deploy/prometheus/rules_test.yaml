@@ -102,3 +102,51 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, receiver: webhook}
             exp_annotations: {summary: "The receiver webhook refused alerts, which are in the dead-letter topic."}
+
+  - name: a partition that changes hands is not a page, and one that nobody answers is
+    interval: 1m
+    input_series:
+      - {series: 'doomstop_input_partitions{fold="session",instance="a"}', values: 2x20}
+      - {series: 'doomstop_unanswered_seconds{fold="session",partition="0",instance="a"}', values: 3x20}
+      - {series: 'doomstop_unanswered_seconds{fold="session",partition="1",instance="a"}', values: 3+60x20}
+      - {series: 'doomstop_unanswered_seconds{fold="session",partition="1",instance="b"}', values: 4x10 stale}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: DoomstopNotAnswering}
+      - eval_time: 13m
+        alertname: DoomstopNotAnswering
+        exp_alerts:
+          - exp_labels: {severity: critical, fold: session}
+            exp_annotations: {summary: "The session fold is not answering on 1 of its partitions, so their agents run unguarded."}
+
+  - name: standing by for an earlier release is not a page, as long as that owns the partitions
+    interval: 1m
+    input_series:
+      - {series: 'doomstop_input_partitions{fold="session",instance="new"}', values: 12x20}
+      - {series: 'doomstop_partitions{fold="session",instance="old"}', values: 12x10 stale}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: DoomstopNotAnswering}
+      - eval_time: 13m
+        alertname: DoomstopNotAnswering
+        exp_alerts:
+          - exp_labels: {severity: critical, fold: session}
+            exp_annotations: {summary: "The session fold is not answering on 12 of its partitions, so their agents run unguarded."}
+
+  - name: a topic that is missing pages, and one that was rebuilt is told of for an hour
+    interval: 1m
+    input_series:
+      - {series: 'doomstop_topic_missing{topic="keys"}', values: 0x4 1x70}
+      - {series: 'doomstop_topic_lost_timestamp_seconds{topic="stops"}', values: 0x4 300x70}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DoomstopTopicStuck}
+      - {eval_time: 3m, alertname: DoomstopTopicLost}
+      - eval_time: 7m
+        alertname: DoomstopTopicStuck
+        exp_alerts:
+          - exp_labels: {severity: critical, topic: keys}
+            exp_annotations: {summary: "The keys topic is missing or takes no writes."}
+      - eval_time: 7m
+        alertname: DoomstopTopicLost
+        exp_alerts:
+          - exp_labels: {severity: warning, topic: stops}
+            exp_annotations: {summary: "The stops topic was deleted and made again. doomstop doctor says whether anything is lost."}
+      - {eval_time: 70m, alertname: DoomstopTopicLost}

@@ -32,7 +32,10 @@ func TestPrometheusHasWhatRulesAndPanelsAskFor(t *testing.T) {
 	r.Settle()
 	addr, err := child.FreeAddr()
 	rig.Must(t, err)
-	config := fmt.Sprintf("scrape_configs: [{job_name: doomstop, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", strings.TrimPrefix(target, "http://"))
+	gatewayConfig := rig.File(t, "gateway.yaml", "upstream: {url: http://"+nobody+"/v1}")
+	gateway := r.Start("gateway", "--listen", "127.0.0.1:0", "--config", gatewayConfig, "--data-dir", t.TempDir()).URL()
+	config := fmt.Sprintf("scrape_configs: [{job_name: doomstop, scrape_interval: 1s, static_configs: [{targets: [%q, %q]}]}]",
+		strings.TrimPrefix(target, "http://"), strings.TrimPrefix(gateway, "http://"))
 	prometheus, err := child.Start(exec.Command("prometheus", "--config.file", rig.File(t, "prometheus.yaml", config), "--storage.tsdb.path", t.TempDir(), "--web.listen-address", addr))
 	rig.Must(t, err)
 	defer prometheus.Kill()

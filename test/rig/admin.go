@@ -82,6 +82,23 @@ func (r *Rig) DeleteTopic(topic string) {
 	})
 }
 
+// SetTopic changes one setting of a topic.
+func (r *Rig) SetTopic(topic, name, value string) {
+	r.t.Helper()
+	response, err := r.Admin.IncrementalAlterConfigs(Context(r.t), &kafkago.IncrementalAlterConfigsRequest{
+		Resources: []kafkago.IncrementalAlterConfigsRequestResource{{
+			ResourceType: kafkago.ResourceTypeTopic, ResourceName: topic,
+			Configs: []kafkago.IncrementalAlterConfigsRequestConfig{{Name: name, Value: value, ConfigOperation: kafkago.ConfigOperationSet}},
+		}},
+	})
+	Must(r.t, err)
+	Must(r.t, response.Resources[0].Error)
+	Eventually(r.t, "the broker to learn of the change to "+topic, func() bool {
+		settings, err := r.Cluster.Settings(Context(r.t), topic)
+		return err == nil && settings[topic][name] == value
+	})
+}
+
 // GrowTopic raises a topic's partition count.
 func (r *Rig) GrowTopic(topic string, partitions int) {
 	r.t.Helper()

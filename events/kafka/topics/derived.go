@@ -25,7 +25,7 @@ func Losses(t stream.Topics) []Loss {
 		{Topic: t.Alerts, Remade: true},
 		{Topic: t.Questions, Remade: true},
 		{Topic: t.Answers, Remade: true},
-		{Topic: t.Spend, Remade: true, Gone: "the days and models of spend that was over 35 days old"},
+		{Topic: t.Spend, Remade: true, Gone: "the days and models of any spend that was over 35 days old"},
 		{Topic: t.Totals, Remade: true, Gone: "the history that `replay --verify` needs for budget stops"},
 		{Topic: t.Control, Remade: true, Gone: "past commands and ended alerts, with any that had not been read or delivered"},
 		{Topic: t.Traces, Remade: true, Gone: "the sessions of the traces that were open"},

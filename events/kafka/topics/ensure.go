@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,13 +50,13 @@ func Ensure(ctx context.Context, c *stream.Cluster, layout Layout) error {
 	return checkCounts(c, have)
 }
 
-// Check makes one attempt at the checks of Ensure, and creates nothing.
-func Check(ctx context.Context, c *stream.Cluster) (stream.Inventory, error) {
+// Check makes one attempt at the checks of Ensure, and creates nothing. The optional topics may be missing.
+func Check(ctx context.Context, c *stream.Cluster, optional ...string) (stream.Inventory, error) {
 	have, err := c.Inventory(ctx, c.Topics.All()...)
 	if err != nil {
 		return have, err
 	}
-	missing := slices.DeleteFunc(c.Topics.All(), func(name string) bool { return have.Partitions[name] > 0 })
+	missing := slices.DeleteFunc(c.Topics.All(), func(name string) bool { return have.Partitions[name] > 0 || slices.Contains(optional, name) })
 	if len(missing) > 0 {
 		return have, fmt.Errorf("%s: %w", strings.Join(missing, ", "), stream.ErrNoTopic)
 	}
@@ -121,7 +122,7 @@ func createMissing(ctx context.Context, c *stream.Cluster, layout Layout) (strea
 }
 
 func checkSettings(ctx context.Context, c *stream.Cluster, have stream.Inventory) error {
-	actual, err := c.Settings(ctx, c.Topics.All()...)
+	actual, err := c.Settings(ctx, slices.Sorted(maps.Keys(have.Partitions))...)
 	if err != nil {
 		return err
 	}

@@ -69,9 +69,11 @@ func (d *Doctor) Examine(ctx context.Context, found func(Finding) error) error {
 		{name: "brokers", run: d.brokers, vital: true},
 		{name: "acls", run: d.acls, vital: true},
 		{name: "topics", run: d.topics, needs: map[string]string{t.Events: "DescribeConfigs"}, vital: true},
+		{name: "retention", run: d.retention, needs: map[string]string{t.Events: "DescribeConfigs"}},
 		{name: "policy", run: d.policy, needs: map[string]string{t.Admin: "Read"}, vital: true},
 		{name: "prices", run: d.prices, needs: map[string]string{t.Admin: "Read"}},
 		{name: "processors", run: d.processors, needs: map[string]string{t.Admin: "Read"}, vital: true},
+		{name: "outputs", run: d.outputs, needs: map[string]string{t.Admin: "Read", t.Questions: "Write"}},
 		{name: "coverage", run: d.coverage, needs: map[string]string{t.Admin: "Read", t.Spend: "Read"}},
 		{name: "loop", run: d.loop, needs: map[string]string{t.Events: "Write", t.Control: "Read"}},
 	}
@@ -100,24 +102,6 @@ func (d *Doctor) brokers(ctx context.Context) Finding {
 		return failure(err, "Check --brokers, and the --tls, --sasl and --oauth flags.")
 	}
 	return fine("%s, and the login is accepted", words.Plural(have.Brokers, "broker"))
-}
-
-func (d *Doctor) topics(ctx context.Context) Finding {
-	have, err := topics.Check(ctx, d.Cluster)
-	if errors.Is(err, stream.ErrNoTopic) {
-		return failure(err, "Check --topic-prefix too.")
-	} else if err != nil {
-		return failure(err, "")
-	}
-	t := d.Cluster.Topics
-	replicas := have.Replicas[t.SessionChangelog]
-	finding := fine("%d topics with the right settings; %s has %s and %s", len(t.All()), t.Events,
-		words.Plural(have.Partitions[t.Events], "partition"), words.Plural(replicas, "replica"))
-	if replicas < 3 {
-		finding.Status = Warning
-		finding.Remedy = "Losing one broker's disk can lose state. In production, give every topic 3 replicas."
-	}
-	return finding
 }
 
 func (d *Doctor) policy(ctx context.Context) Finding {

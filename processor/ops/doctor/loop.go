@@ -34,11 +34,15 @@ func (d *Doctor) loop(ctx context.Context) Finding {
 		return failure(err, "")
 	}
 	id := "doctor-" + strings.ToLower(rand.Text()[:10])
+	harmless := events.SessionEnd // version 1 knows no ping, and may still be folding
+	if d.admin != nil && d.admin.Upgraded() {
+		harmless = events.Ping
+	}
 	for partition := range t.homes {
-		ping := &events.Event{Type: events.Ping, SessionID: sessionIn(id, partition, t.homes), ID: "ping"}
+		ping := &events.Event{Type: harmless, SessionID: sessionIn(id, partition, t.homes), ID: "ping"}
 		if _, err := t.ask(ctx, ping); err != nil {
 			return failure(fmt.Errorf("partition %d of %s: %w", partition, d.Cluster.Topics.Events, err),
-				"Its processor is down, restoring or far behind. Read the processors' logs and doomstop_lag_records.")
+				"Its processor is down, restoring or far behind. Read the processors' logs and doomstop_unanswered_seconds.")
 		}
 	}
 	finding, err := t.repeatCall(ctx, id)

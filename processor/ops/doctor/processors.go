@@ -31,6 +31,9 @@ func (d *Doctor) processors(ctx context.Context) Finding {
 		behind = max(behind, lag)
 	}
 	finding := fine("%s; the slowest partition has %s past its committed offset", words.Plural(members, "processor"), words.Plural(behind, "record"))
+	if !d.admin.Upgraded() {
+		finding.Detail += ". Those of this release stand by, and are not counted"
+	}
 	if behind > mostLag {
 		finding.Status = Warning
 		finding.Remedy = "Commands come late. Add processors, and check the brokers."

@@ -49,6 +49,7 @@ type Server struct {
 	rates        *rates
 	room         *room
 	refusals     *prometheus.CounterVec
+	failures     prometheus.Counter
 	rateWarnings rate.Sometimes
 	subscribers  subscribers
 	// running ends with Run, and takes the streams with it, which would hold up a shutdown.
@@ -71,6 +72,10 @@ func New(config Config) *Server {
 			Name: "doomstop_throttled_requests_total",
 			Help: "Requests that got 429, by the limit that they met.",
 		}, []string{"limit"}),
+		failures: promauto.With(config.Registry).NewCounter(prometheus.CounterOpts{
+			Name: "doomstop_unavailable_requests_total",
+			Help: "Requests that got 503, because Kafka could not be written or read.",
+		}),
 		rateWarnings: rate.Sometimes{Interval: 10 * time.Second},
 		subscribers:  subscribers{byInterest: map[interest]map[*subscriber]struct{}{}},
 	}
@@ -135,6 +140,7 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) bool {
 
 // unavailable logs the cause, which names brokers and so is not for tenants.
 func (s *Server) unavailable(w http.ResponseWriter, cause error) {
+	s.failures.Inc()
 	s.Log.Warn("a request got 503", "error", cause)
 	w.Header().Set("Retry-After", "1")
 }
