@@ -612,6 +612,33 @@ paths:
         "404": {$ref: "#/components/responses/NotFound"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/stops:
+    get:
+      operationId: findStops
+      summary: Say whether a session is stopped now, or whether some work has been stopped since a time.
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - $ref: "#/components/parameters/KeyID"
+        - {name: session_id, in: query, schema: {type: string}, description: "Give this, since or both."}
+        - {name: since, in: query, schema: {type: string}, description: "A time, or a span such as 2h, within the last 30 days. Stops that have been lifted then count too."}
+      responses:
+        "200":
+          description: One stop for each session, sub-agent or account, with its notice. At most 100 are listed.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [stopped, stops]
+                properties:
+                  stopped: {type: boolean}
+                  stops: {type: array, items: {$ref: "control.schema.json#/$defs/command"}}
+                  more: {type: boolean}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Ambiguous"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/alerts:
     get:
       operationId: listAlerts
@@ -783,6 +810,7 @@ components:
             evidence: {type: string}
             shadow: {type: boolean}
             time: {$ref: "#/components/schemas/Time"}
+        ended: {type: boolean, description: It has reported its end and has not gone on.}
         recovered: {type: boolean, description: It has made progress since then.}
         resumed:
           type: object

@@ -33,6 +33,7 @@ type cli struct {
 	Session sessionCmd `cmd:"" help:"Show, stop and resume sessions."`
 	Verdict verdictCmd `cmd:"" help:"Say whether an alarm was a loop, and spare a false one in future."`
 	Tool    toolCmd    `cmd:"" help:"Pause a tool in every session, and resume it."`
+	Check   checkCmd   `cmd:"" help:"Tell a script, by the exit status, whether its agents were stopped."`
 	Budget  budgetCmd  `cmd:"" help:"Show budgets, grant credit and correct charges."`
 	Spend   spendCmd   `cmd:"" help:"Show who spent what."`
 	Alerts  alertsCmd  `cmd:"" help:"Send alerts again that a receiver missed."`
@@ -93,6 +94,8 @@ func main() {
 	err = command.Run(&environment{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Log: log})
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		exit(130, errors.New("interrupted"))
+	} else if errors.Is(err, errStopped) {
+		os.Exit(statusStopped)
 	} else if err != nil {
 		exit(1, err)
 	}

@@ -2,12 +2,14 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/doomstop/doomstop/events/notice"
 	"github.com/doomstop/doomstop/processor/runtime"
 	"github.com/doomstop/doomstop/processor/server"
 	"github.com/doomstop/doomstop/processor/server/access"
@@ -36,7 +38,7 @@ type serveFlags struct {
 	SlackURL        string `group:"Alerts" placeholder:"URL" help:"Send every alert to this Slack webhook. The URL is a secret, so prefer the variable."`
 	PagerDutyKey    string `group:"Alerts" name:"pagerduty-key" placeholder:"KEY" help:"Send every alert to PagerDuty with this routing key. It is a secret, so prefer the variable."`
 	PagerDutyURL    string `group:"Alerts" name:"pagerduty-url" placeholder:"URL" help:"PagerDuty's Events API, for its EU region or a proxy."`
-	ConsoleURL      string `group:"Alerts" placeholder:"URL" help:"Where people reach the console. Alerts then link to it and to their sessions."`
+	ConsoleURL      string `group:"Alerts" placeholder:"URL" help:"Where people reach the console. Alerts and the notices of stops then link to it."`
 	Receivers       string `group:"Alerts" placeholder:"FILE" help:"More receivers, such as each tenant's own."`
 }
 
@@ -68,6 +70,9 @@ func (f *serveFlags) prepare(env *environment, dataDir string) (s *server.Server
 	}
 	if s.Routes, err = f.routes(); err != nil {
 		return nil, err
+	}
+	if s.ConsoleURL, err = notice.Console(f.ConsoleURL); err != nil {
+		return nil, fmt.Errorf("--console-url %w", err)
 	}
 	if s.Guard, err = access.Load(f.Tokens); err != nil {
 		return nil, err

@@ -29,8 +29,10 @@ type Server struct {
 	Listener    net.Listener       // nil for no HTTP
 	Certificate *httpd.Certificate // nil for no TLS
 	Routes      []notify.Route
-	Pprof       bool
-	TokenRate   int // events a second; 0 is the default
+	// ConsoleURL is where people reach the console, or "".
+	ConsoleURL string
+	Pprof      bool
+	TokenRate  int // events a second; 0 is the default
 	// Now is the clock by which the console and the API judge what has reset or expired. Nil is the real one.
 	Now func() time.Time
 }
@@ -94,7 +96,7 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 		Rate:       s.TokenRate,
 	})
 	start(events.Run)
-	operators := operator.Config{Service: service, Guard: s.Guard, Firing: journal.Current, Log: log}
+	operators := operator.Config{ConsoleURL: s.ConsoleURL, Service: service, Guard: s.Guard, Firing: journal.Current, Log: log}
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", s.Guard.API(events))
 	for pattern, handler := range operators.Routes() {

@@ -31,6 +31,8 @@ type Config struct {
 	// Firing returns the alerts that have not resolved.
 	Firing func(context.Context) ([]*events.Alert, error)
 	Log    hclog.Logger
+	// ConsoleURL is where people reach the console, if not at this server.
+	ConsoleURL string
 }
 
 // An endpoint returns what to send as JSON.
@@ -51,6 +53,7 @@ func (c Config) Routes() map[string]http.Handler {
 		"GET /v1/verdicts":                 c.serve(access.Tenants, c.listVerdicts),
 		"GET /v1/verdicts/{number}":        c.serve(access.Admins, c.getVerdict),
 		"POST /v1/verdicts/{number}/apply": c.serve(access.Operators, c.applyProposal),
+		"GET /v1/stops":                    c.serve(access.AnyKey, c.getStops),
 		"GET /v1/spend":                    c.serve(access.AnyKey, c.getSpend),
 		"GET /v1/coverage":                 c.serve(access.AnyKey, c.getCoverage),
 		"GET /v1/budgets":                  c.serve(access.AnyKey, c.listBudgets),
