@@ -17,6 +17,7 @@ type spendCmd struct {
 	By       string `default:"tenant,key" env:"-" placeholder:"LIST" help:"Any of tenant, key, model, session, and one of hour, day, week and month (default: ${default})."`
 	Timezone string `default:"UTC" placeholder:"ZONE" help:"Where days, weeks and months begin, such as Europe/Berlin (default: ${default})."`
 	accountsFlags
+	Team   string `placeholder:"GLOB" help:"Only the keys that match, such as 'eng-*'."`
 	Model  string `placeholder:"NAME" help:"Only this model."`
 	Limit  int    `default:"1000" env:"-" placeholder:"N" help:"With --by session, how many of the dearest sessions get rows of their own (default: ${default})."`
 	Format string `default:"text" enum:"text,table,json,csv" help:"text for a table, json for one object a line, or csv."`
@@ -31,7 +32,7 @@ func (*spendCmd) Help() string {
 }
 
 func (c *spendCmd) query(now time.Time) (q ops.SpendQuery, err error) {
-	q = ops.SpendQuery{Tenant: c.Tenant, KeyID: c.KeyID, Model: c.Model, MostSessions: c.Limit}
+	q = ops.SpendQuery{Tenant: c.Tenant, KeyID: c.KeyID, Team: c.Team, Model: c.Model, MostSessions: c.Limit}
 	if q.By, err = ops.ParseDimensions(c.By); err != nil {
 		return q, err
 	}

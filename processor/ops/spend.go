@@ -15,6 +15,8 @@ import (
 type SpendQuery struct {
 	// KeyID and Model may be NoName.
 	Tenant, KeyID, Model string
+	// Team is a glob of keys, as a shared budget has.
+	Team string
 	// Spend is kept by the hour, and every hour that overlaps the range is counted.
 	Since, Until time.Time
 	By           []Dimension
@@ -61,6 +63,9 @@ func (s *Service) Spend(ctx context.Context, q SpendQuery) (rows []SpendRow, err
 	if !s.admin.Upgraded() {
 		return nil, refuse(ErrInvalid, "spend can be shown once every processor runs this release")
 	}
+	if err := checkNames(q.Tenant, q.KeyID, q.Model, q.Team); err != nil {
+		return nil, err
+	}
 	statement := newStatement(q)
 	if slices.Contains(q.By, BySession) {
 		if err := s.addSessions(ctx, statement); err != nil {
@@ -78,6 +83,15 @@ func (s *Service) Spend(ctx context.Context, q SpendQuery) (rows []SpendRow, err
 // overlaps reports whether the range holds any of a span, given in Unix seconds.
 func (q SpendQuery) overlaps(start, length int64) bool {
 	return start+length > q.Since.Unix() && (q.Until.IsZero() || time.Unix(start, 0).Before(q.Until))
+}
+
+// keyTest returns the test of whether the query picks a key.
+func (q SpendQuery) keyTest() func(keyID string) bool {
+	if q.Team == "" {
+		return func(keyID string) bool { return picksName(q.KeyID, keyID) }
+	}
+	inTeam := policy.Glob(q.Team)
+	return func(keyID string) bool { return keyID != "" && inTeam(keyID) && picksName(q.KeyID, keyID) }
 }
 
 func picksName(wanted, name string) bool {

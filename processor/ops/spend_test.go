@@ -130,7 +130,7 @@ func TestAnAmountReadsBackAsItWasWritten(t *testing.T) {
 			t.Fatalf("%s became %s (%v)", want, got, err)
 		}
 	})
-	for _, text := range []string{"", "-", "--1", "+-1", "1,200", "ten"} {
+	for _, text := range []string{"", "-", "--1", "+-1", "1,20", "ten"} {
 		if new(Amount).UnmarshalText([]byte(text)) == nil {
 			t.Errorf("%q was read", text)
 		}

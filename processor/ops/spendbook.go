@@ -86,13 +86,14 @@ func walkSpend(c *codec.Codec, records *[]fleet.DaySpend) {
 
 // picked yields the records that a query may count. Each is valid until the next.
 func (b *spendBook) picked(q SpendQuery) iter.Seq[*fleet.DaySpend] {
+	picksKey := q.keyTest()
 	return func(yield func(*fleet.DaySpend) bool) {
 		for start, day := range b.days {
 			if !q.overlaps(start, 24*3600) {
 				continue
 			}
 			for account, data := range day {
-				if q.Tenant != "" && q.Tenant != account.Tenant || !picksName(q.KeyID, account.KeyID) {
+				if q.Tenant != "" && q.Tenant != account.Tenant || !picksKey(account.KeyID) {
 					continue
 				}
 				for i := range b.unpack(data) {

@@ -20,16 +20,22 @@ const (
 // A spendFilter is the part of a SpendQuery by which an owner ranks its sessions.
 type spendFilter struct {
 	KeyID string    `json:"key_id,omitzero"`
+	Team  string    `json:"team,omitzero"`
 	Model string    `json:"model,omitzero"`
 	Since time.Time `json:"since,omitzero"`
 	Until time.Time `json:"until,omitzero"`
+
+	picksKey func(keyID string) bool // made when it is first needed
 }
 
 func (f *spendFilter) lines(row *session.Row) iter.Seq[*session.SpendLine] {
+	if f.picksKey == nil {
+		f.picksKey = SpendQuery{KeyID: f.KeyID, Team: f.Team}.keyTest()
+	}
 	return func(yield func(*session.SpendLine) bool) {
 		within := SpendQuery{Since: f.Since, Until: f.Until}
 		for line := range row.Spending() {
-			picked := within.overlaps(line.Hour*3600, 3600) && picksName(f.KeyID, line.KeyID) && picksName(f.Model, line.Model)
+			picked := within.overlaps(line.Hour*3600, 3600) && f.picksKey(line.KeyID) && picksName(f.Model, line.Model)
 			if picked && !yield(line) {
 				return
 			}
@@ -59,10 +65,7 @@ func (s *Service) addSessions(ctx context.Context, st *statement) error {
 	if most < 1 || most > MaxSessions {
 		return refuse(ErrInvalid, "limit must be from 1 to %d", MaxSessions)
 	}
-	if err := checkNames(st.Tenant, st.KeyID, st.Model); err != nil {
-		return err
-	}
-	filter := &spendFilter{KeyID: st.KeyID, Model: st.Model, Since: st.Since, Until: st.Until}
+	filter := &spendFilter{KeyID: st.KeyID, Team: st.Team, Model: st.Model, Since: st.Since, Until: st.Until}
 	replies, err := s.askOwners(ctx, query{Filter: SessionFilter{Tenant: st.Tenant}, Spent: filter, Limit: most, Now: s.Now()})
 	if err != nil {
 		return err

@@ -10,3 +10,6 @@ func compileGlob(glob string) *regexp.Regexp {
 	pattern := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(glob))
 	return regexp.MustCompile("(?s)^" + pattern + "$")
 }
+
+// Glob returns the test of whether a name matches a glob.
+func Glob(glob string) func(name string) bool { return compileGlob(glob).MatchString }

@@ -24,9 +24,12 @@ import (
 // never is when the latest record of an open incident is outdated.
 const never = math.MaxInt64
 
+// keepEnded is how many alerts can be looked up after they have resolved.
+const keepEnded = 1000
+
 // Journal knows where each alert first stands in the control topic, and which are still
 // firing. All receivers share it, so that a process reads the commands in between only once.
-// Kafka is the queue: of an alert that has ended, only its place is held in memory.
+// Kafka is the queue: of all but the latest alerts that have ended, only the place is held in memory.
 type Journal struct {
 	cluster *stream.Cluster
 	log     hclog.Logger
@@ -38,7 +41,8 @@ type Journal struct {
 	entries []entry // by offset
 	seen    map[uint64]struct{}
 	open    map[string]incident
-	history int64 // the topic's end when Run began, or 0 if it has been replaced since
+	ended   []*events.Alert // the latest few that have resolved, oldest first
+	history int64           // the topic's end when Run began, or 0 if it has been replaced since
 	topic   stream.TopicID
 	// current ends when the topic is replaced, and every offset in it has lost its meaning.
 	current context.Context
@@ -151,6 +155,13 @@ func (j *Journal) Firing() []*events.Alert {
 	return alerts
 }
 
+// Ended returns the latest alerts that have resolved, oldest first. Callers must not change them.
+func (j *Journal) Ended() []*events.Alert {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Clone(j.ended)
+}
+
 func (j *Journal) add(batch *stream.Batch) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -214,6 +225,7 @@ func (j *Journal) addAlert(offset int64, alert *events.Alert) {
 	} else {
 		added.outdated = offset
 		delete(j.open, alert.Incident)
+		j.ended = append(j.ended[max(0, len(j.ended)-keepEnded+1):], alert)
 	}
 	j.append(added)
 }

@@ -3,6 +3,7 @@ package fleet
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/doomstop/doomstop/events"
 )
@@ -13,12 +14,17 @@ const (
 	// maxLoud is how many of them are announced one by one. Keys, models and tools are named by
 	// agents, so there is no other bound on their alerts.
 	maxLoud = 10
+	// groupCause is that of the incident which stands for the rest.
+	groupCause   = "muted"
+	exampleWords = " For example: "
 )
 
 // group counts open incidents. One incident of its own stands for all that are Muted.
 type group struct {
 	Loud  int64 `json:"loud,omitzero"`
 	Muted int64 `json:"muted,omitzero"`
+	// Example is the muted incident that the group's own quotes, if any.
+	Example string `json:"example,omitzero"`
 }
 
 // voice says how an incident counts in its group. Those of version 1 do not, and are loud.
@@ -59,34 +65,65 @@ func (f *Fold) leave(in *incident) {
 		s.Group.Loud--
 	} else {
 		s.Group.Muted--
-		f.speakFor(s, &in.Alert)
+		f.speakWithout(s, &in.Alert)
 	}
 	f.review(s, nil)
 }
 
-// speakFor keeps a group's own incident in step with its muted ones, of which one has just come or gone.
+// refreshExample gives a group the latest figures of a muted incident, unless it quotes another.
+func (f *Fold) refreshExample(one *events.Alert) {
+	if s := f.groupOf(one); s.Group.Example == "" || s.Group.Example == one.Incident {
+		f.speakFor(s, one)
+		f.review(s, nil)
+	}
+}
+
+// speakFor makes a group's own incident count its muted ones, and quote one of them.
 func (f *Fold) speakFor(s *subject, one *events.Alert) {
-	const cause = "muted"
-	if s.Group.Muted <= 0 {
-		if s.Open[cause] != nil {
-			f.resolve(s, cause)
-		}
+	s.Group.Example = one.Incident
+	latest := s.groupReading(one, exampleWords+one.Summary)
+	latest.alert.Sessions = one.Sessions
+	if in := s.Open[groupCause]; in != nil {
+		in.Alert.Sessions = one.Sessions
+		f.update(in, latest)
+	} else {
+		f.fire(s, groupCause, latest, strconv.FormatInt(f.clock, 10), one.Incident)
+	}
+}
+
+// speakWithout makes a group's own incident neither count nor quote one that has ended.
+func (f *Fold) speakWithout(s *subject, gone *events.Alert) {
+	in := s.Open[groupCause]
+	if in == nil {
 		return
 	}
+	_, example, _ := strings.Cut(in.Alert.Summary, exampleWords)
+	example = exampleWords + example
+	if s.Group.Example == "" || s.Group.Example == gone.Incident || s.Group.Muted <= 0 {
+		s.Group.Example = ""
+		in.Alert.Sessions = nil
+		example = ""
+	}
+	latest := s.groupReading(gone, example)
+	if s.Group.Muted > 0 {
+		f.update(in, latest)
+		return
+	}
+	in.Alert.Summary = "This has ended. " + latest.alert.Summary
+	in.Alert.Figures = latest.alert.Figures
+	f.resolve(s, groupCause)
+}
+
+func (s *subject) groupReading(one *events.Alert, example string) reading {
 	whose := "Tenant " + s.Tenant
 	if s.Tenant == "" {
 		whose = "The fleet"
 	}
-	latest := reading{size: max(s.Group.Muted, maxLoud), alert: events.Alert{
+	return reading{size: max(s.Group.Muted, maxLoud), alert: events.Alert{
 		Name:     one.Name,
 		Severity: one.Severity,
-		Summary:  fmt.Sprintf("%s has %s of this kind beyond those sent one by one. For example: %s", whose, some(s.Group.Muted, "alert"), one.Summary),
+		Shadow:   one.Shadow,
+		Summary:  fmt.Sprintf("%s has %s of this kind beyond those sent one by one.%s", whose, some(s.Group.Muted, "alert"), example),
 		Figures:  map[string]events.Number{"grouped_alerts": events.Count(s.Group.Muted)},
-		Sessions: one.Sessions,
 	}}
-	if in := s.Open[cause]; in != nil {
-		f.update(in, latest)
-	} else {
-		f.fire(s, cause, latest, strconv.FormatInt(f.clock, 10), one.Incident)
-	}
 }

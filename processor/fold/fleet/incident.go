@@ -55,14 +55,18 @@ func (f *Fold) fire(s *subject, cause string, first reading, apart ...string) *i
 // update gives an incident its latest figures, and announces it again if it is much worse.
 func (f *Fold) update(in *incident, latest reading) {
 	a := &in.Alert
-	unchanged := maps.Equal(a.Figures, latest.alert.Figures) && slices.Equal(a.Sessions, latest.alert.Sessions)
-	if unchanged || in.Voice == muted {
+	sameSessions := len(latest.alert.Sessions) == 0 || slices.Equal(a.Sessions, latest.alert.Sessions)
+	if a.Summary == latest.alert.Summary && maps.Equal(a.Figures, latest.alert.Figures) && sameSessions {
 		return
 	}
 	a.Summary = latest.alert.Summary
 	a.Figures = latest.alert.Figures
 	if len(latest.alert.Sessions) > 0 {
 		a.Sessions = latest.alert.Sessions
+	}
+	if in.Voice == muted {
+		f.refreshExample(a)
+		return
 	}
 	if in.Told == 0 {
 		in.Told = latest.size
@@ -118,7 +122,7 @@ func (f *Fold) resolveQuiet(s *subject) {
 		if quiet > f.clock {
 			s.Wake = min(s.Wake, quiet)
 		} else if quiet != 0 {
-			f.resolve(s, cause)
+			f.end(s, cause, "", f.quietFigures(s, cause))
 		}
 	}
 }

@@ -97,3 +97,44 @@ func TestAFloodOfAlertsIsGroupedAndMutesNoOtherTenant(t *testing.T) {
 		t.Errorf("%d incidents never resolve, and %d timers are left", len(firing), b.fold.timers.Len())
 	}
 }
+
+func TestAnAlertThatEndsHasTheFiguresOfThatMoment(t *testing.T) {
+	b := newBench(t, "2026-11-12 09:00", "")
+	b.stop("acme", "s1", 1)
+	b.stop("acme", "s2", 1)
+	b.wait(time.Hour)
+	ended := b.figures[events.AlertSessionStopped]
+	if ended.Figures["sessions"] != "0" || ended.Summary != "This has ended. Before that: Tenant acme had 2 sessions stopped within 5m." {
+		t.Errorf("got %+v", ended)
+	}
+	if first := b.records[0].Alert; first.Figures["sessions"] != "1" {
+		t.Errorf("the first record is now %+v", first)
+	}
+}
+
+func TestAGroupQuotesOnlyAnAlertThatIsFiringAndItsLatestFigures(t *testing.T) {
+	b := newBench(t, "2026-11-12 09:00", "")
+	refuse := func(key int) {
+		b.count(1, events.Event{Type: events.ProviderError, Status: "402", KeyID: fmt.Sprint("k", key)}, session.Output{})
+	}
+	says := func(want string) {
+		t.Helper()
+		group := b.fold.groupOf(&events.Alert{Tenant: "acme", Name: events.AlertProviderLimit, Severity: events.Critical})
+		if got := group.Open[groupCause].Alert.Summary; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	for key := range maxLoud + 2 {
+		refuse(key)
+	}
+	refuse(11)
+	says("Tenant acme has 2 alerts of this kind beyond those sent one by one. For example: Key k11 of tenant acme had 2 requests refused at a spending limit (HTTP 402) within 5m.")
+	b.wait(4 * time.Minute)
+	refuse(10)
+	b.wait(2 * time.Minute)
+	says("Tenant acme has 1 alert of this kind beyond those sent one by one.")
+	b.wait(time.Hour)
+	if last := b.records[len(b.records)-1].Alert; last.Status != events.Resolved || last.Figures["grouped_alerts"] != "0" {
+		t.Errorf("the last record is %+v", last)
+	}
+}

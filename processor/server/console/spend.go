@@ -93,7 +93,7 @@ func (c *Console) spend(ctx context.Context, q *operator.Request, _ *http.Reques
 	}
 	body.Range = rangeWords(query)
 	body.BySession = slices.Contains(query.By, ops.BySession)
-	body.Filtered = q.Grant.Operator && query.Tenant != "" || query.KeyID != q.Grant.KeyID || query.Model != ""
+	body.Filtered = q.Grant.Operator && query.Tenant != "" || query.KeyID != q.Grant.KeyID || query.Team+query.Model != ""
 	body.addRows(ops.PeriodOf(query.By) != "")
 	return shown, nil
 }
@@ -117,7 +117,7 @@ func (p *spendPage) addTabs(query ops.SpendQuery, now time.Time) {
 		way, "In all", by("day", way), "Daily", by("week", way), "Weekly", by("month", way), "Monthly")
 	month, _ := ops.ByMonth.Period(now, query.Zone)
 	untilNow := url.Values{}
-	for _, name := range []string{"by", "tenant", "key_id", "model", "timezone"} {
+	for _, name := range []string{"by", "tenant", "key_id", "team", "model", "timezone"} {
 		untilNow.Set(name, p.Asked.Get(name))
 	}
 	p.Ranges = tabs("spend", untilNow, "since", p.Asked.Get("since")+p.Asked.Get("until"),

@@ -33,6 +33,7 @@ func (q *Request) Spend(now time.Time) ops.SpendQuery {
 	return ops.SpendQuery{
 		Tenant:       q.Tenant(),
 		KeyID:        q.Text("key_id"),
+		Team:         q.Text("team"),
 		Model:        q.Text("model"),
 		Since:        parse(q, "since", moment, aMoment),
 		Until:        parse(q, "until", moment, aMoment),
