@@ -55,7 +55,7 @@ func (c *exportCmd) Run(ctx context.Context, env *environment) error {
 	}
 	bar.clear()
 	if err == nil {
-		env.Log.Info("exported", "events", count.Events, "operator_actions", count.Orders, "policies", count.Policies, "from_before_the_range", count.LeadIn)
+		env.Log.Info("exported", "events", count.Events, "operator_actions", count.Orders, "policies", count.Policies, "audit_lines", count.AuditLines, "from_before_the_range", count.LeadIn)
 	}
 	return err
 }

@@ -96,6 +96,7 @@ func (c *replayCmd) Run(ctx context.Context, env *environment) (err error) {
 	}()
 	if c.json() && !c.Diff && !c.Suggest {
 		options.Control = func(record events.Control, _ *replay.Entry) error { return printJSON(out, record.Command) }
+		options.Audit = func(line *report.AuditLine) error { return printJSON(out, kinded[report.AuditLine]{"audit", *line}) }
 	}
 
 	files := newFileReader(env, bar)

@@ -186,5 +186,9 @@ func (s *Service) Timeline(ctx context.Context, tenant, id string, within replay
 	case len(tenants) > 1:
 		return nil, ambiguous(len(tenants), id)
 	}
-	return result.Timeline(tenants[0], id)
+	timeline, err := result.Timeline(tenants[0], id)
+	if timeline != nil {
+		timeline.HideOperators() // a tenant may be the one who asks
+	}
+	return timeline, err
 }

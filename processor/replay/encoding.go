@@ -15,6 +15,12 @@ func (t *tracked) walk(c *codec.Codec) {
 	c.Bools(&t.InRange, &t.Succeeded, &t.Failed, &t.Kept, &t.HasUsage, &t.OtherRules, &t.Partial)
 	codec.String(c, &t.Source)
 	c.Ints(&t.Clock.Now, &t.Clock.First, &t.Clock.Last)
+	c.Ints(&t.Stint.First, &t.Stint.Last)
+	for _, names := range []*[]string{&t.Stint.Keys, &t.Stint.Policies} {
+		for i := range codec.List(c, names) {
+			codec.String(c, &(*names)[i])
+		}
+	}
 	codec.Int(c, &t.Effects)
 	for i := range codec.List(c, &t.Findings) {
 		c.Bools(&t.Findings[i].Loop)

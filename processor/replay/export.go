@@ -15,6 +15,7 @@ import (
 	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/processor/policy/admin"
+	"github.com/doomstop/doomstop/processor/replay/report"
 	"github.com/doomstop/doomstop/sinks"
 )
 
@@ -25,7 +26,7 @@ const exportVersion = 3
 // basis before the first policy that does.
 type exportLine struct {
 	Version int                `json:"doomstop_export"`
-	Kind    string             `json:"kind"` // basis, policy, event, stop or resume
+	Kind    string             `json:"kind"` // basis, policy, event, stop, resume or audit
 	Policy  string             `json:"policy,omitzero"`
 	Basis   string             `json:"basis,omitzero"`
 	Holds   *admin.StoredBasis `json:"holds,omitzero"`
@@ -38,6 +39,8 @@ type exportLine struct {
 	Time   time.Time       `json:"time,omitzero"` // the event's, or else its record's
 	Event  jsontext.Value  `json:"event,omitzero"`
 	Pauses []session.Pause `json:"pauses,omitempty"`
+
+	Audit *report.AuditLine `json:"audit,omitzero"`
 
 	AsRecorded bool             `json:"as_recorded,omitzero"`
 	Commands   []events.Command `json:"commands,omitempty"`
@@ -73,7 +76,7 @@ func ExportFile(path string) sinks.File {
 }
 
 // Exported counts what an export holds.
-type Exported struct{ Events, Orders, Policies, LeadIn int64 }
+type Exported struct{ Events, Orders, Policies, AuditLines, LeadIn int64 }
 
 // Export writes the sessions that filter picks as gzipped JSON Lines, each from its start.
 // With a Since, it reads the history twice: first to learn which sessions are in the range.
@@ -84,6 +87,12 @@ func Export(ctx context.Context, history History, filter Filter, w io.Writer, lo
 	picked := func(fn func(e *Entry, key []byte) error) error {
 		var key []byte
 		return history(ctx, func(e *Entry) error {
+			if e.Audit != nil {
+				if !filter.picksAudit(e) {
+					return nil
+				}
+				return fn(e, nil)
+			}
 			tenant, id := e.Session()
 			if !filter.picks(tenant, id) || filter.after(e.Clock) {
 				return nil
@@ -94,7 +103,7 @@ func Export(ctx context.Context, history History, filter Filter, w io.Writer, lo
 	}
 	if !filter.Since.IsZero() {
 		err := picked(func(e *Entry, key []byte) (err error) {
-			if !filter.before(e.Clock) {
+			if e.Audit == nil && !filter.before(e.Clock) {
 				_, _, err = active.edit(key, 0)
 			}
 			return err
@@ -107,6 +116,10 @@ func Export(ctx context.Context, history History, filter Filter, w io.Writer, lo
 	out := exportWriter{lines: jsontext.NewEncoder(zipped, verbatim()), bases: map[string]bool{}, policies: map[*policy.Policy]string{}}
 	err := picked(func(e *Entry, key []byte) error {
 		e.LeadIn = filter.before(e.Clock)
+		if e.Audit != nil {
+			out.count.AuditLines++
+			return out.line(&exportLine{Kind: "audit", Clock: e.Clock, LeadIn: e.LeadIn, Audit: e.Audit})
+		}
 		if e.LeadIn {
 			if wanted, err := active.find(key); wanted == nil {
 				return err

@@ -37,6 +37,12 @@ func (r *exportReader) read(data []byte, e *Entry) (bool, error) {
 		return false, r.readBasis(&line)
 	case "policy":
 		return false, r.readPolicy(&line)
+	case "audit":
+		if line.Audit == nil {
+			return false, errors.New("this audit line is empty")
+		}
+		*e = Entry{Audit: line.Audit, Clock: line.Clock, LeadIn: line.LeadIn}
+		return true, nil
 	}
 	err = r.readEntry(&line, e)
 	return err == nil, err
@@ -99,7 +105,7 @@ func (r *exportReader) readEntry(line *exportLine, e *Entry) error {
 		e.Order.Finding = line.Finding
 		e.Order.Unpaused = line.Unpaused
 	default:
-		return fmt.Errorf("kind: %.40q is not basis, policy, event, stop or resume", line.Kind)
+		return fmt.Errorf("kind: %.40q is not basis, policy, event, stop, resume or audit", line.Kind)
 	}
 	return nil
 }

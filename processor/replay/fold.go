@@ -42,7 +42,9 @@ type Options struct {
 
 	// Control, if set, receives each control record in the range, with the entry that caused it.
 	Control func(events.Control, *Entry) error
-	Log     hclog.Logger
+	// Audit, if set, receives each audit line in the range.
+	Audit func(*report.AuditLine) error
+	Log   hclog.Logger
 }
 
 // Result is a folded history. Close it.
@@ -57,6 +59,7 @@ type Result struct {
 
 	sessions  *table[tracked]
 	effects   *table[report.Effect]
+	audit     *audit
 	evidence  *evidence
 	tools     map[string]*report.Tool
 	keys      map[keyName]*keyCounts
@@ -92,6 +95,7 @@ func newResult(options Options) *Result {
 		tools:    map[string]*report.Tool{},
 		keys:     map[keyName]*keyCounts{},
 		sessions: newTable[tracked](options.Log),
+		audit:    newAudit(options.Log),
 		effects:  newTable[report.Effect](options.Log),
 	}
 	r.sessions.packedRoom = packedBytes
@@ -105,6 +109,7 @@ func newResult(options Options) *Result {
 func (r *Result) Close() {
 	r.sessions.close()
 	r.effects.close()
+	r.audit.byAccount.close()
 	if r.evidence != nil {
 		r.evidence.trails.close()
 	}
@@ -115,6 +120,9 @@ const eventBytes = 160
 
 // take folds an entry, unless its date must first be held against the next one's.
 func (r *Result) take(e *Entry) error {
+	if e.Audit != nil {
+		return r.takeAudit(e)
+	}
 	tenant, id := e.Session()
 	if !r.options.picks(tenant, id) {
 		return nil
@@ -175,6 +183,7 @@ func (r *Result) fold(t *tracked, e *Entry, clock int64) error {
 	if err != nil {
 		return err
 	}
+	t.Stint.note(e, clock, p.Digest)
 	out := t.Main.fold(&r.folder, p, e, clock, e.AsRecorded && o.Policy == nil)
 	if !out.Repeat {
 		if err := r.observe(t, e, out, inRange); err != nil {
@@ -270,6 +279,11 @@ func (r *Result) each(fn func(*tracked) error) error {
 		if !t.InRange {
 			return nil
 		}
+		audit, err := r.audit.during(t)
+		if err != nil {
+			return err
+		}
+		t.noteBudgetStop(audit)
 		return fn(t)
 	})
 }

@@ -11,12 +11,13 @@ import (
 	"github.com/doomstop/doomstop/events/importers/transcript"
 	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy"
+	"github.com/doomstop/doomstop/processor/replay/report"
 )
 
 // History calls fn for each entry, every session's in order.
 type History func(ctx context.Context, fn func(*Entry) error) error
 
-// Entry is an event or an operator's action. It is valid until the callback returns.
+// Entry is an event, an operator's action on a session, or an audit line. It is valid until the callback returns.
 type Entry struct {
 	Event *events.Event
 	Data  []byte // the event's JSON
@@ -29,6 +30,9 @@ type Entry struct {
 
 	Order  *session.Order
 	Resume bool // the order is a resume, not a stop
+
+	// Audit belongs to no session, and has only Clock and LeadIn beside it.
+	Audit *report.AuditLine
 
 	// Policy is the one that was in force, or nil if the history does not say.
 	Policy *policy.Policy

@@ -118,19 +118,25 @@ func (t *Topic) read(ctx context.Context, topic string, s span, cursor *intake.C
 	return err
 }
 
-// History reads the events with the policies and operator actions as they were recorded.
+// History reads the events with the policies and operator actions as they were recorded, and then the audit.
 func (t *Topic) History(ctx context.Context, fn func(*Entry) error) error {
 	recording := recording{cluster: t.cluster, filter: t.filter}
 	defer recording.close()
-	return t.input(ctx, func(e *Entry) error {
+	audit := auditReader{Topic: t, fn: fn}
+	err := t.input(ctx, func(e *Entry) error {
 		if err := recording.attach(ctx, e); err != nil {
 			return err
 		}
+		audit.note(e)
 		return fn(e)
 	})
+	if err != nil {
+		return err
+	}
+	return audit.read(ctx)
 }
 
-// input is History without any recorded command.
+// input is History without any recorded command or audit line.
 func (t *Topic) input(ctx context.Context, fn func(*Entry) error) error {
 	var done, total int64
 	for _, s := range t.spans {

@@ -43,6 +43,8 @@ func (r *Result) Overview(source string, top int) (*report.Page, error) {
 	}
 	page.Warnings, page.MoreWarnings = r.warnings(top)
 	page.Flagged = flagged.sorted()
+	page.Audit = r.audit.listed()
+	page.AuditLines = r.audit.count
 	page.Outcomes = outcomes.all
 	page.Sources = outcomes.sources()
 	if r.options.Compare {

@@ -99,7 +99,12 @@ func (r *Result) Timeline(tenant, id string) (*report.Timeline, error) {
 	if t == nil || !t.Kept || !t.InRange {
 		return nil, err
 	}
-	timeline := &report.Timeline{Session: t.summary(&t.Main)}
+	audit, err := r.audit.during(t)
+	if err != nil {
+		return nil, err
+	}
+	t.noteBudgetStop(audit)
+	timeline := &report.Timeline{Session: t.summary(&t.Main), Policies: t.Stint.Policies, Audit: audit[max(0, len(audit)-maxAuditLines):]}
 	shown, err := r.laterSteps(key, t)
 	if err != nil {
 		return nil, err

@@ -21,6 +21,8 @@ type tracked struct {
 	HasUsage          bool
 	Partial           bool
 	OtherRules        bool
+	Stint             stint
+	OutOfBudget       bool              // set as it is read, from the audit
 	Findings          []session.Finding // the latest on each rule and tool
 
 	Clock fileClock
@@ -66,6 +68,7 @@ func (t *tracked) summary(r *simulation) report.Session {
 	s.Stopped = r.stopped()
 	s.CostUnknown = s.Steps > 0 && !t.HasUsage
 	s.Partial = t.Partial
+	s.OutOfBudget = t.OutOfBudget
 	s.Findings = t.Findings
 	s.OtherRules = t.OtherRules
 	if t.Succeeded || t.Failed {

@@ -95,8 +95,8 @@ func Verify(ctx context.Context, cluster *stream.Cluster, log *admin.Log, option
 	}
 	var controlSince int64
 	err = cluster.ReadToEnd(ctx, cluster.Topics.Control, 0, controlStart, func(r *stream.Record) error {
-		if r.Offset == controlStart && controlStart > 0 {
-			controlSince = r.Time
+		if controlSince == 0 && controlStart > 0 {
+			controlSince = max(0, r.Time) // a record may be undated
 		}
 		return v.published(r, r.Offset < caused)
 	})

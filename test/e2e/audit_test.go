@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/processor/policy"
 	"github.com/doomstop/doomstop/test/outside"
 	"github.com/doomstop/doomstop/test/rig"
 )
@@ -82,5 +83,58 @@ func TestASessionIsFoldedFromBeforeTheRange(t *testing.T) {
 	rig.Contains(t, w.Run("replay", "--diff", "--policy", rig.File(t, "policy.yaml", "max_steps: 2")), "Newly stopped: 1 session; 1 step and $0.10 came after")
 	if _, end, err := w.Cluster.Bounds(rig.Context(t), w.Topics.Control, 0); end != 0 || err != nil {
 		t.Errorf("replay published %d records (%v)", end, err)
+	}
+}
+
+func TestAnAuditHasPoliciesGrantsAndBudgetStops(t *testing.T) {
+	w := newWorld(t)
+	step := 0
+	spend := func(tenant, key, session string, dollars float64) {
+		step++
+		w.Publish(fmt.Sprintf(`{"type":"usage","tenant":%q,"key_id":%q,"session_id":%q,"step":%d,"cost_usd":%v}`, tenant, key, session, step, dollars))
+		w.Settle()
+	}
+	var digests []string
+	apply := func(text, why string) {
+		p, err := policy.Parse("policy", text)
+		rig.Must(t, err)
+		digests = append(digests, p.Digest)
+		w.Run("policy", "apply", rig.File(t, "policy.yaml", text), "--by", "ana", "--why", why)
+	}
+	const budgets = "budgets: [{key_id: '*', limit_usd: 1}]\n"
+	apply(budgets, "a dollar each")
+	w.start("")
+	spend("acme", "thrifty", "calm", 0.1)
+	spend("acme", "lavish", "spender", 0.6)
+	apply(budgets+"max_steps: 99\n", "fewer steps")
+	spend("acme", "lavish", "spender", 0.6)
+	spend("acme", "lavish", "latecomer", 0.1)
+	w.Run("budget", "grant", "5", "--tenant", "acme", "--key-id", "lavish", "--by", "bo", "--why", "month end")
+	w.Settle()
+	spend("acme", "lavish", "afterwards", 0.1)
+	spend("zeta", "other", "elsewhere", 2)
+	w.Run("budget", "grant", "3", "--tenant", "zeta", "--key-id", "other", "--why", "no business of acme's")
+	w.Settle()
+
+	export := filepath.Join(t.TempDir(), "export.jsonl.gz")
+	rig.Start(t, w.Env("auditor"), "export", "--tenant", "acme", export).Succeeds()
+	for name, source := range map[string][]string{"Kafka": {"replay", "--tenant", "acme"}, "the export": {"replay", export}} {
+		replay := func(args ...string) string { return w.Run(append(source, args...)...) }
+		page := filepath.Join(t.TempDir(), "report.html")
+		summary := replay("--html", page)
+		html, err := os.ReadFile(page)
+		rig.Must(t, err)
+		for _, shown := range []string{summary, string(html), replay("--format", "json")} {
+			rig.Contains(t, shown, "ana", "a dollar each", "fewer steps", "month end", "acme/lavish", "budget_exhausted")
+			if strings.Contains(shown, "zeta") {
+				t.Errorf("%s tells of another tenant:\n%s", name, shown)
+			}
+		}
+		rig.Contains(t, summary, "2 left alone, 2 out of budget")
+		rig.Contains(t, replay("--session", "spender"),
+			"(tenant acme): out of budget", "policy "+digests[0]+", then "+digests[1], "by ana (fewer steps)", "stop acme/lavish (budget_exhausted: $1.20 spent; limit $1.00)")
+		rig.Contains(t, replay("--session", "latecomer"), "(tenant acme): out of budget")
+		rig.Contains(t, replay("--session", "afterwards"), "(tenant acme): left alone")
+		rig.Contains(t, replay("--session", "calm"), "(tenant acme): left alone", "by ana (a dollar each)")
 	}
 }

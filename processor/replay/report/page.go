@@ -35,6 +35,10 @@ type Page struct {
 	Top     int
 	Tools   []Tool
 
+	// Audit holds the latest of AuditLines lines, in order.
+	Audit      []*AuditLine
+	AuditLines int64
+
 	// Unreadable counts the parts of the input that could not be read, and Problems names the first.
 	Unreadable int64
 	Problems   []string

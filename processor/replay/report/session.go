@@ -18,6 +18,8 @@ type Session struct {
 	Cost      events.Money `json:"cost_usd"`
 	// Stopped is whether a stop of the whole session is in force at the end of its history.
 	Stopped bool `json:"stopped"`
+	// OutOfBudget is whether a budget stopped its key or its tenant while it ran, as was recorded.
+	OutOfBudget bool `json:"out_of_budget,omitzero"`
 	// CostUnknown is whether the session took steps and reported no usage at all.
 	CostUnknown bool `json:"cost_unknown,omitzero"`
 	// Estimated is whether part of the cost is an estimate, for want of a price or of usage.
@@ -105,6 +107,8 @@ func (s Session) Verdict() string {
 		return "stopped"
 	case s.Worst == events.Block:
 		return "blocked"
+	case s.OutOfBudget:
+		return "out of budget"
 	case s.Worst == events.Observe:
 		return "observed"
 	}
@@ -169,6 +173,9 @@ func (s Session) Summary() string {
 func (s Session) Notes() (notes []string) {
 	if s.Partial {
 		notes = append(notes, "Partial: the start of this session may be missing, so its counts may be low.")
+	}
+	if s.OutOfBudget {
+		notes = append(notes, "A budget stopped its key or its tenant while it ran.")
 	}
 	if s.AsRecorded {
 		notes = append(notes, "This session began under another version of the rules, so its commands are shown as they were recorded.")

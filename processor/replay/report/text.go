@@ -20,6 +20,9 @@ func (t *Timeline) WriteText(w io.Writer) error {
 	for _, stop := range t.Stops {
 		head = append(head, fmt.Sprintf("Stop of %s (%s): %s", stop.Place(), Cause(stop.Command), stop.State()))
 	}
+	for _, line := range t.Audit {
+		head = append(head, line.Sentence())
+	}
 	table := NewTable("TIME", "STEP", "CALL", "RESULT", "STREAK", "TOTAL", "COMMAND")
 	for _, row := range t.Rows {
 		t.writeRow(table, row)
@@ -81,7 +84,7 @@ func (p *Page) WriteText(w io.Writer) error {
 		}
 		text = table.String() + More(p.Totals.Flagged(), len(worst)) + "\n"
 	}
-	_, err := io.WriteString(w, text+p.Summary())
+	_, err := io.WriteString(w, text+p.auditText()+p.Summary())
 	return err
 }
 
@@ -93,7 +96,10 @@ func (p *Page) Summary() string {
 		cost = "cost unknown"
 	}
 	fates := fmt.Sprintf("%s stopped, %s blocked, %s only observed, %s left alone",
-		words.Count(t.Stopped), words.Count(t.Blocked), words.Count(t.Observed), words.Count(t.Sessions-t.Flagged()-t.Observed))
+		words.Count(t.Stopped), words.Count(t.Blocked), words.Count(t.Observed), words.Count(t.Sessions-t.Flagged()-t.Observed-t.OutOfBudget))
+	if t.OutOfBudget > 0 {
+		fates += fmt.Sprintf(", %s out of budget", words.Count(t.OutOfBudget))
+	}
 	if t.AgentStopped > 0 {
 		fates += fmt.Sprintf(", %s with only a sub-agent stopped", words.Count(t.AgentStopped))
 	}

@@ -42,6 +42,10 @@ type Timeline struct {
 	Session
 	Rows  []*Row
 	Stops []*Stop
+	// Policies holds the digests of those that judged the session, in order.
+	Policies []string
+	// Audit holds what was done to its keys, its tenant or the policy while it ran, and what it began under.
+	Audit []*AuditLine
 
 	lastStep int64 // the number of the latest step that has a row
 	skipped  bool
@@ -246,21 +250,14 @@ func stepName(agent string, step events.Step) string {
 	return strings.TrimSuffix(agent+"/"+string(step), "/")
 }
 
-// Context says when the session began, and under which policies its commands were given.
+// Context says when the session began, and which policies judged it.
 func (t *Timeline) Context() string {
-	var parts, policies []string
+	var parts []string
 	if len(t.Rows) > 0 && !t.Rows[0].Time.IsZero() {
 		parts = append(parts, "from "+t.Rows[0].Time.UTC().Format(time.DateTime)+" UTC")
 	}
-	for _, row := range t.Rows {
-		for _, c := range row.all() {
-			if c.Policy != "" {
-				policies = append(policies, c.Policy)
-			}
-		}
-	}
-	if policies != nil {
-		parts = append(parts, "policy "+strings.Join(slices.Compact(policies), ", then "))
+	if t.Policies != nil {
+		parts = append(parts, "policy "+strings.Join(t.Policies, ", then "))
 	}
 	return strings.Join(parts, "; ")
 }

@@ -14,7 +14,9 @@ type Totals struct {
 
 	Observed, Blocked, Stopped int64
 	// AgentStopped counts the sessions in which only a sub-agent was stopped.
-	AgentStopped   int64
+	AgentStopped int64
+	// OutOfBudget counts those that only a budget stopped, and nothing blocked.
+	OutOfBudget    int64
 	StepsAfterStop int64
 	CostAfterStop  events.Money
 
@@ -35,7 +37,8 @@ func (t *Totals) Add(s *Session) {
 	t.Cost = events.Sum(t.Cost, s.Cost)
 	t.StepsAfterStop += s.StepsAfterStop
 	t.CostAfterStop = events.Sum(t.CostAfterStop, s.CostAfterStop)
-	count(&t.Observed, s.Worst == events.Observe)
+	count(&t.Observed, s.Worst == events.Observe && !s.OutOfBudget)
+	count(&t.OutOfBudget, s.OutOfBudget && !s.Flagged())
 	count(&t.Blocked, s.Worst == events.Block)
 	count(&t.Stopped, s.Worst == events.Stop && s.StoppedAgent == "")
 	count(&t.AgentStopped, s.StoppedAgent != "")
