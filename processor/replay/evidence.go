@@ -39,6 +39,7 @@ type evidence struct {
 	trails   *table[trail]
 	tools    map[string]*toolEvidence
 	outcomes events.Outcomes
+	outages  outages
 	// unenforced is the default policy in shadow mode, for each session's probe.
 	unenforced *policy.Policy
 }
@@ -99,6 +100,7 @@ func newEvidence(log hclog.Logger) *evidence {
 }
 
 func (v *evidence) add(key []byte, e *events.Event, out *session.Output) error {
+	v.outages.add(e, out)
 	t, _, err := v.trails.edit(key, eventBytes)
 	if err != nil {
 		return err

@@ -67,32 +67,48 @@ func (r *Result) Suggestion() (string, error) {
 }
 
 func (v *evidence) suggestTools() string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(v.tools)), maps.Keys(v.outages.byTool))
+	slices.Sort(names)
 	var y strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(v.tools)) {
-		tool, key := v.tools[name], strconv.Quote(name)
+	for _, name := range slices.Compact(names) {
 		if strings.ContainsAny(name, `*?[\`) { // a policy would read the name as a glob
 			continue
 		}
-		if tool.polls() {
-			fmt.Fprintf(&y, "  # Looks like polling: %s of its %s were in %s; the longest took %s.\n",
-				words.Count(tool.waiting), words.Plural(tool.calls, "call"), words.Plural(tool.waits, "wait"), words.Plural(tool.longest, "call"))
-			fmt.Fprintf(&y, "  # Exempt from the loop rules, it is still bounded by the caps.\n  %s:\n    loop_key: false\n", key)
-			continue
+		reasons, settings := v.tools[name].suggestLoopKey()
+		if reason := v.outages.describe(name); reason != "" {
+			reasons += "  # " + reason + "\n"
+			settings += "    pause_when_failing: true\n"
 		}
-		var noise []string
-		for _, field := range slices.Sorted(maps.Keys(tool.fields)) {
-			if f := tool.fields[field]; f.noise() {
-				noise = append(noise, strconv.Quote(field))
-				fmt.Fprintf(&y, "  # %s looks like noise: it changed in %s, and the result stayed the same in %s.\n",
-					strconv.Quote(field), words.Plural(f.changed, "otherwise equal call"), words.Count(f.same))
-			}
-		}
-		if noise != nil {
-			fmt.Fprintf(&y, "  %s:\n    loop_key: {ignore: [%s]}\n", key, strings.Join(noise, ", "))
+		if settings != "" {
+			fmt.Fprintf(&y, "%s  %s:\n%s", reasons, strconv.Quote(name), settings)
 		}
 	}
 	if y.Len() == 0 {
 		return "# No tool looks like polling, and no argument field looks like noise.\n"
 	}
 	return "tools:\n" + y.String()
+}
+
+// suggestLoopKey returns lines of comments, and the line of the tool's entry that they explain.
+func (t *toolEvidence) suggestLoopKey() (reasons, setting string) {
+	if t == nil {
+		return "", ""
+	}
+	if t.polls() {
+		reasons = fmt.Sprintf("  # Looks like polling: %s of its %s were in %s; the longest took %s.\n",
+			words.Count(t.waiting), words.Plural(t.calls, "call"), words.Plural(t.waits, "wait"), words.Plural(t.longest, "call"))
+		return reasons + "  # Exempt from the loop rules, it is still bounded by the caps.\n", "    loop_key: false\n"
+	}
+	var noise []string
+	for _, field := range slices.Sorted(maps.Keys(t.fields)) {
+		if f := t.fields[field]; f.noise() {
+			noise = append(noise, strconv.Quote(field))
+			reasons += fmt.Sprintf("  # %s looks like noise: it changed in %s, and the result stayed the same in %s.\n",
+				strconv.Quote(field), words.Plural(f.changed, "otherwise equal call"), words.Count(f.same))
+		}
+	}
+	if noise == nil {
+		return "", ""
+	}
+	return reasons, fmt.Sprintf("    loop_key: {ignore: [%s]}\n", strings.Join(noise, ", "))
 }

@@ -61,7 +61,7 @@ func (t *Tally) countCircuit(e *events.Event, out *session.Output) {
 
 // circuit is what the fold remembers of one.
 type circuit struct {
-	// From is the date of the earliest totals that still say anything about the tool.
+	// From is the date of the earliest failures that still say anything about the tool.
 	From int64 `json:"from,omitzero"`
 	// Run counts the failures since the last success, the first of which came at RunSince.
 	Run      Counts `json:"run,omitzero"`
@@ -98,24 +98,36 @@ func (f *Fold) addToCircuit(t *Total, added Counts) {
 	f.review(s, nil) // a trial may have begun since the last wake, and this total be part of it
 	c.noteLooping(t.Sessions, f.clock)
 	rule := f.pauseRule(s)
-	// After a backlog, an old failure must not pause a tool that has long been well.
-	current := rule != nil && t.Clock >= c.From && t.Clock > f.clock-rule.Window.Milliseconds()
-	switch {
-	case c.Pause != nil:
+	if c.Pause != nil {
 		c.Pause.Spared = events.Sum(c.Pause.Spared, added.Blocks)
-		if current {
-			c.Pause.Trial = c.Pause.Trial.plus(added)
-		}
-	case current:
-		if evidence, cause := f.weigh(s, rule, t.Clock, added); cause != "" {
-			f.beginPause(s, &pause{Evidence: evidence, Cause: cause, Rest: rule.Rest.Milliseconds()})
-		}
+	}
+	// After a backlog, an old failure must not pause a tool that has long been well.
+	if rule != nil && t.Clock > f.clock-rule.Window.Milliseconds() {
+		f.addResults(s, rule, t.Clock, added)
 	}
 	f.review(s, nil)
 }
 
+// addResults counts a success in any case, and a failure only toward one pause.
+func (f *Fold) addResults(s *subject, rule *policy.Pause, at int64, added Counts) {
+	c := s.Circuit
+	current := at >= c.From
+	if c.Pause != nil && current {
+		c.Pause.Trial = c.Pause.Trial.plus(added)
+	}
+	if c.Pause != nil || !current {
+		added = Counts{OK: added.OK}
+	}
+	if evidence, cause := s.weigh(rule, at, added); cause != "" {
+		for i := range s.Buckets {
+			s.Buckets[i].Counts = Counts{OK: s.Buckets[i].Counts.OK}
+		}
+		f.beginPause(s, &pause{Evidence: evidence, Cause: cause, Rest: rule.Rest.Milliseconds()})
+	}
+}
+
 // weigh counts results. If the tool is down, it returns those that show it, and says so in words.
-func (f *Fold) weigh(s *subject, rule *policy.Pause, at int64, added Counts) (evidence Counts, cause string) {
+func (s *subject) weigh(rule *policy.Pause, at int64, added Counts) (evidence Counts, cause string) {
 	const buckets = 10
 	c := s.Circuit
 	window := rule.Window.Milliseconds()

@@ -176,7 +176,6 @@ func (f *Fold) endPause(s *subject, outcome string, operator *Operator) {
 	s.Open[events.AlertToolPaused].Alert.Summary = fmt.Sprintf("Tool %s is no longer paused: %s.", s.circuitName(), end.Evidence)
 	f.resolve(s, events.AlertToolPaused)
 	s.Heard = f.clock
-	s.Buckets = nil
 	*c = circuit{From: f.clock, Latest: end}
 }
 

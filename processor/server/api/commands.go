@@ -99,11 +99,11 @@ func (s *Server) begin(f *feed) (err error) {
 	if f.reset {
 		err = f.send("", "reset", mark{"reset", f.cursor})
 	}
-	entries := s.view.AccountStops(time.Now())
+	entries := append(s.view.AccountStops(time.Now()), s.view.Pauses(time.Now())...)
 	if f.session != "" {
 		inForce := s.view.InForce(view.Subject{Tenant: f.tenant, SessionID: f.session}, time.Now())
 		for _, e := range append(inForce.Stops, inForce.Observe) {
-			if e != nil && e.Scope != events.ScopeKey && e.Scope != events.ScopeTenant {
+			if e != nil && !e.Shared() {
 				entries = append(entries, e)
 			}
 		}
@@ -180,8 +180,8 @@ func (s *Server) catchUp(ctx context.Context, f *feed, beat bool) error {
 
 func (f *feed) wants(e *view.Entry) bool {
 	return f.concerns(e) &&
-		(f.tenant == everyTenant || e.Tenant == f.tenant) &&
-		(f.session == "" || e.SessionID == f.session || e.Scope == events.ScopeKey || e.Scope == events.ScopeTenant) &&
+		(f.tenant == everyTenant || e.Tenant == f.tenant || e.Tenant == "") &&
+		(f.session == "" || e.SessionID == f.session || e.Shared()) &&
 		(e.Action != events.Allow || strings.HasPrefix(e.EventID, f.answers))
 }
 

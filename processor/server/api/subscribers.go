@@ -46,6 +46,7 @@ func (all *subscribers) add(f *feed) *subscriber {
 		wake: make(chan struct{}, 1),
 		interests: []interest{
 			{kind: accountCommands, tenant: f.tenant},
+			{kind: accountCommands}, // a pause for every tenant
 			{kind: sessionCommands, tenant: f.tenant, session: f.session},
 			{kind: allows, tenant: f.tenant, session: f.session, answers: f.answers},
 		},
@@ -111,7 +112,7 @@ func (all *subscribers) serve(ctx context.Context, v *view.View) {
 
 // deal must reach at least those for whom feed.wants is true.
 func (all *subscribers) deal(e *view.Entry, tenant string) {
-	if e.Scope == events.ScopeKey || e.Scope == events.ScopeTenant {
+	if e.Shared() {
 		all.notify(interest{kind: accountCommands, tenant: tenant}, e.Offset)
 		return
 	}
