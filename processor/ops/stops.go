@@ -15,6 +15,8 @@ const (
 	mostStopsListed = 100
 	// stopsKeptFor is how far back the control topic is sure to reach.
 	stopsKeptFor = 30 * 24 * time.Hour
+	// clockLeeway is how far apart the clocks of a script, an agent and a processor may be.
+	clockLeeway = 5 * time.Minute
 )
 
 // A StopReport tells a program whether its work was cut short.
@@ -102,6 +104,8 @@ func (w *Work) isStoppedBy(c *events.Command) bool {
 	switch {
 	case c.Action != events.Stop || c.Shadow || w.Tenant != "" && c.Tenant != w.Tenant:
 		return false
+	case !c.Time.IsZero() && c.Time.Before(w.Since.Add(-clockLeeway)): // it was published late, or again
+		return false
 	case c.Scope == events.ScopeTenant:
 		return true
 	case w.KeyID != "" && cmp.Or(c.KeyID, events.Default) != w.KeyID:
@@ -116,7 +120,7 @@ func (s *Service) StopsSince(ctx context.Context, w Work) (report StopReport, er
 	if err := checkNames(w.Tenant, w.KeyID, w.SessionID); err != nil {
 		return report, err
 	}
-	if age := s.Now().Sub(w.Since); age > stopsKeptFor+time.Minute || age < -time.Minute {
+	if age := s.Now().Sub(w.Since); age > stopsKeptFor+clockLeeway || age < -clockLeeway {
 		return report, refuse(ErrInvalid, "since must be within the last 30 days")
 	}
 	control := s.cluster.Topics.Control
