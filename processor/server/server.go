@@ -93,6 +93,7 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 		Registry:   registry,
 		Partitions: homes,
 		Upgraded:   p.Admin().Upgraded,
+		ConsoleURL: s.ConsoleURL,
 		Rate:       s.TokenRate,
 	})
 	start(events.Run)

@@ -26,8 +26,9 @@ const (
 
 // A feed is one caller's stream of server-sent events.
 type feed struct {
-	w     http.ResponseWriter
-	grant access.Grant
+	w       http.ResponseWriter
+	console string
+	grant   access.Grant
 	// The filter: answers is a prefix of the event ids whose allow is wanted.
 	tenant, session, answers string
 	cursor                   int64
@@ -46,6 +47,7 @@ func (s *Server) getCommands(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	grant := access.From(r.Context())
 	f := &feed{
+		console: s.consoleFor(r),
 		w:       w,
 		grant:   grant,
 		tenant:  cmp.Or(query.Get("tenant"), grant.Tenant, events.Default),

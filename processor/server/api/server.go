@@ -32,6 +32,8 @@ type Config struct {
 	Partitions func(context.Context) (int, error)
 	// Upgraded reports whether the processors of earlier releases have all left. The default is true.
 	Upgraded func() bool
+	// ConsoleURL is where people reach the console, if not at this server.
+	ConsoleURL string
 	// Rate is how many events a second each token may send. The default is DefaultRate.
 	Rate int
 	// Patience is how long a request waits for Kafka before it gets 503. The default is 3 s.
