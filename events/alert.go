@@ -7,6 +7,7 @@ const (
 	AlertSessionStopped  = "session_stopped"
 	AlertBudgetWarning   = "budget_warning"
 	AlertBudgetExhausted = "budget_exhausted"
+	AlertBudgetForecast  = "budget_forecast"
 	AlertSpendSpike      = "spend_spike"
 	AlertToolFailing     = "tool_failing"
 	AlertProviderLimit   = "provider_limit"
@@ -48,6 +49,11 @@ type Alert struct {
 	Tool        string `json:"tool,omitzero"`
 	Model       string `json:"model,omitzero"`
 	LimitSource string `json:"limit_source,omitzero"`
+	// An alert about a budget has its Reset, without the zone. It is Shared if KeyID is a team's glob,
+	// and Own if the key was made with the budget.
+	Reset  string `json:"limit_reset,omitzero"`
+	Shared bool   `json:"shared,omitzero"`
+	Own    bool   `json:"own,omitzero"`
 
 	Summary string            `json:"summary"`
 	Figures map[string]Number `json:"figures,omitempty"`

@@ -32,8 +32,23 @@ const (
 	mostResultTokens  = 48_000
 )
 
-func (x *exchange) budgeted() bool {
-	return x.settings.Enforce && len(x.settings.BudgetsFor(x.key.KeyID))+len(x.settings.BudgetsFor("")) > 0
+// budgetedFor reports whether a budget limits a request that any of some models may answer.
+func (x *exchange) budgetedFor(models ...string) bool {
+	return x.ownBudget.Limits() || x.settings.Limits(x.key, models)
+}
+
+func (a *ask) budgeted() bool { return a.x.budgetedFor(a.answering()...) }
+
+// answering lists the models that the ask may be billed as. An alias or a deployment shows which one
+// it stands for only in its replies.
+func (a *ask) answering() []string {
+	if router := a.x.request.Demand.Router; router != "" && slices.Contains(a.models, router) {
+		return []string{policy.AnyModel}
+	}
+	if a.answeredBy != "" {
+		return append(slices.Clip(a.models), a.answeredBy)
+	}
+	return a.models
 }
 
 func (a *ask) escalated() bool { return !slices.Equal(a.models, a.x.request.Demand.Models) }
@@ -63,6 +78,8 @@ func (a *ask) admit() *refusal {
 	}
 	a.provider = x.providerOf(a.upstream)
 	a.quirks, _ = x.g.quirks.get(x.key, a.topic())
+	past, _ := x.g.overruns.get(x.key, a.topic())
+	a.answeredBy = past.model
 	return a.reserve()
 }
 
@@ -75,7 +92,7 @@ func (a *ask) reserve() *refusal {
 	}
 	a.findWorstCase()
 	least, most := a.limitRange()
-	request := ledger.Request{Estimate: a.usageEvent(), Least: a.cost(least)}
+	request := ledger.Request{Estimate: a.usageEvent(), Models: a.answering(), OwnBudget: x.ownBudget, Least: a.cost(least)}
 	request.Most = request.Least
 	if most != least {
 		request.Most = a.cost(most)
@@ -121,7 +138,7 @@ func (a *ask) checkBounded() *refusal {
 		return refuse(http.StatusBadRequest, "unbounded_request", format, args...)
 	}
 	switch {
-	case !a.x.budgeted():
+	case !a.budgeted():
 	case demand.Unbounded != "":
 		return unbounded("the cost of %.120s has no known limit, so a key with a budget cannot use it. "+
 			"An operator who knows the limit can add it under profiles in the gateway's file", demand.Unbounded)
@@ -162,7 +179,7 @@ func (a *ask) limitRange() (least, most limits) {
 		}
 		least.output = min(demand.Thinking+leastOutput, most.output)
 	}
-	if !a.x.budgeted() {
+	if !a.budgeted() {
 		return most, most
 	}
 	return least, most
@@ -205,7 +222,7 @@ func (a *ask) capFor(l limits) int64 {
 		return 0
 	case configured > 0:
 		return min(configured, cmp.Or(a.quirks.outputLimit, configured))
-	case !a.x.budgeted(), l.output >= a.worst.window:
+	case !a.budgeted(), l.output >= a.worst.window:
 		return 0
 	}
 	return l.output

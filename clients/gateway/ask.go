@@ -30,6 +30,8 @@ type ask struct {
 	id      string
 	history *wire.Ask
 	models  []string
+	// answeredBy is another model that has lately been billed for such an ask, or "".
+	answeredBy string
 
 	// admit sets these.
 	upstream *upstream

@@ -69,7 +69,7 @@ func (a *ask) silenceAfterHangUp() time.Duration {
 		return 0
 	case !a.x.request.Stream, goesOn != nil && *goesOn:
 		return a.upstream.Timeout
-	case goesOn == nil && a.x.budgeted():
+	case goesOn == nil && a.budgeted():
 		return linger
 	}
 	return 0

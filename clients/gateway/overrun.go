@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
@@ -21,8 +22,8 @@ func (o overrun) served(way prices.Request) prices.Request {
 	return way
 }
 
-// noteOverrun makes later worst cases cover a dearer model or tier than was asked for, and a
-// bill above the policy's prices.
+// noteOverrun makes later worst cases cover a dearer model or tier than was asked for, a model
+// with budgets of its own, and a bill above the policy's prices.
 func (a *ask) noteOverrun(used *events.Event) {
 	x := a.x
 	now := overrun{
@@ -37,7 +38,8 @@ func (a *ask) noteOverrun(used *events.Event) {
 	dearerWay := served.Input > foreseen.Input || served.Output > foreseen.Output
 	cost := x.settings.Charge(used).Cost
 	worst := a.charge.Reserved()
-	if !dearerWay && cost <= worst {
+	otherBudgets := x.settings.PayerOf(x.key, append(slices.Clip(a.models), used.Model)) != x.settings.PayerOf(x.key, a.models)
+	if !dearerWay && !otherBudgets && cost <= worst {
 		return
 	}
 	if cost > worst {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/doomstop/doomstop/clients/gateway/wire"
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/processor/policy"
 )
 
 // passFree forwards a request that costs nothing. A stored object may be at any upstream that
@@ -82,7 +83,7 @@ func (c *caller) passUncounted() *refusal {
 	if x.settings, err = c.g.ledger.Settings(ctx, c.key.Tenant); err != nil {
 		return x.unreserved(err, 0)
 	}
-	if x.budgeted() {
+	if x.budgetedFor(policy.AnyModel) {
 		return refuse(http.StatusNotFound, "unmetered_path", "this gateway cannot meter %s %.80q, so a key with a budget cannot use it", c.r.Method, c.r.URL.Path)
 	}
 	body, refusal := c.readBody()

@@ -41,7 +41,7 @@ func (a *ask) writeBody() {
 		a.wire.SetModel(a.models[0])
 	}
 	a.hidesUsage = !a.quirks.noStreamOptions && a.wire.AskForUsage()
-	if a.x.budgeted() {
+	if a.budgeted() {
 		a.wire.LimitTools(a.worst.hosted, a.limits.tools)
 	}
 	if a.cap == 0 {
@@ -90,7 +90,7 @@ func (a *ask) adapted() quirks {
 	switch {
 	case a.hidesUsage && (names("stream_options") || names("include_usage")):
 		q.noStreamOptions = true
-	case a.x.budgeted() && hosted.SetsSharedField() && names(hosted.SharedField):
+	case a.budgeted() && hosted.SetsSharedField() && names(hosted.SharedField):
 		q.noToolLimit = true
 	case ownCap && means(profile.CapTooLarge):
 		q.outputLimit, q.stated = lowerCap(a.cap, complaint)

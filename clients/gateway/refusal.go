@@ -75,6 +75,19 @@ func (r *refusal) hide(retried *regexp.Regexp) {
 	})
 }
 
+// limitSource names the kind of account whose budget refused a request.
+func limitSource(account events.Account) string {
+	switch {
+	case account.Model != "":
+		return "doomstop_model_limit"
+	case account.Shared:
+		return "doomstop_team_limit"
+	case account.KeyID == "":
+		return "doomstop_tenant_limit"
+	}
+	return "doomstop_key_limit"
+}
+
 // unreserved explains why the ledger would not reserve a worst case.
 func (x *exchange) unreserved(err error, worst events.Money) *refusal {
 	var short *ledger.Shortfall
@@ -87,16 +100,14 @@ func (x *exchange) unreserved(err error, worst events.Money) *refusal {
 	case !errors.As(err, &short):
 		return refuse(http.StatusServiceUnavailable, "unavailable", "%v", err).temporary()
 	}
-	source := "doomstop_key_limit"
-	who := "key " + x.key.KeyID
-	if short.Tenant {
-		source = "doomstop_tenant_limit"
-		who = "tenant " + x.key.Tenant
-	}
+	source := limitSource(short.Account)
 	var resets any
 	remedy := "Ask an operator for more credit."
 	if short.Remaining > 0 {
 		remedy = "Lower the output cap, or ask an operator for more credit."
+	}
+	if short.Account.Model != "" {
+		remedy += " This limit does not apply to other models."
 	}
 	if !short.Resets.IsZero() {
 		resets = short.Resets.UTC().Format(time.RFC3339)
@@ -107,7 +118,7 @@ func (x *exchange) unreserved(err error, worst events.Money) *refusal {
 			"An operator can free it with `doomstop budget release %s`.", short.Held.USD(), strings.Join(short.HeldBy, "` and `doomstop budget release "))
 	}
 	r := refuse(http.StatusPaymentRequired, "budget_exhausted", "this request could cost %s, and %s has %s left of %s. %s",
-		worst.USD(), who, short.Remaining.USD(), short.Limit.USD(), remedy)
+		worst.USD(), short.Account.Who(), short.Remaining.USD(), short.Limit.USD(), remedy)
 	r.Metadata = map[string]any{
 		"limit_source":  source,
 		"limit_usd":     short.Limit,
@@ -115,7 +126,7 @@ func (x *exchange) unreserved(err error, worst events.Money) *refusal {
 		"reserved_usd":  short.Reserved,
 		"held_usd":      short.Held,
 		"required_usd":  worst,
-		"limit_reset":   short.Reset,
+		"limit_reset":   short.Reset.Every(),
 		"resets_at":     resets,
 	}
 	if x.g.alertDue(alertKey{x.key, source}) {

@@ -27,7 +27,7 @@ func (x *exchange) continuesPlainHistory() bool {
 
 func (a *ask) presumesStoredTools() bool {
 	canLimit := a.x.request.Demand.Hosted.SharedField != "" && !a.quirks.noToolLimit
-	return canLimit && a.x.budgeted() && !a.x.continuesPlainHistory()
+	return canLimit && a.budgeted() && !a.x.continuesPlainHistory()
 }
 
 // noteStoredHistory remembers that a reply ends a history with no hosted tool.

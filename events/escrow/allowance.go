@@ -1,7 +1,9 @@
 package escrow
 
 import (
+	"cmp"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -10,6 +12,8 @@ import (
 // An Allowance is the answer to a gateway's latest claim on a key.
 type Allowance struct {
 	Seq int64 `json:"seq"`
+	// Models is the claim's Model. A gateway has an allowance for each that it claims under.
+	Models string `json:"models,omitzero"`
 	// Lent is the most that the gateway may put to use. It may have had more InUse already, such as
 	// from before the budget was made.
 	Lent  events.Money `json:"lent_usd"`
@@ -18,6 +22,9 @@ type Allowance struct {
 	Requests int `json:"requests,omitzero"`
 	// Heard is the fold's clock at the claim.
 	Heard int64 `json:"heard"`
+	// Begins and Ends narrow its Span, where a budget has a time zone.
+	Begins int64 `json:"begins,omitzero"`
+	Ends   int64 `json:"ends,omitzero"`
 	// AnswerBy, if set, is the clock by which the gateway must claim again. If it does not it is Silent,
 	// and if an operator has Released the allowance, it loses it.
 	AnswerBy int64 `json:"answer_by,omitzero"`
@@ -29,11 +36,31 @@ type Allowance struct {
 // Held is what the allowance keeps from other gateways.
 func (a Allowance) Held() events.Money { return max(a.Lent, a.InUse) }
 
-// Life is for how long after its claim the allowance may be used: until midnight, when windows begin.
-// A gateway counts this from when it sent the claim, so no two clocks need agree.
-func (a Allowance) Life() time.Duration {
+// Holder names a gateway's allowance for some model globs, among those of one key.
+func Holder(gateway, models string) string {
+	if models == "" {
+		return gateway
+	}
+	return gateway + " " + models
+}
+
+// Gateway returns whose the allowance is, given its Holder.
+func (a Allowance) Gateway(holder string) string {
+	return strings.TrimSuffix(holder, Holder("", a.Models))
+}
+
+// Span is the time around the claim in which no window begins: its day in UTC, or a part of that.
+func (a Allowance) Span() (begins, ends int64) {
 	const dayMillis = 24 * 60 * 60 * 1000
-	return time.Duration(dayMillis-a.Heard%dayMillis) * time.Millisecond
+	midnight := a.Heard - a.Heard%dayMillis
+	return cmp.Or(a.Begins, midnight), cmp.Or(a.Ends, midnight+dayMillis)
+}
+
+// Life is for how long after its claim the allowance may be used: until a window begins. A gateway
+// counts this from when it sent the claim, so no two clocks need agree.
+func (a Allowance) Life() time.Duration {
+	_, ends := a.Span()
+	return time.Duration(ends-a.Heard) * time.Millisecond
 }
 
 // Holdings are the sum of some allowances.

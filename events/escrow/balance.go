@@ -34,9 +34,11 @@ type Balance struct {
 	// refuse it. Each stops the key.
 	Overran []events.Account `json:"overran,omitempty"`
 
-	// Allowances holds what each gateway may spend of a key's credit. A tenant has none of its own.
+	// Allowances holds what each gateway may spend of a key's credit, by Holder. Only keys have any.
 	Allowances map[string]Allowance `json:"allowances,omitempty"`
-	// Escrow sums the allowances of a key, or of all of a tenant's keys. They count against every budget.
+	// Holds lists where a key's requests have left credit unaccounted for, so that it can be released.
+	Holds []Hold `json:"holds,omitempty"`
+	// Escrow sums the allowances for all that the account selects. They count against every budget.
 	Escrow Holdings `json:"lent,omitzero"`
 	// ShortAt is the clock at which a budget of this account last had less than a gateway needed.
 	ShortAt int64   `json:"short_at,omitzero"`
@@ -53,6 +55,21 @@ type Window struct {
 	Unaccounted ByGateway `json:"unaccounted_usd,omitempty"`
 	// Lent is set once a gateway has had an allowance from this window.
 	Lent bool `json:"lent,omitzero"`
+}
+
+// A Hold is one key's part of what a window has as unaccounted for.
+type Hold struct {
+	Gateway string         `json:"gateway"`
+	Account events.Account `json:"account"`
+	Reset   Reset          `json:"reset"`
+	Start   time.Time      `json:"start,omitzero"`
+	Amount  events.Money   `json:"amount_usd"`
+}
+
+// Over reports whether the hold's window has ended.
+func (h Hold) Over(now time.Time) bool {
+	_, end := h.Reset.Window(h.Start)
+	return !end.IsZero() && !now.Before(end)
 }
 
 // ByGateway holds an amount for each of some gateways, by name.
@@ -95,12 +112,11 @@ func (b *Balance) WindowAt(reset Reset, now time.Time) (w Window, end time.Time)
 // Lifetime is all that the account has ever spent.
 func (b *Balance) Lifetime() events.Money { return b.Windows[Never].Spent }
 
-// Unaccounted is the most that a gateway has left unaccounted for in any present window of the account.
+// Unaccounted is the most that a gateway has left unaccounted for on a key, in any window that has not ended.
 func (b *Balance) Unaccounted(gateway string, now time.Time) (most events.Money) {
-	for reset, stored := range b.Windows {
-		if len(stored.Unaccounted) > 0 {
-			w, _ := b.WindowAt(reset, now)
-			most = max(most, w.Unaccounted[gateway])
+	for _, hold := range b.Holds {
+		if hold.Gateway == gateway && !hold.Over(now) {
+			most = max(most, hold.Amount)
 		}
 	}
 	return most

@@ -26,6 +26,17 @@ type Budget struct {
 	Own bool
 }
 
+// Name tells a budget from the others that limit the same tenant, key and model.
+func (b Budget) Name() string {
+	switch {
+	case b.Own:
+		return "own " + string(b.Reset)
+	case b.Shared:
+		return "shared " + string(b.Reset)
+	}
+	return string(b.Reset)
+}
+
 // Enforced returns the budgets that are not in shadow.
 func Enforced(budgets []Budget) []Budget {
 	inShadow := func(b Budget) bool { return b.Shadow }

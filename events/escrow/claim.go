@@ -25,6 +25,7 @@ const (
 type Claim struct {
 	Version int    `json:"version"`
 	Gateway string `json:"gateway"`
+	// Account is a key. Its Model lists the globs of the model budgets that the claim is also on.
 	events.Account
 	Seq int64 `json:"seq"`
 	// InUse is reserved for requests in flight, or spent and not yet seen. It is held whatever the limit.
@@ -57,6 +58,9 @@ func (c Claim) Record() stream.Record {
 	return stream.Record{Key: []byte(claimKey), Value: versioned.Encode(c)}
 }
 
+// Holder is the name of the claim's allowance in the key's balance.
+func (c Claim) Holder() string { return Holder(c.Gateway, c.Model) }
+
 // Home returns the claim's partition, which is that of its tenant's totals.
 func (c Claim) Home(partitions int) int { return stream.Home(c.Tenant, partitions) }
 
@@ -69,7 +73,7 @@ func DecodeClaim(data []byte) (*Claim, error) {
 	if err := versioned.Decode("a claim", data, &c, &c.Version, claimVersion); err != nil {
 		return nil, err
 	}
-	if c.Gateway == "" || c.Tenant == "" || c.KeyID == "" {
+	if c.Gateway == "" || c.Tenant == "" || c.KeyID == "" || c.Shared {
 		return nil, errors.New("a claim must name its gateway, tenant and key")
 	}
 	if c.Waited < 0 || c.Requests < 0 {

@@ -10,6 +10,7 @@ import (
 
 // Standing is an account against one budget.
 type Standing struct {
+	Account     events.Account
 	Budget      Budget
 	Start, End  time.Time    // zero for a budget that never resets
 	Limit       events.Money // grants included
@@ -56,6 +57,7 @@ func (b *Balance) Standings(budgets []Budget, now time.Time) (standings []Standi
 	for _, budget := range budgets {
 		w, end := b.WindowAt(budget.Reset, now)
 		standing := w.Against(budget)
+		standing.Account = b.Account
 		standing.End = end
 		standing.Escrow = b.Escrow
 		if b.Clock < w.Start.UnixMilli() {
@@ -66,22 +68,29 @@ func (b *Balance) Standings(budgets []Budget, now time.Time) (standings []Standi
 	return standings
 }
 
-// Exhausted returns, of the budgets that have nothing left, the last to reset. It is nil if there is none.
+// Exhausted returns, of the budgets that have nothing left, the last to reset. One that is enforced
+// comes before any in shadow. It is nil if there is none.
 func Exhausted(standings []Standing) *Standing {
 	var last *Standing
 	for i := range standings {
-		s := &standings[i]
-		if s.Remaining() > 0 {
-			continue
-		}
-		if s.End.IsZero() {
-			return s // it never resets
-		}
-		if last == nil || s.End.After(last.End) {
+		if s := &standings[i]; s.Remaining() == 0 && (last == nil || s.outlasts(last)) {
 			last = s
 		}
 	}
 	return last
+}
+
+func (s Standing) outlasts(other *Standing) bool {
+	if s.Budget.Shadow != other.Budget.Shadow {
+		return other.Budget.Shadow
+	}
+	return !other.End.IsZero() && (s.End.IsZero() || s.End.After(other.End))
+}
+
+// Stops reports whether a budget that is enforced has nothing left.
+func Stops(standings []Standing) bool {
+	exhausted := Exhausted(standings)
+	return exhausted != nil && !exhausted.Budget.Shadow
 }
 
 // Against returns the window's standing against a budget, but for what gateways hold.

@@ -8,6 +8,7 @@ const WaiterMillis = 1000
 // A Waiter is the request that has waited longest for an account's credit, on any gateway and key.
 // What is given back is kept for it. Or else a busy gateway or key would keep all that it has.
 type Waiter struct {
+	// Gateway is the Holder of its allowance.
 	Gateway string       `json:"gateway"`
 	KeyID   string       `json:"key_id"`
 	Needs   events.Money `json:"needs_usd"`

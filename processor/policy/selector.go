@@ -26,11 +26,15 @@ func compileModelGlob(glob string) *regexp.Regexp {
 
 // Selecting returns the accounts that the policy makes for a key's spend, beside the key's own and its
 // tenant's: those of its teams, and those for one model.
-func (p *Policy) Selecting(key events.Account) (accounts []events.Account) {
+func (p *Policy) Selecting(key events.Account) []events.Account {
+	return p.For(key.Tenant).selecting(key)
+}
+
+func (s *Settings) selecting(key events.Account) (accounts []events.Account) {
 	if key.KeyID == "" {
 		return nil
 	}
-	for _, selector := range p.For(key.Tenant).selectors {
+	for _, selector := range s.selectors {
 		if !selector.keys.matches(key.KeyID) {
 			continue
 		}
@@ -55,9 +59,13 @@ func (s *Settings) CountsModel(glob, model string) bool {
 // Paying returns the accounts that pay for what a key spends from an allowance: the key's, its tenant's,
 // and then any others. The payer's Model lists the globs that the allowance is for.
 func (p *Policy) Paying(payer events.Account) []events.Account {
+	return p.For(payer.Tenant).paying(payer)
+}
+
+func (s *Settings) paying(payer events.Account) []events.Account {
 	key := payer.Key()
 	accounts := []events.Account{key, key.WholeTenant()}
-	for _, account := range p.Selecting(key) {
+	for _, account := range s.selecting(key) {
 		if account.Model == "" || slices.Contains(escrow.SplitModels(payer.Model), account.Model) {
 			accounts = append(accounts, account)
 		}
@@ -67,12 +75,11 @@ func (p *Policy) Paying(payer events.Account) []events.Account {
 
 // PayerOf returns the name under which a gateway claims for a key's request, which any of some models
 // may answer. Requests that the same enforced budgets pay for have the same payer.
-func (p *Policy) PayerOf(key events.Account, models []string) events.Account {
-	settings := p.For(key.Tenant)
+func (s *Settings) PayerOf(key events.Account, models []string) events.Account {
 	var globs []string
-	for _, account := range p.Selecting(key) {
-		counts := func(model string) bool { return model == AnyModel || settings.CountsModel(account.Model, model) }
-		if account.Model != "" && slices.ContainsFunc(models, counts) && len(escrow.Enforced(p.BudgetsOf(account))) > 0 {
+	for _, account := range s.selecting(key) {
+		counts := func(model string) bool { return model == AnyModel || s.CountsModel(account.Model, model) }
+		if account.Model != "" && slices.ContainsFunc(models, counts) && len(escrow.Enforced(s.budgetsOf(account))) > 0 {
 			globs = append(globs, account.Model)
 		}
 	}
@@ -80,9 +87,9 @@ func (p *Policy) PayerOf(key events.Account, models []string) events.Account {
 	return key
 }
 
-// Limits reports whether any enforced budget limits a payer, given its key's own budget.
-func (p *Policy) Limits(payer events.Account, own escrow.KeyBudget) bool {
-	return slices.ContainsFunc(p.Paying(payer), func(account events.Account) bool {
-		return len(escrow.Enforced(p.BudgetsWith(account, own))) > 0
+// Limits reports whether the policy enforces any budget on a key's request, which any of some models may answer.
+func (s *Settings) Limits(key events.Account, models []string) bool {
+	return slices.ContainsFunc(s.paying(s.PayerOf(key, models)), func(account events.Account) bool {
+		return len(escrow.Enforced(s.budgetsOf(account))) > 0
 	})
 }

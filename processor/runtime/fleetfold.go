@@ -41,7 +41,34 @@ func openFleetFold(ctx context.Context, w *worker) (fold, error) {
 	}
 	f := &fleetFold{worker: w, fleet: opened}
 	f.totals = intake.Totals{Fold: f.fleet, Partition: w.partition, Homes: len(w.admin.Installation().Totals)}
+	if f.fleet.Forgetful() {
+		return f, f.recall(ctx)
+	}
 	return f, f.migrate(ctx)
+}
+
+// recall gives state of version 2 the earlier days of its tenants' spend.
+func (f *fleetFold) recall(ctx context.Context) error {
+	f.log.Info("reading the spend topic once, so that new budgets know what their windows have cost")
+	var past fleet.PastDays
+	add := func(r *stream.Record) error {
+		day, err := fleet.DecodeDaySpend(r.Value)
+		if err == nil && stream.Home(day.Tenant, f.totals.Homes) == f.partition {
+			past.Add(day)
+		}
+		return nil
+	}
+	topic := f.outbox.Topics.Spend
+	start, end, err := f.kafka.Bounds(ctx, topic, 0)
+	if err == nil {
+		err = f.kafka.Read(ctx, topic, 0, start, end, add)
+	}
+	if err != nil {
+		return err
+	}
+	f.fleet.Recall(&past, f.position.Clock)
+	f.touch()
+	return f.fleet.Err()
 }
 
 // migrate dates the spend in state of version 1, from the totals that the state has counted.

@@ -62,6 +62,7 @@ func (l *Ledger) ifLost(c *Charge) entry {
 	}
 	lost := entry{ID: estimate.ID, Usage: &estimate}
 	if l.budgeted(c.pool) {
+		lost.Model = c.pool.id.Model
 		lost.Unaccounted = c.reserved - cost
 	}
 	return lost
@@ -139,7 +140,7 @@ func (l *Ledger) land(c *Charge, at emitter.Position) {
 	}
 	p := c.pool
 	needsNoBalance := c.cost() == 0 || !l.budgeted(p)
-	if needsNoBalance || c.countedIn(l.balance(p.id).Balance) {
+	if needsNoBalance || c.countedIn(l.balance(p.id.Key()).Balance) {
 		p.drop(c)
 		l.serve(p)
 	} else {

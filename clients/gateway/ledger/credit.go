@@ -6,14 +6,13 @@ import (
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/escrow"
-	"github.com/doomstop/doomstop/processor/policy"
 )
 
 // spareShare is the part of the remaining credit that all gateways together keep spare: a twentieth.
 // It bounds what idle allowances strand when gateways vanish.
 const spareShare = 20
 
-// credit is a key's and its tenant's budgets, as their latest balances show them. It only guides
+// credit is the budgets that limit a pool, as their latest balances show them. It only guides
 // what to claim and what to tell a caller. What may be spent is the fold's decision.
 type credit struct {
 	budgets []budget
@@ -25,7 +24,6 @@ type credit struct {
 
 type budget struct {
 	escrow.Standing
-	ofTenant bool
 	// held is unaccounted for or with silent gateways, which heldBy names.
 	held   events.Money
 	heldBy []string
@@ -40,37 +38,21 @@ type budget struct {
 // spendable is what would be left if the requests in flight cost nothing.
 func (b budget) spendable() events.Money { return max(0, b.Remaining()-b.held) }
 
-// budgeted is false in shadow mode, where the fleet fold says what would be stopped.
-func budgeted(p *policy.Policy, key events.Account) bool {
-	settings := p.For(key.Tenant)
-	return settings.Enforce && len(settings.BudgetsFor(key.KeyID))+len(settings.BudgetsFor("")) > 0
-}
-
-func (l *Ledger) budgeted(p *pool) bool { return budgeted(l.policies[len(l.policies)-1], p.id) }
-
-// counted reports whether the folds are known to have counted all that was spent on a budgeted key
-// without an allowance: before this gateway started, or before the key had a budget.
-func (l *Ledger) counted(p *pool) bool {
-	return l.confirmed && !slices.ContainsFunc(l.policies, func(earlier *policy.Policy) bool { return !budgeted(earlier, p.id) })
-}
-
 func (l *Ledger) credit(p *pool, now time.Time) credit {
 	var c credit
-	own := l.balance(p.id).Allowances[l.Name()].Holdings(l.Name())
-	for _, id := range []events.Account{p.id, p.id.WholeTenant()} {
-		balance := l.balance(id)
+	own := l.balance(p.id.Key()).Allowances[l.holder(p)].Holdings(l.Name())
+	for _, limit := range l.limits(p) {
+		balance := l.balance(limit.account)
 		clock := balance.foldClock(now)
 		c.short = c.short || balance.Short()
-		c.contested = c.contested || balance.OtherWaiter(l.Name(), p.id.KeyID, clock.UnixMilli()) != nil
-		ofTenant := id.KeyID == ""
+		c.contested = c.contested || balance.OtherWaiter(l.holder(p), p.id.KeyID, clock.UnixMilli()) != nil
 		here, reported := p.inFlight+len(p.waiting), own.Requests
-		if ofTenant {
+		if limit.account == p.id.WholeTenant() {
 			here, reported = p.tenant.requests, p.tenant.reported
 		}
-		for _, standing := range balance.Standings(l.settings(id.Tenant).BudgetsFor(id.KeyID), clock) {
+		for _, standing := range balance.Standings(limit.budgets, clock) {
 			b := budget{
 				Standing:  standing,
-				ofTenant:  ofTenant,
 				othersUse: max(0, standing.Escrow.InUse-own.InUse),
 				others:    max(0, standing.Escrow.Holders-own.Holders),
 				crowd:     here + max(0, standing.Escrow.Requests-reported),
@@ -141,7 +123,7 @@ func (c credit) spare(p *pool, now time.Time) events.Money {
 
 // A Shortfall is a budget that a request does not fit, whatever the requests in flight come to cost.
 type Shortfall struct {
-	Tenant bool // it is the tenant's, not the key's
+	Account events.Account
 	// Remaining is what is left once settled spend and Held are taken off.
 	Limit, Remaining events.Money
 	// Reserved is the part of Remaining that this gateway's requests in flight on the key hold.
@@ -166,7 +148,7 @@ func (l *Ledger) shortfall(c credit, p *pool, cost events.Money) (worst *Shortfa
 			continue
 		}
 		worst = &Shortfall{
-			Tenant:    b.ofTenant,
+			Account:   b.Account,
 			Limit:     b.Limit,
 			Remaining: left,
 			Reserved:  min(p.reserved, left),

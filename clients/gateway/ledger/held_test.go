@@ -57,7 +57,7 @@ func TestWhatIsUnaccountedIsHeldThroughARestartAtAnyMoment(t *testing.T) {
 				b.fold.Apply(b.policy, b.now.UnixMilli()) // so that every balance comes again
 				b.run(2 * time.Second)
 			}
-			want := &Shortfall{Tenant: true, Limit: 1000 * cent, Remaining: 300 * cent, Held: 600 * cent, HeldBy: []string{first},
+			want := &Shortfall{Account: events.Account{Tenant: "acme"}, Limit: 1000 * cent, Remaining: 300 * cent, Held: 600 * cent, HeldBy: []string{first},
 				Reset: escrow.Daily, Resets: time.Date(2026, 11, 13, 0, 0, 0, 0, time.UTC)}
 			if got := b.refusal("other", 301*cent); !reflect.DeepEqual(got, want) {
 				t.Errorf("got %+v, want %+v", got, want)

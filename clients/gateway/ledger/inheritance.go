@@ -61,18 +61,23 @@ func (l *Ledger) Recover(landed map[string]bool) {
 	l.sendBacklog()
 }
 
-func (p *predecessor) holds(b *escrow.Balance) bool {
-	allowance := b.Allowances[p.Gateway]
-	return allowance.Held() > 0 && !allowance.Ended
+// holdings returns the payers for which a key's balance has an allowance of the dead gateway.
+func (p *predecessor) holdings(b *escrow.Balance) (payers []events.Account) {
+	for holder, allowance := range b.Allowances {
+		if allowance.Gateway(holder) == p.Gateway && allowance.Held() > 0 && !allowance.Ended {
+			payers = append(payers, events.Account{Tenant: b.Tenant, KeyID: b.KeyID, Model: allowance.Models})
+		}
+	}
+	return payers
 }
 
 func (l *Ledger) watchPredecessors(key events.Account, b *escrow.Balance) {
 	for _, dead := range l.predecessors {
-		if b.Allowances[dead.Gateway].Ended {
-			dead.Overdrawn = slices.DeleteFunc(dead.Overdrawn, func(overdrawn events.Account) bool { return overdrawn == key })
-		}
+		dead.Overdrawn = slices.DeleteFunc(dead.Overdrawn, func(payer events.Account) bool {
+			return payer.Key() == key && b.Allowances[escrow.Holder(dead.Gateway, payer.Model)].Ended
+		})
 	}
-	if slices.ContainsFunc(l.predecessors, func(dead *predecessor) bool { return dead.holds(b) }) {
+	if slices.ContainsFunc(l.predecessors, func(dead *predecessor) bool { return len(dead.holdings(b)) > 0 }) {
 		l.unended[key] = true
 	} else {
 		delete(l.unended, key)
@@ -90,9 +95,7 @@ func (l *Ledger) endPredecessors(now time.Time) (claims []escrow.Claim) {
 	for _, dead := range l.predecessors {
 		held := slices.Clone(dead.Overdrawn)
 		for id := range l.unended {
-			if dead.holds(l.balance(id).Balance) {
-				held = append(held, id)
-			}
+			held = append(held, dead.holdings(l.balance(id).Balance)...)
 		}
 		slices.SortFunc(held, events.Account.Compare)
 		for _, id := range slices.Compact(held) {

@@ -31,20 +31,29 @@ type header struct {
 // A predecessor is a dead gateway whose allowances have not been ended yet.
 type predecessor struct {
 	Gateway string `json:"gateway"`
-	// Unaccounted sums the Unaccounted of the requests that it lost, by tenant and key.
+	// Unaccounted sums the Unaccounted of the requests that it lost, by tenant and payerName.
 	Unaccounted map[string]map[string]events.Money `json:"doubts,omitempty"`
 	// Overdrawn lists the keys on which some of that lies beyond any allowance, until the fold holds it.
 	Overdrawn []events.Account `json:"overdrawn,omitempty"`
 }
 
 func (p *predecessor) unaccountedOn(key events.Account) events.Money {
-	return p.Unaccounted[key.Tenant][key.KeyID]
+	return p.Unaccounted[key.Tenant][payerName(key)]
+}
+
+// payerName tells a pool from the others of its tenant.
+func payerName(payer events.Account) string {
+	if payer.Model == "" {
+		return payer.KeyID
+	}
+	return payer.KeyID + "\x00" + payer.Model
 }
 
 // entry is any other line. It is about a charge or, from version 3 on, a key. The last entry about
 // each is the one that counts.
 type entry struct {
 	ID string `json:"id,omitzero"`
+	// Account is a pool's id. For a charge, only its Model is set.
 	events.Account
 	// Usage is the event to send if the gateway dies now. It is nil once nothing is owed.
 	Usage *events.Event `json:"usage,omitzero"`
@@ -169,11 +178,13 @@ func (d *debts) takeUnaccounted(gateway string) *predecessor {
 		if dead.Unaccounted[key.Tenant] == nil {
 			dead.Unaccounted[key.Tenant] = map[string]events.Money{}
 		}
-		dead.Unaccounted[key.Tenant][key.KeyID] = events.Sum(dead.unaccountedOn(key), unaccounted)
+		dead.Unaccounted[key.Tenant][payerName(key)] = events.Sum(dead.unaccountedOn(key), unaccounted)
 	}
 	for id, e := range d.owed {
 		if e.Unaccounted > 0 {
-			add(e.Usage.Account(), e.Unaccounted)
+			payer := e.Usage.Account()
+			payer.Model = e.Model
+			add(payer, e.Unaccounted)
 			e.Unaccounted = 0
 			d.owed[id] = e
 		}

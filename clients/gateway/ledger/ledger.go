@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -51,12 +52,13 @@ type Ledger struct {
 	known  chan struct{} // closed once there is a policy
 	due    chan struct{} // Claims has something to say
 
-	mu       sync.Mutex
-	journal  *journal
-	balances map[events.Account]heardBalance
-	pools    map[events.Account]*pool
-	tenants  map[string]*tenant
-	crowded  map[*tenant]bool // those with deferred pools
+	mu         sync.Mutex
+	journal    *journal
+	balances   map[events.Account]heardBalance
+	pools      map[events.Account]*pool
+	poolsOfKey map[events.Account][]*pool
+	tenants    map[string]*tenant
+	crowded    map[*tenant]bool // those with deferred pools
 	// checks has the time, since opened, at which each pool may next need a claim.
 	checks timers.Set[*pool]
 	opened time.Time
@@ -86,17 +88,18 @@ func Open(config Config) (*Ledger, error) {
 		config.Now = time.Now
 	}
 	l := &Ledger{
-		config:    config,
-		known:     make(chan struct{}),
-		due:       make(chan struct{}, 1),
-		journal:   j,
-		balances:  map[events.Account]heardBalance{},
-		pools:     map[events.Account]*pool{},
-		tenants:   map[string]*tenant{},
-		crowded:   map[*tenant]bool{},
-		opened:    config.Now(),
-		uncounted: map[*pool]bool{},
-		awake:     config.Now(),
+		config:     config,
+		known:      make(chan struct{}),
+		due:        make(chan struct{}, 1),
+		journal:    j,
+		balances:   map[events.Account]heardBalance{},
+		pools:      map[events.Account]*pool{},
+		poolsOfKey: map[events.Account][]*pool{},
+		tenants:    map[string]*tenant{},
+		crowded:    map[*tenant]bool{},
+		opened:     config.Now(),
+		uncounted:  map[*pool]bool{},
+		awake:      config.Now(),
 	}
 	l.merging = map[mergeKey]*Charge{}
 	l.inherited = j.entries()
@@ -141,9 +144,9 @@ func (l *Ledger) Settings(ctx context.Context, tenant string) (*policy.Settings,
 	return l.settings(tenant), nil
 }
 
-func (l *Ledger) settings(tenant string) *policy.Settings {
-	return l.policies[len(l.policies)-1].For(tenant)
-}
+func (l *Ledger) policy() *policy.Policy { return l.policies[len(l.policies)-1] }
+
+func (l *Ledger) settings(tenant string) *policy.Settings { return l.policy().For(tenant) }
 
 // Apply takes in a balance, which may answer a claim and may hold charges that have landed. Balances
 // may repeat and come in any order.
@@ -151,30 +154,57 @@ func (l *Ledger) Apply(balance *escrow.Balance) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	id := balance.Account
-	p := l.pools[id]
-	answers := p != nil && p.allowance.awaits(balance.Allowances[l.Name()])
+	answers := slices.ContainsFunc(l.poolsOfKey[id], func(p *pool) bool { return p.allowance.awaits(balance.Allowances[l.holder(p)]) })
 	known, found := l.balances[id]
 	if found && balance.Before(known.Balance) && !answers {
 		return
 	}
-	if balance.Allowances[l.Name()].Held() > 0 {
-		p = l.pool(id) // a late copy of a claim can revive an allowance, which must be given back again
-	}
-	unusedKey := p == nil && id.KeyID != "" && len(balance.Allowances) == 0
-	if unusedKey && !l.limitsOverdraft(balance) {
-		delete(l.balances, id) // most keys may pass no gateway, and a claim brings the balance of one that does
-		return
+	for holder, allowance := range balance.Allowances {
+		if allowance.Held() > 0 && allowance.Gateway(holder) == l.Name() {
+			// A late copy of a claim can revive an allowance, which must be given back again.
+			l.pool(events.Account{Tenant: id.Tenant, KeyID: id.KeyID, Model: allowance.Models})
+		}
 	}
 	l.balances[id] = heardBalance{Balance: balance, at: l.config.Now()}
-	l.watchPredecessors(id, balance)
-	if p != nil {
-		l.hear(p, balance)
-	}
-	if t := l.tenants[id.Tenant]; t != nil && id.KeyID == "" && balance.Short() {
+	ofOneKey := id.KeyID != "" && !id.Shared
+	switch {
+	case id.IsKey():
+		l.watchPredecessors(id, balance)
+		for _, p := range l.poolsOfKey[id] {
+			l.hear(p, balance)
+		}
+	case ofOneKey:
+		for _, p := range l.poolsOfKey[id.Key()] {
+			l.serve(p)
+		}
+	case balance.Short() && l.tenants[id.Tenant] != nil:
+		t := l.tenants[id.Tenant]
 		for p := range t.sparing {
 			l.checkSoon(p, true)
 		}
 		t.sparing = map[*pool]bool{}
+	}
+	if ofOneKey {
+		l.forgetIfUnused(id)
+	}
+}
+
+// forgetIfUnused drops the balances of one key, given one of its accounts. Most keys may pass no
+// gateway, and a claim brings the balances of one that does.
+func (l *Ledger) forgetIfUnused(id events.Account) {
+	key := id.Key()
+	if len(l.poolsOfKey[key]) > 0 || len(l.balance(key).Allowances) > 0 {
+		return
+	}
+	accounts := []events.Account{id, key}
+	if len(l.policies) > 0 {
+		accounts = append(accounts, l.policy().Selecting(key)...)
+	}
+	for _, account := range accounts {
+		b, found := l.balances[account]
+		if found && account.KeyID != "" && !account.Shared && !l.limitsOverdraft(b.Balance) {
+			delete(l.balances, account)
+		}
 	}
 }
 
@@ -182,7 +212,7 @@ func (l *Ledger) Apply(balance *escrow.Balance) {
 func (l *Ledger) hear(p *pool, balance *escrow.Balance) {
 	asked := p.allowance.asked
 	p.tenant.reported -= p.allowance.requests
-	p.allowance.hear(balance.Allowances[l.Name()])
+	p.allowance.hear(balance.Allowances[l.holder(p)])
 	p.tenant.reported += p.allowance.requests
 	answered := asked != nil && p.allowance.asked == nil
 	if answered {

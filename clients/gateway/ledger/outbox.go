@@ -47,6 +47,9 @@ func (l *Ledger) dispatch(c *Charge) {
 // absorb adds another charge to this one, unless the sum would be more than one event may hold. The
 // sum states its cost, since prices depend on each request's size.
 func (c *Charge) absorb(other *Charge) bool {
+	if len(c.priced.OtherModels)+len(other.priced.OtherModels) > 0 {
+		return false // a sum has one model, and each model's budgets must get their part
+	}
 	a, b := c.usage, other.usage
 	priced := c.priced
 	priced.Cost = events.Sum(priced.Cost, other.priced.Cost)

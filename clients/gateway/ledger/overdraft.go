@@ -85,5 +85,5 @@ func (l *Ledger) limitsOverdraft(b *escrow.Balance) bool {
 	if len(l.policies) == 0 || l.settings(b.Tenant).OutageOverdraft == 0 {
 		return false
 	}
-	return escrow.Exhausted(b.Standings(l.settings(b.Tenant).BudgetsFor(b.KeyID), time.Time{})) != nil
+	return escrow.Exhausted(l.policy().Standings(b, time.Time{})) != nil
 }

@@ -1,14 +1,20 @@
 package ledger
 
 import (
+	"slices"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/escrow"
 )
 
-// A pool is this gateway's share of one key's credit. Its allowance counts against the tenant too.
+// A pool is this gateway's share of one key's credit. Its allowance counts against every account that
+// selects the key. A key has one more pool for each set of model budgets that its requests fall under.
 type pool struct {
+	// id is a payer: see policy.Settings.PayerOf.
 	id        events.Account
+	own       escrow.KeyBudget // as the latest request had it
+	known     knownLimits
 	tenant    *tenant
 	allowance allowance
 	overdraft *overdraft // or nil
@@ -34,9 +40,24 @@ func (l *Ledger) pool(id events.Account) *pool {
 	}
 	if l.pools[id] == nil {
 		l.pools[id] = &pool{id: id, tenant: l.tenants[id.Tenant]}
+		l.poolsOfKey[id.Key()] = append(l.poolsOfKey[id.Key()], l.pools[id])
 	}
 	return l.pools[id]
 }
+
+func (l *Ledger) deletePool(p *pool) {
+	l.checks.Delete(p)
+	delete(p.tenant.sparing, p)
+	delete(l.pools, p.id)
+	key := p.id.Key()
+	l.poolsOfKey[key] = slices.DeleteFunc(l.poolsOfKey[key], func(other *pool) bool { return other == p })
+	if len(l.poolsOfKey[key]) == 0 {
+		delete(l.poolsOfKey, key)
+	}
+}
+
+// holder is the name of a pool's allowance in its key's balance.
+func (l *Ledger) holder(p *pool) string { return escrow.Holder(l.Name(), p.id.Model) }
 
 func (p *pool) inUse() events.Money { return p.reserved + p.unconfirmed + p.unaccounted }
 

@@ -13,10 +13,14 @@ import (
 // slowAnswer is how long a claim may be open before the fold is taken to be out of reach.
 const slowAnswer = time.Second
 
-// A Request is what a model call asks of its key's and its tenant's credit.
+// A Request is what a model call asks of the accounts that pay for it.
 type Request struct {
 	// Estimate is the usage event to charge, marked as an estimate, if the gateway dies.
 	Estimate *events.Event
+	// Models are all that may answer it.
+	Models []string
+	// OwnBudget is the key's, beside those of the policy.
+	OwnBudget escrow.KeyBudget
 	// Least and Most bound the reservation. They differ for a call that takes what output it can get.
 	Least, Most events.Money
 }
@@ -57,7 +61,9 @@ func (l *Ledger) Queue(r Request) *Ticket {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r.Most = max(r.Least, r.Most)
-	t := &Ticket{Decided: make(chan struct{}), request: r, pool: l.pool(r.Estimate.Account()), since: l.config.Now()}
+	payer := l.settings(r.Estimate.Tenant).PayerOf(r.Estimate.Account(), r.Models)
+	t := &Ticket{Decided: make(chan struct{}), request: r, pool: l.pool(payer), since: l.config.Now()}
+	t.pool.own = r.OwnBudget
 	t.pool.count(r.flexible(), 1)
 	t.pool.waiting = append(t.pool.waiting, t)
 	l.serve(t.pool)
@@ -163,7 +169,7 @@ func (l *Ledger) serve(p *pool) {
 // try reports whether it has decided a request, which may reserve no more than passing.
 func (l *Ledger) try(t *Ticket, credit credit, passing events.Money, now time.Time) bool {
 	p := t.pool
-	_, heard := l.balances[p.id]
+	_, heard := l.balances[p.id.Key()]
 	if hopeless := credit.spendable() < t.request.Least || credit.least(budget.Remaining) == 0; hopeless && heard {
 		t.decide(nil, l.shortfall(credit, p, t.request.Least))
 		p.refused = true

@@ -66,7 +66,7 @@ func (l *Ledger) Claims() []escrow.Claim {
 // check returns the claim that a pool makes now, or nil, and sets when it is next checked.
 func (l *Ledger) check(p *pool, now time.Time) *escrow.Claim {
 	if len(p.waiting) > 0 {
-		l.serve(p) // its tenant's balance may have changed
+		l.serve(p) // the balance of its tenant or its team may have changed
 	}
 	crowded := p.tenant.open >= maxOpenClaims || p.deferred
 	mayLoseCreditInUse := p.allowance.mustAnswer && p.inFlight > 0
@@ -82,9 +82,7 @@ func (l *Ledger) check(p *pool, now time.Time) *escrow.Claim {
 	}
 	claim := l.claim(p, now)
 	if p.idle() && p.demand.at(now).spare() == 0 {
-		l.checks.Delete(p)
-		delete(p.tenant.sparing, p)
-		delete(l.pools, p.id)
+		l.deletePool(p)
 		return claim
 	}
 	l.checks.Set(p, l.age(now)+int64(max(p.quietFor(now), ClaimEvery)))

@@ -36,7 +36,15 @@ func (b *Balances) Add(record *stream.Record) (*escrow.Balance, error) {
 }
 
 // nameOf takes less room than an account, as the key of a map.
-func nameOf(account events.Account) string { return account.Tenant + separator + account.KeyID }
+func nameOf(account events.Account) string { return strings.Join(account.Names(), separator) }
+
+func accountOf(name string) events.Account {
+	tenant, rest, _ := strings.Cut(name, separator)
+	if !strings.Contains(rest, separator) { // nearly all are Plain
+		return events.Account{Tenant: tenant, KeyID: rest}
+	}
+	return events.AccountNamed(strings.Split(name, separator))
+}
 
 func (b *Balances) remove(name string) {
 	delete(b.packed, name)
@@ -83,7 +91,7 @@ func (b *Balances) All(picks func(events.Account) bool) iter.Seq[*escrow.Balance
 		}
 		var balance escrow.Balance
 		for name, data := range b.packed {
-			balance.Tenant, balance.KeyID, _ = strings.Cut(name, separator)
+			balance.Account = accountOf(name)
 			if !picks(balance.Account) {
 				continue
 			}
@@ -104,7 +112,7 @@ func lends(b *escrow.Balance) bool {
 			return true
 		}
 	}
-	return len(b.Allowances) > 0 || b.Escrow.Held > 0
+	return len(b.Allowances) > 0 || b.Escrow.Held > 0 || len(b.Overran) > 0
 }
 
 // pack leaves out the names, Seen and all that is about gateways. The result is never stored, so it has no version.
@@ -117,22 +125,35 @@ func pack(b *escrow.Balance) []byte {
 
 func unpackBalance(b *escrow.Balance, data []byte) {
 	b.Version = escrow.BalanceVersion
+	clear(b.Windows)
 	walkBalance(b, codec.Reader(data))
 }
 
-// walkBalance gives the balance a window of each reset. An absent one reads the same as an empty one.
+// walkBalance gives the balance a window of each reset of UTC. An absent one reads the same as an empty one.
 func walkBalance(b *escrow.Balance, c *codec.Codec) {
-	c.Ints(&b.Clock, &b.Seq, &b.ShortAt)
+	c.Ints(&b.Clock, &b.Seq, &b.ShortAt, (*int64)(&b.Own.Limit))
+	codec.String(c, (*string)(&b.Own.Reset))
+	codec.String(c, &b.Own.Timezone)
 	if b.Windows == nil {
 		b.Windows = map[escrow.Reset]escrow.Window{}
 	}
-	for _, reset := range escrow.Resets() {
+	var zoned []escrow.Reset
+	for reset := range b.Windows {
+		if reset.Zone() != "" {
+			zoned = append(zoned, reset)
+		}
+	}
+	for i := range codec.List(c, &zoned) {
+		codec.String(c, (*string)(&zoned[i]))
+	}
+	for _, reset := range append(escrow.Resets(), zoned...) {
 		w := b.Windows[reset]
 		const daySeconds = dayMillis / 1000
 		origin := time.Time{}.Unix()
 		day := (w.Start.Unix() - origin) / daySeconds
-		c.Ints(&day, (*int64)(&w.Spent), (*int64)(&w.BYOK), (*int64)(&w.Granted))
-		w.Start = time.Unix(origin+day*daySeconds, 0).UTC()
+		second := (w.Start.Unix() - origin) % daySeconds
+		c.Ints(&day, &second, (*int64)(&w.Spent), (*int64)(&w.BYOK), (*int64)(&w.Granted))
+		w.Start = time.Unix(origin+day*daySeconds+second, 0).UTC()
 		b.Windows[reset] = w
 	}
 }

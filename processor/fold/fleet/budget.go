@@ -28,6 +28,8 @@ type books struct {
 	// Latest is the latest command, and Cause what it is a stop for, or "" if it is a resume.
 	Latest *events.Command `json:"latest,omitzero"`
 	Cause  string          `json:"cause,omitzero"`
+	// PassedOn is the Cause that an account which is not Plain has last given its members.
+	PassedOn string `json:"passed_on,omitzero"`
 	// Eased counts the stops and alerts that ended before their window did. It is part of every id,
 	// so that one which comes back under the same limit is not taken for a redelivery.
 	Eased       int64 `json:"eased,omitzero"`
@@ -35,43 +37,20 @@ type books struct {
 	// Kept holds a few windows of each reset beside the present one, the last to change last. Spend
 	// may come late for one, and a clock that has jumped may return to one.
 	Kept map[escrow.Reset][]escrow.Window `json:"kept,omitempty"`
+	// ForModels sums a key's allowances for each model glob.
+	ForModels map[string]escrow.Holdings `json:"for_models,omitempty"`
+	// OwnSeq is that of the latest change to a key's own budget.
+	OwnSeq int64 `json:"own_seq,omitzero"`
 	// Emptied is the clock since which the account has held nothing, or 0.
 	Emptied int64 `json:"emptied,omitzero"`
 }
 
-// accounts returns a key's account and its tenant's, or with no KeyID the tenant's alone. Their windows
-// are the present ones.
-func (f *Fold) accounts(account events.Account) []*subject {
-	accounts := slices.Compact([]*subject{
-		f.find(Subject{Kind: Spend, Account: account}),
-		f.find(Subject{Kind: Spend, Account: account.WholeTenant()}),
-	})
-	for _, s := range accounts {
-		f.rollWindows(s)
+// holdings returns the sum of a key's allowances for a model glob or, given "", of all.
+func (a *books) holdings(glob string) escrow.Holdings {
+	if glob == "" {
+		return a.Balance.Escrow
 	}
-	return accounts
-}
-
-// spend charges a key and its tenant, in the windows of the total's date.
-func (f *Fold) spend(key *subject, t *Total, added Counts) {
-	accounts := f.accounts(t.Account)
-	for _, s := range accounts {
-		s.noteExamples(t.Sessions, f.clock, spenderMemory)
-	}
-	f.watchSpend(accounts[len(accounts)-1], t.Clock, added)
-	before := key.Books.Balance.Lifetime()
-	for _, s := range accounts {
-		b := &s.Books.Balance
-		if late := f.postSpend(s, t.Clock, added); late {
-			f.warnOfLateSpend(t.Clock)
-		}
-		if b.Seen == nil {
-			b.Seen = map[int]int64{}
-		}
-		b.Seen[t.Source] = t.Next
-		f.review(s, nil)
-	}
-	f.book(key.Subject, "", t.Clock, Amounts{Spent: int64(key.Books.Balance.Lifetime() - before)})
+	return a.ForModels[glob]
 }
 
 func (f *Fold) reviewBudgets(s *subject, operator *Operator) {
@@ -91,7 +70,11 @@ func (f *Fold) reviewBudgets(s *subject, operator *Operator) {
 			s.Wake = min(s.Wake, standing.End.UnixMilli())
 		}
 	}
-	f.command(s, escrow.Exhausted(standings), operator)
+	if s.Plain() {
+		f.command(s, escrow.Exhausted(slices.Concat(standings, f.inherited(s))), operator)
+	} else {
+		f.passOn(s, escrow.Exhausted(standings))
+	}
 	f.budgetAlerts(s, standings)
 	f.heldAlert(s, standings)
 
@@ -126,7 +109,8 @@ func (s *subject) holdsNothing() bool {
 			return false
 		}
 	}
-	return len(s.Open) == 0 && s.Books.Cause == "" && len(b.Allowances) == 0 && b.Escrow.Held == 0
+	lends := len(b.Allowances) > 0 || b.Escrow.Held > 0
+	return len(s.Open) == 0 && s.Books.Cause == "" && !lends && !b.Own.Limits()
 }
 
 // watchEmpty has an account that holds nothing woken when it may be deleted.
@@ -149,19 +133,28 @@ func (s *subject) abandoned(clock int64) bool {
 // Readers keep the record with the greatest.
 func (f *Fold) nextSeq(last int64) int64 { return max(last+1, f.clock*1000) }
 
+// causeOf tells a stop from any that would read differently. It is "" if no budget is exhausted.
+func causeOf(exhausted *escrow.Standing) string {
+	if exhausted == nil {
+		return ""
+	}
+	cause := fmt.Sprint(exhausted.Budget.Name(), " ", exhausted.Start.Unix(), " ", exhausted.Limit, " ", !exhausted.Budget.Shadow)
+	if !exhausted.Account.Plain() {
+		cause += " " + exhausted.Account.Who()
+	}
+	return cause
+}
+
 // command keeps one stop in force for as long as any budget is exhausted.
 func (f *Fold) command(s *subject, exhausted *escrow.Standing, operator *Operator) {
 	a := s.Books
 	settings := f.policy.For(s.Tenant)
-	cause := ""
-	if exhausted != nil {
-		cause = fmt.Sprint(exhausted.Budget.Reset, " ", exhausted.Start.Unix(), " ", exhausted.Limit, " ", settings.Enforce)
-	}
+	cause := causeOf(exhausted)
 	if cause == a.Cause {
 		return
 	}
 	if a.Cause != "" {
-		replaced := exhausted != nil && settings.Enforce
+		replaced := exhausted != nil && !exhausted.Budget.Shadow
 		f.endStop(s, replaced, operator)
 	}
 	a.Cause = cause
@@ -173,7 +166,10 @@ func (f *Fold) command(s *subject, exhausted *escrow.Standing, operator *Operato
 	c.Total = exhausted.Spent.Number()
 	c.Until = exhausted.End
 	c.Message = "This run has been stopped. Its budget is spent. Retrying will not help. Call no more tools: report what was done and what is left."
-	if settings.Enforce {
+	if !exhausted.Account.Plain() {
+		c.Evidence = fmt.Sprintf("The %s budget of %s is spent.", adjective(*exhausted), exhausted.Account.Who())
+	}
+	if !exhausted.Budget.Shadow {
 		c.AllowFinalResponse = new(settings.AllowFinalResponse)
 	} else {
 		c.Action = events.Observe

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/escrow"
@@ -18,9 +19,12 @@ func (f *Fold) budgetAlerts(s *subject, standings []escrow.Standing) {
 			if !standing.Reached(share) {
 				continue
 			}
-			cause := fmt.Sprint(standing.Budget.Reset, " ", standing.Start.Unix(), " ", share)
+			cause := fmt.Sprint(standing.Budget.Name(), " ", standing.Start.Unix(), " ", share)
+			latest := f.aboutBudget(standing, budgetReading(s, standing, share))
+			if latest.alert.Shadow {
+				cause += " in shadow" // so that it is told again once it is enforced
+			}
 			due[cause] = true
-			latest := budgetReading(s, standing, share)
 			if in := s.Open[cause]; in != nil {
 				f.update(in, latest)
 				continue
@@ -41,12 +45,33 @@ func (f *Fold) budgetAlerts(s *subject, standings []escrow.Standing) {
 	}
 }
 
+// namedBudgetsSince is the first version of the rules whose alerts name their budget, and say if it is in shadow.
+const namedBudgetsSince = 3
+
+// aboutBudget completes any alert that is about one budget.
+func (f *Fold) aboutBudget(standing escrow.Standing, r reading) reading {
+	if f.policy.Basis.Rules < namedBudgetsSince {
+		return r
+	}
+	r.alert.Model = standing.Account.Model
+	r.alert.Reset = string(standing.Budget.Reset.Every())
+	r.alert.Shared = standing.Account.Shared
+	r.alert.Own = standing.Budget.Own
+	if standing.Budget.Shadow {
+		r.alert.Shadow = true
+		r.alert.Severity = events.Info
+		r.alert.Summary += " This budget is in shadow, so it stops nothing."
+	}
+	return r
+}
+
 // accountName begins a sentence about an account.
 func (s *subject) accountName() string {
-	if s.KeyID == "" {
-		return "Tenant " + s.Tenant
+	name := s.Who()
+	if s.KeyID != "" {
+		name += " of tenant " + s.Tenant
 	}
-	return fmt.Sprintf("Key %s of tenant %s", s.KeyID, s.Tenant)
+	return strings.ToUpper(name[:1]) + name[1:]
 }
 
 // adjective is the word for a budget, such as daily.
@@ -54,7 +79,7 @@ func adjective(s escrow.Standing) string {
 	if s.Budget.Reset == escrow.Never {
 		return "total"
 	}
-	return string(s.Budget.Reset)
+	return string(s.Budget.Reset.Every())
 }
 
 func budgetReading(s *subject, standing escrow.Standing, share float64) reading {

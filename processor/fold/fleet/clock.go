@@ -42,6 +42,14 @@ func (f *Fold) now() time.Time { return utc(f.clock) }
 
 func utc(clock int64) time.Time { return time.UnixMilli(clock).UTC() }
 
+// clockAfter is what setClock would move the clock to.
+func (f *Fold) clockAfter(appended int64) int64 {
+	if appended-f.clock < -toleranceMillis {
+		return appended
+	}
+	return max(appended, f.clock)
+}
+
 // setClock moves the clock to the append time of a record.
 func (f *Fold) setClock(appended int64) {
 	step := appended - f.clock

@@ -17,7 +17,7 @@ func (f *Fold) Claim(p *policy.Policy, c *escrow.Claim, appended int64) {
 	f.Tick(p, appended)
 	accounts := f.accounts(c.Account)
 	key := &accounts[0].Books.Balance
-	allowance := key.Allowances[c.Gateway]
+	allowance := key.Allowances[c.Holder()]
 	switch {
 	case allowance.Ended:
 	case c.Ended && c.Overdrawn:
@@ -29,27 +29,49 @@ func (f *Fold) Claim(p *policy.Policy, c *escrow.Claim, appended int64) {
 	case c.Seq < allowance.Seq: // a late copy
 	case c.Seq == allowance.Seq:
 		// The gateway may have missed the answer, and gets it again.
-		allowance = escrow.Allowance{Seq: c.Seq, Lent: f.stillLent(allowance), InUse: c.InUse, Requests: c.Requests, Heard: f.clock}
+		allowance = f.answer(accounts, c, f.stillLent(allowance))
 	default:
 		f.holdUnaccounted(accounts, c.Gateway, c.Unaccounted, f.clock)
-		allowance = escrow.Allowance{Seq: c.Seq, Lent: f.lend(accounts, allowance, c), InUse: c.InUse, Requests: c.Requests, Heard: f.clock}
+		allowance = f.answer(accounts, c, f.lend(accounts, allowance, c))
 	}
 	if key.Allowances == nil {
 		key.Allowances = map[string]escrow.Allowance{}
 	}
-	key.Allowances[c.Gateway] = allowance
-	f.reviewLending(accounts)
+	allowance.Models = c.Model
+	key.Allowances[c.Holder()] = allowance
+	f.sumAllowances(accounts[0])
+	f.reviewAccounts(accounts, nil)
 }
 
-// stillLent is 0 on any other day than the claim's, since that window's credit may have gone to others.
+// answer returns the allowance for a claim. It lasts until any of the accounts' windows ends.
+func (f *Fold) answer(accounts []*subject, c *escrow.Claim, lent events.Money) escrow.Allowance {
+	a := escrow.Allowance{Seq: c.Seq, Lent: lent, InUse: c.InUse, Requests: c.Requests, Heard: f.clock}
+	for _, s := range accounts {
+		for _, budget := range f.budgets(s) {
+			if budget.Reset.Zone() == "" {
+				continue
+			}
+			start, end := budget.Reset.Window(f.now())
+			begins, ends := a.Span()
+			a.Begins = max(begins, start.UnixMilli())
+			a.Ends = min(ends, end.UnixMilli())
+		}
+	}
+	return a
+}
+
+// stillLent is 0 in any other window than the claim's, since that one's credit may have gone to others.
 func (f *Fold) stillLent(a escrow.Allowance) events.Money {
-	if !f.sameDay(a.Heard) {
+	if !f.inSpan(a) {
 		return 0
 	}
 	return a.Lent
 }
 
-func (f *Fold) sameDay(clock int64) bool { return clock/dayMillis == f.clock/dayMillis }
+func (f *Fold) inSpan(a escrow.Allowance) bool {
+	begins, ends := a.Span()
+	return begins <= f.clock && f.clock < ends
+}
 
 // lend returns as much of a claim as every budget can lend in place of a former allowance. Without a
 // budget nothing is added: the gateway has heard of one before the fold.
@@ -88,7 +110,7 @@ func (f *Fold) freeFor(s *subject, former escrow.Allowance, c *escrow.Claim) (fr
 	others := b.Escrow.Held - former.Held()
 	ahead := f.aheadOf(b, c)
 	free = events.MaxMoney
-	standings := b.Standings(f.budgets(s), f.now())
+	standings := b.Standings(escrow.Enforced(f.budgets(s)), f.now())
 	for _, standing := range standings {
 		left := max(0, standing.Lendable()-others)
 		if ahead != nil {
@@ -99,31 +121,35 @@ func (f *Fold) freeFor(s *subject, former escrow.Allowance, c *escrow.Claim) (fr
 	return free, len(standings) > 0
 }
 
-// reviewLending reviews a key and its tenant after a change to the key's allowances.
-func (f *Fold) reviewLending(accounts []*subject) {
-	f.sumAllowances(accounts[0])
-	for _, s := range accounts {
-		f.review(s, nil)
+// sumAllowances works out a key's Escrow, and changes that of the other accounts that select it by as
+// much: their keys are never walked. It returns those that have changed.
+func (f *Fold) sumAllowances(key *subject) (changed []*subject) {
+	sums := map[string]escrow.Holdings{} // by model glob, and of all under ""
+	for holder, allowance := range key.Books.Balance.Allowances {
+		for _, glob := range append(escrow.SplitModels(allowance.Models), "") {
+			sum := sums[glob]
+			sum.Add(allowance.Holdings(allowance.Gateway(holder)), 1)
+			sums[glob] = sum
+		}
 	}
-}
-
-// sumAllowances works out a key's Escrow, and changes its tenant's by as much: a tenant's keys are
-// never walked. It reports whether there was a change.
-func (f *Fold) sumAllowances(key *subject) bool {
-	b := &key.Books.Balance
-	var sum escrow.Holdings
-	for gateway, allowance := range b.Allowances {
-		sum.Add(allowance.Holdings(gateway), 1)
+	others := []events.Account{key.WholeTenant()}
+	if f.policy != nil { // state of version 2 is summed before any policy, and has no other accounts
+		others = append(others, f.policy.Selecting(key.Account)...)
 	}
-	if reflect.DeepEqual(sum, b.Escrow) {
-		return false
+	for _, account := range others {
+		former := key.Books.holdings(account.Model)
+		if reflect.DeepEqual(sums[account.Model], former) {
+			continue
+		}
+		s := f.find(Subject{Kind: Spend, Account: account})
+		s.Books.Balance.Escrow.Add(former, -1)
+		s.Books.Balance.Escrow.Add(sums[account.Model], 1)
+		f.unsaved[s.Key()] = true
+		changed = append(changed, s)
 	}
-	tenant := f.find(Subject{Kind: Spend, Account: key.WholeTenant()})
-	total := &tenant.Books.Balance.Escrow
-	total.Add(b.Escrow, -1)
-	total.Add(sum, 1)
-	b.Escrow = sum
+	key.Books.Balance.Escrow = sums[""]
+	delete(sums, "")
+	key.Books.ForModels = sums
 	f.unsaved[key.Key()] = true
-	f.unsaved[tenant.Key()] = true
-	return true
+	return changed
 }

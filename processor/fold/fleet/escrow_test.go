@@ -128,7 +128,7 @@ func TestASilentGatewaysAllowanceLapsesWithEachWindow(t *testing.T) {
 	b.wait(24 * time.Hour)
 	b.expectLent("alive", "k", 10)
 	b.wait(48 * time.Hour)
-	if left := b.balances.Of(ofAcme("")); left.Escrow.Held != 0 || left.Unaccounted("alive", b.now) != 10*events.Dollar {
+	if left := b.balances.Of(ofAcme("")); left.Escrow.Held != 0 || left.Windows[escrow.Monthly].Unaccounted["alive"] != 10*events.Dollar {
 		t.Errorf("the tenant's escrow is %+v", left)
 	}
 }

@@ -39,10 +39,11 @@ type Reports struct {
 
 // Fold is the state of one partition of the totals topic. Most of it lies in a Store.
 type Fold struct {
-	store   Store
-	err     error
-	head    []byte // as the store has it
-	undated bool   // the state is of version 1, which kept no days of spend
+	store     Store
+	err       error
+	head      []byte // as the store has it
+	undated   bool   // the state is of version 1, which kept no days of spend
+	forgetful bool   // it is of version 2
 
 	// subjects holds those that are decoded.
 	subjects map[string]*subject
@@ -58,6 +59,8 @@ type Fold struct {
 
 	// The record at hand.
 	policy *policy.Policy
+	// turned lists the accounts whose members need a review.
+	turned []events.Account
 	timeline
 }
 
@@ -70,9 +73,11 @@ type subject struct {
 	Heard int64 `json:"heard"`
 	Wake  int64 `json:"wake"`
 
-	Books    *books    `json:"account,omitzero"`
-	Day      *DaySpend `json:"day,omitzero"`
-	Circuit  *circuit  `json:"circuit,omitzero"`
+	Books   *books    `json:"account,omitzero"`
+	Day     *DaySpend `json:"day,omitzero"`
+	Circuit *circuit  `json:"circuit,omitzero"`
+	// Lifetime is all that a key has spent on one model.
+	Lifetime cost      `json:"lifetime,omitzero"`
 	Group    group     `json:"group,omitzero"`
 	Buckets  []bucket  `json:"buckets,omitempty"`
 	Examples []example `json:"examples,omitempty"`
@@ -137,34 +142,35 @@ func (f *Fold) Tick(p *policy.Policy, appended int64) {
 func (f *Fold) Apply(p *policy.Policy, appended int64) {
 	former := f.policy
 	f.policy = p
-	f.setClock(appended)
-	due := slices.Collect(f.timers.Keys())
-	// Under the same budgets, every account that is Alarming has a timer already.
+	// Under the same budgets, every account has its windows, and one that is Alarming has a timer.
 	hasNewBudgets := func(tenant string) bool {
-		budgets := p.For(tenant).Budgets
-		return len(budgets) > 0 && (former == nil || !reflect.DeepEqual(budgets, former.For(tenant).Budgets))
+		return former == nil || !reflect.DeepEqual(p.For(tenant).Budgets, former.For(tenant).Budgets)
 	}
-	f.eachAccount(string(Spend)+separator, hasNewBudgets, func(key string, b *escrow.Balance) {
-		if slices.ContainsFunc(b.Standings(p.BudgetsOf(b.Account), f.now()), escrow.Standing.Alarming) {
-			due = append(due, key)
-		}
-	})
+	due := f.recountAll(hasNewBudgets, f.clockAfter(appended)) // first, or a review would begin new windows empty
+	f.setClock(appended)
+	due = slices.AppendSeq(due, f.timers.Keys())
 	f.reviewAll(due)
 }
 
-func (f *Fold) reviewAll(keys []string) {
+func (f *Fold) reviewAll(keys []string) { f.reviewAllFor(keys, nil) }
+
+func (f *Fold) reviewAllFor(keys []string, operator *Operator) {
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
 		switch s := f.load(key); {
 		case s == nil:
 			f.timers.Delete(key)
+		case f.unwanted(s.Account):
+			f.review(s, nil) // which resolves its alerts
+			f.deleteAccount(s)
 		case s.abandoned(f.clock):
 			f.deleteAccount(s)
 		default:
-			f.review(s, nil)
+			f.review(s, operator)
 		}
 		f.makeRoom()
 	}
+	f.reviewMembers(operator)
 }
 
 // Add folds a total.
@@ -187,6 +193,7 @@ func (f *Fold) Add(p *policy.Policy, t *Total, appended int64) {
 	case Model:
 		s.Heard = f.clock
 		f.attribute(t, added)
+		f.spendOnModel(s, t, added)
 	default:
 		s.Heard = f.clock
 		f.watch(s, t, added)

@@ -24,7 +24,7 @@ func (f *Fold) heldAlert(s *subject, standings []escrow.Standing) {
 	for i, standing := range standings {
 		held, _ := standing.Withheld("")
 		large := standing.Remaining() > 0 && held >= standing.Remaining()/heldShare
-		matters := large || in != nil
+		matters := (large || in != nil) && !standing.Budget.Shadow
 		if matters && held > most {
 			worst = &standings[i]
 			most = held
@@ -37,9 +37,9 @@ func (f *Fold) heldAlert(s *subject, standings []escrow.Standing) {
 		f.resolve(s, events.AlertCreditHeld)
 		return
 	case in == nil:
-		f.fire(s, events.AlertCreditHeld, heldReading(s, *worst), strconv.FormatInt(s.Books.Balance.Seq, 10))
+		f.fire(s, events.AlertCreditHeld, f.aboutBudget(*worst, heldReading(s, *worst)), strconv.FormatInt(s.Books.Balance.Seq, 10))
 	default:
-		f.update(in, heldReading(s, *worst))
+		f.update(in, f.aboutBudget(*worst, heldReading(s, *worst)))
 	}
 	if !worst.End.IsZero() {
 		s.Wake = min(s.Wake, worst.End.UnixMilli())

@@ -21,15 +21,17 @@ type Grant struct {
 // Grant folds a grant.
 func (f *Fold) Grant(p *policy.Policy, g Grant, appended int64) {
 	f.Tick(p, appended)
-	s := f.find(Subject{Kind: Spend, Account: g.Account})
-	f.rollWindows(s)
+	if f.unwanted(g.Account) {
+		return
+	}
+	s := f.account(g.Account)
 	changeWindows(&s.Books.Balance, f.now(), func(_ escrow.Reset, w *escrow.Window) {
 		w.Granted = events.Sum(w.Granted, g.Amount)
 	})
-	f.review(s, &g.Operator)
+	f.reviewAccounts([]*subject{s}, &g.Operator)
 }
 
-// Adjustment corrects the spend of a key and of its tenant or, with no KeyID, of the tenant alone.
+// Adjustment corrects the spend of a key, its teams and its tenant or, with no KeyID, of the tenant alone.
 type Adjustment struct {
 	events.Account
 	// Change is in nano-dollars. A negative one takes a charge back.
@@ -48,30 +50,40 @@ func (f *Fold) Adjust(p *policy.Policy, a Adjustment, appended int64) {
 	}
 	accounts := f.accounts(a.Account)
 	own := &accounts[0].Books.Balance
-	tenant := &accounts[len(accounts)-1].Books.Balance
 	before := own.Lifetime()
 	change := max(events.Money(a.Change), -before)
 
+	// A day of UTC may overlap two in another zone. It is taken for the one that holds its noon.
+	within := at
+	if !a.Day.IsZero() {
+		within = utc(min(at.Truncate(24*time.Hour).Add(12*time.Hour).UnixMilli(), f.clock))
+	}
 	changed := map[escrow.Reset]events.Money{}
-	changeWindows(own, at, func(reset escrow.Reset, w *escrow.Window) {
+	changeWindows(own, within, func(reset escrow.Reset, w *escrow.Window) {
 		// A window that holds less than is taken back cannot be one that the charge was made in.
 		if w.Spent >= -change || !a.Day.IsZero() {
 			changed[reset] = correct(w, change)
 		}
 	})
-	f.review(accounts[0], &a.Operator)
-	if own != tenant {
-		changeWindows(tenant, at, func(reset escrow.Reset, w *escrow.Window) {
-			if w.Spent == events.MaxMoney {
+	f.unsaved[accounts[0].Key()] = true // addUpKeys reads the store
+	for _, s := range accounts[1:] {
+		changeWindows(&s.Books.Balance, within, func(reset escrow.Reset, w *escrow.Window) {
+			_, keyHasIt := own.Windows[reset]
+			switch {
+			case w.Spent == events.MaxMoney && s.Plain() && reset.Zone() == "":
 				f.addUpKeys(a.Tenant, reset, w)
-			} else {
+			case keyHasIt:
 				correct(w, changed[reset])
+			case a.Day.IsZero():
+				correct(w, changed[reset.Every()])
+			default:
+				correct(w, change)
 			}
 		})
-		f.review(accounts[1], &a.Operator)
 	}
 	applied := int64(own.Lifetime() - before)
 	f.book(accounts[0].Subject, "", at.UnixMilli(), Amounts{Spent: applied, Adjusted: applied})
+	f.reviewAccounts(accounts, &a.Operator)
 }
 
 // correct changes the spend as far as it can, and returns how far that was.
@@ -91,8 +103,9 @@ func (f *Fold) addUpKeys(tenant string, reset escrow.Reset, total *escrow.Window
 	total.Spent = 0
 	total.BYOK = 0
 	prefix := string(Spend) + separator + tenant + separator
-	f.eachAccount(prefix, func(string) bool { return true }, func(_ string, b *escrow.Balance) {
-		if w := b.Windows[reset]; b.KeyID != "" && w.Start.Equal(total.Start) {
+	f.eachSubject(prefix, everyTenant, func(_ string, s *subject) {
+		b := &s.Books.Balance
+		if w := b.Windows[reset]; b.IsKey() && w.Start.Equal(total.Start) {
 			total.Spent = events.Sum(total.Spent, w.Spent)
 			total.BYOK = events.Sum(total.BYOK, w.BYOK)
 		}
@@ -101,8 +114,8 @@ func (f *Fold) addUpKeys(tenant string, reset escrow.Reset, total *escrow.Window
 
 // changeWindows edits each of the present windows that holds t.
 func changeWindows(b *escrow.Balance, t time.Time, edit func(escrow.Reset, *escrow.Window)) {
-	for _, reset := range escrow.Resets() {
-		if w := b.Windows[reset]; !w.Start.After(t) {
+	for reset, w := range b.Windows {
+		if !w.Start.After(t) {
 			edit(reset, &w)
 			b.Windows[reset] = w
 		}

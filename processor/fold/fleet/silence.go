@@ -23,26 +23,34 @@ func (f *Fold) reviewAllowances(key *subject) {
 	if len(b.Allowances) == 0 {
 		return
 	}
-	tenantChanged := false
-	for _, gateway := range slices.Sorted(maps.Keys(b.Allowances)) {
-		a := f.checkSilence(b.Allowances[gateway])
+	b.Holds = slices.DeleteFunc(b.Holds, func(h escrow.Hold) bool { return h.Over(f.now()) })
+	var changed []*subject
+	for _, holder := range slices.Sorted(maps.Keys(b.Allowances)) {
+		a := f.checkSilence(b.Allowances[holder])
+		gateway := a.Gateway(holder)
 		// Nobody can spend from it any more, and nobody will say what was spent.
-		lapsed := a.Silent && !f.sameDay(a.Heard)
+		lapsed := a.Silent && !f.inSpan(a)
 		if (a.Ended || lapsed) && a.Held() > 0 {
-			f.holdUnaccounted(f.accounts(key.Account), gateway, a.Held(), a.Heard)
+			payer := key.Account
+			payer.Model = a.Models
+			accounts := f.accounts(payer)
+			f.holdUnaccounted(accounts, gateway, a.Held(), a.Heard)
 			revoke(&a)
-			tenantChanged = true
+			changed = append(changed, accounts[1:]...)
 		}
 		next := f.nextReview(a, b.Unaccounted(gateway, f.now()) > 0)
 		if next <= f.clock {
-			delete(b.Allowances, gateway)
+			delete(b.Allowances, holder)
 			continue
 		}
-		b.Allowances[gateway] = a
+		b.Allowances[holder] = a
 		key.Wake = min(key.Wake, next)
 	}
-	if f.sumAllowances(key) || tenantChanged {
-		f.review(f.find(Subject{Kind: Spend, Account: key.WholeTenant()}), nil)
+	changed = append(changed, f.sumAllowances(key)...)
+	for i, s := range changed {
+		if !slices.Contains(changed[:i], s) {
+			f.review(s, nil)
+		}
 	}
 }
 
@@ -80,12 +88,14 @@ func (f *Fold) checkSilence(a escrow.Allowance) escrow.Allowance {
 
 // nextReview is the clock at which an allowance may change by itself. If that has passed, it can be dropped.
 func (f *Fold) nextReview(a escrow.Allowance, unaccounted bool) int64 {
-	midnight := (f.clock/dayMillis + 1) * dayMillis
 	switch {
 	case a.Held() > 0 && !a.Silent:
 		return deadline(a)
-	case a.Held() > 0 || unaccounted:
-		return midnight
+	case a.Held() > 0:
+		_, ends := a.Span()
+		return ends
+	case unaccounted:
+		return (f.clock/dayMillis + 1) * dayMillis
 	}
 	return a.Heard + emptyAllowanceMillis
 }

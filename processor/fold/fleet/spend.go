@@ -47,6 +47,7 @@ type Amounts struct {
 	Spent     int64 `json:"spent"`
 	Estimated int64 `json:"estimated,omitzero"` // part of Spent
 	Adjusted  int64 `json:"adjusted,omitzero"`  // part of Spent
+	BYOK      int64 `json:"byok,omitzero"`      // part of Spent
 	Catches
 	Coverage coverage.Counts    `json:"coverage,omitzero"`
 	Tokens   policy.TokenCounts `json:"tokens,omitzero"`
@@ -77,8 +78,8 @@ func DecodeDaySpend(data []byte) (*DaySpend, error) {
 // attribute moves spend from no model, where the key's total has booked it, to its model. So a
 // model's total that covers events which version 1 had already counted adds nothing to the key.
 func (f *Fold) attribute(t *Total, added Counts) {
-	f.book(t.Subject, "", t.Clock, Amounts{Spent: -added.Nano})
-	f.book(t.Subject, t.Name, t.Clock, Amounts{Spent: added.Nano, Estimated: added.Estimated, Catches: added.Catches, Coverage: added.Coverage, Tokens: added.Tokens})
+	f.book(t.Subject, "", t.Clock, Amounts{Spent: -added.Nano, BYOK: -added.BYOK})
+	f.book(t.Subject, t.Name, t.Clock, Amounts{Spent: added.Nano, BYOK: added.BYOK, Estimated: added.Estimated, Catches: added.Catches, Coverage: added.Coverage, Tokens: added.Tokens})
 	f.cover(t, added)
 }
 
@@ -97,6 +98,7 @@ func (f *Fold) book(account Subject, model string, at int64, more Amounts) {
 	amounts := &day.Hours[i].Amounts
 	amounts.Spent += more.Spent
 	amounts.Estimated += more.Estimated
+	amounts.BYOK += more.BYOK
 	amounts.Adjusted += more.Adjusted
 	amounts.Catches = amounts.Plus(more.Catches)
 	amounts.Coverage = amounts.Coverage.Plus(more.Coverage)

@@ -92,6 +92,7 @@ func Open(store Store) (*Fold, error) {
 		return nil, err
 	}
 	if version == 2 {
+		f.forgetful = true
 		f.migrateVersion2()
 		return f, f.err
 	}
@@ -152,7 +153,7 @@ func (s *subject) whole() bool {
 		}
 	}
 	if s.Books == nil {
-		return s.Kind != Spend
+		return s.Kind != Spend && (s.Kind != dayOfSpend || s.Day != nil)
 	}
 	return s.Kind == Spend && (s.Books.Cause == "" || s.Books.Latest != nil)
 }
@@ -199,11 +200,13 @@ func (f *Fold) find(name Subject) *subject {
 }
 
 func (s *subject) expired(clock int64) bool {
-	return s.Kind != Spend && len(s.Open) == 0 && s.Group == (group{}) && clock >= s.Heard+s.Kind.memory()
+	holdsMoney := s.Kind == Spend || s.Lifetime.Spent > 0
+	return !holdsMoney && len(s.Open) == 0 && s.Group == (group{}) && clock >= s.Heard+s.Kind.memory()
 }
 
 // moneyMemory is for how long a source's totals of money are remembered. Money must not count twice
-// even if a total comes again after the longest outage that retention allows.
+// even if a total comes again after the longest outage that retention allows. Days of spend are kept as
+// long, which covers the window of any budget that is made later.
 const moneyMemory = 35 * dayMillis
 
 // memory is how long a subject other than an account is kept after it was last heard of.
@@ -223,25 +226,24 @@ func Expired(key, value []byte, clock int64) bool {
 	return err == nil && s.expired(clock)
 }
 
-// eachAccount passes on the balances whose key has a prefix and whose tenant is wanted, in no order.
-func (f *Fold) eachAccount(prefix string, wanted func(tenant string) bool, fn func(key string, b *escrow.Balance)) {
+// eachSubject passes on a copy of each subject whose key has a prefix and whose tenant is wanted, in no order.
+func (f *Fold) eachSubject(prefix string, wanted func(tenant string) bool, fn func(key string, s *subject)) {
 	f.Save()
+	decided := map[string]bool{}
 	err := f.store.Each([]byte(prefix), func(key, value []byte) error {
 		_, names, _ := bytes.Cut(key, []byte(separator))
 		tenant, _, _ := bytes.Cut(names, []byte(separator))
-		if !wanted(string(tenant)) {
+		if _, found := decided[string(tenant)]; !found {
+			decided[string(tenant)] = wanted(string(tenant))
+		}
+		if !decided[string(tenant)] {
 			return nil
 		}
-		var stored struct {
-			Account struct {
-				Balance escrow.Balance `json:"balance"`
-			} `json:"account"`
+		s, err := decodeSubject(value)
+		if err == nil {
+			fn(string(key), s)
 		}
-		if json.Unmarshal(value, &stored) != nil {
-			return codec.ErrDamaged
-		}
-		fn(string(key), &stored.Account.Balance)
-		return nil
+		return err
 	})
 	f.err = cmp.Or(f.err, err)
 }

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/doomstop/doomstop/events"
@@ -112,7 +113,7 @@ func (t *Tally) Count(e *events.Event, out *session.Output, clock, next int64) {
 func (t *Tally) countUsage(e *events.Event, out *session.Output, who events.AlertSession) {
 	spend := int64(out.Spend)
 	if spend > 0 {
-		// Budgets go by the key's total alone, which is the same whichever release folded the events.
+		// A key's spend goes by this total alone, which is the same whichever release folded the events.
 		// The model's total only says where a part of it went.
 		t.add(Subject{Kind: Spend, Account: e.Account()}, Counts{Nano: spend, BYOK: int64(out.BYOKSpend)}).name(who)
 	}
@@ -140,9 +141,11 @@ func (t *Tally) countCoverage(e *events.Event, out *session.Output, who events.A
 }
 
 func (t *Tally) countModels(e *events.Event, out *session.Output) {
+	byok := int64(out.BYOKSpend)
 	for share := range out.Shares(e.Model) {
 		cost := int64(share.Cost)
-		counts := Counts{Nano: cost, Estimated: cost * oneIf(share.Estimated), Tokens: share.Tokens}
+		counts := Counts{Nano: cost, BYOK: min(cost, byok), Estimated: cost * oneIf(share.Estimated), Tokens: share.Tokens}
+		byok -= counts.BYOK
 		t.add(Subject{Kind: Model, Account: e.Account(), Name: share.Model}, counts)
 	}
 }
@@ -207,6 +210,8 @@ func (t *tallied) name(who events.AlertSession) {
 // Unsent returns the totals that have grown since the last call. They must be published in order.
 func (t *Tally) Unsent() []Total {
 	totals := t.ready
+	// A key's total tells gateways that its spend is counted, so it comes after those of its models.
+	slices.SortStableFunc(t.unsent, func(a, b *tallied) int { return cmp.Compare(oneIf(a.Kind == Spend), oneIf(b.Kind == Spend)) })
 	for _, total := range t.unsent {
 		totals = append(totals, total.Total)
 		total.unsent = false

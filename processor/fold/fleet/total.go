@@ -35,7 +35,11 @@ const separator = "\xff"
 
 // Key is unique to the subject.
 func (s Subject) Key() string {
-	return strings.Join([]string{string(s.Kind), s.Tenant, s.KeyID, s.Name}, separator)
+	key := strings.Join([]string{string(s.Kind), s.Tenant, s.KeyID, s.Name}, separator)
+	if !s.Plain() {
+		key += separator + strings.Join(s.Names()[2:], separator)
+	}
+	return key
 }
 
 // Home returns the subject's partition. A tenant's keys share one, where they add up.

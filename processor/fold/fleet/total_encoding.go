@@ -75,6 +75,8 @@ func (t *Total) check() error {
 	switch {
 	case !negatives.isZero() || t.Source < 0 || t.Clock < 0:
 		return errors.New("a total has a negative figure")
+	case !t.Plain():
+		return errors.New("a total is of more than one key")
 	case time.UnixMilli(t.Clock).Year() > 9000:
 		return errors.New("a total's clock is past any date")
 	case t.Kind == dayOfSpend || t.Kind == alertGroup || t.Kind == runsOfKey:

@@ -25,6 +25,7 @@ func TestATotalIsReadAsItWasWritten(t *testing.T) {
 			Clock:   figure.Draw(t, "clock"),
 			Next:    figure.Draw(t, "next"),
 		}
+		want.Account = want.Account.Key() // a total is never of a team or a glob
 		for _, name := range rapid.SliceOfN(rapid.String(), 0, maxExamples).Draw(t, "sessions") {
 			want.Sessions = append(want.Sessions, events.AlertSession{Tenant: "t", ID: name, Tool: name + "!", Cost: events.Money(figure.Draw(t, "cost"))})
 		}

@@ -19,21 +19,34 @@ func (f *Fold) holdUnaccounted(accounts []*subject, gateway string, amount event
 	if amount == 0 {
 		return
 	}
-	limiting := slices.Concat(f.budgets(accounts[0]), f.budgets(accounts[len(accounts)-1]))
-	add := func(w *escrow.Window, part events.Money) {
-		if w.Unaccounted == nil {
-			w.Unaccounted = escrow.ByGateway{}
+	key := &accounts[0].Books.Balance
+	for _, s := range accounts {
+		budgets := escrow.Enforced(f.budgets(s))
+		for _, reset := range f.resets(s) {
+			budget := budgetOf(budgets, reset)
+			if budget == nil {
+				continue
+			}
+			add := func(w *escrow.Window, part events.Money) {
+				if w.Unaccounted == nil {
+					w.Unaccounted = escrow.ByGateway{}
+				}
+				w.Unaccounted[gateway] = events.Sum(w.Unaccounted[gateway], part)
+				addHold(key, escrow.Hold{Gateway: gateway, Account: s.Account, Reset: reset, Start: w.Start, Amount: part})
+			}
+			f.post(s, posting{reset: reset, budget: budget, amount: amount, dated: at, overflow: at, add: add})
 		}
-		w.Unaccounted[gateway] = events.Sum(w.Unaccounted[gateway], part)
 	}
-	for _, reset := range escrow.Resets() {
-		if budgetOf(limiting, reset) == nil {
-			continue
-		}
-		for _, s := range accounts {
-			f.post(s, posting{reset: reset, budget: budgetOf(f.budgets(s), reset), amount: amount, dated: at, overflow: at, add: add})
+}
+
+func addHold(key *escrow.Balance, more escrow.Hold) {
+	for i, h := range key.Holds {
+		if h.Gateway == more.Gateway && h.Account == more.Account && h.Reset == more.Reset && h.Start.Equal(more.Start) {
+			key.Holds[i].Amount = events.Sum(h.Amount, more.Amount)
+			return
 		}
 	}
+	key.Holds = append(key.Holds, more)
 }
 
 // Release frees what a gateway holds, on an operator's word.
@@ -63,40 +76,46 @@ func (f *Fold) Release(p *policy.Policy, r Release, appended int64) {
 }
 
 func (f *Fold) release(key *subject, gateway string) {
-	allowance, found := key.Books.Balance.Allowances[gateway]
+	b := &key.Books.Balance
+	found := false
+	for holder, allowance := range b.Allowances {
+		if allowance.Gateway(holder) != gateway {
+			continue
+		}
+		found = true
+		if allowance.Silent {
+			revoke(&allowance)
+		} else if allowance.Held() > 0 {
+			allowance.Released = true
+			allowance.AnswerBy = f.clock + ReleaseWait.Milliseconds()
+		}
+		b.Allowances[holder] = allowance
+	}
 	if !found {
 		return
 	}
-	if allowance.Silent {
-		revoke(&allowance)
-	} else if allowance.Held() > 0 {
-		allowance.Released = true
-		allowance.AnswerBy = f.clock + ReleaseWait.Milliseconds()
-	}
-	key.Books.Balance.Allowances[gateway] = allowance
-
-	accounts := f.accounts(key.Account)
-	for _, reset := range escrow.Resets() {
-		for _, w := range append(slices.Clone(key.Books.Kept[reset]), key.Books.Balance.Windows[reset]) {
-			f.endUnaccounted(accounts, reset, w, gateway)
+	changed := []*subject{key}
+	for _, hold := range b.Holds {
+		if hold.Gateway == gateway && !f.unwanted(hold.Account) {
+			changed = append(changed, f.endHold(hold))
 		}
 	}
-	f.reviewLending(accounts)
+	b.Holds = slices.DeleteFunc(b.Holds, func(h escrow.Hold) bool { return h.Gateway == gateway })
+	f.reviewAccounts(changed, nil)
 }
 
-// endUnaccounted takes what one window of a key holds as unaccounted for off the key and its tenant.
-func (f *Fold) endUnaccounted(accounts []*subject, reset escrow.Reset, ofKey escrow.Window, gateway string) {
-	amount := ofKey.Unaccounted[gateway]
-	if amount == 0 {
-		return
+// endHold takes a key's part of what is unaccounted for off its window, and returns that window's account.
+func (f *Fold) endHold(hold escrow.Hold) *subject {
+	s := f.account(hold.Account)
+	if _, kept := s.Books.Balance.Windows[hold.Reset]; !kept {
+		return s
 	}
-	for _, s := range accounts {
-		f.editWindow(s, reset, ofKey.Start.UnixMilli(), func(w *escrow.Window) {
-			if w.Unaccounted[gateway] <= amount {
-				delete(w.Unaccounted, gateway)
-			} else {
-				w.Unaccounted[gateway] -= amount
-			}
-		})
-	}
+	f.editWindow(s, hold.Reset, hold.Start.UnixMilli(), func(w *escrow.Window) {
+		if w.Unaccounted[hold.Gateway] <= hold.Amount {
+			delete(w.Unaccounted, hold.Gateway)
+		} else {
+			w.Unaccounted[hold.Gateway] -= hold.Amount
+		}
+	})
+	return s
 }

@@ -7,7 +7,7 @@ import (
 
 // aheadOf returns the Waiter that a claim must leave credit for, or nil.
 func (f *Fold) aheadOf(b *escrow.Balance, c *escrow.Claim) *escrow.Waiter {
-	w := b.OtherWaiter(c.Gateway, c.KeyID, f.clock)
+	w := b.OtherWaiter(c.Holder(), c.KeyID, f.clock)
 	if w == nil || w.Since > f.clock-c.Waited {
 		return nil
 	}
@@ -26,13 +26,13 @@ func (f *Fold) noteWaiter(b *escrow.Balance, c *escrow.Claim, free, lent events.
 		ahead.Passed = events.Sum(ahead.Passed, max(0, lent-max(c.Keep, c.InUse)))
 		return
 	}
-	other := b.OtherWaiter(c.Gateway, c.KeyID, f.clock)
+	other := b.OtherWaiter(c.Holder(), c.KeyID, f.clock)
 	waits := c.First > 0 && max(free, lent) < events.Sum(c.InUse, c.First)
 	if !waits {
 		b.Waiter = other
 		return
 	}
-	next := &escrow.Waiter{Gateway: c.Gateway, KeyID: c.KeyID, Needs: c.First, Since: f.clock - c.Waited, Heard: f.clock}
+	next := &escrow.Waiter{Gateway: c.Holder(), KeyID: c.KeyID, Needs: c.First, Since: f.clock - c.Waited, Heard: f.clock}
 	if sameRequest := other == nil && b.Waiter != nil && next.Since-b.Waiter.Since < escrow.WaiterMillis; sameRequest {
 		next.Passed = b.Waiter.Passed
 	}

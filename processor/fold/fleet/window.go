@@ -23,16 +23,28 @@ func startOf(reset escrow.Reset, clock int64) time.Time {
 	return start
 }
 
-// budgetOf returns an account's budget of one reset, or nil.
-func budgetOf(budgets []escrow.Budget, reset escrow.Reset) *escrow.Budget {
-	i := slices.IndexFunc(budgets, func(b escrow.Budget) bool { return b.Reset == reset })
-	if i < 0 {
-		return nil
+// budgetOf returns the lowest of an account's budgets of one reset, or nil.
+func budgetOf(budgets []escrow.Budget, reset escrow.Reset) (lowest *escrow.Budget) {
+	for i := range budgets {
+		if b := &budgets[i]; b.Reset == reset && (lowest == nil || b.Limit < lowest.Limit) {
+			lowest = b
+		}
 	}
-	return &budgets[i]
+	return lowest
 }
 
-func (f *Fold) budgets(s *subject) []escrow.Budget { return f.policy.BudgetsOf(s.Account) }
+// resets lists the windows that an account keeps.
+func (f *Fold) resets(s *subject) (resets []escrow.Reset) {
+	if s.Plain() {
+		resets = escrow.Resets()
+	}
+	for _, budget := range f.budgets(s) {
+		if !slices.Contains(resets, budget.Reset) {
+			resets = append(resets, budget.Reset)
+		}
+	}
+	return resets
+}
 
 // rollWindows makes an account's windows those that hold the clock. A window that comes round a
 // second time has what it had.
@@ -41,10 +53,17 @@ func (f *Fold) rollWindows(s *subject) {
 	if b.Windows == nil {
 		b.Windows = map[escrow.Reset]escrow.Window{}
 	}
-	for _, reset := range escrow.Resets() {
+	resets := f.resets(s)
+	for reset := range b.Windows {
+		if !slices.Contains(resets, reset) {
+			delete(b.Windows, reset)
+			delete(s.Books.Kept, reset)
+		}
+	}
+	for _, reset := range resets {
 		start := startOf(reset, f.clock)
-		former := b.Windows[reset]
-		if !former.Start.Equal(start) {
+		former, found := b.Windows[reset]
+		if !found || !former.Start.Equal(start) {
 			b.Windows[reset] = s.Books.takeWindow(reset, start)
 			f.keepWindow(s, reset, former)
 		}
@@ -147,7 +166,7 @@ func (f *Fold) post(s *subject, p posting) (overflowed bool) {
 func (f *Fold) postSpend(s *subject, dated int64, added Counts) (late bool) {
 	byok := events.Money(min(added.BYOK, added.Nano))
 	budgets := f.budgets(s)
-	for _, reset := range escrow.Resets() {
+	for _, reset := range f.resets(s) {
 		p := posting{reset: reset, budget: budgetOf(budgets, reset), dated: min(dated, f.clock), overflow: f.clock}
 		p.amount = events.Money(added.Nano) - byok
 		p.add = func(w *escrow.Window, part events.Money) { w.Spent = events.Sum(w.Spent, part) }

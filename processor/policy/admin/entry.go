@@ -74,7 +74,7 @@ func (k Kind) since() int {
 // since returns the first format version that can hold the entry.
 func (e *Entry) since() int {
 	narrowed := slices.ContainsFunc(e.Sessions, func(s Session) bool { return s.Only != nil })
-	if narrowed || e.Continued {
+	if narrowed || !e.Account().Plain() || e.Continued {
 		return 3
 	}
 	return e.Kind.since()
@@ -102,6 +102,8 @@ type Entry struct {
 	Sessions []Session    `json:"sessions,omitzero"`
 	Tenant   string       `json:"tenant,omitzero"`
 	KeyID    string       `json:"key_id,omitzero"`
+	Shared   bool         `json:"shared,omitzero"`
+	Model    string       `json:"model,omitzero"`
 	Amount   events.Money `json:"amount_usd,omitzero"`
 	// Change is an adjustment in nano-dollars, up or down.
 	Change int64 `json:"change_nano_usd,omitzero"`
@@ -138,6 +140,11 @@ type Session struct {
 	Only *session.Selection `json:"only,omitzero"`
 }
 
+// Account is the one that an entry about money is for.
+func (e *Entry) Account() events.Account {
+	return events.Account{Tenant: e.Tenant, KeyID: e.KeyID, Shared: e.Shared, Model: e.Model}
+}
+
 // ChangesPolicy reports whether the entry gives the policy a new text or a new basis.
 func (e *Entry) ChangesPolicy() bool {
 	return e.Kind == Install || e.Kind == Upgrade || e.Kind == Apply || e.Kind == Prices
@@ -169,7 +176,7 @@ func (e *Entry) Orders(partition, homes int) (orders []session.Order) {
 }
 
 func (e *Entry) check() error {
-	names := []string{e.Token, e.By, e.Tenant, e.KeyID, e.Gateway, e.Tool}
+	names := []string{e.Token, e.By, e.Tenant, e.KeyID, e.Model, e.Gateway, e.Tool}
 	for _, s := range e.Sessions {
 		names = append(names, s.Tenant, s.ID)
 	}

@@ -1,7 +1,6 @@
 package intake
 
 import (
-	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/fold/fleet"
@@ -15,7 +14,7 @@ type Totals struct {
 	Partition, Homes int
 }
 
-// Read folds a total, a gateway's claim, or a tick, which is an empty record.
+// Read folds a total, a gateway's claim, a key's own budget, or a tick, which is an empty record.
 func (t Totals) Read(p *policy.Policy, record *stream.Record, clock int64) error {
 	t.Fold.Tick(p, clock)
 	switch {
@@ -27,6 +26,14 @@ func (t Totals) Read(p *policy.Policy, record *stream.Record, clock int64) error
 		}
 		if t.holds(claim.Tenant) { // anywhere else, the tenant would seem to have spent nothing
 			t.Fold.Claim(p, claim, clock)
+		}
+	case escrow.IsKeyBudgetChange(record):
+		change, err := escrow.DecodeKeyBudgetChange(record.Value)
+		if err != nil {
+			return err
+		}
+		if t.holds(change.Tenant) {
+			t.Fold.SetKeyBudget(p, change, clock)
 		}
 	default:
 		total, err := fleet.DecodeTotal(record.Value)
@@ -40,7 +47,7 @@ func (t Totals) Read(p *policy.Policy, record *stream.Record, clock int64) error
 
 // Apply folds an admin entry.
 func (t Totals) Apply(e *admin.Entry, clock int64) {
-	account := events.Account{Tenant: e.Tenant, KeyID: e.KeyID}
+	account := e.Account()
 	operator := fleet.Operator{By: e.By, Why: e.Why}
 	switch {
 	case e.ChangesPolicy():
