@@ -416,6 +416,7 @@ paths:
         - {name: since, in: query, schema: {$ref: "#/components/schemas/Moment"}}
         - {name: until, in: query, schema: {$ref: "#/components/schemas/Moment"}}
         - {name: by, in: query, schema: {type: string, default: "tenant,key,model"}, description: "Some of tenant, key, model, session, and one of hour, day, week and month, with commas between. Session brings tenant with it."}
+        - {name: team, in: query, schema: {type: string}, description: "Only the keys that match this glob, such as eng-*."}
         - {name: timezone, in: query, schema: {type: string, default: UTC}, description: "The IANA name of the zone in which days, weeks and months begin, and in which since and until are read if they have no offset."}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 20000, default: 1000}, description: How many of the dearest live sessions get rows of their own.}
       responses:
@@ -642,8 +643,9 @@ paths:
   /v1/alerts:
     get:
       operationId: listAlerts
-      summary: List the alerts that are firing, with their latest figures.
+      summary: List the alerts that are firing, with their latest figures, or those that have ended.
       parameters:
+        - {name: status, in: query, schema: {enum: [firing, resolved], default: firing}, description: "The resolved ones are among the fleet's last 1,000, the latest first."}
         - $ref: "#/components/parameters/Tenant"
       responses:
         "200":
@@ -1040,6 +1042,9 @@ components:
         limit_reset: {type: string}
         resets_at: {$ref: "#/components/schemas/Time"}
         state: {enum: [ok, warning, exhausted]}
+        usd_per_day: {type: number, description: The recent rate of spend.}
+        runs_out_at: {$ref: "#/components/schemas/Time", description: "When the credit will be spent at that rate, if that is before the reset."}
+        held_by: {$ref: "#/components/schemas/Budget", description: "Another budget that is exhausted, and stops this one's keys."}
     Budgets:
       type: object
       required: [budgets]

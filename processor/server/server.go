@@ -97,7 +97,7 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 		Rate:       s.TokenRate,
 	})
 	start(events.Run)
-	operators := operator.Config{ConsoleURL: s.ConsoleURL, Service: service, Guard: s.Guard, Firing: journal.Current, Log: log}
+	operators := operator.Config{ConsoleURL: s.ConsoleURL, Service: service, Guard: s.Guard, Firing: journal.Current, Ended: journal.Ended, Log: log}
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", s.Guard.API(events))
 	for pattern, handler := range operators.Routes() {

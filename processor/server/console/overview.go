@@ -51,10 +51,11 @@ func (c *Console) overview(ctx context.Context, q *operator.Request, r *http.Req
 	if err != nil {
 		return nil, err
 	}
-	body.Alerts, err = c.listAlerts(ctx, q, headOthers)
+	alerts, err := c.listAlerts(ctx, q, headOthers)
 	if err != nil {
 		return nil, err
 	}
+	body.Alerts = alerts.Firing
 	body.Budgets, err = c.listBudgets(ctx, q, headOthers)
 	if err != nil {
 		return nil, err

@@ -30,7 +30,9 @@ type Config struct {
 	Guard   *access.Guard
 	// Firing returns the alerts that have not resolved.
 	Firing func(context.Context) ([]*events.Alert, error)
-	Log    hclog.Logger
+	// Ended returns the latest that have, oldest first, as far as Firing has read.
+	Ended func() []*events.Alert
+	Log   hclog.Logger
 	// ConsoleURL is where people reach the console, if not at this server.
 	ConsoleURL string
 }
@@ -186,24 +188,6 @@ func (c Config) grant(ctx context.Context, q *Request, _ *http.Request) (any, er
 	q.Only("tenant", "key_id", "amount_usd", "why")
 	budgets, err := c.Grant(ctx, q)
 	return map[string]any{"budgets": budgets}, err
-}
-
-func (c Config) listAlerts(ctx context.Context, q *Request, _ *http.Request) (any, error) {
-	tenant := q.Tenant()
-	if q.Err != nil {
-		return nil, q.Err
-	}
-	alerts, err := c.OpenAlerts(ctx, tenant)
-	return map[string]any{"alerts": alerts}, err
-}
-
-// OpenAlerts returns the firing alerts of a tenant or, if that is empty, of all.
-func (c Config) OpenAlerts(ctx context.Context, tenant string) ([]*events.Alert, error) {
-	firing, err := c.Firing(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return c.Service.OpenAlerts(ctx, firing, tenant)
 }
 
 func (c Config) listActions(ctx context.Context, q *Request, _ *http.Request) (any, error) {
