@@ -73,7 +73,12 @@ func (s *Service) Spend(ctx context.Context, q SpendQuery) (rows []SpendRow, err
 		}
 		s.CatchUp(ctx) // the totals must cover all that those sessions have spent
 	}
-	if err := consult(ctx, s, s.cluster.Topics.Spend, statement.addBook); err != nil {
+	var partial error
+	err = consult(ctx, s, s.cluster.Topics.Spend, func(book *spendBook) {
+		partial = book.checkWhole(q)
+		statement.addBook(book)
+	})
+	if err = cmp.Or(err, partial); err != nil {
 		return nil, err
 	}
 	statement.leaveTheRest()

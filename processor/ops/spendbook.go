@@ -18,6 +18,8 @@ import (
 type spendBook struct {
 	days    map[int64]map[events.Account][]byte
 	tenants map[string]string // each name once
+	// lost has, by tenant, the record of what went with an earlier topic.
+	lost map[string]*fleet.DaySpend
 	// Scratch space.
 	records []fleet.DaySpend
 	packed  []byte
@@ -34,6 +36,11 @@ func (b *spendBook) Add(record *stream.Record) error {
 	if b.days == nil {
 		b.days = map[int64]map[events.Account][]byte{}
 		b.tenants = map[string]string{}
+		b.lost = map[string]*fleet.DaySpend{}
+	}
+	if spend.Lost != 0 {
+		b.lost[spend.Tenant] = spend
+		return nil
 	}
 	day := b.days[spend.Day.Unix()]
 	if day == nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/questions"
 	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/view"
 	"github.com/doomstop/doomstop/processor/fold/session"
 	"github.com/doomstop/doomstop/processor/policy/admin"
 )
@@ -55,8 +56,9 @@ type verifier struct {
 	settled  map[string][]int64
 	// lostUntil holds, for each partition of the events topic that has lost its start, when its
 	// first record was appended. totalsLost marks those of the totals topic.
-	lostUntil  map[int]int64
-	totalsLost map[int]bool
+	lostUntil      map[int]int64
+	totalsLost     map[int]bool
+	totalsReplaced bool // the topic was deleted, with the history of every partition
 	// earlierTenants holds those whose budgets were folded under another version of the rules.
 	earlierTenants map[string]bool
 	verdict        Verdict
@@ -84,6 +86,8 @@ func Verify(ctx context.Context, cluster *stream.Cluster, log *admin.Log, option
 	defer cancel()
 	if log.Upgraded() {
 		v.settled, _ = questions.Asker{Cluster: cluster}.Settle(settling) // what is not folded by then is counted as pending
+		health, _ := questions.Asker{Cluster: cluster}.Health(settling)
+		v.totalsReplaced = health.Lost[cluster.Topics.Totals] != 0
 	}
 
 	if err := v.replaySessions(ctx, names, options.Log); err != nil {
@@ -95,7 +99,7 @@ func Verify(ctx context.Context, cluster *stream.Cluster, log *admin.Log, option
 	}
 	var controlSince int64
 	err = cluster.ReadToEnd(ctx, cluster.Topics.Control, 0, controlStart, func(r *stream.Record) error {
-		if controlSince == 0 && controlStart > 0 {
+		if controlSince == 0 && controlStart > 0 || view.IsGap(r) {
 			controlSince = max(0, r.Time) // a record may be undated
 		}
 		return v.published(r, r.Offset < caused)
@@ -221,7 +225,7 @@ func (v *verifier) published(r *stream.Record, caused bool) error {
 // differs reports a difference, unless retention or another version of the rules explains it.
 func (v *verifier) differs(d Difference, clock int64) error {
 	c, install := d.Command, v.admin.Installation()
-	lost := v.totalsLost[stream.Home(c.Tenant, len(install.Totals))]
+	lost := v.totalsReplaced || v.totalsLost[stream.Home(c.Tenant, len(install.Totals))]
 	otherRules := v.earlierTenants[c.Tenant]
 	if c.SessionID != "" {
 		t, err := v.result.sessions.find(session.Key(nil, c.Tenant, c.SessionID))

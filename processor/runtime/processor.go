@@ -77,7 +77,7 @@ func foldKinds(t stream.Topics) []*foldKind {
 			name: "fleet", number: 1, open: openFleetFold,
 			input: t.Totals, changelog: t.FleetChangelog, group: t.FleetGroup,
 			starts: func(e *admin.Entry) []int64 { return e.Totals },
-			fills:  []string{t.Control, t.Stops, t.Balances, t.Spend, t.Alerts}, tracks: dispensable,
+			fills:  []string{t.Totals, t.Control, t.Stops, t.Balances, t.Spend, t.Alerts}, tracks: dispensable,
 		},
 	}
 }

@@ -57,6 +57,12 @@ func (f *fleetFold) restate(found []newTopic) (restatement, error) {
 	wasLost := func(name string) bool {
 		return slices.ContainsFunc(found, func(topic newTopic) bool { return topic.name == name && topic.replaces })
 	}
+	if wasLost(t.Totals) && f.position.next > 0 {
+		// A fetch need not have noticed, if the new topic is as long as the old. Folding a record twice is harmless.
+		f.resumeTotals()
+		f.position.next = 0
+		f.position.last = lastRecord{}
+	}
 	r := &fleetRestatement{
 		fleetFold: f,
 		control:   wasLost(t.Control), // it is a history, so it is never told again without need

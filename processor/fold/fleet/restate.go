@@ -74,18 +74,13 @@ func (t *Total) MayRepeat(now int64) bool {
 // Forgotten works out how much each tenant has spent on days that the fold no longer remembers. When
 // the spend topic is lost, that much cannot be published again.
 type Forgotten struct {
-	clock   int64
-	tenants map[string]*forgottenSpend
-}
-
-type forgottenSpend struct {
-	nano     int64
-	firstDay time.Time // of those that are remembered
+	clock int64
+	nano  map[string]int64 // by tenant
 }
 
 // Forgotten returns one that must be shown each key of the store as it is now.
 func (f *Fold) Forgotten() *Forgotten {
-	return &Forgotten{clock: f.clock, tenants: map[string]*forgottenSpend{}}
+	return &Forgotten{clock: f.clock, nano: map[string]int64{}}
 }
 
 // Count takes in a key and its value.
@@ -98,26 +93,14 @@ func (g *Forgotten) Count(key, value []byte) error {
 		return err
 	}
 	if s.Books != nil && s.Account == s.WholeTenant() {
-		g.of(s.Tenant).nano += int64(s.Books.Balance.Lifetime())
+		g.nano[s.Tenant] += int64(s.Books.Balance.Lifetime())
 	}
-	if s.Day == nil {
-		return nil
-	}
-	tenant := g.of(s.Tenant)
-	for _, hour := range s.Day.Hours {
-		tenant.nano -= hour.Spent
-	}
-	if tenant.firstDay.IsZero() || s.Day.Day.Before(tenant.firstDay) {
-		tenant.firstDay = s.Day.Day
+	if s.Day != nil {
+		for _, hour := range s.Day.Hours {
+			g.nano[s.Tenant] -= hour.Spent
+		}
 	}
 	return nil
-}
-
-func (g *Forgotten) of(tenant string) *forgottenSpend {
-	if g.tenants[tenant] == nil {
-		g.tenants[tenant] = new(forgottenSpend)
-	}
-	return g.tenants[tenant]
 }
 
 // lostPart is the Part of a record that says what is Lost.
@@ -126,18 +109,12 @@ const lostPart = -1
 // Records returns a record for each tenant of whose spend something is Lost.
 func (g *Forgotten) Records() (records []*DaySpend) {
 	forgetting := g.clock - dayOfSpend.memory()
-	for _, name := range slices.Sorted(maps.Keys(g.tenants)) {
-		tenant := g.tenants[name]
-		if tenant.nano == 0 {
-			continue
+	last := time.UnixMilli(forgetting - forgetting%dayMillis).UTC()
+	for _, tenant := range slices.Sorted(maps.Keys(g.nano)) {
+		if lost := g.nano[tenant]; lost != 0 {
+			account := events.Account{Tenant: tenant}
+			records = append(records, &DaySpend{Version: formatVersion, Account: account, Day: last, Part: lostPart, Clock: g.clock, Lost: lost})
 		}
-		last := time.UnixMilli(forgetting - forgetting%dayMillis).UTC()
-		if before := tenant.firstDay.AddDate(0, 0, -1); before.After(last) { // version 2 forgot sooner
-			last = before
-		}
-		records = append(records, &DaySpend{
-			Version: formatVersion, Account: events.Account{Tenant: name}, Day: last, Part: lostPart, Clock: g.clock, Lost: tenant.nano,
-		})
 	}
 	return records
 }
