@@ -102,10 +102,6 @@ func (c *Config) resolve() error {
 	)
 }
 
-// MemoryLimit is the size that the process should be held to, by collecting garbage sooner.
-// The bytes in flight, and the garbage that reading them makes, are most of it.
-func (c *Config) MemoryLimit() int64 { return (2*c.MaxInFlightMiB + 192) << 20 }
-
 func inRange(name string, value, limit int64) error {
 	if value < 1 || value > limit {
 		return fmt.Errorf("%s must be from 1 to %d", name, limit)

@@ -109,6 +109,12 @@ func New(config *Config, cluster *stream.Cluster, dataDir string, log hclog.Logg
 // Name is what operators know this gateway's allowances by.
 func (g *Gateway) Name() string { return g.ledger.Name() }
 
+// MemoryLimit is the size that the process should be held to, by collecting garbage sooner.
+// The bytes in flight, the garbage that reading them makes, and the keys are most of it.
+func (g *Gateway) MemoryLimit() int64 {
+	return (2*g.config.Load().MaxInFlightMiB+192)<<20 + g.keys.Size()
+}
+
 func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
 	cache, _ := lru.New[K, V](size) // fails only for a size below 1
 	return cache

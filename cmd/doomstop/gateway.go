@@ -62,7 +62,6 @@ func (c *gatewayServeCmd) Run(ctx context.Context, env *environment) error {
 			return err
 		}
 	}
-	collectRarely(config.MemoryLimit())
 	listener, err := net.Listen("tcp", c.Listen)
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
@@ -81,6 +80,7 @@ func (c *gatewayServeCmd) Run(ctx context.Context, env *environment) error {
 	watching, stopWatching := context.WithCancel(ctx)
 	defer stopWatching()
 	watcher.Go(func() { certificate.Watch(watching, env.Log) })
+	watcher.Go(func() { collectRarely(watching, g.MemoryLimit) })
 	return g.Serve(ctx, certificate.Secure(listener), gateway.Drain{Delay: c.DrainDelay, Timeout: c.DrainTimeout})
 }
 
@@ -111,11 +111,22 @@ func defaultJournalDir(brokers stream.Config) (string, error) {
 
 // collectRarely is for a heap that is small, and through which large bodies pass. At Go's usual
 // pace it would be collected every few dozen requests. The limit makes it sooner under load.
-func collectRarely(limit int64) {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(limit)
-	}
+// It keeps up with the limit until ctx ends.
+func collectRarely(ctx context.Context, limit func() int64) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(400)
+	}
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		debug.SetMemoryLimit(limit())
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
 	}
 }

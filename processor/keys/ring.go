@@ -173,6 +173,14 @@ func (r *Ring) All() iter.Seq[Key] {
 	}
 }
 
+// Size is about how many bytes the keys of the topic take. The ring must be connected.
+func (r *Ring) Size() int64 {
+	const bytesEach = 200
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return bytesEach * int64(len(r.made.keys)+len(r.made.budgets))
+}
+
 // BudgetOf returns the budget that a key id has of its own. The ring must be connected.
 func (r *Ring) BudgetOf(account events.Account) Budget {
 	r.mu.Lock()

@@ -97,10 +97,14 @@ func (s *Server) addCommands(grant access.Grant, items []*item, out *reply) {
 			}
 		}
 	}
-	turns := map[view.Subject]string{} // the turn of each subject's last event
+	type asker struct {
+		view.Subject
+		unnamedKey bool
+	}
+	turns := map[asker]string{} // the turn of each one's last event
 	for _, it := range items {
 		e := &it.event
-		turns[it.subject()] = e.TurnID
+		turns[asker{it.subject(), it.unnamedKey}] = e.TurnID
 		if !it.awaited {
 			continue
 		}
@@ -111,10 +115,16 @@ func (s *Server) addCommands(grant access.Grant, items []*item, out *reply) {
 		add(answer)
 	}
 	unknown := map[string]bool{}
-	for subject, turn := range turns {
+	for who, turn := range turns {
+		subject := who.Subject
 		subject.TurnID = turn
 		inForce := s.view.InForce(subject, time.Now())
-		add(inForce.Stops...)
+		for _, stop := range inForce.Stops {
+			if who.unnamedKey {
+				stop = forUnnamedKey(stop)
+			}
+			add(stop)
+		}
 		add(inForce.Pauses...)
 		add(inForce.Advice...)
 		add(inForce.Observe)

@@ -36,6 +36,18 @@ func shownTo(grant access.Grant, e *view.Entry) *view.Entry {
 	return &view.Entry{Command: bare, Offset: e.Offset}
 }
 
+// forUnnamedKey addresses a key's stop as the sender knows the key. A client obeys only the stops of
+// the key id that it names, and one that names none takes that to be the default.
+func forUnnamedKey(e *view.Entry) *view.Entry {
+	if e.Scope != events.ScopeKey || e.KeyID == events.Default {
+		return e
+	}
+	addressed := *e
+	addressed.KeyID = events.Default
+	addressed.ID = events.DeriveID(e.ID, events.Default)
+	return &addressed
+}
+
 // concerns reports whether a stream's key has any use for a command. Of another key's, it has only for
 // the stops and resumes of the one session that it follows.
 func (f *feed) concerns(e *view.Entry) bool {

@@ -54,6 +54,8 @@ type item struct {
 	record  stream.Record
 	awaited bool // by the sender, whereas event.Await may be the server's own question
 	landed  bool
+	// unnamedKey is set if the sender left it to its key to say the key id.
+	unnamedKey bool
 }
 
 // isPoll reports whether the event asks the processor nothing, and only fetches what is in force.
@@ -146,6 +148,7 @@ func (it *item) read(decoder *events.Decoder, text []byte, grant access.Grant) (
 	if err := decoder.Decode(text, &it.event); err != nil {
 		return err
 	}
+	it.unnamedKey = grant.KeyID != "" && it.event.KeyID == events.Default
 	grant.Attribute(&it.event)
 	if !grant.Sees(it.event.Tenant) {
 		return errForeign

@@ -100,7 +100,7 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // home is the overview, which sums up a whole tenant, or else a bound key's sessions.
 func (c *Console) home(ctx context.Context, q *operator.Request, r *http.Request) (*page, error) {
 	if access.Tenants.Admits(q.Grant) != nil {
-		return &page{Redirect: link("sessions", "state", "all")}, nil
+		return &page{Redirect: link("sessions", "state", "all", "tenant", q.Tenant())}, q.Err
 	}
 	return c.overview(ctx, q, r)
 }
