@@ -51,22 +51,27 @@ func rules() map[string]rule {
 		"GET /v1/sessions/{id}": {bound, ""},
 		"GET /v1/spend":         {bound, "by=key,model,session"},
 		"GET /v1/coverage":      {bound, ""},
+		"GET /v1/stops":         {bound, "since=1h"},
 		"GET /v1/budgets":       {bound, ""},
 		"GET /v1/pauses":        {tenant, ""},
+		"GET /v1/verdicts":      {tenant, ""},
 		"GET /v1/alerts":        {tenant, ""},
 
-		"POST /v1/sessions/{id}/stop":   {admin, ""},
-		"POST /v1/sessions/{id}/resume": {admin, ""},
-		"POST /v1/tools/{tool}/resume":  {admin, ""},
-		"POST /v1/tools/{tool}/pause":   {admin, ""},
-		"POST /v1/tools/{tool}/unpause": {admin, ""},
-		"POST /v1/grants":               {admin, "key_id=alice&amount_usd=1"},
-		"GET /v1/keys":                  {admin, ""},
-		"POST /v1/keys":                 {admin, "key_id=carol"},
-		"POST /v1/keys/limit":           {admin, "key_id=carol&limit_usd=1"},
-		"POST /v1/keys/{id}/revoke":     {admin, ""},
-		"GET /v1/actions":               {operator, ""},
-		"GET /debug/pprof/":             {operator, ""},
+		"POST /v1/sessions/{id}/stop":      {admin, ""},
+		"POST /v1/sessions/{id}/resume":    {admin, ""},
+		"POST /v1/tools/{tool}/resume":     {admin, ""},
+		"POST /v1/tools/{tool}/pause":      {admin, ""},
+		"POST /v1/tools/{tool}/unpause":    {admin, ""},
+		"POST /v1/grants":                  {admin, "key_id=alice&amount_usd=1"},
+		"GET /v1/keys":                     {admin, ""},
+		"POST /v1/keys":                    {admin, "key_id=carol"},
+		"POST /v1/keys/limit":              {admin, "key_id=carol&limit_usd=1"},
+		"POST /v1/keys/{id}/revoke":        {admin, ""},
+		"POST /v1/sessions/{id}/verdict":   {admin, "loop=true"},
+		"GET /v1/verdicts/{number}":        {admin, ""},
+		"POST /v1/verdicts/{number}/apply": {operator, "proposal=PROPOSAL"},
+		"GET /v1/actions":                  {operator, ""},
+		"GET /debug/pprof/":                {operator, ""},
 
 		"GET /{$}":         {bound, ""},
 		"GET /console.css": {bound, ""},
@@ -81,19 +86,24 @@ func rules() map[string]rule {
 		"GET /budgets":     {bound, ""},
 		"GET /coverage":    {bound, ""},
 		"GET /alerts":      {tenant, ""},
+		"GET /verdicts":    {tenant, ""},
+		"GET /verdict":     {admin, "number=VERDICT"},
 		"GET /keys":        {admin, ""},
 		"GET /activity":    {operator, ""},
 
 		// A form is shown and posted at one address.
-		"FORM /stop":        {admin, "id=alices-run"},
-		"FORM /resume":      {admin, "id=alices-run"},
-		"FORM /resume-tool": {admin, "tool=fetch"},
-		"FORM /pause":       {admin, "tool=fetch"},
-		"FORM /unpause":     {admin, "tool=fetch"},
-		"FORM /grant":       {admin, "key_id=alice&amount_usd=1"},
-		"FORM /new-key":     {admin, "key_id=carol"},
-		"FORM /limit-key":   {admin, "key_id=carol&limit_usd=1"},
-		"FORM /revoke-key":  {admin, "id=SPARE"},
+		"FORM /stop":           {admin, "id=alices-run"},
+		"FORM /resume":         {admin, "id=alices-run"},
+		"FORM /resume-tool":    {admin, "tool=fetch"},
+		"FORM /pause":          {admin, "tool=fetch"},
+		"FORM /unpause":        {admin, "tool=fetch"},
+		"FORM /grant":          {admin, "key_id=alice&amount_usd=1"},
+		"FORM /not-a-loop":     {admin, "id=alices-run"},
+		"FORM /was-a-loop":     {admin, "id=alices-run"},
+		"FORM /apply-proposal": {operator, "number=VERDICT&proposal=PROPOSAL"},
+		"FORM /new-key":        {admin, "key_id=carol"},
+		"FORM /limit-key":      {admin, "key_id=carol&limit_usd=1"},
+		"FORM /revoke-key":     {admin, "id=SPARE"},
 	}
 }
 
@@ -192,9 +202,14 @@ const acmeSpan = `{"resourceSpans":[{"resource":{"attributes":[{"key":"doomstop.
 	{"key":"gen_ai.usage.input_tokens","value":{"intValue":"1000000"}},{"key":"gen_ai.usage.output_tokens","value":{"intValue":"0"}}]}]}]}]}`
 
 // request returns a route and a body that anyone who may use the pattern gets an answer to.
-func (r rule) request(pattern, spareKey string) (route, body string) {
-	route = strings.NewReplacer("{$}", "", "keys/{id}", "keys/"+spareKey, "{id}", "alices-run", "{tool}", "fetch").Replace(pattern)
-	parameters := strings.Trim("tenant=acme&"+strings.ReplaceAll(r.parameters, "SPARE", spareKey), "&")
+// Made fills in the names in capitals.
+func (r rule) request(pattern string, made *strings.Replacer) (route, body string) {
+	route = strings.NewReplacer("{$}", "", "keys/{id}", "keys/SPARE", "verdicts/{number}", "verdicts/VERDICT", "grants/{number}", "grants/GRANT", "{id}", "alices-run", "{tool}", "fetch").Replace(pattern)
+	route = made.Replace(route)
+	parameters := made.Replace(r.parameters)
+	if !strings.HasSuffix(pattern, "/apply") { // the policy is of no tenant
+		parameters = strings.Trim("tenant=acme&"+parameters, "&")
+	}
 	switch {
 	case pattern == "POST /v1/events":
 		return route, `{"type":"ping","tenant":"acme","session_id":"alices-run"}`
@@ -249,19 +264,28 @@ func TestWhoMayDoWhat(t *testing.T) {
 	w.api(alice, "POST /v1/events", loop("", "alices-run", "fetch")).is(t, 200)
 	w.api(w.operator, "POST /v1/events", loop(`"tenant":"acme","key_id":"bobs-key",`, "bobs-run", "bobs-tool")).is(t, 200)
 	w.api(w.operator, "POST /v1/events", loop(`"tenant":"globex","key_id":"alice",`, "theirs-run", "theirs-tool")).is(t, 200)
+	w.api(alice, "POST /v1/events", loop("", "judged", "poll")).is(t, 200)
 	w.Settle()
+	judged := w.api(w.operator, "POST /v1/sessions/judged/verdict", "loop=false&why=a+test").is(t, 200)
+	w.api(w.operator, "POST /v1/sessions/theirs-run/verdict", "loop=true&why=theirs-reason").is(t, 200)
+	w.api(w.operator, "POST /v1/tools/theirs-tool/pause", "tenant=globex&why=theirs-reason").is(t, 200)
+	w.api(w.operator, "POST /v1/grants", "tenant=globex&key_id=alice&amount_usd=1&why=theirs-reason").is(t, 200)
+	w.api(w.operator, "POST /v1/grants", "tenant=acme&key_id=bobs-key&amount_usd=1&why=bobs-reason").is(t, 200)
+	grant := w.api(w.operator, "GET /v1/actions", "").get("actions.0.number")
+	made := strings.NewReplacer("SPARE", spare, "GRANT", grant, "VERDICT", judged.get("verdict.number"), "PROPOSAL", judged.get("proposal.id"))
 	rig.Eventually(t, "the key to expire", func() bool { return w.api(expired, "GET /icon.svg", "").status == 401 })
 
 	ruled := rulesByPattern()
 	for _, pattern := range slices.Sorted(maps.Keys(ruled)) { // so that all is read before any action
-		route, body := ruled[pattern].request(pattern, spare)
+		route, body := ruled[pattern].request(pattern, made)
 		for _, c := range credentials {
 			want := c.status(pattern, ruled[pattern])
 			if want == 0 && strings.HasSuffix(pattern, "/unpause") { // which needs something to end
 				w.api(w.operator, "POST /v1/tools/fetch/pause", "tenant=acme&why=a+test").is(t, 200)
 			}
 			got := w.api(c.secret, route, body)
-			letIn := got.status == http.StatusOK || got.status == http.StatusSeeOther
+			doneByAnEarlierCaller := got.status == http.StatusConflict && strings.HasPrefix(route, "POST")
+			letIn := got.status == http.StatusOK || got.status == http.StatusSeeOther || doneByAnEarlierCaller
 			if want == 0 && !letIn || want != 0 && got.status != want {
 				t.Errorf("%s with %s: got %d, want %d (0 is success): %.300s", route, c.name, got.status, want, got.body)
 			}

@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"io"
 	"net/http"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
 
+	doomstop "github.com/doomstop/doomstop/clients/go"
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/keys"
@@ -112,13 +114,36 @@ func TestKeysInUse(t *testing.T) {
 		rig.Equal(t, billFor(w.model, "gpt-4.1"), 0)
 	})
 
-	t.Run("a key's own limit does not lift the policy's, and stops hooks and clients too", func(t *testing.T) {
+	t.Run("a key's own limit does not lift the policy's", func(t *testing.T) {
 		for keyID, limit := range map[string]string{"capped": "100", "own": "1"} {
 			secret, _ := w.made(`"key_id":"` + keyID + `","limit_reset":"daily","timezone":"Asia/Kolkata","limit_usd":` + limit)
 			w.api(secret, "POST /v1/events", `{"type":"usage","step":100,"session_id":"`+keyID+`","cost_usd":2}`).is(t, 200)
 			w.AwaitCommand("a stop", func(c *events.Command) bool { return c.Action == events.Stop && c.KeyID == keyID })
 			rig.Eventually(t, "the gateway to refuse", func() bool { return gateway.ask(secret).status == 402 })
 		}
+	})
+
+	t.Run("a client and a hook that know only the secret obey its key's stop", func(t *testing.T) {
+		secret, _ := w.made(`"tenant":"hooli","key_id":"spent","limit_usd":1`)
+		w.api(secret, "POST /v1/events", `{"type":"usage","step":1,"session_id":"earlier","cost_usd":2}`).is(t, 200)
+		client, err := doomstop.New(doomstop.Config{URL: w.processor.url, Token: secret})
+		rig.Must(t, err)
+		defer client.Close(rig.Context(t))
+		rig.Eventually(t, "the client to be stopped", func() bool {
+			session := client.Session(doomstop.SessionOptions{})
+			defer session.End()
+			_, _ = session.Step(rig.Context(t))
+			return session.Stopped() != nil
+		})
+
+		rig.Eventually(t, "the hook to refuse", func() bool {
+			hook := exec.CommandContext(rig.Context(t), rig.Binary(t), "hook", "claude-code", "--url", w.processor.url, "--hook-dir", t.TempDir())
+			hook.Env = []string{"DOOMSTOP_TOKEN=" + secret}
+			hook.Stdin = strings.NewReader(`{"hook_event_name":"PreToolUse","session_id":"hooked","tool_name":"Bash","tool_use_id":"1","tool_input":{}}`)
+			answer, err := hook.Output()
+			rig.Must(t, err)
+			return strings.Contains(string(answer), "budget")
+		})
 	})
 
 	t.Run("no turn of an unattended key is a person's", func(t *testing.T) {
