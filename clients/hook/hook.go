@@ -53,7 +53,7 @@ func Run(ctx context.Context, config Config, agent Agent, in io.Reader, out io.W
 	if h.verdict != (verdict{}) {
 		// An agent reads the answer only of a hook that succeeds.
 		answer := agent.answer(n, h.verdict)
-		if answer.StopReason == "" && answer.Reason != h.verdict.notice { // it has no other way to the person
+		if answer.Reason != h.verdict.notice { // without a terminal, Claude Code shows no stopReason
 			answer.Warning = h.verdict.notice
 		}
 		if h.fault != nil {
