@@ -51,8 +51,11 @@ type Entry struct {
 	Offset    int64
 }
 
-// Session names the session that the entry belongs to.
+// Session names the session that the entry belongs to, or none for a line of the audit.
 func (e *Entry) Session() (tenant, id string) {
+	if e.Audit != nil {
+		return "", ""
+	}
 	if e.Order != nil {
 		return e.Order.Tenant, e.Order.SessionID
 	}
