@@ -142,7 +142,7 @@ func TestKeysInUse(t *testing.T) {
 			hook.Stdin = strings.NewReader(`{"hook_event_name":"PreToolUse","session_id":"hooked","tool_name":"Bash","tool_use_id":"1","tool_input":{}}`)
 			answer, err := hook.Output()
 			rig.Must(t, err)
-			return strings.Contains(string(answer), "budget")
+			return strings.Contains(string(answer), "the key spent")
 		})
 	})
 

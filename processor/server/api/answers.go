@@ -88,12 +88,12 @@ func (s *Server) await(ctx context.Context, items []*item, wait time.Duration) {
 }
 
 // addCommands puts in the reply the answers that have come, and what is in force.
-func (s *Server) addCommands(grant access.Grant, items []*item, out *reply) {
+func (s *Server) addCommands(grant access.Grant, console string, items []*item, out *reply) {
 	commands := map[string]*view.Entry{}
 	add := func(entries ...*view.Entry) {
 		for _, e := range entries {
 			if e != nil {
-				commands[e.ID] = shownTo(grant, e)
+				commands[e.ID] = withNotice(shownTo(grant, e), console)
 			}
 		}
 	}
@@ -120,10 +120,11 @@ func (s *Server) addCommands(grant access.Grant, items []*item, out *reply) {
 		subject.TurnID = turn
 		inForce := s.view.InForce(subject, time.Now())
 		for _, stop := range inForce.Stops {
+			stop = withNotice(shownTo(grant, stop), console)
 			if who.unnamedKey {
 				stop = forUnnamedKey(stop)
 			}
-			add(stop)
+			commands[stop.ID] = stop
 		}
 		add(inForce.Pauses...)
 		add(inForce.Advice...)

@@ -36,9 +36,6 @@ func (s *Server) postEvents(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	for i, command := range out.Commands {
-		out.Commands[i] = withNotice(command, s.consoleFor(r))
-	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(out.status)
 	_ = json.MarshalWrite(w, out, jsontext.AllowInvalidUTF8(true)) // fails only if the caller has gone

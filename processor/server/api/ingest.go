@@ -118,7 +118,7 @@ func (s *Server) ingest(w http.ResponseWriter, r *http.Request, in submission) (
 		if err == nil {
 			s.await(r.Context(), landed, in.wait)
 		}
-		s.addCommands(grant, landed, out)
+		s.addCommands(grant, s.consoleFor(r), landed, out)
 	}
 	return out, true
 }
