@@ -42,3 +42,4 @@ a client that cannot reach doomstop does not stay paused:
     - {do: call, tool: fetch, arguments: {page: 1}, output: one, want: {refused: blocked, reason: tool_paused}}
     - {do: outage}
     - {do: call, tool: fetch, arguments: {page: 2}, output: two, until: {ran: true}}
+    - {do: recovery}
