@@ -211,9 +211,6 @@ func (s *Service) beginKeyAction(ctx context.Context, actor Actor) (keys.Act, er
 	if err := errors.Join(actor.check(), checkNames(actor.By)); err != nil {
 		return keys.Act{}, err
 	}
-	if keys.HoldsSecret(actor.Why + actor.By) {
-		return keys.Act{}, refuse(ErrInvalid, "why holds a secret, which must not be recorded; name the key by its id")
-	}
 	act := keys.Act{Time: s.Now().UTC().Truncate(time.Millisecond), By: actor.By, Why: strings.ToValidUTF8(actor.Why, "\ufffd")}
 	return act, s.Keyring.Sync(ctx)
 }

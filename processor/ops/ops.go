@@ -102,6 +102,9 @@ func (a Actor) check() error {
 	if len(a.Why) > admin.MaxWhy {
 		return refuse(ErrInvalid, "why is longer than %d bytes", admin.MaxWhy)
 	}
+	if keys.HoldsSecret(a.Why + a.By) {
+		return refuse(ErrInvalid, "why holds a secret, which must not be recorded; name the key by its id")
+	}
 	return nil
 }
 
