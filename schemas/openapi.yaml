@@ -451,10 +451,12 @@ paths:
   /v1/budgets:
     get:
       operationId: listBudgets
-      summary: List where each key and tenant stands.
+      summary: List where each key, team and tenant stands.
       parameters:
         - $ref: "#/components/parameters/Tenant"
         - $ref: "#/components/parameters/KeyID"
+        - {name: shared, in: query, description: Only the budgets that keys share., schema: {type: boolean}}
+        - {name: model, in: query, description: "Only the budgets for this model, as the policy writes it.", schema: {type: string}}
       responses:
         "200":
           description: A line for each budget, and one for each account that has none.
@@ -468,7 +470,7 @@ paths:
   /v1/grants:
     post:
       operationId: grant
-      summary: Add credit to each budget of a key or a tenant, until it next resets.
+      summary: Add credit to each budget of a key, a team or a tenant, until it next resets.
       parameters:
         - $ref: "#/components/parameters/IdempotencyKey"
       requestBody:
@@ -480,7 +482,9 @@ paths:
               required: [amount_usd, why]
               properties:
                 tenant: {type: string, default: default}
-                key_id: {type: string, description: "Without it, the tenant's own budgets."}
+                key_id: {type: string, description: "A key, or the glob of a shared budget. Without it, the tenant's own budgets."}
+                shared: {type: boolean, description: A glob in key_id implies it.}
+                model: {type: string, description: "The budgets for this model, as the policy writes it."}
                 amount_usd: {type: number, exclusiveMinimum: 0}
                 why: {$ref: "#/components/schemas/Why"}
       responses:
@@ -1045,6 +1049,13 @@ components:
         usd_per_day: {type: number, description: The recent rate of spend.}
         runs_out_at: {$ref: "#/components/schemas/Time", description: "When the credit will be spent at that rate, if that is before the reset."}
         held_by: {$ref: "#/components/schemas/Budget", description: "Another budget that is exhausted, and stops this one's keys."}
+        shared: {type: boolean, description: "key_id is a glob, whose keys share the budget."}
+        model: {type: string, description: It counts only the models that match this glob.}
+        granted_usd: {type: number, description: The part of limit_usd that was granted for this window.}
+        timezone: {type: string, description: "Where its windows begin, if not in UTC."}
+        starts_at: {$ref: "#/components/schemas/Time"}
+        shadow: {type: boolean, description: It is not enforced.}
+        own: {type: boolean, description: The key was made with it.}
     Budgets:
       type: object
       required: [budgets]

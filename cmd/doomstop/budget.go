@@ -15,8 +15,8 @@ import (
 
 type budgetCmd struct {
 	Show       budgetShowCmd       `cmd:"" help:"Show spend against each budget."`
-	Grant      budgetGrantCmd      `cmd:"" help:"Add credit to a key or a tenant, until its budgets next reset."`
-	Adjust     budgetAdjustCmd     `cmd:"" help:"Correct what a key and its tenant were charged."`
+	Grant      budgetGrantCmd      `cmd:"" help:"Add credit to a key, a team or a tenant, until its budgets next reset."`
+	Adjust     budgetAdjustCmd     `cmd:"" help:"Correct what a key, its teams and its tenant were charged."`
 	Allowances budgetAllowancesCmd `cmd:"" help:"Show the credit that each gateway holds."`
 	Release    budgetReleaseCmd    `cmd:"" help:"Free the credit that a vanished gateway holds."`
 }
@@ -66,20 +66,40 @@ func showBudgets(ctx context.Context, env *environment, s *ops.Service, accounts
 	if format.json() {
 		return printEach(env, "budget", budgets)
 	}
-	table := report.NewTable("TENANT", "KEY", "SPENT", "LIMIT", "LEFT", "RESETS", "HELD BY GATEWAYS")
+	table := report.NewTable("TENANT", "KEY", "WINDOW", "SPENT", "LIMIT", "GRANTED", "LEFT", "RESETS", "HELD BY GATEWAYS")
 	for _, b := range budgets {
 		if b.Limit == nil {
-			table.Row(b.Tenant, cmp.Or(b.KeyID, "(all keys)"), b.Spent.USD(), "none", "", "", "")
+			table.Row(b.Tenant, selectorOf(b.Account), b.Window(), b.Spent.USD(), "none", "", "", "", "")
 			continue
+		}
+		limit := b.BaseLimit().USD()
+		if b.Shadow {
+			limit += " (shadow)"
+		} else if b.Own {
+			limit += " (its own)"
 		}
 		resets := string(b.Reset)
 		if !b.ResetsAt.IsZero() {
-			resets += ", next " + b.ResetsAt.Format(time.DateOnly)
+			resets += ", next " + b.ResetsAt.In(b.Location()).Format(time.DateOnly)
 		}
-		table.Row(b.Tenant, cmp.Or(b.KeyID, "(all keys)"), b.Spent.USD(), b.Limit.USD(), b.Remaining.USD(), resets, usdUnlessZero(ops.Amount(b.Held)))
+		granted := usdUnlessZero(ops.Amount(b.Granted))
+		held := usdUnlessZero(ops.Amount(b.Held))
+		table.Row(b.Tenant, selectorOf(b.Account), b.Window(), b.Spent.USD(), limit, granted, b.Remaining.USD(), resets, held)
 	}
 	_, err = fmt.Fprint(env.Stdout, table)
 	return err
+}
+
+// selectorOf says which of its tenant's spend an account is.
+func selectorOf(a events.Account) string {
+	words := cmp.Or(a.KeyID, "(all keys)")
+	if a.Shared {
+		words += " (shared)"
+	}
+	if a.Model != "" {
+		words += " on " + a.Model
+	}
+	return words
 }
 
 // printEach writes a line of JSON for each value.
@@ -102,21 +122,25 @@ func usdUnlessZero(amount ops.Amount) string {
 type budgetGrantCmd struct {
 	Amount events.Money `arg:"" name:"usd" help:"Dollars to add."`
 	accountFlags
+	Shared bool   `help:"The budget that has shared: true. A glob in --key-id implies it."`
+	Model  string `placeholder:"GLOB" help:"The budget for this model, as the policy writes it."`
 	whyFlag
 	brokerFlags
 }
 
 func (*budgetGrantCmd) Help() string {
 	return examples("It lifts a stop if it leaves credit. Each of the account's budgets gets the amount.",
-		`doomstop budget grant 20 --tenant acme --key-id billing-agent --why "month-end run"`)
+		`doomstop budget grant 20 --tenant acme --key-id billing-agent --why "month-end run"`,
+		`doomstop budget grant 500 --tenant acme --key-id "eng-*" --why "the whole team, for the release"`)
 }
 
 func (c *budgetGrantCmd) Run(ctx context.Context, env *environment) error {
 	return c.operate(ctx, env, func(s *ops.Service) error {
-		if err := s.Grant(ctx, c.actor(), c.Tenant, c.KeyID, c.Amount); err != nil {
+		account := events.Account{Tenant: c.Tenant, KeyID: c.KeyID, Shared: c.Shared, Model: c.Model}
+		if err := s.Grant(ctx, c.actor(), account, c.Amount); err != nil {
 			return err
 		}
-		return showBudgets(ctx, env, s, c.account(), formatFlag{})
+		return showBudgets(ctx, env, s, account, formatFlag{})
 	})
 }
 
@@ -129,7 +153,7 @@ type budgetAdjustCmd struct {
 }
 
 func (*budgetAdjustCmd) Help() string {
-	return examples("It corrects the key and its tenant, and lifts a stop if that leaves credit. Taking back more than was spent leaves $0.",
+	return examples("It corrects the key, its teams and its tenant, and lifts a stop if that leaves credit. Taking back more than was spent leaves $0.",
 		`doomstop budget adjust -12.50 --tenant acme --key-id billing-agent --why "usage was sent twice"`)
 }
 

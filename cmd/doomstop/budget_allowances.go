@@ -42,7 +42,7 @@ func showAllowances(ctx context.Context, env *environment, s *ops.Service, accou
 		if a.Silent {
 			heard += " (silent)"
 		}
-		table.Row(a.Gateway, a.Tenant, a.KeyID, a.Held.USD(), a.InUse.USD(), a.Unaccounted.USD(), heard)
+		table.Row(a.Gateway, a.Tenant, selectorOf(a.Account), a.Held.USD(), a.InUse.USD(), a.Unaccounted.USD(), heard)
 	}
 	_, err = fmt.Fprint(env.Stdout, table)
 	return err

@@ -100,7 +100,7 @@ func describeState(s *ops.Session) string {
 		parts = append(parts, text)
 	}
 	if s.HeldBy != nil {
-		parts = append(parts, "held: the budget of "+cmp.Or(s.HeldBy.KeyID, s.HeldBy.Tenant)+" is exhausted")
+		parts = append(parts, "held: the budget of "+s.HeldBy.Who()+" is exhausted")
 	}
 	if s.State == ops.Blocked || s.State == ops.Observed {
 		parts = append(parts, fmt.Sprintf("not stopped; %s: %s", s.State, cmp.Or(s.Latest.Rule, string(s.Latest.Reason))))

@@ -92,7 +92,7 @@ func (s *Service) GrantAndShow(ctx context.Context, actor Actor, account events.
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Grant(ctx, actor, account.Tenant, account.KeyID, amount); err != nil {
+	if err := s.Grant(ctx, actor, account, amount); err != nil {
 		return nil, err
 	}
 	s.CatchUp(ctx)

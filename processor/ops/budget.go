@@ -45,9 +45,12 @@ type Budget struct {
 // BaseLimit is the limit without what was granted.
 func (b Budget) BaseLimit() events.Money { return *b.Limit - b.Granted }
 
+// Location is where the budget's windows begin.
+func (b Budget) Location() *time.Location { return b.Reset.In(b.Timezone).Location() }
+
 // Window names the span that Spent covers, as its own zone's calendar has it.
 func (b Budget) Window() string {
-	start := b.StartsAt.In(b.Reset.In(b.Timezone).Location())
+	start := b.StartsAt.In(b.Location())
 	zone := " (" + cmp.Or(b.Timezone, "UTC") + ")"
 	switch b.Reset {
 	case escrow.Daily:
@@ -68,9 +71,9 @@ func (b Budget) used() float64 {
 	return float64(b.Spent) / float64(*b.Limit)
 }
 
-func budgetOf(b *escrow.Balance, standing escrow.Standing) Budget {
+func budgetOf(standing escrow.Standing) Budget {
 	budget := Budget{
-		Account:   b.Account,
+		Account:   standing.Account,
 		Spent:     standing.Spent,
 		Limit:     new(standing.Limit),
 		Remaining: new(standing.Remaining()),
@@ -105,15 +108,16 @@ func (s *Service) Budgets(ctx context.Context, filter events.Account) (budgets [
 	return budgets, err
 }
 
-// OwnBudgets lists the budgets of one key or, with no KeyID, of the tenant alone.
+// OwnBudgets lists the budgets of one account.
 func (s *Service) OwnBudgets(ctx context.Context, account events.Account) (budgets []Budget, err error) {
+	account = s.meant(account)
 	err = consult(ctx, s, s.cluster.Topics.Balances, func(book *budgetBook) {
 		balance := book.Of(account)
 		if balance == nil {
-			return
+			balance = &escrow.Balance{Account: account}
 		}
-		for _, standing := range balance.Standings(s.admin.Latest().Policy.BudgetsOf(account), s.Now()) {
-			budgets = append(budgets, budgetOf(balance, standing))
+		for _, standing := range s.admin.Latest().Policy.Standings(balance, s.Now()) {
+			budgets = append(budgets, budgetOf(standing))
 		}
 	})
 	return budgets, err
@@ -132,42 +136,46 @@ func (s *Service) FullestBudgets(ctx context.Context, filter events.Account, lim
 	return fullest.values, fullest.offered - int64(len(fullest.values)), err
 }
 
-// Holds has the exhausted budget of each account whose sessions are stopped by one.
-type Holds map[events.Account]*Budget
-
-// On returns the budget that holds a key's sessions, which may be its tenant's, or nil.
-func (h Holds) On(tenant, keyID string) *Budget {
-	if budget := h[events.Account{Tenant: tenant, KeyID: keyID}]; budget != nil {
-		return budget
-	}
-	return h[events.Account{Tenant: tenant}]
-}
-
-// Holds finds the accounts that are held now. In shadow mode none is.
-func (s *Service) Holds(ctx context.Context) (holds Holds, err error) {
-	err = consult(ctx, s, s.cluster.Topics.Balances, func(book *budgetBook) { holds = book.holds(s.admin.Latest().Policy, s.Now()) })
-	return holds, err
-}
-
-// Grant adds credit to each budget of a key or, with no keyID, of a tenant, until it next resets.
-func (s *Service) Grant(ctx context.Context, actor Actor, tenant, keyID string, amount events.Money) error {
+// Grant adds credit to each budget of an account, until it next resets.
+func (s *Service) Grant(ctx context.Context, actor Actor, account events.Account, amount events.Money) error {
 	if amount <= 0 {
 		return refuse(ErrInvalid, "the amount must be above 0")
 	}
-	if err := s.checkAccount(tenant, keyID); err != nil {
-		return err
+	account = s.meant(account)
+	if !account.Shared {
+		if err := s.checkAccount(account.Tenant, account.KeyID); err != nil {
+			return err
+		}
 	}
-	if len(s.admin.Latest().Policy.For(tenant).BudgetsFor(keyID)) == 0 {
-		return refuse(ErrNotFound, "the policy has no budget for this tenant and key; check them against `doomstop budget show`")
+	if len(s.admin.Latest().Policy.BudgetsOf(account)) == 0 {
+		own, err := s.OwnBudgets(ctx, account)
+		if err != nil {
+			return err
+		}
+		if len(own) == 0 {
+			return refuse(ErrNotFound, "there is no budget for this tenant, key and model; check them against `doomstop budget show`")
+		}
 	}
-	return s.submit(ctx, actor, admin.Entry{Kind: admin.Grant, Tenant: tenant, KeyID: keyID, Amount: amount})
+	entry := admin.Entry{Kind: admin.Grant, Tenant: account.Tenant, KeyID: account.KeyID, Shared: account.Shared, Model: account.Model, Amount: amount}
+	return s.submit(ctx, actor, entry)
+}
+
+// meant reads a glob whose keys share a budget as their team, since it can name no one key.
+func (s *Service) meant(account events.Account) events.Account {
+	p := s.admin.Latest().Policy
+	team := account
+	team.Shared = true
+	if p.For(account.Tenant).IsKeyGlob(account.KeyID) && len(p.BudgetsOf(team)) > 0 {
+		return team
+	}
+	return account
 }
 
 // maxAddition is the most that one adjustment may add. One that takes back has no bound, since
 // version 1 charged any amount.
 const maxAddition = 1_000_000 * Amount(events.Dollar)
 
-// Adjustment corrects the spend of a key and of its tenant or, with no KeyID, of the tenant alone.
+// Adjustment corrects the spend of a key, its teams and its tenant or, with no KeyID, of the tenant alone.
 type Adjustment struct {
 	events.Account
 	Change Amount

@@ -43,7 +43,7 @@ func TestHoldsFollowSpendPoliciesAndWindows(t *testing.T) {
 	expect := func(p *policy.Policy, now time.Time, want ...string) {
 		t.Helper()
 		var got []string
-		for _, account := range slices.SortedFunc(maps.Keys(book.holds(p, now)), events.Account.Compare) {
+		for _, account := range slices.SortedFunc(maps.Keys(book.holds(p, now).by), events.Account.Compare) {
 			got = append(got, account.KeyID)
 		}
 		if !slices.Equal(got, want) {

@@ -42,16 +42,22 @@ func (s *Service) Allowances(ctx context.Context, filter events.Account) ([]Allo
 	slices.SortFunc(balances, func(a, b *escrow.Balance) int { return a.Compare(b.Account) })
 	var held []Allowance
 	for _, b := range balances {
-		for _, gateway := range slices.Sorted(maps.Keys(b.Allowances)) {
-			a := b.Allowances[gateway]
-			unaccounted := b.Unaccounted(gateway, s.Now())
+		listed := map[string]bool{} // what a gateway has left unaccounted for is shown with its first allowance
+		for _, holder := range slices.Sorted(maps.Keys(b.Allowances)) {
+			a := b.Allowances[holder]
+			gateway := a.Gateway(holder)
+			var unaccounted events.Money
+			if !listed[gateway] {
+				unaccounted = b.Unaccounted(gateway, s.Now())
+			}
+			listed[gateway] = true
 			if a.Held() == 0 && unaccounted == 0 {
 				continue
 			}
 			heard := time.UnixMilli(a.Heard).UTC()
 			held = append(held, Allowance{
 				Gateway:     gateway,
-				Account:     b.Account,
+				Account:     events.Account{Tenant: b.Tenant, KeyID: b.KeyID, Model: a.Models},
 				Held:        events.Sum(a.Held(), unaccounted),
 				Unaccounted: unaccounted,
 				InUse:       a.InUse,

@@ -28,7 +28,10 @@ func (b *budgetBook) Add(record *stream.Record) error {
 }
 
 func (b *budgetBook) note(balance *escrow.Balance) {
-	if escrow.Exhausted(balance.Standings(b.policy.BudgetsOf(balance.Account), time.Time{})) != nil {
+	if balance.Model != "" {
+		return // it holds only the keys that overran it
+	}
+	if len(balance.Overran) > 0 || escrow.Stops(b.policy.Standings(balance, time.Time{})) {
 		b.spentOut[balance.Account] = true
 	}
 }
@@ -37,35 +40,44 @@ func (b *budgetBook) holds(p *policy.Policy, now time.Time) Holds {
 	if p != b.policy {
 		b.policy = p
 		b.spentOut = map[events.Account]bool{}
-		for balance := range b.All(func(account events.Account) bool { return len(p.For(account.Tenant).Budgets) > 0 }) {
+		for balance := range b.All(events.Account{}.Picks) {
 			b.note(balance)
 		}
 	}
-	holds := Holds{}
+	var holds Holds
 	for account := range b.spentOut {
-		settings := p.For(account.Tenant)
-		var exhausted *escrow.Standing
-		balance := b.Of(account)
-		if balance != nil {
-			exhausted = escrow.Exhausted(balance.Standings(p.BudgetsOf(account), now))
-		}
-		if exhausted == nil {
+		if standings := b.stopping(account, now); escrow.Stops(standings) {
+			holds.add(account, new(budgetOf(*escrow.Exhausted(standings))))
+		} else {
 			delete(b.spentOut, account)
-		} else if settings.Enforce {
-			holds[account] = new(budgetOf(balance, *exhausted))
 		}
 	}
 	return holds
 }
 
+// stopping returns an account's standings, with those of the accounts that it overran.
+func (b *budgetBook) stopping(account events.Account, now time.Time) []escrow.Standing {
+	balance := b.Of(account)
+	if balance == nil {
+		return nil
+	}
+	standings := b.policy.Standings(balance, now)
+	for _, overrun := range balance.Overran {
+		if other := b.Of(overrun); other != nil {
+			standings = append(standings, b.policy.Standings(other, now)...)
+		}
+	}
+	return standings
+}
+
 // eachBudget passes on each budget of the accounts that a filter picks, in no order of accounts.
 func (b *budgetBook) eachBudget(filter events.Account, p *policy.Policy, now time.Time, visit func(Budget)) {
 	for balance := range b.All(filter.Picks) {
-		standings := balance.Standings(p.BudgetsOf(balance.Account), now)
+		standings := p.Standings(balance, now)
 		for _, standing := range standings {
-			visit(budgetOf(balance, standing))
+			visit(budgetOf(standing))
 		}
-		if len(standings) == 0 {
+		if len(standings) == 0 && balance.Plain() {
 			visit(Budget{Account: balance.Account, Spent: balance.Lifetime()})
 		}
 	}

@@ -32,7 +32,7 @@ func (s *Service) list(ctx context.Context, q query, most int) (*listing, error)
 		return nil, err
 	}
 	q.Now = s.Now()
-	for account := range holds {
+	for account := range holds.by {
 		if q.Filter.ID == "" && (events.Account{Tenant: q.Filter.Tenant}).Picks(account) {
 			q.Held = append(q.Held, account)
 		}

@@ -55,10 +55,9 @@ func Answer(question []byte, rows func(prefix, from []byte, visit func(key, row 
 	if c.Limit < 1 || c.Limit > wholeListRows {
 		return nil, fmt.Errorf("the limit must be from 1 to %d", wholeListRows)
 	}
-	c.holds = Holds{}
 	someBudget := new(Budget) // the asker knows which
 	for _, account := range c.Held {
-		c.holds[account] = someBudget
+		c.holds.add(account, someBudget)
 	}
 	from := c.Filter.keyPrefix()
 	if c.Order == byName && c.After != nil {

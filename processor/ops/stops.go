@@ -69,13 +69,13 @@ func StopsOn(s *Session) StopReport {
 		})
 	}
 	if s.HeldBy != nil {
-		report.add(stopOf(s.HeldBy))
+		report.add(stopOf(s.HeldBy, cmp.Or(s.KeyID, events.Default)))
 	}
 	return report
 }
 
-// stopOf is an exhausted budget, as the stop that it comes to.
-func stopOf(b *Budget) events.Command {
+// stopOf is an exhausted budget, as the stop that it comes to for a key.
+func stopOf(b *Budget, keyID string) events.Command {
 	stop := events.Command{
 		Kind:   events.KindCommand,
 		ID:     events.DeriveID(b.Tenant, b.KeyID, b.ResetsAt.String()),
@@ -83,12 +83,13 @@ func stopOf(b *Budget) events.Command {
 		Scope:  events.ScopeKey,
 		Reason: events.BudgetExhausted,
 		Tenant: b.Tenant,
-		KeyID:  b.KeyID,
+		KeyID:  keyID,
 		Limit:  b.Limit.Number(),
 		Total:  b.Spent.Number(),
 		Until:  b.ResetsAt,
 	}
-	if b.KeyID == "" {
+	if b.Account == b.WholeTenant() {
+		stop.KeyID = ""
 		stop.Scope = events.ScopeTenant
 	}
 	return stop
@@ -142,8 +143,9 @@ func (s *Service) StopsSince(ctx context.Context, w Work) (report StopReport, er
 		return report, err
 	}
 	holds, err := s.Holds(ctx)
-	if budget := holds.On(cmp.Or(w.Tenant, events.Default), cmp.Or(w.KeyID, events.Default)); budget != nil {
-		report.add(stopOf(budget))
+	keyID := cmp.Or(w.KeyID, events.Default)
+	if budget := holds.On(cmp.Or(w.Tenant, events.Default), keyID); budget != nil {
+		report.add(stopOf(budget, keyID))
 	}
 	return report, err
 }

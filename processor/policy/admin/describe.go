@@ -12,6 +12,9 @@ import (
 // Subject says in a few words what an entry acts on.
 func (e *Entry) Subject() string {
 	account := strings.TrimSuffix(e.Tenant+"/"+e.KeyID, "/")
+	if e.Model != "" {
+		account += " on " + e.Model
+	}
 	switch e.Kind {
 	case Install, Apply:
 		return e.Policy.Digest

@@ -105,7 +105,7 @@ func (c *Console) stop(ctx context.Context, q *operator.Request) (template.URL, 
 }
 
 func (c *Console) confirmGrant(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {
-	body := &confirmPage{Account: q.Account()}
+	body := &confirmPage{Account: q.Selector()}
 	if q.Err != nil {
 		return nil, q.Err
 	}

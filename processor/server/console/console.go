@@ -158,18 +158,20 @@ func (c *Console) render(w http.ResponseWriter, p *page) {
 
 func (c *Console) funcs() template.FuncMap {
 	return template.FuncMap{
-		"ago":      func(t time.Time) string { return span(c.Service.Now().Sub(t)) + " ago" },
-		"left":     func(t time.Time) string { return "in " + span(t.Sub(c.Service.Now())) },
-		"stamp":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
-		"formKey":  rand.Text,
-		"share":    words.Share[int64],
-		"link":     link,
-		"relink":   relink,
-		"state":    stateName,
-		"reason":   reason,
-		"cost":     sessionCost,
-		"account":  account,
-		"used":     usedPercent,
-		"alertsTo": alertLink,
+		"ago":       func(t time.Time) string { return span(c.Service.Now().Sub(t)) + " ago" },
+		"left":      func(t time.Time) string { return "in " + span(t.Sub(c.Service.Now())) },
+		"stamp":     func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+		"formKey":   rand.Text,
+		"share":     words.Share[int64],
+		"link":      link,
+		"relink":    relink,
+		"state":     stateName,
+		"reason":    reason,
+		"cost":      sessionCost,
+		"account":   account,
+		"payer":     payer,
+		"grantLink": grantLink,
+		"used":      usedPercent,
+		"alertsTo":  alertLink,
 	}
 }

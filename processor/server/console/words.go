@@ -116,7 +116,7 @@ type cause struct {
 func reason(s ops.Session) cause {
 	switch {
 	case s.State == ops.Held:
-		return cause{Name: string(events.BudgetExhausted), Detail: account(s.HeldBy.Tenant, s.HeldBy.KeyID) + " has no credit left"}
+		return cause{Name: string(events.BudgetExhausted), Detail: payer(s.HeldBy.Account) + " has no credit left"}
 	case len(s.Stops) > 0:
 		stop := s.Stops[0]
 		c := cause{Name: cmp.Or(stop.Rule, string(stop.Reason)), Evidence: stop.Evidence}
@@ -155,6 +155,27 @@ func account(tenant, keyID string) string {
 		return tenant
 	}
 	return tenant + " / " + keyID
+}
+
+// payer names an account that may be a team's, or for one model.
+func payer(a events.Account) string {
+	name := account(a.Tenant, a.KeyID)
+	if a.Shared {
+		name += " together"
+	}
+	if a.Model != "" {
+		name += " on " + a.Model
+	}
+	return name
+}
+
+// grantLink is the page on which an account is granted credit.
+func grantLink(a events.Account) template.URL {
+	shared := ""
+	if a.Shared {
+		shared = "true"
+	}
+	return link("grant", "tenant", a.Tenant, "key_id", a.KeyID, "shared", shared, "model", a.Model)
 }
 
 // usedPercent is the share of a budget that is spent, at most 100.

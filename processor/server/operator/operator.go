@@ -176,7 +176,7 @@ func (c Config) getCoverage(ctx context.Context, q *Request, _ *http.Request) (a
 }
 
 func (c Config) listBudgets(ctx context.Context, q *Request, _ *http.Request) (any, error) {
-	account := q.Account()
+	account := q.Selector()
 	if q.Err != nil {
 		return nil, q.Err
 	}
@@ -185,7 +185,7 @@ func (c Config) listBudgets(ctx context.Context, q *Request, _ *http.Request) (a
 }
 
 func (c Config) grant(ctx context.Context, q *Request, _ *http.Request) (any, error) {
-	q.Only("tenant", "key_id", "amount_usd", "why")
+	q.Only("tenant", "key_id", "shared", "model", "amount_usd", "why")
 	budgets, err := c.Grant(ctx, q)
 	return map[string]any{"budgets": budgets}, err
 }

@@ -74,9 +74,14 @@ func (r *Receiver) Remind(ctx context.Context, firing []*events.Alert) error {
 }
 
 func (r *Receiver) post(ctx context.Context, alerts []*events.Alert) error {
-	posts := make([]postable, len(alerts))
-	for i, alert := range alerts {
-		posts[i] = r.convert(alert, time.Now())
+	var posts []postable
+	for _, alert := range alerts {
+		if !alert.Shadow { // Alertmanager's default route may page for any severity
+			posts = append(posts, r.convert(alert, time.Now()))
+		}
+	}
+	if len(posts) == 0 {
+		return nil
 	}
 	body, err := json.Marshal(posts)
 	if err != nil {

@@ -56,6 +56,9 @@ type link struct {
 
 // Deliver triggers or resolves the alert's incident.
 func (r *Receiver) Deliver(ctx context.Context, alert *events.Alert) error {
+	if alert.Shadow {
+		return nil // PagerDuty may page for any severity
+	}
 	e := event{Action: "resolve"}
 	if alert.Status == events.Firing {
 		e = trigger(alert)
