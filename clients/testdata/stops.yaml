@@ -16,6 +16,22 @@ a cap on cost:
     - {do: session}
     - {do: run, model: healthy, warned_at: 3, want: {asked: 4, ran: 3, finals: 1, end: max_cost}}
 
+a person is told of a stop at $50, and goes on with a prompt:
+  client: {always_await: true}
+  script:
+    - {do: session}
+    - {do: step}
+    - {do: usage, reply: {usage: {cost: 60}}}
+    - {do: step, want: {final: true}}
+    - do: state
+      want:
+        notice: "doomstop stopped this run: it has spent $60.00 of the $50.00 allowed since a person's last prompt. To go on, a person must send a new prompt."
+    - {do: turn, source: schedule}
+    - {do: run, model: healthy, want: {asked: 0, end: max_cost}}
+    - {do: turn, source: human}
+    - {do: step, want: {final: false, refused: ""}}
+    - {do: call, tool: read, arguments: {page: 1}, output: a page, want: {ran: true}}
+
 an agent that always asks cannot outrun a cap:
   policy: {max_cost_usd: 0.04, allow_final_response: false}
   client: {always_await: true}

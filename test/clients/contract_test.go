@@ -165,6 +165,7 @@ func (p *play) play(line fields) {
 func matches(answer, want fields) bool {
 	for name, value := range want {
 		got, wanted := fmt.Sprint(answer[name]), fmt.Sprint(value)
+		got, _, _ = strings.Cut(got, " Details: ") // the rest of a notice depends on the way in
 		blank := answer[name] == nil && slices.Contains([]string{"", "0", "false"}, wanted)
 		if got != wanted && !blank {
 			return false

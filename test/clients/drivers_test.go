@@ -158,7 +158,7 @@ func (d *goDriver) do(ctx context.Context, line fields) (fields, error) {
 		return callTool(ctx, s, line)
 	case "state":
 		stop := cmp.Or(s.Stopped(), new(doomstop.StoppedError))
-		return fields{"stopped": string(stop.Reason), "observed": s.Observed()}, nil
+		return fields{"stopped": string(stop.Reason), "notice": stop.Notice, "observed": s.Observed()}, nil
 	case "stats":
 		stats := d.client.Stats()
 		return fields{"pending": stats.Pending, "dropped": stats.Dropped, "awaited": stats.Awaited, "unanswered": stats.Unanswered}, nil

@@ -55,7 +55,8 @@ class Driver:
         return {"ran": True}
 
     def state(self, session, _):
-        return {"stopped": session.stopped and session.stopped.reason, "observed": session.observed}
+        stop = session.stopped
+        return {"stopped": stop and stop.reason, "notice": stop and stop.notice, "observed": session.observed}
 
     def stats(self, *_):
         return self.client.stats

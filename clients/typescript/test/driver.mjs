@@ -46,7 +46,11 @@ const actions = {
     await session.call(line.tool, line.arguments, tool, { loopKey: line.loop_key });
     return { ran: true };
   },
-  state: (_, session) => ({ stopped: session.stopped?.reason, observed: session.observed }),
+  state: (_, session) => ({
+    stopped: session.stopped?.reason,
+    notice: session.stopped?.notice,
+    observed: session.observed,
+  }),
   stats: () => client.stats,
   async flush() {
     await client.flush(60_000);
