@@ -28,6 +28,8 @@ type Balance struct {
 	// Seen holds, for each partition of the events topic, an offset below which all of a key's spend
 	// is counted, both in its own balance and in its tenant's.
 	Seen map[int]int64 `json:"seen,omitempty"`
+	// Paces has one for each of the account's budgets.
+	Paces []Pace `json:"paces,omitempty"`
 	// Own is the budget that a key was made with.
 	Own KeyBudget `json:"own_budget,omitzero"`
 	// Overran lists the exhausted accounts of one model that a key has spent from with no gateway to

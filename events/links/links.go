@@ -29,7 +29,7 @@ func Alert(a *events.Alert) string {
 		return page("pauses", "tenant", a.Tenant)
 	case events.AlertProviderLimit:
 		return page("sessions", "tenant", a.Tenant, "key_id", a.KeyID, "state", "all")
-	case events.AlertBudgetWarning, events.AlertBudgetExhausted, events.AlertCreditHeld:
+	case events.AlertBudgetWarning, events.AlertBudgetExhausted, events.AlertBudgetForecast, events.AlertCreditHeld:
 		return page("budgets", "tenant", a.Tenant, "key_id", a.KeyID)
 	case events.AlertSpendSpike:
 		return page("spend", "tenant", a.Tenant, "by", "key", "since", since)

@@ -17,12 +17,15 @@ const alertDefaults = `alerts:
   estimated_usage: {window: 24h}
   unread_usage: {window: 1h}
   unjudged_runs: {steps: 20, share: 0.2, window: 15m}
+  budget_forecast: {share: 0.1, window: 1h}
 `
 
 // Alerts holds the thresholds of the alerts that budgets do not set.
 type Alerts struct {
 	SessionStopped, SpendSpike, ToolFailing, ProviderLimit   Threshold
 	UnpricedModel, EstimatedUsage, UnreadUsage, UnjudgedRuns Threshold
+	// BudgetForecast needs spending that has lasted for its Window, and has come to its Ratio of the limit.
+	BudgetForecast Threshold
 }
 
 // Threshold says when one alert fires. A Window of 0 is off.
@@ -37,7 +40,7 @@ type Threshold struct {
 func (t Threshold) Alarm() coverage.Alarm { return coverage.Alarm{Steps: t.Count, Share: t.Ratio} }
 
 func readAlerts(n node, a *Alerts) {
-	n.only("session_stopped", "spend_spike", "tool_failing", "provider_limit", "unpriced_model", "estimated_usage", "unread_usage", "unjudged_runs")
+	n.only("session_stopped", "spend_spike", "tool_failing", "provider_limit", "unpriced_model", "estimated_usage", "unread_usage", "unjudged_runs", "budget_forecast")
 	read := func(name string, t *Threshold, longest time.Duration, keys ...string) {
 		entry := n.child(name)
 		if entry.off() {
@@ -67,5 +70,6 @@ func readAlerts(n node, a *Alerts) {
 	read("estimated_usage", &a.EstimatedUsage, 30*day)
 	a.UnreadUsage.Count = 1
 	read("unread_usage", &a.UnreadUsage, 30*day)
+	read("budget_forecast", &a.BudgetForecast, 30*day, "share")
 	read("unjudged_runs", &a.UnjudgedRuns, day, "steps", "share")
 }

@@ -137,6 +137,12 @@ func walkBalance(b *escrow.Balance, c *codec.Codec) {
 	if b.Windows == nil {
 		b.Windows = map[escrow.Reset]escrow.Window{}
 	}
+	for i := range codec.List(c, &b.Paces) {
+		p := &b.Paces[i]
+		codec.String(c, &p.Budget)
+		c.Bools(&p.BYOK)
+		c.Ints((*int64)(&p.Seen), &p.Window, &p.Since, &p.Last, (*int64)(&p.Latest), (*int64)(&p.Earlier))
+	}
 	var zoned []escrow.Reset
 	for reset := range b.Windows {
 		if reset.Zone() != "" {

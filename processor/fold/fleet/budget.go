@@ -75,6 +75,7 @@ func (f *Fold) reviewBudgets(s *subject, operator *Operator) {
 	} else {
 		f.passOn(s, escrow.Exhausted(standings))
 	}
+	f.followPaces(s, standings, operator == nil)
 	f.budgetAlerts(s, standings)
 	f.heldAlert(s, standings)
 

@@ -11,26 +11,29 @@ import (
 	"github.com/doomstop/doomstop/events/escrow"
 )
 
-// budgetAlerts keeps an alert firing for each share of a budget that the spend has reached.
+// budgetAlerts keeps an alert firing for each share of a budget that the spend has reached, and one
+// while the budget is set to run out before its reset.
 func (f *Fold) budgetAlerts(s *subject, standings []escrow.Standing) {
 	due := map[string]bool{}
+	keep := func(standing escrow.Standing, cause string, latest reading) {
+		due[cause] = true
+		latest = f.aboutBudget(standing, latest)
+		if in := s.Open[cause]; in != nil {
+			f.update(in, latest)
+			return
+		}
+		in := f.fire(s, cause, latest, cause, standing.Limit.String(), strconv.FormatInt(s.Books.Eased, 10))
+		in.Ends = standing.End
+	}
 	for _, standing := range standings {
 		for _, share := range append(slices.Clone(standing.Budget.WarnAt), 1) {
-			if !standing.Reached(share) {
-				continue
+			if standing.Reached(share) {
+				keep(standing, f.budgetCause(standing, share), budgetReading(s, standing, share))
 			}
-			cause := fmt.Sprint(standing.Budget.Name(), " ", standing.Start.Unix(), " ", share)
-			latest := f.aboutBudget(standing, budgetReading(s, standing, share))
-			if latest.alert.Shadow {
-				cause += " in shadow" // so that it is told again once it is enforced
-			}
-			due[cause] = true
-			if in := s.Open[cause]; in != nil {
-				f.update(in, latest)
-				continue
-			}
-			in := f.fire(s, cause, latest, cause, standing.Limit.String(), strconv.FormatInt(s.Books.Eased, 10))
-			in.Ends = standing.End
+		}
+		if f.forecastIsDue(s, standing) {
+			keep(standing, f.budgetCause(standing, events.AlertBudgetForecast), f.forecastReading(s, standing))
+			s.Wake = min(s.Wake, f.clock+forecastMillis, standing.End.UnixMilli())
 		}
 	}
 	for _, cause := range slices.Sorted(maps.Keys(s.Open)) {
@@ -41,8 +44,31 @@ func (f *Fold) budgetAlerts(s *subject, standings []escrow.Standing) {
 		if in.Ends.IsZero() || f.now().Before(in.Ends) {
 			s.Books.Eased++
 		}
-		f.resolve(s, cause)
+		f.endBudgetAlert(s, cause, standings)
 	}
+}
+
+// budgetCause names one of the alerts about a budget's window.
+func (f *Fold) budgetCause(standing escrow.Standing, which any) string {
+	cause := fmt.Sprint(standing.Budget.Name(), " ", standing.Start.Unix(), " ", which)
+	if standing.Budget.Shadow && f.policy.Basis.Rules >= namedBudgetsSince {
+		cause += " in shadow" // so that it is told again once it is enforced
+	}
+	return cause
+}
+
+// endBudgetAlert says where the budget stands now, which may be in a new window or under a new limit.
+func (f *Fold) endBudgetAlert(s *subject, cause string, standings []escrow.Standing) {
+	i := slices.IndexFunc(standings, func(standing escrow.Standing) bool { return strings.HasPrefix(cause, standing.Budget.Name()+" ") })
+	if i < 0 {
+		f.end(s, cause, "The budget no longer applies.", nil)
+		return
+	}
+	present := budgetReading(s, standings[i], 1).alert
+	if s.Open[cause].Alert.Name == events.AlertBudgetForecast {
+		present.Figures = f.forecastReading(s, standings[i]).alert.Figures
+	}
+	f.end(s, cause, present.Summary, present.Figures)
 }
 
 // namedBudgetsSince is the first version of the rules whose alerts name their budget, and say if it is in shadow.

@@ -142,7 +142,7 @@ func TestAStopLiftsWhenItsWindowEnds(t *testing.T) {
 		{"through 29 February", "monthly", "2028-02-28 10:00:00", "2028-03-01 00:00:00"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			b := newBench(t, c.from, noSpikes+"budgets: [{key_id: '*', limit_usd: 10, warn_at: [0.8], limit_reset: "+c.reset+"}]")
+			b := newBench(t, c.from, "alerts: {spend_spike: off, budget_forecast: off}\nbudgets: [{key_id: '*', limit_usd: 10, warn_at: [0.8], limit_reset: "+c.reset+"}]")
 			b.spend(7)
 			b.expect()
 			b.spend(1)

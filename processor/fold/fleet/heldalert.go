@@ -34,7 +34,7 @@ func (f *Fold) heldAlert(s *subject, standings []escrow.Standing) {
 	case worst == nil && in == nil:
 		return
 	case worst == nil:
-		f.resolve(s, events.AlertCreditHeld)
+		f.end(s, events.AlertCreditHeld, "No credit is held any more.", map[string]events.Number{"held_usd": "0"})
 		return
 	case in == nil:
 		f.fire(s, events.AlertCreditHeld, f.aboutBudget(*worst, heldReading(s, *worst)), strconv.FormatInt(s.Books.Balance.Seq, 10))

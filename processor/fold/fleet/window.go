@@ -166,6 +166,7 @@ func (f *Fold) post(s *subject, p posting) (overflowed bool) {
 func (f *Fold) postSpend(s *subject, dated int64, added Counts) (late bool) {
 	byok := events.Money(min(added.BYOK, added.Nano))
 	budgets := f.budgets(s)
+	f.beginPaces(s, budgets)
 	for _, reset := range f.resets(s) {
 		p := posting{reset: reset, budget: budgetOf(budgets, reset), dated: min(dated, f.clock), overflow: f.clock}
 		p.amount = events.Money(added.Nano) - byok

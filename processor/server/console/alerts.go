@@ -34,13 +34,15 @@ func gravity(a *events.Alert) int {
 	if a.Figures["limit_usd"] == "" {
 		return 0
 	}
-	return 1 + slices.Index([]string{events.AlertBudgetWarning, events.AlertBudgetExhausted}, a.Name)
+	return 1 + slices.Index([]string{events.AlertBudgetWarning, events.AlertBudgetForecast, events.AlertBudgetExhausted}, a.Name)
 }
 
 // onePerBudget keeps only the gravest of the alerts of each budget that are firing, or that ended together.
 func onePerBudget(alerts []*events.Alert) (kept []*events.Alert) {
 	type budget struct {
 		events.Account
+		reset string
+		own   bool
 		limit events.Number
 		ended int64
 	}
@@ -50,8 +52,8 @@ func onePerBudget(alerts []*events.Alert) (kept []*events.Alert) {
 			kept = append(kept, a)
 			continue
 		}
-		account := events.Account{Tenant: a.Tenant, KeyID: a.KeyID, Model: a.Model}
-		of := budget{Account: account, limit: a.Figures["limit_usd"]}
+		account := events.Account{Tenant: a.Tenant, KeyID: a.KeyID, Shared: a.Shared, Model: a.Model}
+		of := budget{Account: account, reset: a.Reset, own: a.Own, limit: a.Figures["limit_usd"]}
 		if a.Status == events.Resolved {
 			of.ended = a.Time.UnixMilli()
 		}
