@@ -467,7 +467,51 @@ paths:
         "401": {$ref: "#/components/responses/NoToken"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/grants/{number}/take-back:
+    post:
+      operationId: takeBackGrant
+      summary: Take a grant from each budget that has not reset since. To do so again changes nothing.
+      parameters:
+        - $ref: "#/components/parameters/Number"
+      requestBody:
+        description: The same fields may come as a form, or in the query.
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [why]
+              properties:
+                tenant: {type: string, description: "If it is given, the grant must be this tenant's."}
+                why: {$ref: "#/components/schemas/Why"}
+      responses:
+        "200":
+          description: The grant, and the account's budgets afterwards.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Granted"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/grants:
+    get:
+      operationId: listGrants
+      summary: List the latest grants.
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - $ref: "#/components/parameters/KeyID"
+      responses:
+        "200":
+          description: Up to 50, newest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Grants"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
     post:
       operationId: grant
       summary: Add credit to each budget of a key, a team or a tenant, until it next resets.
@@ -485,14 +529,14 @@ paths:
                 key_id: {type: string, description: "A key, or the glob of a shared budget. Without it, the tenant's own budgets."}
                 shared: {type: boolean, description: A glob in key_id implies it.}
                 model: {type: string, description: "The budgets for this model, as the policy writes it."}
-                amount_usd: {type: number, exclusiveMinimum: 0}
+                amount_usd: {type: number, exclusiveMinimum: 0, maximum: 1000000}
                 why: {$ref: "#/components/schemas/Why"}
       responses:
         "200":
-          description: The account's budgets afterwards.
+          description: The grant, and the account's budgets afterwards.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Budgets"}
+              schema: {$ref: "#/components/schemas/Granted"}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/NoToken"}
         "403": {$ref: "#/components/responses/Forbidden"}
@@ -924,6 +968,31 @@ components:
       required: [policy]
       properties:
         policy: {type: string}
+    Grant:
+      type: object
+      required: [number, time, tenant, amount_usd]
+      properties:
+        number: {type: integer}
+        time: {$ref: "#/components/schemas/Time"}
+        tenant: {type: string}
+        key_id: {type: string}
+        shared: {type: boolean}
+        model: {type: string}
+        amount_usd: {type: number}
+        by: {type: string}
+        why: {type: string}
+        taken_back: {type: boolean}
+    Grants:
+      type: object
+      required: [grants]
+      properties:
+        grants: {type: array, items: {$ref: "#/components/schemas/Grant"}}
+    Granted:
+      type: object
+      required: [grant, budgets]
+      properties:
+        grant: {$ref: "#/components/schemas/Grant"}
+        budgets: {type: array, items: {$ref: "#/components/schemas/Budget"}}
     StopIDs:
       type: array
       items: {type: string}

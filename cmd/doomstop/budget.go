@@ -16,6 +16,8 @@ import (
 type budgetCmd struct {
 	Show       budgetShowCmd       `cmd:"" help:"Show spend against each budget."`
 	Grant      budgetGrantCmd      `cmd:"" help:"Add credit to a key, a team or a tenant, until its budgets next reset."`
+	Grants     budgetGrantsCmd     `cmd:"" help:"List the latest grants."`
+	TakeBack   budgetTakeBackCmd   `cmd:"" help:"Undo a grant."`
 	Adjust     budgetAdjustCmd     `cmd:"" help:"Correct what a key, its teams and its tenant were charged."`
 	Allowances budgetAllowancesCmd `cmd:"" help:"Show the credit that each gateway holds."`
 	Release    budgetReleaseCmd    `cmd:"" help:"Free the credit that a vanished gateway holds."`
@@ -117,31 +119,6 @@ func usdUnlessZero(amount ops.Amount) string {
 		return ""
 	}
 	return amount.USD()
-}
-
-type budgetGrantCmd struct {
-	Amount events.Money `arg:"" name:"usd" help:"Dollars to add."`
-	accountFlags
-	Shared bool   `help:"The budget that has shared: true. A glob in --key-id implies it."`
-	Model  string `placeholder:"GLOB" help:"The budget for this model, as the policy writes it."`
-	whyFlag
-	brokerFlags
-}
-
-func (*budgetGrantCmd) Help() string {
-	return examples("It lifts a stop if it leaves credit. Each of the account's budgets gets the amount.",
-		`doomstop budget grant 20 --tenant acme --key-id billing-agent --why "month-end run"`,
-		`doomstop budget grant 500 --tenant acme --key-id "eng-*" --why "the whole team, for the release"`)
-}
-
-func (c *budgetGrantCmd) Run(ctx context.Context, env *environment) error {
-	return c.operate(ctx, env, func(s *ops.Service) error {
-		account := events.Account{Tenant: c.Tenant, KeyID: c.KeyID, Shared: c.Shared, Model: c.Model}
-		if err := s.Grant(ctx, c.actor(), account, c.Amount); err != nil {
-			return err
-		}
-		return showBudgets(ctx, env, s, account, formatFlag{})
-	})
 }
 
 type budgetAdjustCmd struct {

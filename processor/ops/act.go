@@ -85,21 +85,3 @@ func (s *Service) after(ctx context.Context, expected *Session) *Session {
 	}
 	return found
 }
-
-// GrantAndShow is Grant that returns the account's budgets, once they have the credit.
-func (s *Service) GrantAndShow(ctx context.Context, actor Actor, account events.Account, amount events.Money) ([]Budget, error) {
-	before, err := s.OwnBudgets(ctx, account)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.Grant(ctx, actor, account, amount); err != nil {
-		return nil, err
-	}
-	s.CatchUp(ctx)
-	after, err := s.OwnBudgets(ctx, account)
-	if err != nil { // the grant stands, so it must not be repeated
-		s.log.Warn("the grant is recorded, but its result cannot be read yet", "error", err)
-		return before, nil
-	}
-	return after, nil
-}

@@ -136,30 +136,6 @@ func (s *Service) FullestBudgets(ctx context.Context, filter events.Account, lim
 	return fullest.values, fullest.offered - int64(len(fullest.values)), err
 }
 
-// Grant adds credit to each budget of an account, until it next resets.
-func (s *Service) Grant(ctx context.Context, actor Actor, account events.Account, amount events.Money) error {
-	if amount <= 0 {
-		return refuse(ErrInvalid, "the amount must be above 0")
-	}
-	account = s.meant(account)
-	if !account.Shared {
-		if err := s.checkAccount(account.Tenant, account.KeyID); err != nil {
-			return err
-		}
-	}
-	if len(s.admin.Latest().Policy.BudgetsOf(account)) == 0 {
-		own, err := s.OwnBudgets(ctx, account)
-		if err != nil {
-			return err
-		}
-		if len(own) == 0 {
-			return refuse(ErrNotFound, "there is no budget for this tenant, key and model; check them against `doomstop budget show`")
-		}
-	}
-	entry := admin.Entry{Kind: admin.Grant, Tenant: account.Tenant, KeyID: account.KeyID, Shared: account.Shared, Model: account.Model, Amount: amount}
-	return s.submit(ctx, actor, entry)
-}
-
 // meant reads a glob whose keys share a budget as their team, since it can name no one key.
 func (s *Service) meant(account events.Account) events.Account {
 	p := s.admin.Latest().Policy
@@ -173,7 +149,7 @@ func (s *Service) meant(account events.Account) events.Account {
 
 // maxAddition is the most that one adjustment may add. One that takes back has no bound, since
 // version 1 charged any amount.
-const maxAddition = 1_000_000 * Amount(events.Dollar)
+const maxAddition = Amount(MaxGrant)
 
 // Adjustment corrects the spend of a key, its teams and its tenant or, with no KeyID, of the tenant alone.
 type Adjustment struct {
@@ -197,11 +173,7 @@ func (s *Service) Adjust(ctx context.Context, actor Actor, a Adjustment) error {
 		return refuse(ErrInvalid, "the day must be that of a charge, so today or earlier")
 	}
 	if a.Change < 0 {
-		spent := false
-		err := consult(ctx, s, s.cluster.Topics.Balances, func(book *budgetBook) {
-			balance := book.Of(a.Account)
-			spent = balance != nil && balance.Lifetime() > 0
-		})
+		spent, err := s.HasSpent(ctx, a.Account)
 		if err != nil {
 			return err
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/goccy/go-yaml"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/schemas"
 	"github.com/doomstop/doomstop/test/rig"
 )
@@ -183,6 +184,8 @@ func TestEveryDescribedPathAnswers(t *testing.T) {
 	f.post(verdict+"/apply?proposal="+marked.Proposal.ID, `{"why":"a test"}`).is(200)
 	f.get(verdict).is(200)
 	f.get("/v1/verdicts").is(200)
+	grants := decode[map[string][]ops.Grant](f.get("/v1/grants?tenant=acme"))
+	f.post("/v1/grants/"+strconv.FormatInt(grants["grants"][0].Number, 10)+"/take-back", `{"why":"a test"}`).is(200)
 	key := decode[map[string]any](f.post("/v1/keys", `{"key_id":"bot","limit_usd":1,"expires_at":"1d","models":["m"],"why":"a test"}`).is(200))
 	f.post("/v1/keys/limit", `{"key_id":"bot","limit_usd":2,"timezone":"Asia/Tokyo","why":"a test"}`).is(200)
 	f.post("/v1/keys/"+key["id"].(string)+"/revoke", `{"why":"a test"}`).is(200)

@@ -60,6 +60,8 @@ func (t Totals) Apply(e *admin.Entry, clock int64) {
 		t.Fold.Release(e.Policy, fleet.Release{Gateway: e.Gateway, Account: account}, clock)
 	case e.Kind == admin.Grant && t.holds(e.Tenant):
 		t.Fold.Grant(e.Policy, fleet.Grant{Account: account, Amount: e.Amount, Operator: operator}, clock)
+	case e.Kind == admin.TakeBack && t.holds(e.Tenant):
+		t.Fold.TakeBack(e.Policy, fleet.Grant{Account: account, Amount: e.Amount, Operator: operator}, e.Day, clock)
 	case e.Kind == admin.Adjust && t.holds(e.Tenant):
 		t.Fold.Adjust(e.Policy, fleet.Adjustment{Account: account, Change: e.Change, Day: e.Day, Operator: operator}, clock)
 	}

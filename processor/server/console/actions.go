@@ -29,6 +29,7 @@ func (c *Console) actions() map[string]action {
 		"pause":       {who: access.Admins, confirm: c.confirmPauses("pause", "Pause a tool"), act: c.pauseTool},
 		"unpause":     {who: access.Admins, confirm: c.confirmPauses("unpause", "Resume a tool"), act: c.unpauseTool},
 		"grant":       {who: access.Admins, confirm: c.confirmGrant, act: c.grant},
+		"take-back":   {who: access.Admins, confirm: c.confirmTakeBack, act: c.takeBack},
 
 		"not-a-loop":     c.judge(false),
 		"was-a-loop":     c.judge(true),
@@ -43,6 +44,9 @@ type confirmPage struct {
 	Table   sessionTable
 	Account events.Account
 	Budgets budgetList
+	Grants  []ops.Grant
+	// AsksAgain says that the person must confirm the account's name.
+	AsksAgain bool
 	// Stops has the ids of the stops that the form lifts, and Unlisted counts the sessions that did not fit.
 	Stops    string
 	Unlisted int64
@@ -63,7 +67,7 @@ func (c *Console) submit(a action) handler {
 		case errors.Is(err, ops.ErrKeyReused):
 			status = http.StatusUnprocessableEntity
 			err = errSentBefore
-		case errors.Is(err, ops.ErrConflict):
+		case errors.Is(err, ops.ErrConflict) || errors.Is(err, errNeverSpent):
 			status = http.StatusConflict
 		case !errors.Is(err, ops.ErrInvalid):
 			return &page{Redirect: next}, err
@@ -76,6 +80,7 @@ func (c *Console) submit(a action) handler {
 		body := form.Body.(*confirmPage)
 		body.Why = q.Text("why")
 		body.Amount = q.Text("add_usd") + q.Text("amount_usd")
+		body.AsksAgain = errors.Is(err, errNeverSpent) || q.Bool("sure")
 		body.Problem = sentence(err.Error())
 		form.Status = status
 		return form, nil
@@ -102,20 +107,4 @@ func (c *Console) stop(ctx context.Context, q *operator.Request) (template.URL, 
 	id := q.Text("id")
 	_, err := c.Stop(ctx, q, id)
 	return link("session", "tenant", q.Tenant(), "id", id, "done", "stop"), err
-}
-
-func (c *Console) confirmGrant(ctx context.Context, q *operator.Request, _ *http.Request) (*page, error) {
-	body := &confirmPage{Account: q.Selector()}
-	if q.Err != nil {
-		return nil, q.Err
-	}
-	budgets, err := c.Service.OwnBudgets(ctx, body.Account)
-	body.Back = link("budgets", "tenant", body.Account.Tenant)
-	body.Budgets.Shown = budgets
-	return &page{Template: "grant", Title: "Grant credit", Section: "budgets", Body: body}, err
-}
-
-func (c *Console) grant(ctx context.Context, q *operator.Request) (template.URL, error) {
-	_, err := c.Grant(ctx, q)
-	return link("budgets", "tenant", q.Tenant(), "done", "grant"), err
 }

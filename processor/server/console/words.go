@@ -89,6 +89,8 @@ func notice(done string) string {
 		return "The verdict is recorded."
 	case "apply-proposal":
 		return "The change is applied."
+	case "take-back":
+		return "The grant is taken back."
 	case "grant":
 		return "The credit is granted."
 	}

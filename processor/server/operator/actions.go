@@ -1,10 +1,8 @@
 package operator
 
 import (
-	"cmp"
 	"context"
 
-	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
 )
 
@@ -50,24 +48,4 @@ func (c Config) ResumeTool(ctx context.Context, q *Request, tool string) (picked
 	}
 	resumed, err := c.Service.ResumeListed(ctx, actor, found, tool, 0)
 	return ops.Names(resumed), err
-}
-
-// Grant adds the credit that a request names, and returns the account's budgets.
-func (c Config) Grant(ctx context.Context, q *Request) ([]ops.Budget, error) {
-	actor := q.Actor()
-	account := q.Selector()
-	amount := q.Money("amount_usd")
-	if q.Err != nil {
-		return nil, q.Err
-	}
-	account.Tenant = cmp.Or(account.Tenant, events.Default)
-	return c.Service.GrantAndShow(ctx, actor, account, amount)
-}
-
-// Selector returns the account that a request names, which may be a team's or for one model.
-func (q *Request) Selector() events.Account {
-	account := q.Account()
-	account.Shared = q.Bool("shared")
-	account.Model = q.Text("model")
-	return account
 }

@@ -43,29 +43,31 @@ type endpoint func(ctx context.Context, q *Request, r *http.Request) (any, error
 // Routes returns a handler for each pattern of an http.ServeMux. Serve them behind Guard.API.
 func (c Config) Routes() map[string]http.Handler {
 	return map[string]http.Handler{
-		"GET /v1/sessions":                 c.serve(access.AnyKey, c.listSessions),
-		"GET /v1/sessions/{id}":            c.serve(access.AnyKey, c.getSession),
-		"POST /v1/sessions/{id}/stop":      c.serve(access.Admins, c.stopSession),
-		"POST /v1/sessions/{id}/resume":    c.serve(access.Admins, c.resumeSession),
-		"POST /v1/tools/{tool}/resume":     c.serve(access.Admins, c.resumeTool),
-		"POST /v1/tools/{tool}/pause":      c.serve(access.Admins, c.pauseTool),
-		"POST /v1/tools/{tool}/unpause":    c.serve(access.Admins, c.unpauseTool),
-		"GET /v1/pauses":                   c.serve(access.Tenants, c.listPauses),
-		"POST /v1/sessions/{id}/verdict":   c.serve(access.Admins, c.judgeSession),
-		"GET /v1/verdicts":                 c.serve(access.Tenants, c.listVerdicts),
-		"GET /v1/verdicts/{number}":        c.serve(access.Admins, c.getVerdict),
-		"POST /v1/verdicts/{number}/apply": c.serve(access.Operators, c.applyProposal),
-		"GET /v1/stops":                    c.serve(access.AnyKey, c.getStops),
-		"GET /v1/spend":                    c.serve(access.AnyKey, c.getSpend),
-		"GET /v1/coverage":                 c.serve(access.AnyKey, c.getCoverage),
-		"GET /v1/budgets":                  c.serve(access.AnyKey, c.listBudgets),
-		"POST /v1/grants":                  c.serve(access.Admins, c.grant),
-		"GET /v1/keys":                     c.serve(access.Admins, c.listKeys),
-		"POST /v1/keys":                    c.serve(access.Admins, c.createKey),
-		"POST /v1/keys/limit":              c.serve(access.Admins, c.limitKey),
-		"POST /v1/keys/{id}/revoke":        c.serve(access.Admins, c.revokeKey),
-		"GET /v1/alerts":                   c.serve(access.Tenants, c.listAlerts),
-		"GET /v1/actions":                  c.serve(access.Operators, c.listActions),
+		"GET /v1/sessions":                   c.serve(access.AnyKey, c.listSessions),
+		"GET /v1/sessions/{id}":              c.serve(access.AnyKey, c.getSession),
+		"POST /v1/sessions/{id}/stop":        c.serve(access.Admins, c.stopSession),
+		"POST /v1/sessions/{id}/resume":      c.serve(access.Admins, c.resumeSession),
+		"POST /v1/tools/{tool}/resume":       c.serve(access.Admins, c.resumeTool),
+		"POST /v1/tools/{tool}/pause":        c.serve(access.Admins, c.pauseTool),
+		"POST /v1/tools/{tool}/unpause":      c.serve(access.Admins, c.unpauseTool),
+		"GET /v1/pauses":                     c.serve(access.Tenants, c.listPauses),
+		"POST /v1/sessions/{id}/verdict":     c.serve(access.Admins, c.judgeSession),
+		"GET /v1/verdicts":                   c.serve(access.Tenants, c.listVerdicts),
+		"GET /v1/verdicts/{number}":          c.serve(access.Admins, c.getVerdict),
+		"POST /v1/verdicts/{number}/apply":   c.serve(access.Operators, c.applyProposal),
+		"GET /v1/stops":                      c.serve(access.AnyKey, c.getStops),
+		"GET /v1/spend":                      c.serve(access.AnyKey, c.getSpend),
+		"GET /v1/coverage":                   c.serve(access.AnyKey, c.getCoverage),
+		"GET /v1/budgets":                    c.serve(access.AnyKey, c.listBudgets),
+		"GET /v1/grants":                     c.serve(access.Admins, c.listGrants),
+		"POST /v1/grants/{number}/take-back": c.serve(access.Admins, c.takeBack),
+		"POST /v1/grants":                    c.serve(access.Admins, c.grant),
+		"GET /v1/keys":                       c.serve(access.Admins, c.listKeys),
+		"POST /v1/keys":                      c.serve(access.Admins, c.createKey),
+		"POST /v1/keys/limit":                c.serve(access.Admins, c.limitKey),
+		"POST /v1/keys/{id}/revoke":          c.serve(access.Admins, c.revokeKey),
+		"GET /v1/alerts":                     c.serve(access.Tenants, c.listAlerts),
+		"GET /v1/actions":                    c.serve(access.Operators, c.listActions),
 	}
 }
 
@@ -181,12 +183,6 @@ func (c Config) listBudgets(ctx context.Context, q *Request, _ *http.Request) (a
 		return nil, q.Err
 	}
 	budgets, err := c.Service.Budgets(ctx, account)
-	return map[string]any{"budgets": budgets}, err
-}
-
-func (c Config) grant(ctx context.Context, q *Request, _ *http.Request) (any, error) {
-	q.Only("tenant", "key_id", "shared", "model", "amount_usd", "why")
-	budgets, err := c.Grant(ctx, q)
 	return map[string]any{"budgets": budgets}, err
 }
 
