@@ -1117,7 +1117,15 @@ components:
         state: {enum: [ok, warning, exhausted]}
         usd_per_day: {type: number, description: The recent rate of spend.}
         runs_out_at: {$ref: "#/components/schemas/Time", description: "When the credit will be spent at that rate, if that is before the reset."}
-        held_by: {$ref: "#/components/schemas/Budget", description: "Another budget that is exhausted, and stops this one's keys."}
+        held_by:
+          type: object
+          description: The account of another budget, which is exhausted and stops all that this one selects.
+          required: [tenant]
+          properties:
+            tenant: {type: string}
+            key_id: {type: string}
+            shared: {type: boolean}
+            model: {type: string}
         shared: {type: boolean, description: "key_id is a glob, whose keys share the budget."}
         model: {type: string, description: It counts only the models that match this glob.}
         granted_usd: {type: number, description: The part of limit_usd that was granted for this window.}

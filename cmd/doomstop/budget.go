@@ -68,10 +68,10 @@ func showBudgets(ctx context.Context, env *environment, s *ops.Service, accounts
 	if format.json() {
 		return printEach(env, "budget", budgets)
 	}
-	table := report.NewTable("TENANT", "KEY", "WINDOW", "SPENT", "LIMIT", "GRANTED", "LEFT", "RESETS", "HELD BY GATEWAYS")
+	table := report.NewTable("TENANT", "KEY", "WINDOW", "SPENT", "LIMIT", "GRANTED", "LEFT", "RESETS", "HELD BY GATEWAYS", "OUTLOOK")
 	for _, b := range budgets {
 		if b.Limit == nil {
-			table.Row(b.Tenant, selectorOf(b.Account), b.Window(), b.Spent.USD(), "none", "", "", "", "")
+			table.Row(b.Tenant, selectorOf(b.Account), b.Window(), b.Spent.USD(), "none", "", "", "", "", outlook(b))
 			continue
 		}
 		limit := b.BaseLimit().USD()
@@ -86,10 +86,27 @@ func showBudgets(ctx context.Context, env *environment, s *ops.Service, accounts
 		}
 		granted := usdUnlessZero(ops.Amount(b.Granted))
 		held := usdUnlessZero(ops.Amount(b.Held))
-		table.Row(b.Tenant, selectorOf(b.Account), b.Window(), b.Spent.USD(), limit, granted, b.Remaining.USD(), resets, held)
+		table.Row(b.Tenant, selectorOf(b.Account), b.Window(), b.Spent.USD(), limit, granted, b.Remaining.USD(), resets, held, outlook(b))
 	}
 	_, err = fmt.Fprint(env.Stdout, table)
 	return err
+}
+
+// outlook says whether an account is stopped or, at its recent rate, when it will be.
+func outlook(b ops.Budget) string {
+	switch {
+	case b.Stops():
+		return "exhausted"
+	case b.HeldBy != nil:
+		return "held by the budget of " + b.HeldBy.Who()
+	case b.State == ops.BudgetExhausted:
+		return "would be exhausted"
+	case !b.RunsOutAt.IsZero():
+		return fmt.Sprintf("runs out %s at %s a day", b.RunsOutAt.In(b.Location()).Format("2006-01-02 15:04"), b.PerDay.USD())
+	case b.PerDay > 0:
+		return fmt.Sprintf("lasts at %s a day", b.PerDay.USD())
+	}
+	return ""
 }
 
 // selectorOf says which of its tenant's spend an account is.

@@ -40,7 +40,15 @@ type Budget struct {
 	Shadow bool `json:"shadow,omitzero"`
 	// Own is set if the key was made with the budget, which is then not in the policy.
 	Own bool `json:"own,omitzero"`
+	// PerDay is the recent rate of spend. RunsOutAt is when it uses up the credit, if that is before the reset.
+	PerDay    events.Money `json:"usd_per_day,omitzero"`
+	RunsOutAt time.Time    `json:"runs_out_at,omitzero"`
+	// HeldBy is the account of another budget, which is exhausted and stops all that this one selects.
+	HeldBy *events.Account `json:"held_by,omitzero"`
 }
+
+// Stops reports whether the budget is exhausted, and enforced.
+func (b Budget) Stops() bool { return b.State == BudgetExhausted && !b.Shadow }
 
 // BaseLimit is the limit without what was granted.
 func (b Budget) BaseLimit() events.Money { return *b.Limit - b.Granted }

@@ -72,13 +72,23 @@ func (b *budgetBook) stopping(account events.Account, now time.Time) []escrow.St
 
 // eachBudget passes on each budget of the accounts that a filter picks, in no order of accounts.
 func (b *budgetBook) eachBudget(filter events.Account, p *policy.Policy, now time.Time, visit func(Budget)) {
+	holds := b.holds(p, now)
 	for balance := range b.All(filter.Picks) {
+		heldBy := holds.over(balance.Account)
 		standings := p.Standings(balance, now)
 		for _, standing := range standings {
-			visit(budgetOf(standing))
+			budget := budgetOf(standing)
+			if pace := balance.PaceOf(standing.Budget); pace != nil {
+				budget.PerDay = pace.PerDay(now)
+				budget.RunsOutAt = standing.RunsOut(budget.PerDay, now)
+			}
+			if !budget.Stops() {
+				budget.HeldBy = heldBy
+			}
+			visit(budget)
 		}
 		if len(standings) == 0 && balance.Plain() {
-			visit(Budget{Account: balance.Account, Spent: balance.Lifetime()})
+			visit(Budget{Account: balance.Account, Spent: balance.Lifetime(), HeldBy: heldBy})
 		}
 	}
 }

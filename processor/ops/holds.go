@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -42,6 +43,19 @@ func (h Holds) On(tenant, keyID string) *Budget {
 		}
 	}
 	return h.by[events.Account{Tenant: tenant}]
+}
+
+// over returns the account of a budget that holds all of another account's keys, or nil.
+func (h Holds) over(account events.Account) *events.Account {
+	account.Model = ""
+	budget := cmp.Or(h.by[account], h.by[account.WholeTenant()])
+	if account.IsKey() {
+		budget = h.On(account.Tenant, account.KeyID)
+	}
+	if budget == nil {
+		return nil
+	}
+	return &budget.Account
 }
 
 // Holds finds the accounts that are held now. A budget in shadow holds none.

@@ -2,7 +2,9 @@ package console
 
 import (
 	"context"
+	"html/template"
 	"net/http"
+	"time"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/processor/ops"
@@ -13,6 +15,54 @@ import (
 type budgetList struct {
 	top[ops.Budget]
 	Operator bool
+}
+
+// A budgetRow is a budget with what its row says of it.
+type budgetRow struct {
+	ops.Budget
+	// Tone is the class that colours it.
+	Tone string
+	// Statement is the page of what was spent in its window, if anything was.
+	Statement template.URL
+}
+
+// Rows are those that are shown.
+func (l budgetList) Rows() (rows []budgetRow) {
+	for _, b := range l.Shown {
+		rows = append(rows, budgetRow{Budget: b, Tone: budgetTone(b), Statement: statementLink(b)})
+	}
+	return rows
+}
+
+func budgetTone(b ops.Budget) string {
+	switch {
+	case b.HeldBy != nil:
+		return string(ops.Held)
+	case b.Shadow:
+		return string(ops.Observed)
+	case b.State == ops.BudgetOK && !b.RunsOutAt.IsZero() && !b.ResetsAt.IsZero():
+		return string(ops.BudgetWarning)
+	}
+	return string(b.State)
+}
+
+func statementLink(b ops.Budget) template.URL {
+	if b.Spent == 0 {
+		return ""
+	}
+	since := "1970-01-01"
+	if !b.StartsAt.IsZero() {
+		since = b.StartsAt.In(b.Location()).Format(time.DateOnly)
+	}
+	keys := "key_id"
+	if b.Shared {
+		keys = "team"
+	}
+	by := ops.ByKey
+	if b.IsKey() || b.Model != "" { // a budget's model also stands for that model's dated names, so it is no filter
+		by = ops.ByModel
+	}
+	return link("spend", "tenant", b.Tenant, keys, b.KeyID, "by", by, "since", since, "timezone", b.Timezone)
 }
 
 func (c *Console) listBudgets(ctx context.Context, q *operator.Request, limit int) (budgetList, error) {
