@@ -4,6 +4,8 @@ package links
 
 import (
 	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -63,8 +65,22 @@ func page(path string, pairs ...string) string {
 			values.Set(pairs[i], pairs[i+1])
 		}
 	}
+	return Address(path, values)
+}
+
+// Exact is the parameter that keeps the console from trimming the others, as it does what people type.
+const Exact = "exact"
+
+// Address is a page with its parameters, which reach it as they are even if a name ends in a space.
+func Address(path string, values url.Values) string {
 	if len(values) == 0 {
 		return path
 	}
-	return path + "?" + values.Encode()
+	address := path + "?" + values.Encode()
+	for _, given := range values {
+		if slices.ContainsFunc(given, func(value string) bool { return value != strings.TrimSpace(value) }) {
+			return address + "&" + Exact + "=true"
+		}
+	}
+	return address
 }

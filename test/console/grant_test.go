@@ -61,10 +61,12 @@ func TestFormsTakeWhatPeopleType(t *testing.T) {
 	f := startFleet(t, "budgets: [{key_id: '*', limit_usd: 5}]")
 	spaced := &run{tenant: "acme", key: "spaced ", id: "spaced", model: "small"}
 	f.fold(acme("s").loop("fetch", 3), spaced.loop("fetch", 3))
-	for _, page := range []string{"sessions", "budgets"} {
-		rig.Equal(t, f.get("/"+page+"?key_id=bot+&tenant=+acme").is(303).header.Get("Location"), page+"?key_id=bot&tenant=acme")
-		f.get("/"+page+"?key_id=spaced+").is(200, "acme / spaced ")
+	for _, page := range []string{"/sessions", "/budgets"} {
+		f.get(page+"?key_id=bot+&tenant=+acme").is(200, "acme / bot").lacks("spaced")
+		f.get(page+"?key_id=spaced+&exact=true").is(200, "acme / spaced ").lacks("acme / bot")
 	}
+	f.get("/spend?key_id=bot+").is(200, "$3.00")
+	f.get("/session?id=spaced").is(200, "exact=true") // the link to its key
 	f.post("/pause", "tool=fetch+&tenant=acme+&why=x").is(303)
 	f.get("/v1/pauses").is(200, `"tenant":"acme"`, `"tool":"fetch"`)
 

@@ -111,8 +111,7 @@ func (c *Console) handle(pattern string, who access.Who, h handler) {
 		defer cancel()
 		var p *page
 		behind := false
-		q, err := operator.Read(c.Guard, who, r)
-		q.FromForm = true
+		q, err := operator.ReadForm(c.Guard, who, r)
 		if err == nil {
 			behind = c.CatchUp(ctx, r)
 			p, err = h(ctx, q, r)

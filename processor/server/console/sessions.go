@@ -4,7 +4,6 @@ import (
 	"context"
 	"html/template"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -37,9 +36,6 @@ func (c *Console) sessions(ctx context.Context, q *operator.Request, _ *http.Req
 		return nil, q.Err
 	}
 	found, err := c.Service.Sessions(ctx, filter, paging)
-	if tidy := trimmed(q.Values); err == nil && found.Total == 0 && tidy != nil {
-		return &page{Redirect: relink("sessions", tidy)}, nil
-	}
 	body := sessionsPage{
 		ResumeTool: relink("resume-tool", q.Values, "cursor", "", "sort", "", "limit", ""),
 		Filter:     filter,
@@ -60,21 +56,6 @@ func (c *Console) sessions(ctx context.Context, q *operator.Request, _ *http.Req
 		return slices.ContainsFunc(s.Stops, func(stop session.Stop) bool { return stop.Tool == filter.Tool })
 	})
 	return &page{Template: "sessions", Title: "Sessions", Section: "sessions", Live: true, Undone: stoppedAgain, Body: body}, err
-}
-
-// trimmed returns the parameters without the spaces around them, or nil if none has any. A name may
-// really end in a space, so they are for when the names as typed find nothing.
-func trimmed(values url.Values) url.Values {
-	tidy := url.Values{}
-	for name, given := range values {
-		for _, value := range given {
-			tidy.Add(name, strings.TrimSpace(value))
-		}
-	}
-	if tidy.Encode() == values.Encode() {
-		return nil
-	}
-	return tidy
 }
 
 // search opens the session that has the id given, or else lists those that the text fits.

@@ -26,10 +26,7 @@ func relink(path string, current url.Values, pairs ...any) template.URL {
 		values.Set(fmt.Sprint(pairs[i]), fmt.Sprint(pairs[i+1]))
 	}
 	maps.DeleteFunc(values, func(_ string, given []string) bool { return given[0] == "" })
-	if len(values) == 0 {
-		return template.URL(path)
-	}
-	return template.URL(path + "?" + values.Encode())
+	return template.URL(links.Address(path, values))
 }
 
 // A tab is one of a few views of a page.

@@ -18,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/doomstop/doomstop/events"
+	"github.com/doomstop/doomstop/events/links"
 	"github.com/doomstop/doomstop/processor/ops"
 	"github.com/doomstop/doomstop/processor/policy/admin"
 	"github.com/doomstop/doomstop/processor/server/access"
@@ -31,10 +32,10 @@ type Request struct {
 	Grant  access.Grant
 	Values url.Values
 	Err    error
-	// FromForm says that a person reads its faults, who sees labels and no names of parameters.
-	FromForm bool
 
-	once admin.Once
+	// fromForm says that a person typed it and reads its faults, who sees labels and no names of parameters.
+	fromForm bool
+	once     admin.Once
 }
 
 // refusal is a fault of the request, with its HTTP status.
@@ -53,7 +54,16 @@ func (r refusal) Is(kind error) bool {
 // It returns an error, beside the request, if the caller may not make it. A key that is bound to a
 // key id always has that as the parameter key_id.
 func Read(guard *access.Guard, who access.Who, r *http.Request) (*Request, error) {
-	q := &Request{Grant: access.From(r.Context()), Values: url.Values{}}
+	return read(guard, who, r, false)
+}
+
+// ReadForm is Read for the console. It drops the spaces around what a person typed.
+func ReadForm(guard *access.Guard, who access.Who, r *http.Request) (*Request, error) {
+	return read(guard, who, r, true)
+}
+
+func read(guard *access.Guard, who access.Who, r *http.Request, fromForm bool) (*Request, error) {
+	q := &Request{Grant: access.From(r.Context()), Values: url.Values{}, fromForm: fromForm}
 	err := who.Admits(q.Grant)
 	if err == nil && r.Method == http.MethodPost {
 		err = guard.MayAct(r)
@@ -66,6 +76,9 @@ func Read(guard *access.Guard, who access.Who, r *http.Request) (*Request, error
 		q.addBody(r.Body)
 		q.readKey(r)
 	}
+	if fromForm {
+		q.trim()
+	}
 	if bound := q.Grant.KeyID; bound != "" {
 		if asked := q.Values.Get("key_id"); asked != "" && asked != bound {
 			return q, refusal{status: http.StatusForbidden, text: "the key is bound to another key id"}
@@ -73,6 +86,18 @@ func Read(guard *access.Guard, who access.Who, r *http.Request) (*Request, error
 		q.Values.Set("key_id", bound)
 	}
 	return q, nil
+}
+
+func (q *Request) trim() {
+	if q.Values.Has(links.Exact) {
+		q.Values.Del(links.Exact)
+		return
+	}
+	for _, given := range q.Values {
+		for i := range given {
+			given[i] = strings.TrimSpace(given[i])
+		}
+	}
 }
 
 func (q *Request) fail(status int, format string, args ...any) {
@@ -139,7 +164,7 @@ func (q *Request) addList(name string, value jsontext.Value) {
 // label is what the caller calls a parameter.
 func (q *Request) label(name string) string {
 	switch {
-	case !q.FromForm:
+	case !q.fromForm:
 		return name
 	case strings.HasSuffix(name, "_usd"):
 		return "the amount"
