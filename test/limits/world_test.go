@@ -21,7 +21,7 @@ import (
 	"github.com/doomstop/doomstop/test/rig"
 )
 
-// A world has the keys a and b of the tenant acme, and z of the tenant zeta. The secret of a is "secret-a".
+// A world has the keys a, b, eng-a and eng-b of the tenant acme, and z of the tenant zeta. The secret of a is "secret-a".
 type world struct {
 	*rig.Rig
 	t         testing.TB
@@ -112,7 +112,7 @@ type gateway struct {
 // gateways starts some, and waits until they are ready. Settings are more lines of their file.
 func (w *world) gateways(n int, settings string) (started []*gateway) {
 	config := settings + "upstream: {url: " + w.model.URL + "/v1}\nkeys:\n"
-	for key, tenant := range map[string]string{"a": "acme", "b": "acme", "z": "zeta"} {
+	for key, tenant := range map[string]string{"a": "acme", "b": "acme", "eng-a": "acme", "eng-b": "acme", "z": "zeta"} {
 		config += fmt.Sprintf("  - {key_id: %s, tenant: %s, sha256: \"%x\"}\n", key, tenant, sha256.Sum256([]byte("secret-"+key)))
 	}
 	for range n {
@@ -144,7 +144,10 @@ const capped = `"max_tokens":1000,`
 
 // ask sends a request. The status is 0 if the connection failed.
 func (g *gateway) ask(key, fields string) (status int, body string) {
-	text := `{"model":"gpt-4.1",` + fields + `"messages":[{"role":"user","content":"Hi"}]}`
+	if !strings.Contains(fields, `"model"`) {
+		fields = `"model":"gpt-4.1",` + fields
+	}
+	text := `{` + fields + `"messages":[{"role":"user","content":"Hi"}]}`
 	return rig.Post(g.w.t.Context(), g.w.client, "http://"+g.addr+"/v1/chat/completions", "secret-"+key, text)
 }
 
