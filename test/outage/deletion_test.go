@@ -33,7 +33,6 @@ budgets:
   - {key_id: "spent-*", limit_usd: 1}
   - {key_id: "team-*", shared: true, limit_usd: 5}
   - {key_id: "team-*", model: "m", limit_usd: 4}
-  - {key_id: "payer", limit_usd: 1000}
 tenants:
   zeta: {budgets: [{key_id: "*", limit_usd: 1000}]}
 `
@@ -78,7 +77,7 @@ func newFleet(t *testing.T, processors, rounds int) *fleet {
 	}
 	keys := []string{"zeta/payer", "acme/spent-early"}
 	for round := range rounds {
-		keys = append(keys, fmt.Sprint("acme/spent-", round))
+		keys = append(keys, fmt.Sprintf("round-%d/spent-%[1]d", round))
 	}
 	f.gatewayURL = f.gateway(nil, f.provider, keys...).URL()
 	f.quietly()
@@ -115,8 +114,8 @@ func (f *fleet) load(ctx context.Context) error {
 }
 
 // told returns what the API answers to an awaited event.
-func (f *fleet) told(session, key string) string {
-	event := fmt.Sprintf(`{"type":"ping","tenant":"acme","session_id":%q,"key_id":%q,"await":true,"id":"p%d"}`, session, key, time.Now().UnixNano())
+func (f *fleet) told(tenant, session, key string) string {
+	event := fmt.Sprintf(`{"type":"ping","tenant":%q,"session_id":%q,"key_id":%q,"await":true,"id":"p%d"}`, tenant, session, key, time.Now().UnixNano())
 	_, reply := rig.Post(f.t.Context(), http.DefaultClient, f.api+"/v1/events", "", event)
 	return reply
 }
@@ -125,10 +124,11 @@ func (f *fleet) told(session, key string) string {
 func (f *fleet) expectGuarded(round int) {
 	t := f.t
 	session, key := fmt.Sprint("loop-", round), fmt.Sprint("spent-", round)
-	f.publish(append(loop(session), usage("spender", key, round+1, "2"))...)
+	tenant := fmt.Sprint("round-", round) // one tenant's alerts are grouped after the tenth
+	f.publish(append(loop(session), strings.Replace(usage("spender", key, 1, "2"), "acme", tenant, 1))...)
 	f.awaitStop(session)
-	rig.Eventually(t, "the API to know the stop of "+key, func() bool { return strings.Contains(f.told("other", key), "budget_exhausted") })
-	rig.Eventually(t, "the gateway to refuse "+key, func() bool { return f.ask(f.gatewayURL, "acme/"+key) == http.StatusPaymentRequired })
+	rig.Eventually(t, "the API to know the stop of "+key, func() bool { return strings.Contains(f.told(tenant, "other", key), "budget_exhausted") })
+	rig.Eventually(t, "the gateway to refuse "+key, func() bool { return f.ask(f.gatewayURL, tenant+"/"+key) == http.StatusPaymentRequired })
 	rig.Eventually(t, "the gateway to get credit", func() bool { return f.ask(f.gatewayURL, "zeta/payer") == http.StatusOK })
 	rig.Eventually(t, "the alert about "+key, func() bool {
 		f.mu.Lock()
@@ -142,14 +142,17 @@ func (f *fleet) expectGuarded(round int) {
 	f.views(f.api) // so that the server has a copy of each topic to go stale
 }
 
-// views returns all that the derived topics say of the tenant acme, as a running server has it.
+// views returns all that the derived topics say, as a running server has it. It leaves out the
+// tenant zeta, whose requests the twin is not sent.
 func (w *world) views(api string) map[string]string {
 	get := func(path, query string) string {
 		status, body := rig.Get(api+path, "")
 		rig.Equal(w.t, status, http.StatusOK)
 		var items []string
 		for _, item := range gjson.Get(body, query).Array() {
-			items = append(items, item.Raw)
+			if item.Get("0").Str != "zeta" {
+				items = append(items, item.Raw)
+			}
 		}
 		slices.Sort(items)
 		return strings.Join(items, "\n")
@@ -168,9 +171,9 @@ func (w *world) views(api string) map[string]string {
 	return map[string]string{
 		"stops":    strings.Join(slices.Sorted(maps.Values(stops)), "\n"),
 		"figures":  strings.Join(slices.Sorted(maps.Values(figures)), "\n"),
-		"balances": get("/v1/budgets?tenant=acme", "budgets.#.[key_id,model,spent_usd,limit_usd,state]"),
-		"spend":    get("/v1/spend?tenant=acme&by=key,model", "spend.#.[key_id,model,spent_usd,stops]"),
-		"alerts":   get("/v1/alerts?tenant=acme", `alerts.#(name%"budget_*")#.[name,key_id,model,figures]`),
+		"balances": get("/v1/budgets?limit=100", "budgets.#.[tenant,key_id,model,spent_usd,limit_usd,state]"),
+		"spend":    get("/v1/spend", "spend.#.[tenant,key_id,model,spent_usd,stops]"),
+		"alerts":   get("/v1/alerts", `alerts.#(name%"budget_*")#.[tenant,name,key_id,model,figures]`),
 		"pauses":   get("/v1/pauses?tenant=acme", "pauses.#.tool"),
 	}
 }
@@ -239,7 +242,7 @@ func (f *fleet) expectNewcomersKnow() {
 	rig.Equal(t, inForce.Stop().Reason, events.BudgetExhausted)
 	rig.Equal(t, inForce.Paused("send_email"), true)
 	rig.Equal(t, inForce.Unknown, true) // the session's stop went with the control topic, so it has to ask
-	rig.Contains(t, f.told("stopped-early", "loops"), `"doom_loop"`)
+	rig.Contains(t, f.told("acme", "stopped-early", "loops"), `"doom_loop"`)
 }
 
 func TestEachDerivedTopicIsRebuiltInTurn(t *testing.T) {

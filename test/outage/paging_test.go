@@ -158,7 +158,7 @@ func TestEveryWayOfNotAnsweringPagesWithinTwoMinutes(t *testing.T) {
 	}
 	struck := make([]time.Time, len(all))
 	for i, w := range all {
-		rig.Eventually(t, "Prometheus to start", func() bool { return len(w.query("vector(1)")) > 0 })
+		rig.Eventually(t, "the first scrape", func() bool { return len(w.query(`up{job="doomstop"} == 1`)) > 0 })
 		struck[i] = time.Now()
 		ways[i].strike(w)
 	}
