@@ -4,11 +4,18 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
 
 	"github.com/doomstop/doomstop/events/escrow"
 	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/state/codec"
 )
+
+// filledWait covers the moment between a worker's answer and its commit.
+const filledWait = 2 * time.Second
 
 // A table is what a mirror builds from the records of a topic. Records may repeat.
 type table interface {
@@ -60,6 +67,9 @@ func consult[T any, P interface {
 		return err
 	}
 	if m.table == nil || anew {
+		if err := s.awaitFilled(ctx, topic, from.Topic); err != nil {
+			return err
+		}
 		m.table = P(new(T))
 	}
 	m.at = from
@@ -93,4 +103,16 @@ func consult[T any, P interface {
 	m.at.Next = end
 	use(m.table.(P))
 	return nil
+}
+
+// awaitFilled refuses a topic that was deleted and has not been filled again. Its sums would be too low.
+func (s *Service) awaitFilled(ctx context.Context, topic string, id stream.TopicID) error {
+	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(20*time.Millisecond), backoff.WithMaxElapsedTime(filledWait))
+	return backoff.Retry(func() error {
+		unfilled, err := topics.Unfilled(ctx, s.cluster, topic, id)
+		if unfilled {
+			return refuse(ErrUnanswered, "a topic with these figures was deleted, and no processor has filled it again yet")
+		}
+		return backoff.Permanent(err)
+	}, backoff.WithContext(pauses, ctx))
 }

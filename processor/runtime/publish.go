@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/doomstop/doomstop/events/kafka/stream"
+	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/sinks"
 )
 
@@ -15,9 +16,9 @@ type pendingCommit struct {
 }
 
 // connectOutbox comes once the worker's other fields are set.
-func (w *worker) connectOutbox(topics stream.Topics) {
+func (w *worker) connectOutbox(names stream.Topics) {
 	w.outbox = sinks.Outbox{
-		Topics:       topics,
+		Topics:       names,
 		Kafka:        w.kafka,
 		Store:        w.store,
 		Log:          w.log,
@@ -70,5 +71,11 @@ func (w *worker) reportSent() {
 }
 
 func (w *worker) folded() stream.Commit {
-	return stream.Commit{Next: max(w.position.next, w.published), Note: w.position.history()}
+	note := w.position.history()
+	for _, name := range w.kind.fills {
+		if id := w.position.topic(name).id; id != "" {
+			note = topics.NoteFilled(note, name, id)
+		}
+	}
+	return stream.Commit{Next: max(w.position.next, w.published), Note: note}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/doomstop/doomstop/processor/policy/admin"
 	"github.com/doomstop/doomstop/processor/runtime/intake"
@@ -81,9 +82,10 @@ func (w *worker) learnPublished(ctx context.Context) {
 		w.log.Warn("cannot read the committed offset, so some commands may be sent again", "error", err)
 	}
 	commit := commits[w.partition]
+	history, _, _ := strings.Cut(commit.Note, " ")
 	w.published = w.position.published
 	switch {
-	case w.store.Checkpointed() && commit.Note == w.position.history():
+	case w.store.Checkpointed() && history == w.position.history():
 		w.published = commit.Next
 	case !w.store.Checkpointed() && commit.Next > w.position.next:
 		w.log.Warn("the changelog was recreated or emptied, and there is no local copy; folding the input again, which repeats its commands", "changelog", w.store.Log)

@@ -312,3 +312,22 @@ func TestTopicsThatTakeNoWritesHoldUpNoCommand(t *testing.T) {
 	rig.Contains(t, w.Run("spend", "--by", "tenant", "--format", "json"), `"spent_usd":4.3,`)
 	rig.Contains(t, rig.Start(t, w.Env("auditor"), "tail", "--dead", "--no-follow").Succeeds(), `"value":"{"`)
 }
+
+func TestSumsAreRefusedUntilAProcessorHasFilledTheirTopic(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, broker)
+	first := w.processor(nil)
+	w.Publish(usage("s", "k", 1, "0.25"))
+	w.Settle()
+	first.Stop()
+	w.DeleteTopic(w.Topics.Spend)
+	w.DeleteTopic(w.Topics.Balances)
+	rig.Must(t, topics.Ensure(rig.Context(t), w.Cluster, topics.Layout{}))
+	for _, refused := range []*rig.Process{w.Start("spend"), w.Start("budget", "show")} {
+		refused.Fails("no processor has filled it again")
+	}
+	w.processor(nil)
+	w.Settle()
+	rig.Contains(t, w.Run("spend"), "$0.25")
+	rig.Contains(t, w.Run("budget", "show"), "$0.25")
+}
