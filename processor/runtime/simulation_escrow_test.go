@@ -172,7 +172,7 @@ func (m *market) suffer(nodes []*node) {
 func (m *market) runUntil(n *node, what string, done func() bool) {
 	for turns := 0; !done(); turns++ {
 		if turns > 20_000 {
-			m.t.Fatalf("the promise is broken by schedule %d: it never comes to %s", m.seed, what)
+			m.t.Fatalf("schedule %d never comes to %s", m.seed, what)
 		}
 		a := n.actors[turns%len(n.actors)]
 		a.asleep = 0

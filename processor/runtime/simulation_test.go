@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -242,25 +239,27 @@ func TestSimulatedFaultsChangeNothing(t *testing.T) {
 			}
 		}
 		for seed := history * perHistory; seed < (history+1)*perHistory; seed++ {
-			w := newWorld(t, seed)
-			w.inputAt = calm.inputAt
-			w.fixedAdmin = calm.fixedAdmin
-			w.must(json.Unmarshal(input, &w.logs))
-			w.suffer()
-			w.close()
-			got := w.outcome()
-			for _, both := range []map[string]string{want, got} {
-				for key := range both {
-					a, wanted := want[key]
-					if b, found := got[key]; a != b || wanted != found {
-						t.Fatalf("the promise is broken by schedule %d: %s\nwithout faults (%t): %s\nwith them (%t): %s", seed, key, wanted, a, found, b)
+			// Each is a test of its own, so that the others go on after one in which a worker has halted.
+			t.Run(fmt.Sprint("schedule ", seed), func(t *testing.T) {
+				w := newWorld(t, seed)
+				w.inputAt = calm.inputAt
+				w.fixedAdmin = calm.fixedAdmin
+				w.must(json.Unmarshal(input, &w.logs))
+				w.suffer()
+				w.close()
+				got := w.outcome()
+				for _, both := range []map[string]string{want, got} {
+					for key := range both {
+						a, wanted := want[key]
+						if b, found := got[key]; a != b || wanted != found {
+							t.Fatalf("the promise is broken by schedule %d: %s\nwithout faults (%t): %s\nwith them (%t): %s", seed, key, wanted, a, found, b)
+						}
 					}
 				}
-			}
-			for what, n := range w.counts {
-				counts[what] += n
-			}
-			*w = world{} // its cleanup keeps it alive
+				for what, n := range w.counts {
+					counts[what] += n
+				}
+			})
 		}
 	}
 	t.Log(counts)
@@ -276,32 +275,8 @@ func TestSimulationCatchesBrokenProtocols(t *testing.T) {
 	expectBroken(t, "TestSimulatedFaultsChangeNothing", map[string][]string{
 		"readers take a checkpoint at any offset": {"../../state/changelog/read.go", "p.expected != record.Offset", "false"},
 		"writers take any acknowledgement":        {"../../state/changelog/write.go", "landed != w.part.expected", "false"},
-		"the checkpoint goes before its totals":   {"worker.go", "w.publish(ctx, true)", "w.publish(ctx, false)"},
+		"the checkpoint goes before its totals":   {"publish.go", "w.publish(ctx, true)", "w.publish(ctx, false)"},
 		"a checkpoint's states go on changing":    {"../../state/store/checkpoint.go", "p.changes = changes{}", "defer func() { p.changes.byHash = maps.Clone(p.writing.byHash) }()", `import "context"`, `import ("context"; "maps")`},
 		"more is called published than is":        {"restore.go", "w.published = commit.Next", "w.published = commit.Next + 6"},
 	})
-}
-
-// expectBroken runs a simulation on edited source, and wants a wrong result: a worker that halts or never
-// settles shows nothing of the checks on results. An edit is a file, and then pairs of old and new text.
-func expectBroken(t *testing.T, simulation string, edits map[string][]string) {
-	if os.Getenv("DOOMSTOP_TEST_FULL") != "1" {
-		t.Skip("compiles the package again for each fault; set DOOMSTOP_TEST_FULL=1 to run it")
-	}
-	for name, edit := range edits {
-		t.Run(name, func(t *testing.T) {
-			w := &world{t: t}
-			path, err := filepath.Abs(edit[0])
-			w.must(err)
-			source, err := os.ReadFile(path)
-			w.must(err)
-			broken, overlay := filepath.Join(t.TempDir(), "broken.go"), filepath.Join(t.TempDir(), "overlay.json")
-			w.must(os.WriteFile(broken, []byte(strings.NewReplacer(edit[1:]...).Replace(string(source))), 0o600))
-			w.must(os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace":{%q:%q}}`, path, broken), 0o600))
-			output, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", simulation, ".").CombinedOutput()
-			if !strings.Contains(string(output), "the promise is broken") {
-				t.Errorf("the simulation said:\n%s", output)
-			}
-		})
-	}
 }
