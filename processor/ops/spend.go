@@ -95,7 +95,7 @@ func (q SpendQuery) keyTest() func(keyID string) bool {
 	if q.Team == "" {
 		return func(keyID string) bool { return picksName(q.KeyID, keyID) }
 	}
-	inTeam := policy.Glob(q.Team)
+	inTeam := policy.KeyMatcher(q.Team)
 	return func(keyID string) bool { return keyID != "" && inTeam(keyID) && picksName(q.KeyID, keyID) }
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 	"time"
 
@@ -117,7 +118,7 @@ func (b *spendBook) picked(q SpendQuery) iter.Seq[*fleet.DaySpend] {
 	}
 }
 
-// dearestKeys returns the query's MostKeys accounts that spent most, or nil if there are no more than that.
+// dearestKeys returns the query's MostKeys accounts that spent or got back most, or nil if there are no more than that.
 func (b *spendBook) dearestKeys(q SpendQuery) map[events.Account]bool {
 	spent := map[events.Account]float64{}
 	for spend := range b.picked(q) {
@@ -138,7 +139,7 @@ func (b *spendBook) dearestKeys(q SpendQuery) map[events.Account]bool {
 		return cmp.Or(cmp.Compare(y.spent, x.spent), x.Compare(y.Account))
 	}}
 	for account, amount := range spent {
-		dearest.offer(spender{Account: account, spent: amount})
+		dearest.offer(spender{Account: account, spent: math.Abs(amount)})
 	}
 	keys := map[events.Account]bool{}
 	for _, one := range dearest.values {

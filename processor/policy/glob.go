@@ -11,8 +11,5 @@ func compileGlob(glob string) *regexp.Regexp {
 	return regexp.MustCompile("(?s)^" + pattern + "$")
 }
 
-// Glob returns the test of whether a name matches a glob.
-func Glob(glob string) func(name string) bool { return compileGlob(glob).MatchString }
-
 // KeyMatcher returns the test of whether a key is one of those that a shared budget's key_id selects.
 func KeyMatcher(glob string) func(keyID string) bool { return compileGlob(glob).MatchString }

@@ -55,8 +55,8 @@ func (c *Console) breakDown(ctx context.Context, query ops.SpendQuery, asked url
 	b := &breakdown{now: c.Service.Now(), asked: asked}
 	step := cmp.Or(ops.PeriodOf(query.By), stepFor(query, b.now))
 	query.By = append([]ops.Dimension{step}, withoutPeriod(query.By)...)
-	query.MostKeys = maxRows - 1
-	query.MostSessions = maxRows - 1
+	query.MostKeys = maxNamed
+	query.MostSessions = maxNamed
 	b.query = query
 	rows, err := c.Service.Spend(ctx, query)
 	if errors.Is(err, ops.ErrInvalid) { // as during an upgrade; the rest of a page is still worth showing

@@ -20,6 +20,8 @@ import (
 const (
 	// maxRows bounds the tables that have no pages. Their filters reach the rest.
 	maxRows = 200
+	// maxNamed is how many keys or sessions get rows. It leaves room for the rest of each tenant.
+	maxNamed = 150
 	// lastDay is the range of the overview, and of Spend unless another is asked for.
 	lastDay = "24h"
 )
