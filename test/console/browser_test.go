@@ -219,7 +219,15 @@ func TestEveryPageOnEveryScreen(t *testing.T) {
 
 func TestTheSimulatedFleetFillsTheConsole(t *testing.T) {
 	b := browser.Start(t)
-	b.Open(rig.Start(t, nil, "dev", "--demo", "--kafka-listen", "127.0.0.1:0", "--http", "127.0.0.1:0").URL())
+	base := rig.Start(t, nil, "dev", "--demo", "--kafka-listen", "127.0.0.1:0", "--http", "127.0.0.1:0").URL()
+	b.Open(base)
 	b.Shows("repeat_failing", "tool_failing", "budget_exhausted", "fetch_invoice", "Resume")
 	b.Screenshot("demo")
+	for _, screen := range browser.Screens() {
+		b.Use(screen)
+		b.Open(base + "/pauses")
+		b.Shows("check_stock", "calls failed")
+		b.Fits()
+		b.Screenshot("pauses-" + screen.Name)
+	}
 }
