@@ -66,6 +66,8 @@ type Hold struct {
 	Reset   Reset          `json:"reset"`
 	Start   time.Time      `json:"start,omitzero"`
 	Amount  events.Money   `json:"amount_usd"`
+	// At is the clock of the latest request that added to it.
+	At int64 `json:"at"`
 }
 
 // Over reports whether the hold's window has ended.

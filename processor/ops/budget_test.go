@@ -99,3 +99,26 @@ func BenchmarkConsoleKeys(b *testing.B) {
 	}
 	b.ReportMetric(float64(memory.HeapAlloc)/keys, "bytes/key")
 }
+
+func TestATeamHoldsItsKeysAndAModelOnlyThoseThatOverranIt(t *testing.T) {
+	p, err := policy.Parse("policy", "budgets: [{key_id: 'eng-*', shared: true, limit_usd: 1}, {model: opus, limit_usd: 1}, {limit_usd: 1, enforce: false}]")
+	if err != nil {
+		t.Fatal(err)
+	}
+	team, opus := events.Account{Tenant: "acme", KeyID: "eng-*", Shared: true}, events.Account{Tenant: "acme", Model: "opus"}
+	spent := map[escrow.Reset]escrow.Window{escrow.Never: {Spent: events.Dollar}}
+	var book budgetBook
+	for _, account := range []events.Account{team, opus, team.WholeTenant()} {
+		book.Put(&escrow.Balance{Account: account, Windows: spent})
+	}
+	book.Put(&escrow.Balance{Account: events.Account{Tenant: "acme", KeyID: "direct"}, Overran: []events.Account{opus}})
+	holds := book.holds(p, november(11, 9, 0))
+	for keyID, want := range map[string]events.Account{"eng-new": team, "direct": opus, "sales": {}} {
+		if got := cmp.Or(holds.On("acme", keyID), &Budget{}); got.Account != want {
+			t.Errorf("%s is held by %+v, want %+v", keyID, got.Account, want)
+		}
+	}
+	if held := holds.On("zeta", "eng-new"); held != nil {
+		t.Errorf("another tenant's key is held by %+v", held)
+	}
+}

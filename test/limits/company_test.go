@@ -2,7 +2,9 @@ package limits_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"syscall"
@@ -161,4 +163,27 @@ func TestOnlyWhatABudgetSelectsIsRefusedUntilItIsGrantedMore(t *testing.T) {
 	for _, key := range []string{"eng-b", "a"} {
 		rig.Eventually(t, "the grant", func() bool { status, _ := g.ask(key, dear); return status == http.StatusOK })
 	}
+}
+
+func TestAnAliasIsHeldToTheBudgetOfTheModelThatAnswersIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "budgets: [{model: gpt-4.1, limit_usd: 0.1}]\nfallback_price: {input: 2, output: 8}")
+	provider := w.model.URL
+	relay := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		asked, _ := io.ReadAll(r.Body)
+		status, body := rig.Post(r.Context(), w.client, provider+r.URL.Path, "any", strings.Replace(string(asked), `"house"`, `"gpt-4.1"`, 1))
+		out.Header().Set("Content-Type", "application/json")
+		out.WriteHeader(status)
+		_, _ = io.WriteString(out, body)
+	}))
+	t.Cleanup(relay.Close)
+	w.model.URL = relay.URL
+	g := w.gateways(1, "")[0]
+	const alias = capped + `"model":"house",`
+	g.expect("a", alias, http.StatusOK)
+	for range 20 {
+		g.judged("a", alias)
+	}
+	g.expect("a", alias, http.StatusPaymentRequired, "doomstop_model_limit")
+	w.expectUsed(w.model.Bill(), events.Dollar/10)
 }

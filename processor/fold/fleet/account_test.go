@@ -314,3 +314,17 @@ func TestDaysThatVersion2ForgotAreRecalledAndCountedOnce(t *testing.T) {
 	b.apply(noSpikes + "budgets: [{model: 'opus-*', limit_usd: 99}, {model: 'opus-*', limit_usd: 99, limit_reset: monthly}]")
 	b.expectStandings("tenant acme on opus-*, monthly: 6 of 99", "tenant acme on opus-*, never: 7 of 99")
 }
+
+func TestANewBudgetHoldsWhatIsUnaccountedForInItsWindow(t *testing.T) {
+	const ever = noSpikes + "budgets:\n- {limit_usd: 100}\n"
+	const team = ever + "- {key_id: 'eng-*', shared: true, limit_usd: 10, limit_reset: daily, timezone: Europe/Berlin}\n"
+	b := newBench(t, "2026-11-10 09:00", ever)
+	b.claim(escrow.Claim{Gateway: "g", Account: ofAcme("eng-old"), Seq: 1, Unaccounted: 5 * events.Dollar})
+	b.wait(48 * time.Hour)
+	b.claim(escrow.Claim{Gateway: "g", Account: ofAcme("eng-a"), Seq: 2, Unaccounted: 3 * events.Dollar})
+	b.apply(team)
+	b.apply(team + "- {key_id: other, limit_usd: 1}")
+	b.expectLent("h", "eng-b", 7)
+	b.release("g")
+	b.expectLent("h", "eng-b", 10)
+}

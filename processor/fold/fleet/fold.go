@@ -146,8 +146,7 @@ func (f *Fold) Apply(p *policy.Policy, appended int64) {
 	hasNewBudgets := func(tenant string) bool {
 		return former == nil || !reflect.DeepEqual(p.For(tenant).Budgets, former.For(tenant).Budgets)
 	}
-	due := f.recountAll(hasNewBudgets, f.clockAfter(appended)) // first, or a review would begin new windows empty
-	f.setClock(appended)
+	due := f.recountAll(hasNewBudgets, appended)
 	due = slices.AppendSeq(due, f.timers.Keys())
 	f.reviewAll(due)
 }

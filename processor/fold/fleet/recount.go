@@ -144,10 +144,11 @@ func recordFor(b escrow.Budget) record {
 	return hoursOfSpend
 }
 
-// recountAll brings the accounts of some tenants into line with the policy, as of a clock. It returns
-// where the store has those that need a review.
-func (f *Fold) recountAll(changed func(tenant string) bool, clock int64) (due []string) {
-	r := newRecount(clock)
+// recountAll brings the accounts of some tenants into line with the policy, and moves the clock. It
+// returns where the store has those that need a review.
+func (f *Fold) recountAll(changed func(tenant string) bool, appended int64) (due []string) {
+	r := newRecount(f.clockAfter(appended))
+	var holding []string
 	f.eachSubject(string(Spend)+separator, changed, func(key string, s *subject) {
 		standings := f.policy.Standings(&s.Books.Balance, r.now)
 		if f.unwanted(s.Account) || slices.ContainsFunc(standings, escrow.Standing.Alarming) {
@@ -155,6 +156,9 @@ func (f *Fold) recountAll(changed func(tenant string) bool, clock int64) (due []
 		}
 		if s.IsKey() {
 			f.recountFromKey(r, s)
+		}
+		if len(s.Books.Balance.Holds) > 0 {
+			holding = append(holding, key)
 		}
 	})
 	needs := func(kind record) func(tenant string) bool {
@@ -184,6 +188,15 @@ func (f *Fold) recountAll(changed func(tenant string) bool, clock int64) (due []
 		if altered {
 			f.unsaved[s.Key()] = true
 			due = append(due, s.Key())
+		}
+		f.makeRoom()
+	}
+
+	f.setClock(appended) // only now, since it may review accounts, and that would begin their new windows empty
+	slices.Sort(holding)
+	for _, name := range holding {
+		if key := f.load(name); key != nil {
+			due = append(due, f.carryHolds(key)...)
 		}
 		f.makeRoom()
 	}

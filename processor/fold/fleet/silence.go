@@ -23,7 +23,7 @@ func (f *Fold) reviewAllowances(key *subject) {
 	if len(b.Allowances) == 0 {
 		return
 	}
-	b.Holds = slices.DeleteFunc(b.Holds, func(h escrow.Hold) bool { return h.Over(f.now()) })
+	b.Holds = slices.DeleteFunc(b.Holds, func(h escrow.Hold) bool { return h.Over(f.now()) || f.unwanted(h.Account) })
 	var changed []*subject
 	for _, holder := range slices.Sorted(maps.Keys(b.Allowances)) {
 		a := f.checkSilence(b.Allowances[holder])

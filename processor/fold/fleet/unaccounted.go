@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -19,30 +21,81 @@ func (f *Fold) holdUnaccounted(accounts []*subject, gateway string, amount event
 	if amount == 0 {
 		return
 	}
-	key := &accounts[0].Books.Balance
 	for _, s := range accounts {
-		budgets := escrow.Enforced(f.budgets(s))
-		for _, reset := range f.resets(s) {
-			budget := budgetOf(budgets, reset)
-			if budget == nil {
-				continue
-			}
-			add := func(w *escrow.Window, part events.Money) {
-				if w.Unaccounted == nil {
-					w.Unaccounted = escrow.ByGateway{}
-				}
-				w.Unaccounted[gateway] = events.Sum(w.Unaccounted[gateway], part)
-				addHold(key, escrow.Hold{Gateway: gateway, Account: s.Account, Reset: reset, Start: w.Start, Amount: part})
-			}
-			f.post(s, posting{reset: reset, budget: budget, amount: amount, dated: at, overflow: at, add: add})
+		for _, reset := range f.enforcedResets(s) {
+			f.hold(accounts[0], s, escrow.Hold{Gateway: gateway, Reset: reset, Amount: amount, At: at})
 		}
 	}
+}
+
+func (f *Fold) enforcedResets(s *subject) []escrow.Reset {
+	budgets := escrow.Enforced(f.budgets(s))
+	return slices.DeleteFunc(f.resets(s), func(reset escrow.Reset) bool { return budgetOf(budgets, reset) == nil })
+}
+
+// hold counts an amount as unaccounted for in one of an account's windows, and notes that with the key.
+func (f *Fold) hold(key, s *subject, h escrow.Hold) {
+	add := func(w *escrow.Window, part events.Money) {
+		if w.Unaccounted == nil {
+			w.Unaccounted = escrow.ByGateway{}
+		}
+		w.Unaccounted[h.Gateway] = events.Sum(w.Unaccounted[h.Gateway], part)
+		addHold(&key.Books.Balance, escrow.Hold{Gateway: h.Gateway, Account: s.Account, Reset: h.Reset, Start: w.Start, Amount: part, At: h.At})
+	}
+	budget := budgetOf(escrow.Enforced(f.budgets(s)), h.Reset)
+	f.post(s, posting{reset: h.Reset, budget: budget, amount: h.Amount, dated: h.At, overflow: h.At, add: add})
+}
+
+// carryHolds gives a key's new budgets what it has left unaccounted for in their windows. It returns
+// where the store has the accounts that have changed.
+func (f *Fold) carryHolds(key *subject) (changed []string) {
+	holds := slices.Clone(key.Books.Balance.Holds)
+	for _, account := range append([]events.Account{key.Account, key.WholeTenant()}, f.policy.Selecting(key.Account)...) {
+		for _, budget := range escrow.Enforced(f.policy.BudgetsOf(account)) {
+			for _, h := range toCarry(holds, account, budget.Reset, f.now()) {
+				s := f.account(account)
+				f.hold(key, s, h)
+				f.unsaved[key.Key()] = true
+				f.unsaved[s.Key()] = true
+				changed = append(changed, key.Key(), s.Key())
+			}
+		}
+	}
+	return changed
+}
+
+// toCarry returns a hold for each gateway that has none in an account's present window, though it has
+// left credit unaccounted for meanwhile. The amount is that of the nearest window that the key has one in.
+func toCarry(holds []escrow.Hold, account events.Account, reset escrow.Reset, now time.Time) (carried []escrow.Hold) {
+	start, _ := reset.Window(now)
+	nearest := map[string]escrow.Hold{}
+	has := map[string]bool{}
+	for _, h := range holds {
+		// Of any other model's glob, nobody knows whether the requests fell under it.
+		if utc(h.At).Before(start) || account.Model != "" && h.Account.Model != account.Model {
+			continue
+		}
+		has[h.Gateway] = has[h.Gateway] || h.Account == account && h.Reset == reset
+		best, found := nearest[h.Gateway]
+		distance := h.Start.Sub(start).Abs()
+		if nearer := cmp.Compare(distance, best.Start.Sub(start).Abs()); !found || nearer < 0 || nearer == 0 && h.Amount > best.Amount {
+			nearest[h.Gateway] = h
+		}
+	}
+	for _, gateway := range slices.Sorted(maps.Keys(nearest)) {
+		if h := nearest[gateway]; !has[gateway] {
+			h.Reset = reset
+			carried = append(carried, h)
+		}
+	}
+	return carried
 }
 
 func addHold(key *escrow.Balance, more escrow.Hold) {
 	for i, h := range key.Holds {
 		if h.Gateway == more.Gateway && h.Account == more.Account && h.Reset == more.Reset && h.Start.Equal(more.Start) {
 			key.Holds[i].Amount = events.Sum(h.Amount, more.Amount)
+			key.Holds[i].At = max(h.At, more.At)
 			return
 		}
 	}

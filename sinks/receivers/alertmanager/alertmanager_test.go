@@ -87,3 +87,14 @@ func TestAResolveIsRepeatedForFiveMinutesUnlessItsIncidentFiresAgain(t *testing.
 		t.Errorf("got %+v", posts)
 	}
 }
+
+func TestAShadowBudgetPagesNobody(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("it was posted") }))
+	defer server.Close()
+	endpoint, _ := notify.NewEndpoint(server.URL)
+	r := New(endpoint, time.Minute)
+	alert := &events.Alert{Status: events.Firing, Shadow: true}
+	if r.Deliver(t.Context(), alert) != nil || r.Remind(t.Context(), []*events.Alert{alert}) != nil {
+		t.Error("it counts as undelivered")
+	}
+}

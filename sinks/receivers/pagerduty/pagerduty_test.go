@@ -57,3 +57,9 @@ func TestALongSummaryIsCutToWhatPagerDutyTakes(t *testing.T) {
 		t.Errorf("the summary has %d characters", n)
 	}
 }
+
+func TestAShadowBudgetPagesNobody(t *testing.T) {
+	if body := post(t, events.Alert{Status: events.Firing, Shadow: true}); body != "" {
+		t.Errorf("it posted %s", body)
+	}
+}
