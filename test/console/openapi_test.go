@@ -170,7 +170,7 @@ func TestEveryDescribedPathAnswers(t *testing.T) {
 	f.with("Content-Type", "application/json").post("/v1/traces", `{"resourceSpans":[]}`).is(200)
 	f.with("Content-Type", "application/json").post("/v1/traces", `{`).is(400)
 	f.Settle()
-	for _, path := range []string{"/healthz", "/metrics", "/v1/sessions", "/v1/sessions/s", "/v1/spend?by=hour,model&since=2d", "/v1/coverage?since=2d&limit=5", "/v1/budgets", "/v1/pauses", "/v1/alerts"} {
+	for _, path := range []string{"/healthz", "/metrics", "/v1/sessions", "/v1/sessions/s", "/v1/spend?by=hour,model&since=2d", "/v1/coverage?since=2d&limit=5", "/v1/budgets", "/v1/pauses", "/v1/stops?session_id=s", "/v1/alerts"} {
 		f.get(path).is(200)
 	}
 	for _, path := range []string{"/v1/tools/fetch/resume?dry_run=true", "/v1/sessions/s/resume?add_usd=1", "/v1/sessions/s/stop", "/v1/grants?tenant=acme&key_id=bot&amount_usd=1"} {

@@ -110,7 +110,7 @@ func TestAReplyWithAnUnknownPartEndsTheTurnWithTheBlock(t *testing.T) {
 func TestAHeldStreamIsKeptAliveWhileTheUpstreamIsSilent(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "")
-	provider := model.Start(t, model.Options{Script: model.Heeding("[doomstop]"), Key: upstreamKey})
+	provider := model.Start(t, model.Options{Script: model.Failing, Key: upstreamKey})
 	target, err := url.Parse(provider.URL)
 	rig.Must(t, err)
 	// The ask after the block gets no answer until the agent has had its sign of life.

@@ -40,7 +40,15 @@ func TestAStopShowsInTheReplyThatEndsTheRun(t *testing.T) {
 }
 
 // Each step costs a dollar.
-const dollarSteps = `{max_unattended_cost_usd: 10, prices: {gpt-5: &dear {input: 0, output: 2500}, claude-sonnet-4-5: *dear, gemini-3.1-pro-preview: *dear}}`
+const dollarSteps = `
+max_unattended_cost_usd: 10
+tenants:
+  acme:
+    prices:
+      gpt-5: {input: 0, output: 2500}
+      claude-sonnet-4-5: {input: 0, output: 2500}
+      gemini-3.1-pro-preview: {input: 0, output: 2500}
+`
 
 func TestAWarningOfCostLeavesTheRunWhole(t *testing.T) {
 	t.Parallel()
