@@ -236,7 +236,7 @@ func TestWhoMayDoWhat(t *testing.T) {
 		{name: "a tenant's token from a file", secret: filed(access.Token{Tenant: "acme"}), rank: tenant},
 		{name: "an operator's token from a file", secret: filed(access.Token{Operator: true}), rank: operator},
 	}
-	policy := rig.File(t, "policy.yaml", "budgets: [{limit_usd: 900}, {key_id: '*', limit_usd: 100}, {key_id: '*', model: '*-model', limit_usd: 90}]")
+	policy := rig.File(t, "policy.yaml", "budgets: [{limit_usd: 900}, {key_id: '*', limit_usd: 100}, {key_id: 'bobs-*', shared: true, limit_usd: 80}, {key_id: '*', model: '*-model', limit_usd: 90}]")
 	w := newWorld(t, broker, "--tokens", tokens, "--pprof", "--policy", policy)
 	config := fmt.Sprintf("upstream: {url: %s/v1}\nkeys: [{tenant: acme, key_id: filed, sha256: %q}]", w.model.URL, keys.Digest("from-a-file"))
 	gateway := w.serve("--listen", "gateway", "--config", rig.File(t, "gateway.yaml", config))

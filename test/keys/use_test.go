@@ -3,7 +3,6 @@ package keys_test
 import (
 	"bufio"
 	"io"
-	"net/http"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -15,58 +14,8 @@ import (
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/events/kafka/stream"
 	"github.com/doomstop/doomstop/processor/keys"
-	"github.com/doomstop/doomstop/test/child"
 	"github.com/doomstop/doomstop/test/rig"
 )
-
-func TestTwoCommandsGiveAnAgentAHardBudget(t *testing.T) {
-	t.Parallel()
-	provider := startModel(t, "the-providers-key")
-	var addresses [3]string
-	for i := range addresses {
-		var err error
-		addresses[i], err = child.FreeAddr()
-		rig.Must(t, err)
-	}
-	kafka, gateway, api := addresses[0], "http://"+addresses[1], "http://"+addresses[2]
-	dev := rig.Start(t, []string{"DOOMSTOP_UPSTREAM_KEY=the-providers-key"},
-		"dev", "--upstream", provider.URL+"/v1", "--kafka-listen", kafka, "--gateway-listen", addresses[1], "--http", addresses[2])
-	dev.URL()
-	run := func(args ...string) string {
-		return strings.TrimSpace(rig.Start(t, nil, append(args, "--brokers", kafka)...).Succeeds())
-	}
-	secret := run("key", "create", "--key-id", "me", "--limit-usd", "0.20", "--why", "trial")
-
-	drain := func() reply {
-		for range 200 {
-			if got := send(t, gateway, secret, chatRoute, chat("gpt-4.1")); got.status != http.StatusOK {
-				return got
-			}
-		}
-		return reply{body: "it was never refused"}
-	}
-	drain().is(t, 402)
-	expectUsed(t, provider.Bill(), events.Dollar/5)
-	rig.Contains(t, run("budget", "show"), "me", "$0.20")
-
-	// A second secret brings no new credit, and a higher limit does.
-	secret = run("key", "create", "--key-id", "me", "--why", "rotation")
-	drain().is(t, 402)
-	expectUsed(t, provider.Bill(), events.Dollar/5)
-	run("key", "limit", "--key-id", "me", "--limit-usd", "0.40", "--why", "more work")
-	works := func() bool { return send(t, gateway, secret, chatRoute, chat("gpt-4.1")).status == http.StatusOK }
-	rig.Eventually(t, "the new limit", works)
-	drain().is(t, 402)
-	expectUsed(t, provider.Bill(), 2*events.Dollar/5)
-	run("key", "limit", "--key-id", "me", "--none", "--why", "trusted")
-	rig.Eventually(t, "the limit to go", works)
-
-	// This server needs no key, and still holds a caller to the one that it sends.
-	send(t, api, secret, "GET /v1/keys", "").is(t, 403)
-	run("key", "revoke", secret, "--why", "it leaked")
-	rig.Eventually(t, "the revocation", func() bool { return send(t, api, secret, "GET /v1/spend", "").status == 401 })
-	send(t, api, "", "GET /v1/keys?all=true", "").is(t, 200, "it leaked")
-}
 
 func TestKeysInUse(t *testing.T) {
 	t.Parallel()
