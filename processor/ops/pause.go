@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/doomstop/doomstop/events"
@@ -39,7 +40,8 @@ func (s *Service) Pauses(ctx context.Context, tenant string) ([]Pause, error) {
 	err := consult(ctx, s, s.cluster.Topics.Stops, func(table *circuitTable) {
 		for circuit, c := range table.latest {
 			if s.Now().Before(c.Until) {
-				pauses = append(pauses, Pause{Circuit: circuit, Shadow: c.Shadow, Evidence: c.Evidence, RetryAt: c.RetryAt})
+				evidence, _, _ := strings.Cut(c.Evidence, "; ") // what follows is an older count of the calls spared
+				pauses = append(pauses, Pause{Circuit: circuit, Shadow: c.Shadow, Evidence: evidence, RetryAt: c.RetryAt})
 			}
 		}
 	})
