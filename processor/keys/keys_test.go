@@ -105,7 +105,7 @@ func TestARecordThatCannotBeReadEndsItsKey(t *testing.T) {
 	})
 }
 
-// The bytes are those that the first release with keys wrote.
+// The bytes are spelled out, so that a change of format cannot pass unseen.
 func TestVersion1StillOpens(t *testing.T) {
 	sum := digestOf("secret")
 	value := "\x01\x20" + string(sum[:]) + "\x01n\x05agent\x04acme\x05alice\x02\x01\x02m*\xe8\x07\x01\x02me\x03why\x00\x00\x00\x07"
