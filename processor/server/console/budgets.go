@@ -34,6 +34,14 @@ func (l budgetList) Rows() (rows []budgetRow) {
 	return rows
 }
 
+// Holder names the budget that holds this one's keys.
+func (r budgetRow) Holder() string {
+	if *r.HeldBy == r.Account {
+		return "its other budget"
+	}
+	return payer(*r.HeldBy)
+}
+
 func budgetTone(b ops.Budget) string {
 	switch {
 	case b.HeldBy != nil:

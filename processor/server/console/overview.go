@@ -18,6 +18,7 @@ import (
 const (
 	headSessions = 8
 	headOthers   = 4
+	headBudgets  = 3
 )
 
 type overviewPage struct {
@@ -56,7 +57,7 @@ func (c *Console) overview(ctx context.Context, q *operator.Request, r *http.Req
 		return nil, err
 	}
 	body.Alerts = alerts.Firing
-	body.Budgets, err = c.listBudgets(ctx, q, headOthers)
+	body.Budgets, err = c.listBudgets(ctx, q, headBudgets)
 	if err != nil {
 		return nil, err
 	}
