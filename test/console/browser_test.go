@@ -88,7 +88,7 @@ func TestFromAnEmptyFleetToAFixByKeyboard(t *testing.T) {
 	b.Type("\r")
 	b.Shows("Grant credit to")
 	answer(t, b, "5\tmonth end\r")
-	b.Shows("The credit is granted", "$3.00 of $7.00")
+	b.Shows("The credit is granted", "$3.00 of $2.00 + $5.00 granted")
 	tabTo(t, b, "Activity")
 	b.Type("\r")
 	b.Shows("month end", "a drill", "billing is back", "on-call")

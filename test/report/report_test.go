@@ -142,3 +142,16 @@ func TestTheReportQuotesNothingWithoutContentAndKeepsLinesWithIt(t *testing.T) {
 	open(t, b, "--content", input).Fails("could not be read")
 	b.Shows("private time", "first\nsecond C:\\\\new", "one\ntwo\\x1b[2J")
 }
+
+func TestTheReportShowsAMovedBlockAndTheSuccessThatItInterrupts(t *testing.T) {
+	b := browser.Start(t)
+	const step = `,{"role":"assistant","tool_calls":[{"id":"c","type":"function","function":{"name":"fetch","arguments":"{}"}}]},{"role":"tool","tool_call_id":"c","content":"Error: no"}`
+	input := rig.File(t, "runs.jsonl", `{"id":"patient","success":true,"messages":[{"role":"user","content":"go"}`+strings.Repeat(step, 5)+"]}\n")
+	open(t, b, "--diff", "--policy", rig.File(t, "policy.yaml", "rules: {repeat_failing: {block: 4}}"), input).Succeeds()
+	for _, screen := range browser.Screens() {
+		b.Use(screen)
+		b.Shows("Blocked later: 1 session", "3 blocks from step 3", "2 blocks from step 4", "Succeeded, but interrupted under the new policy: 1 session")
+		b.Fits()
+		b.Screenshot("diff-" + screen.Name)
+	}
+}
