@@ -1,6 +1,6 @@
 package events
 
-// credentialShapes lists what Redact replaces. docs/secrets.md tells users the same.
+// credentialShapes lists what Redact replaces. The manual sends users here.
 func credentialShapes() []credentialShape {
 	const (
 		digits       = "0123456789"

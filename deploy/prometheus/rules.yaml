@@ -1,5 +1,5 @@
 # Alerts about doomstop itself. Its alerts about agents go straight to its receivers.
-# docs/operations.md says what to do about each. The processors' scrape job must be named doomstop,
+# docs/runbook.md says what to do about each. The processors' scrape job must be named doomstop,
 # and the gateways' anything else. Scrape both every 15 s or more often, and every outage pages within
 # two minutes.
 groups:

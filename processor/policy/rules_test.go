@@ -63,7 +63,7 @@ func TestLaterRulesAreOffUnderVersion1(t *testing.T) {
 }
 
 func TestTheManualGivesEachRuleAndItsRungs(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/rules.md")
+	manual, err := os.ReadFile("../../docs/policy.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -49,7 +49,7 @@ type answer struct {
 func (a answer) lacks(key string) bool { return !slices.Contains(a.Keys, key) }
 
 // meantDifference names the reason why doomstop may charge otherwise, or returns "". Each is a rate
-// that the list lacks, and docs/policy.md lists them. None depends on what doomstop charged.
+// that the list lacks, and docs/guarantees.md lists them. None depends on what doomstop charged.
 func meantDifference(q question, e *events.Event, a answer) string {
 	switch {
 	case a.Unknown:

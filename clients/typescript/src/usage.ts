@@ -55,7 +55,7 @@ export function spendFields(spend: Spend): Fields {
   };
 }
 
-// docs/clients.md states the estimate, which every adapter makes in the same way.
+// clients/README.md states the estimate, which every adapter makes in the same way.
 const CHARACTERS_PER_TOKEN = 4;
 const UNSEEN_OUTPUT_TOKENS = 1000;
 const NEVER_CONNECTED = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];

@@ -12,7 +12,7 @@ from . import _usage
 from ._encoding import fit
 from ._usage import get
 
-# docs/clients.md states the estimate, which every adapter makes in the same way.
+# clients/README.md states the estimate, which every adapter makes in the same way.
 _CHARACTERS_PER_TOKEN = 4
 _UNSEEN_OUTPUT_TOKENS = 1000
 _FILE_TYPES = ("image", "image_url", "input_image", "file", "input_file", "audio", "input_audio", "video", "document")
