@@ -65,6 +65,8 @@ func isolate(t *testing.T) (inside bool) {
 	return false
 }
 
+var claudeCodesDefault = map[string]model.Price{"claude-opus-5": {Input: 5000, Output: 25000, CacheRead: 500}}
+
 func greeting(*model.Request) model.Reply { return model.Reply{Text: "Hello."} }
 
 func TestTheGuidesRunAsTheyAreWritten(t *testing.T) {
@@ -78,7 +80,7 @@ func TestTheGuidesRunAsTheyAreWritten(t *testing.T) {
 		"budgets.md":     {greeting, []string{"Hello.", "eng-* (shared)", "Europe/Berlin", "trial-bob"}},
 		"tuning.md":      {greeting, []string{"doomstop verdict apply", "delete_files"}},
 		"operations.md":  {greeting, []string{"dsr_", "got its block"}},
-		"investigate.md": {greeting, []string{"stuck-on-invoice", "STOP repeat_failing", "it edits the wrong files"}},
+		"investigate.md": {greeting, []string{"stuck-on-invoice", "stop repeat_failing", "0 differences", "it edits the wrong files"}},
 	} {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
@@ -108,7 +110,7 @@ func TestTheGuidesRunAsTheyAreWritten(t *testing.T) {
 			shell.Set("CLONE="+rig.Root(t), "PATH="+bin+":"+os.Getenv("PATH"))
 
 			// The provider is the one thing that is not as written.
-			provider := model.Start(t, model.Options{Script: guide.script})
+			provider := model.Start(t, model.Options{Script: guide.script, Prices: claudeCodesDefault})
 			scripted := strings.NewReplacer("--upstream anthropic", "--upstream "+provider.URL, "https://api.anthropic.com", provider.URL)
 			result := shell.Command("bash", "-c", scripted.Replace(scriptOf(t, page))+"kill $(jobs -p); wait")
 			for _, phrase := range guide.prints {

@@ -68,3 +68,9 @@ func ADK(t testing.TB, script string, to Endpoint) *Program {
 	p.Args = append(p.Args, copyInto(t, p.Work, script))
 	return p.Set("GOOGLE_GEMINI_BASE_URL="+to.URL, "GEMINI_API_KEY="+to.key(), "OTEL_SDK_DISABLED=true")
 }
+
+// Schemathesis returns that tester of HTTP APIs, as a Program.
+func Schemathesis(t testing.TB) *Program {
+	t.Helper()
+	return newProgram(t, filepath.Join(filepath.Dir(pythonWith(t, "requirements-schemathesis.txt")), "schemathesis"))
+}
