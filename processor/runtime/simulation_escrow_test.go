@@ -53,6 +53,8 @@ type market struct {
 	wrongBy time.Duration
 	// slowEvents is set if instead the brokers of the events topic are a day behind throughout.
 	slowEvents bool
+	// company is set in a market that has the companyPolicy.
+	company bool
 	// charged is what the tenant's balance must come to.
 	charged events.Money
 }
@@ -84,7 +86,12 @@ func newMarket(t *testing.T, seed uint64, log *admin.Log) *market {
 	return m
 }
 
-func (m *market) bill(key string, cost events.Money) {
+// bill is the provider's, for a request that it has just been sent.
+func (m *market) bill(key, model string, cost events.Money) {
+	if m.company {
+		m.billCompany(key, model, cost)
+		return
+	}
 	day := key + m.now.Format(" on 2 January")
 	m.billed[day] += cost
 	m.billed[key] += cost
@@ -221,20 +228,38 @@ func (m *market) balances() *fleet.Balances {
 	return &latest
 }
 
+func installed(t *testing.T, text string) *admin.Log {
+	w := newWorld(t, 0)
+	p, err := policy.Parse("policy", text)
+	w.must(err)
+	log := w.admin()
+	w.must(log.Install(t.Context(), p, "test", ""))
+	return log
+}
+
+// play runs the market to its end, and adds what happened in it to some counts.
+func (m *market) play(counts map[string]int) {
+	nodes := []*node{m.addNode(), m.addNode()}
+	nodes[0].ownAll()
+	m.suffer(nodes)
+	m.finish(nodes[1])
+	m.close()
+	// A jump that ends every session also ends what they know of events that come twice.
+	mayCountTwice := m.wrongBy > m.policy.For("acme").SessionTTL
+	if counted := m.balances().Of(events.Account{Tenant: "acme"}).Lifetime(); counted < m.charged || counted > m.charged && !mayCountTwice {
+		m.t.Fatalf("the promise is broken by schedule %d: the gateways charged $%s, and the fold counted $%s", m.seed, m.charged, counted)
+	}
+	for what, n := range m.counts {
+		counts[what] += n
+	}
+}
+
 func TestSimulatedGatewaysKeepToOneLimit(t *testing.T) {
 	if testing.Short() {
 		*markets = 5
 	}
-	install := func(text string) *admin.Log {
-		w := newWorld(t, 0)
-		p, err := policy.Parse("policy", text)
-		w.must(err)
-		log := w.admin()
-		w.must(log.Install(t.Context(), p, "test", ""))
-		return log
-	}
-	strict := install(marketPolicy)
-	lenient := install(marketPolicy + "\noutage_overdraft_usd: 0.15")
+	strict := installed(t, marketPolicy)
+	lenient := installed(t, marketPolicy+"\noutage_overdraft_usd: 0.15")
 
 	counts := map[string]int{}
 	for seed := *firstMarket; seed < *firstMarket+uint64(*markets); seed++ {
@@ -243,19 +268,7 @@ func TestSimulatedGatewaysKeepToOneLimit(t *testing.T) {
 			log = lenient
 		}
 		m := newMarket(t, seed, log)
-		nodes := []*node{m.addNode(), m.addNode()}
-		nodes[0].ownAll()
-		m.suffer(nodes)
-		m.finish(nodes[1])
-		m.close()
-		// A jump that ends every session also ends what they know of events that come twice.
-		mayCountTwice := m.wrongBy > m.policy.For("acme").SessionTTL
-		if counted := m.balances().Of(events.Account{Tenant: "acme"}).Lifetime(); counted < m.charged || counted > m.charged && !mayCountTwice {
-			t.Fatalf("the promise is broken by schedule %d: the gateways charged $%s, and the fold counted $%s", seed, m.charged, counted)
-		}
-		for what, n := range m.counts {
-			counts[what] += n
-		}
+		m.play(counts)
 		for day, billed := range m.billed {
 			if strings.Contains(day, " on ") && billed >= dailyLimit(day)*9/10 {
 				counts["limit reached"]++

@@ -113,13 +113,17 @@ func (g *gateway) newCall() *call {
 	id := fmt.Sprint("r", g.requests)
 	c := &call{least: events.Money(2+g.rand.IntN(8)) * cent, until: g.now.Add(5 * time.Second)}
 	c.usage = events.Event{Type: events.Usage, ID: id, SessionID: id, Step: "1", Tenant: "acme", KeyID: fmt.Sprint("k", g.rand.IntN(2))}
+	var models []string
+	if g.company {
+		c.usage.KeyID, c.usage.Model, models = g.companyCall()
+	}
 	estimate := c.usage
 	estimate.Cost = new(c.least / 2)
 	most := c.least
 	if g.rand.IntN(8) == 0 {
 		most *= 5
 	}
-	c.ticket = g.ledger.Queue(ledger.Request{Estimate: &estimate, Least: c.least, Most: most})
+	c.ticket = g.ledger.Queue(ledger.Request{Estimate: &estimate, Models: models, Least: c.least, Most: most})
 	g.advanceIfDecided(c)
 	return c
 }
@@ -152,7 +156,7 @@ func (g *gateway) collect(c *call) {
 		*c.usage.Cost /= 3
 	}
 	c.until = g.now.Add(time.Duration(g.rand.IntN(3000)) * time.Millisecond)
-	g.bill(c.usage.KeyID, *c.usage.Cost)
+	g.bill(c.usage.KeyID, c.usage.Model, *c.usage.Cost)
 }
 
 // advance reports whether a call is over.
