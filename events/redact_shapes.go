@@ -9,6 +9,8 @@ func credentialShapes() []credentialShape {
 		urlSafe      = alphanumeric + "-_"
 	)
 	return []credentialShape{
+		// doomstop's own keys and tokens
+		prefixed(tokenBody{alphabet: "abcdefghijklmnopqrstuvwxyz234567", least: 26, most: 26}, "dsr_", "dsk_", "dst_"),
 		// OpenAI, Anthropic, OpenRouter, DeepSeek, LiteLLM and others. Names begin so too: sk-learn.
 		prefixed(tokenBody{alphabet: urlSafe, least: 16, check: looksRandom}, "sk-"),
 		// GitHub, GitLab

@@ -311,3 +311,12 @@ func heap() float64 {
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc)
 }
+
+func TestOurOwnSecretsAreRedactedFromEvents(t *testing.T) {
+	for _, prefix := range []string{"dsr_", "dsk_", "dst_"} {
+		secret := NewSecret(prefix)
+		if text := events.RedactText("s", "login "+secret+"\n"); !HoldsSecret(secret) || strings.Contains(text, secret[len(prefix):]) {
+			t.Errorf("a secret was left in %q", text)
+		}
+	}
+}
