@@ -134,7 +134,7 @@ func (c *sessionStopCmd) Run(ctx context.Context, env *environment) error {
 }
 
 type sessionResumeCmd struct {
-	ID     string      `arg:"" optional:"" name:"session" help:"Without it, every session that --since and --tool or --tenant pick."`
+	ID     string      `arg:"" optional:"" name:"session" help:"Without it, every session that --tool picks, or --tenant with --since."`
 	Tenant string      `placeholder:"NAME" help:"Only this tenant."`
 	Tool   string      `placeholder:"NAME" help:"Only the stops for looping on this tool."`
 	Since  timeFlag    `placeholder:"TIME" help:"Only stops from this time on, such as 2026-11-12T09:00:00Z or 2h."`
@@ -152,8 +152,9 @@ func (*sessionResumeCmd) Help() string {
 }
 
 func (c *sessionResumeCmd) Run(ctx context.Context, env *environment) error {
-	if c.ID == "" && (c.Since.at.IsZero() || c.Tool == "" && c.Tenant == "") {
-		return errors.New("give a session, or --since with --tool or --tenant")
+	tenantsRecentStops := c.Tenant != "" && !c.Since.at.IsZero()
+	if c.ID == "" && c.Tool == "" && !tenantsRecentStops {
+		return errors.New("give a session, --tool, or --tenant with --since")
 	}
 	return c.operate(ctx, env, func(service *ops.Service) error {
 		service.CatchUp(ctx)
