@@ -10,22 +10,21 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
-	kafkago "github.com/segmentio/kafka-go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/events/kafka/questions"
 	"github.com/doomstop/doomstop/events/kafka/stream"
-	"github.com/doomstop/doomstop/events/kafka/topics"
 	"github.com/doomstop/doomstop/test/bench/workload"
-	"github.com/doomstop/doomstop/test/kafka"
+	"github.com/doomstop/doomstop/test/clock"
 	"github.com/doomstop/doomstop/test/rig"
 )
 
 var (
-	faultCount = flag.Int("faults", 15, "the least number of faults to inject; the default has every kind")
+	faultCount = flag.Int("faults", 0, "the least number of faults to inject; the default has every kind")
 	eventCount = flag.Int("events", 30_000, "events to publish")
 	seed       = flag.Uint64("seed", 1, "seed of the events and of the victims")
 )
@@ -35,14 +34,25 @@ const roundTime = 3 * rig.Patience
 
 type fleet struct {
 	*rig.Rig
-	t          *testing.T
-	dirs       [3]string
-	processors [3]*rig.Process
-	gateways   *gateways
+	t      *testing.T
+	binary string
+	load   *workload.Workload
+	rounds []*round
+
+	brokerClocks [3]*clock.Clock
+	processors   [3]*machine
+	gateways     *gateways
+	timesRead    map[string][]int64 // by topic and partition, the offset below which readTimes has been
 }
 
-func (f *fleet) start(i int) {
-	f.processors[i] = f.Processor(f.dirs[i], "--cache-mib", "4") // so that Pebble is read too
+// run runs an operator's command, expects success and returns its results.
+func (f *fleet) run(args ...string) string {
+	f.t.Helper()
+	return f.begin(args...).Succeeds()
+}
+
+func (f *fleet) begin(args ...string) *rig.Process {
+	return rig.StartBinary(f.t, f.binary, f.Env(""), args...)
 }
 
 // awaitProcessors waits until each has joined the group, so that the next fault finds it at work.
@@ -52,145 +62,125 @@ func (f *fleet) awaitProcessors() {
 	}
 }
 
-// leader returns the broker that leads a partition of a topic.
-func (f *fleet) leader(topic string) (id int) {
-	rig.Eventually(f.t, "a leader", func() bool {
-		response, err := f.Admin.Metadata(rig.Context(f.t), &kafkago.MetadataRequest{Topics: []string{topic}})
-		if err != nil || len(response.Topics) == 0 || len(response.Topics[0].Partitions) == 0 {
-			return false
-		}
-		id = response.Topics[0].Partitions[0].Leader.ID
-		return id >= 0
-	})
-	return id
-}
-
-// restartBrokers waits until the cluster could lose another broker.
-func (f *fleet) restartBrokers() {
-	rig.Must(f.t, f.Broker.Apache.Restart(f.t.Context()))
-	rig.Eventually(f.t, "every replica to catch up", func() bool {
-		transport := &kafkago.Transport{}
-		defer transport.CloseIdleConnections()
-		response, err := (&kafkago.Client{Addr: f.Admin.Addr, Transport: transport, Timeout: 5 * time.Second}).Metadata(rig.Context(f.t), &kafkago.MetadataRequest{})
-		return err == nil && len(response.Topics) > 0 && !slices.ContainsFunc(response.Topics, func(topic kafkago.Topic) bool {
-			return slices.ContainsFunc(topic.Partitions, func(p kafkago.Partition) bool { return len(p.Isr) < 3 })
-		})
-	})
-}
-
 func TestFaultsChangeNothing(t *testing.T) {
-	rig.Need(t, "java", "mvn")
-	broker, err := rig.StartApache(kafka.Options{Brokers: 3})
-	rig.Must(t, err)
-	t.Cleanup(broker.Close)
-	f := &fleet{Rig: broker.Rig(t, topics.Layout{}), t: t}
-	load := workload.New(workload.Shape{Seed: *seed, Events: *eventCount, Sessions: *eventCount / 100, Hashed: true})
-	rounds := schedule(*faultCount, rand.New(rand.NewPCG(*seed, 0)))
-	want := foldOffline(t, load, roundBudgets(len(rounds)))
-	f.Run("policy", "apply", rig.File(t, "policy.yaml", want.policy.Text))
+	rig.Need(t, "java", "mvn", "gcc", "prlimit")
+	f := &fleet{
+		t:         t,
+		binary:    clock.Build(t, "../../cmd/doomstop"),
+		load:      workload.New(workload.Shape{Seed: *seed, Events: *eventCount, Sessions: *eventCount / 100, Hashed: true}),
+		rounds:    schedule(*faultCount, *eventCount, rand.New(rand.NewPCG(*seed, 0))),
+		timesRead: map[string][]int64{},
+	}
+	want := f.foldOffline()
+	f.startBrokers()
+	f.run("policy", "apply", rig.File(t, "policy.yaml", f.policy()))
 	for i := range f.processors {
-		f.dirs[i] = t.TempDir()
-		f.start(i)
+		f.processors[i] = f.startMachine("run", "--http", "127.0.0.1:0", "--cache-mib", "4") // so that Pebble is read too
 	}
 	f.awaitProcessors()
-	f.gateways = startGateways(f, len(rounds))
+	f.gateways = startGateways(f)
 
-	struck := map[string]int{}
 	took := map[string][]time.Duration{}
-	for n, r := range rounds {
-		duration := f.play(r, load, n*load.Events/len(rounds), (n+1)*load.Events/len(rounds)).Round(100 * time.Millisecond)
-		t.Logf("round %d: caught up %v after %v", n, duration, r)
-		brokers := "healthy brokers"
-		for _, fault := range r {
-			struck[fault.name]++
-			if fault.inKafka {
-				brokers = fault.name
+	for _, r := range f.rounds {
+		began := time.Now()
+		duration := f.play(r).Round(100 * time.Millisecond)
+		t.Logf("round %d took %v, and had caught up %v after %q", r.number, time.Since(began).Round(time.Second), duration, r.faults)
+		brokers := "brokers healthy"
+		for _, fault := range r.faults {
+			if fault.struck == "broker" {
+				brokers = fault.String()
 			}
 		}
 		took[brokers] = append(took[brokers], duration)
 	}
-	t.Logf("%d faults in %d rounds: %v", len(slices.Concat(rounds...)), len(rounds), struck)
+	f.logFaults()
 	for _, name := range slices.Sorted(maps.Keys(took)) {
-		t.Logf("with %s, all caught up after %v", name, slices.Sorted(slices.Values(took[name])))
+		times := slices.Sorted(slices.Values(took[name]))
+		t.Logf("%s: all had caught up after %v at the median, of %v", name, times[len(times)/2], times)
 	}
 	f.gateways.stop()
 	f.Settle()
 	want.compare(f)
-	f.gateways.compare()
-	t.Log(f.Run("replay", "--verify"))
+	f.compareBills()
+	t.Log(f.run("replay", "--verify"))
 }
 
-// play publishes some of the events and drains a budget of its own, through a round's faults. It
+func (f *fleet) logFaults() {
+	counts := map[string]map[string]int{}
+	total := 0
+	for _, r := range f.rounds {
+		for _, fault := range r.faults {
+			if counts[fault.struck] == nil {
+				counts[fault.struck] = map[string]int{}
+			}
+			counts[fault.struck][fault.name]++
+			total++
+		}
+	}
+	f.t.Logf("%d faults in %d rounds", total, len(f.rounds))
+	for _, struck := range slices.Sorted(maps.Keys(counts)) {
+		var kinds []string
+		for _, name := range slices.Sorted(maps.Keys(counts[struck])) {
+			kinds = append(kinds, fmt.Sprint(counts[struck][name], " ", name))
+		}
+		f.t.Logf("%s: %s", struck, strings.Join(kinds, ", "))
+	}
+}
+
+// play publishes some of the events and drains a tenant's budgets, through a round's faults. It
 // returns how long it took from the first fault until all events were folded.
-func (f *fleet) play(r round, load *workload.Workload, from, to int) time.Duration {
+func (f *fleet) play(r *round) time.Duration {
 	t := f.t
 	ctx, cancel := context.WithTimeout(t.Context(), roundTime)
 	defer cancel()
-	crowd := f.gateways.beginRound(ctx, r.forgets())
-
-	// A third of the events comes before the faults, a third while they strike, and a third after.
-	third := (to - from) / 3
-	rig.Must(t, f.publish(ctx, load, from, from+third))
+	f.makeOtherKey(r.tenant)
+	crowd := f.gateways.beginRound(ctx, r.tenant)
+	rig.Must(t, f.publish(ctx, r, beforeFaults))
 	var publisher errgroup.Group
-	publisher.SetLimit(1)
-	publisher.Go(func() error { return f.publish(ctx, load, from+third, to-third) })
+	publisher.Go(func() error { return f.publish(ctx, r, duringFaults) })
 
 	began := time.Now()
-	for _, fault := range r {
-		fault.strike(f, fault.victim)
-	}
-	crowd.release()
-	for _, fault := range slices.Backward(r) { // Kafka first, since a processor does not start without it
-		if fault.heal != nil {
-			fault.heal(f, fault.victim)
+	undos := map[stage][]func(){}
+	for _, fault := range r.faults {
+		if fault.strike == nil {
+			continue
+		}
+		if undo := fault.strike(f, r, fault.victim); undo != nil {
+			undos[fault.ends] = append(undos[fault.ends], undo)
 		}
 	}
-	publisher.Go(func() error { return f.publish(ctx, load, to-third, to) })
+	end := func(s stage) {
+		for _, undo := range slices.Backward(undos[s]) { // Kafka before a processor, which does not start without it
+			undo()
+		}
+	}
+	crowd.release()
+	end(atOnce)
+	if len(undos[afterAWhile]) > 0 {
+		time.Sleep(time.Until(began.Add(aWhile)))
+		end(afterAWhile)
+	}
 	rig.Must(t, publisher.Wait())
+	rig.Must(t, f.publish(ctx, r, afterFaults))
 	if err := stream.Retry(ctx, nil, "catch up", func() error {
 		_, err := questions.Asker{Cluster: f.Cluster, Patient: true}.Settle(ctx)
 		return err
 	}); err != nil {
-		t.Fatalf("after %v: %v", r, err)
+		t.Fatalf("after %q: %v", r.faults, err)
 	}
 	took := time.Since(began)
 
-	for _, fault := range r {
-		if fault.lift != nil {
-			fault.lift(f, fault.victim)
-		}
-	}
+	end(caughtUp)
 	f.awaitProcessors()
 	crowd.wait()
-	for _, p := range slices.Concat(f.processors[:], f.gateways.processes[:]) {
-		if !p.Running() {
-			t.Fatalf("%s ended after %v", p, r)
+	end(drained)
+	// An operator may have added credit, or a clock have shown another day, since some were refused.
+	f.gateways.call(ctx, r.tenant)()
+	r.tenant.shown = f.readTimes()
+	for _, m := range slices.Concat(f.processors[:], f.gateways.machines[:]) {
+		if !m.Running() {
+			t.Fatalf("%s ended after %q", m, r.faults)
 		}
 	}
 	return took
-}
-
-// publish sends events in batches, with one session in ten to the wrong partition.
-func (f *fleet) publish(ctx context.Context, load *workload.Workload, from, to int) error {
-	const batchSize = 500
-	batches := map[int][]stream.Record{}
-	n := from
-	for e := range load.Range(from, to, nil) {
-		p := stream.Home(load.SessionID(e.Session), topics.DefaultPartitions)
-		if e.Session%10 == 9 {
-			p = (p + 1) % topics.DefaultPartitions
-		}
-		batches[p] = append(batches[p], stream.Record{Value: slices.Clone(e.JSON)})
-		n++
-		if n%batchSize != 0 && n != to {
-			continue
-		}
-		for p, records := range batches {
-			if err := f.Cluster.Publish(ctx, f.Topics.Events, p, records); err != nil {
-				return fmt.Errorf("publish: %w", err)
-			}
-		}
-		clear(batches)
-	}
-	return nil
 }
