@@ -59,6 +59,7 @@ func TestEveryPlaceSaysWhatIsGuarded(t *testing.T) {
 	})
 	f.get("/v1/coverage?limit=1").is(200, `"total":5,"unguarded":2,"partial":2,"steps":140,"judged_steps":85`).lacks("bare")
 	f.get("/v1/coverage?limit=0x").is(400, "limit must be")
+	f.get("/v1/coverage?limit=0").is(400, "limit must be 1 or more")
 	f.get("/coverage").is(200, "2 keys are unguarded", "Calls are missing from 30 of 30 steps", "Send arguments or a loop_key", "Nothing is missing")
 	rig.Eventually(t, "the alerts", func() bool { return slices.Equal(f.firing(), []string{"unjudged_runs bare", "unjudged_runs blind"}) })
 	f.get("/alerts").is(200, "blind-1", "coverage?key_id=blind")
