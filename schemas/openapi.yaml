@@ -28,7 +28,7 @@ paths:
         content:
           application/json:
             schema:
-              oneOf:
+              anyOf:
                 - $ref: event.schema.json
                 - {type: array, items: {$ref: event.schema.json}}
           application/jsonl:
@@ -78,7 +78,7 @@ paths:
       summary: Publish OpenTelemetry traces, as OTLP over HTTP.
       requestBody:
         required: true
-        description: An ExportTraceServiceRequest of at most 8 MiB, which may be gzipped.
+        description: An ExportTraceServiceRequest of at most 64 MiB, which may be gzipped.
         content:
           application/x-protobuf:
             schema: {type: string, format: binary}
@@ -151,6 +151,7 @@ paths:
           application/json:
             schema:
               type: object
+              additionalProperties: false
               required: [why]
               properties:
                 tenant: {type: string, description: "Default: the one that has such a session."}
@@ -182,6 +183,7 @@ paths:
           application/json:
             schema:
               type: object
+              additionalProperties: false
               required: [why]
               properties:
                 tenant: {type: string, description: "Default: the one that has such a session."}
@@ -215,6 +217,7 @@ paths:
           application/json:
             schema:
               type: object
+              additionalProperties: false
               required: [why]
               properties:
                 tenant: {type: string, description: "Default: every tenant."}
@@ -318,6 +321,7 @@ paths:
           application/json:
             schema:
               type: object
+              additionalProperties: false
               required: [loop, why]
               properties:
                 loop: {type: boolean}
@@ -387,6 +391,7 @@ paths:
           application/json:
             schema:
               type: object
+              additionalProperties: false
               required: [proposal, why]
               properties:
                 proposal: {type: string, description: The id of the proposal that you have seen.}
@@ -479,6 +484,7 @@ paths:
           application/json:
             schema:
               type: object
+              additionalProperties: false
               required: [why]
               properties:
                 tenant: {type: string, description: "If it is given, the grant must be this tenant's."}
@@ -523,6 +529,7 @@ paths:
           application/json:
             schema:
               type: object
+              additionalProperties: false
               required: [amount_usd, why]
               properties:
                 tenant: {type: string, default: default}
@@ -552,7 +559,7 @@ paths:
         - $ref: "#/components/parameters/Tenant"
         - $ref: "#/components/parameters/KeyID"
         - {name: all, in: query, schema: {type: boolean}, description: Also those that have expired or been revoked in the last 30 days.}
-        - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 1000, default: 100}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
         - {name: cursor, in: query, schema: {type: string}, description: The next of an earlier page.}
       responses:
         "200":
@@ -576,6 +583,7 @@ paths:
           application/json:
             schema:
               type: object
+              additionalProperties: false
               required: [why]
               properties:
                 tenant: {type: string, description: "Default: the admin's own, or else default. An operator's key has none."}
@@ -612,6 +620,7 @@ paths:
           application/json:
             schema:
               type: object
+              additionalProperties: false
               required: [key_id, why]
               properties:
                 tenant: {type: string, default: default}
@@ -645,6 +654,7 @@ paths:
           application/json:
             schema:
               type: object
+              additionalProperties: false
               required: [why]
               properties:
                 tenant: {type: string}
@@ -1140,6 +1150,7 @@ components:
         budgets: {type: array, items: {$ref: "#/components/schemas/Budget"}}
     PauseRequest:
       type: object
+      additionalProperties: false
       required: [why]
       properties:
         tenant: {type: string, description: "Default: the key's. An operator gives this or all_tenants."}

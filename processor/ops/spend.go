@@ -60,6 +60,9 @@ func (s *Service) Spend(ctx context.Context, q SpendQuery) (rows []SpendRow, err
 	if !q.Until.IsZero() && !q.Since.Before(q.Until) {
 		return nil, refuse(ErrInvalid, "since must be before until")
 	}
+	if q.MostSessions < 0 || q.MostSessions > MaxSessions {
+		return nil, refuse(ErrInvalid, "limit must be from 1 to %d", MaxSessions)
+	}
 	if !s.admin.Upgraded() {
 		return nil, refuse(ErrInvalid, "spend can be shown once every processor runs this release")
 	}

@@ -62,9 +62,6 @@ func (c *collector) offerSpender(tenant, id string, stored []byte) {
 // addSessions gives the dearest live sessions rows of their own.
 func (s *Service) addSessions(ctx context.Context, st *statement) error {
 	most := cmp.Or(st.MostSessions, DefaultSessions)
-	if most < 1 || most > MaxSessions {
-		return refuse(ErrInvalid, "limit must be from 1 to %d", MaxSessions)
-	}
 	filter := &spendFilter{KeyID: st.KeyID, Team: st.Team, Model: st.Model, Since: st.Since, Until: st.Until}
 	replies, err := s.askOwners(ctx, query{Filter: SessionFilter{Tenant: st.Tenant}, Spent: filter, Limit: most, Now: s.Now()})
 	if err != nil {

@@ -98,11 +98,11 @@ func (s *Server) Run(parent context.Context, also ...func(context.Context)) erro
 	})
 	start(events.Run)
 	operators := operator.Config{ConsoleURL: s.ConsoleURL, Service: service, Guard: s.Guard, Firing: journal.Current, Ended: journal.Ended, Log: log}
+	for pattern, handler := range operators.Routes() {
+		events.Handle(pattern, handler)
+	}
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", s.Guard.API(events))
-	for pattern, handler := range operators.Routes() {
-		mux.Handle(pattern, s.Guard.API(handler))
-	}
 	mux.Handle("/", s.Guard.Pages(console.New(operators)))
 	httpd.AddProbes(mux, registry, func() error {
 		if err := p.Ready(); err != nil || keyring.Loaded() {

@@ -40,9 +40,9 @@ type Config struct {
 	Patience time.Duration
 }
 
-// A Server handles /v1/. Serve it behind access.Guard.API, while Run runs.
+// A Server handles /v1/, where other routes may be added to it. Serve it behind access.Guard.API, while Run runs.
 type Server struct {
-	http.Handler
+	http.ServeMux
 	Config
 	topic        emitter.Destination
 	homes        atomic.Int64
@@ -85,11 +85,9 @@ func New(config Config) *Server {
 		s.topic.Partitions = config.Partitions
 	}
 	s.running, s.finish = context.WithCancel(context.Background())
-	mux := http.NewServeMux()
-	mux.Handle("POST /v1/events", s.limited(http.HandlerFunc(s.postEvents)))
-	mux.HandleFunc("GET /v1/commands", s.getCommands)
-	mux.Handle("POST /v1/traces", s.onceUpgraded(s.limited(s.traceReceiver())))
-	s.Handler = s.withCurrentView(mux)
+	s.Handle("POST /v1/events", s.withCurrentView(s.limited(http.HandlerFunc(s.postEvents))))
+	s.Handle("GET /v1/commands", s.withCurrentView(http.HandlerFunc(s.getCommands)))
+	s.Handle("POST /v1/traces", s.withCurrentView(s.onceUpgraded(s.limited(s.traceReceiver()))))
 	s.idleness.wake = make(chan struct{}, 1)
 	s.view.Rest = s.idleness.rest
 	return s

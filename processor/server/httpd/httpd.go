@@ -35,11 +35,15 @@ func NewRegistry() *prometheus.Registry {
 // AddProbes serves /metrics, /healthz and /readyz. They need no token, so anyone may see the
 // error that ready returns.
 func AddProbes(mux *http.ServeMux, registry *prometheus.Registry, ready func() error) {
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+	probes := http.NewServeMux() // so that a wrong method gets 405, whatever else mux serves
+	for _, path := range []string{"/metrics", "/healthz", "/readyz"} {
+		mux.Handle(path, probes)
+	}
+	probes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	probes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintln(w, "ok")
 	})
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+	probes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := ready(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return

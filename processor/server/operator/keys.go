@@ -3,7 +3,6 @@ package operator
 import (
 	"context"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -55,7 +54,7 @@ func (q *Request) models() (models []string) {
 
 func (q *Request) keyBudget() escrow.KeyBudget {
 	var limit *events.Money
-	if strings.TrimSpace(q.Text("limit_usd")) != "" {
+	if q.given("limit_usd") {
 		limit = new(q.Money("limit_usd"))
 	}
 	budget, err := ops.NewKeyBudget(limit, q.Text("limit_reset"), strings.TrimSpace(q.Text("timezone")))
@@ -92,7 +91,7 @@ func (c Config) RevokeKey(ctx context.Context, q *Request, id string) (*ops.Key,
 // Keys returns the page of keys that a request names.
 func (c Config) Keys(ctx context.Context, q *Request) (ops.KeyPage, error) {
 	filter := ops.KeyFilter{Tenant: q.Tenant(), KeyID: q.Text("key_id"), Ended: q.Bool("all")}
-	limit := parse(q, "limit", strconv.Atoi, "a whole number")
+	limit := q.limit()
 	cursor := q.Text("cursor")
 	if q.Err != nil {
 		return ops.KeyPage{}, q.Err

@@ -169,7 +169,7 @@ func (c Config) getCoverage(ctx context.Context, q *Request, _ *http.Request) (a
 	query := ops.CoverageQuery{
 		Account: q.Account(),
 		Since:   q.Time("since", c.Service.Now()),
-		Limit:   parse(q, "limit", strconv.Atoi, "a whole number"),
+		Limit:   q.limit(),
 	}
 	if q.Err != nil {
 		return nil, q.Err

@@ -36,6 +36,8 @@ type Request struct {
 	// fromForm says that a person typed it and reads its faults, who sees labels and no names of parameters.
 	fromForm bool
 	once     admin.Once
+	// unquoted names the parameters that JSON gave as a number, true or false.
+	unquoted []string
 }
 
 // refusal is a fault of the request, with its HTTP status.
@@ -111,6 +113,11 @@ func (q *Request) addForm(encoded string) {
 	if err != nil {
 		q.fail(http.StatusBadRequest, "the parameters cannot be read: %v", err)
 	}
+	for name, given := range values {
+		if !isList(name) && len(slices.Compact(slices.Clone(given))) > 1 {
+			q.fail(http.StatusBadRequest, "%.40q is given twice", name)
+		}
+	}
 	maps.Copy(q.Values, values)
 }
 
@@ -145,18 +152,21 @@ func (q *Request) addBody(body io.Reader) {
 			q.addList(name, value)
 		default:
 			q.Values.Set(name, string(value))
+			q.unquoted = append(q.unquoted, name)
 		}
 	}
 }
 
-// addList takes the parameters that are lists. A form has them with commas between.
+// isList reports whether a parameter has several values. A form repeats it, or puts commas between.
+func isList(name string) bool { return name == stopsParameter || name == "models" || name == "state" }
+
 func (q *Request) addList(name string, value jsontext.Value) {
 	var items []string
 	switch {
-	case name != stopsParameter && name != "models":
+	case !isList(name):
 		q.fail(http.StatusBadRequest, "%.40s must be text, a number, true or false", name)
-	case json.Unmarshal(value, &items) != nil:
-		q.fail(http.StatusBadRequest, "%s must be a list of texts", name)
+	case json.Unmarshal(value, &items) != nil || slices.Contains(items, ""):
+		q.fail(http.StatusBadRequest, "%s must be a list of names", name)
 	}
 	q.Values.Set(name, strings.Join(items, ","))
 }
@@ -191,19 +201,20 @@ func (q *Request) Only(names ...string) {
 // Text returns a parameter, or "".
 func (q *Request) Text(name string) string {
 	text := q.Values.Get(name)
-	if !utf8.ValidString(text) {
+	if !utf8.ValidString(text) || slices.Contains(q.unquoted, name) {
 		q.fail(http.StatusBadRequest, "%s is not UTF-8 text", q.label(name))
 		return ""
 	}
 	return text
 }
 
+func (q *Request) given(name string) bool { return strings.TrimSpace(q.Values.Get(name)) != "" }
+
 func parse[T any](q *Request, name string, parser func(string) (T, error), expected string) (value T) {
-	text := strings.TrimSpace(q.Text(name))
-	if text == "" {
+	if !q.given(name) {
 		return value
 	}
-	value, err := parser(text)
+	value, err := parser(strings.TrimSpace(q.Values.Get(name)))
 	if err != nil {
 		q.fail(http.StatusBadRequest, "%s must be %s", q.label(name), expected)
 	}
@@ -212,6 +223,15 @@ func parse[T any](q *Request, name string, parser func(string) (T, error), expec
 
 // Bool returns a parameter that is true or false.
 func (q *Request) Bool(name string) bool { return parse(q, name, strconv.ParseBool, "true or false") }
+
+// limit returns how many rows are asked for, or 0 for the default.
+func (q *Request) limit() int {
+	limit := parse(q, "limit", strconv.Atoi, "a whole number")
+	if limit < 1 && q.given("limit") {
+		q.fail(http.StatusBadRequest, "%s must be 1 or more", q.label("limit"))
+	}
+	return limit
+}
 
 // Money returns a parameter in dollars.
 func (q *Request) Money(name string) events.Money {
@@ -283,7 +303,7 @@ func (q *Request) SessionList() (ops.SessionFilter, ops.Paging) {
 	}
 	return filter, ops.Paging{
 		Order:  ops.Order(q.Text("sort")),
-		Limit:  parse(q, "limit", strconv.Atoi, "a whole number"),
+		Limit:  q.limit(),
 		Cursor: q.Text("cursor"),
 	}
 }

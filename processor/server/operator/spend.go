@@ -3,7 +3,6 @@ package operator
 import (
 	"context"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/doomstop/doomstop/events/escrow"
@@ -39,6 +38,6 @@ func (q *Request) Spend(now time.Time) ops.SpendQuery {
 		Until:        parse(q, "until", moment, aMoment),
 		By:           parse(q, "by", ops.ParseDimensions, "some of "+ops.DimensionChoices+", with commas between"),
 		Zone:         zone,
-		MostSessions: parse(q, "limit", strconv.Atoi, "a whole number"),
+		MostSessions: q.limit(),
 	}
 }

@@ -77,7 +77,7 @@ type verdictReply struct {
 
 func (c Config) judgeSession(ctx context.Context, q *Request, r *http.Request) (any, error) {
 	q.Only("tenant", "why", "loop", "rule", "tool", "stops")
-	if q.Text("loop") == "" {
+	if !q.given("loop") {
 		q.fail(http.StatusBadRequest, "loop is missing; send false for a false alarm, or true if it was a loop")
 	}
 	v, after, err := c.Judge(ctx, q, r.PathValue("id"), q.Bool("loop"))
