@@ -73,6 +73,7 @@ func proposed(t rapid.TB, under *policy.Policy, moves []move) *Proposal {
 	alarm := alarmOf(t, history)
 	if alarm == nil {
 		t.Fatal("there is no alarm")
+		return nil
 	}
 	proposal, err := Propose(context.Background(), history, "acme", *alarm, under)
 	if err != nil {

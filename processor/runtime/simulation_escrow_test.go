@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	markets     = flag.Int("markets", 60, "schedules of gateways to simulate")
+	markets     = flag.Int("markets", usually(30, 150), "schedules of gateways to simulate")
 	firstMarket = flag.Uint64("first-market", 0, "the seed of the first")
 )
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -23,7 +24,15 @@ import (
 	"github.com/doomstop/doomstop/state/changelog"
 )
 
-var schedules = flag.Int("schedules", 1000, "fault schedules to simulate")
+var schedules = flag.Int("schedules", usually(300, 1000), "fault schedules to simulate")
+
+// usually chooses between the size of a test in a quick run and in a full one.
+func usually(quick, full int) int {
+	if os.Getenv("DOOMSTOP_TEST_FULL") == "1" {
+		return full
+	}
+	return quick
+}
 
 const simulatedPolicy = "max_cost_usd: 1\nsession_ttl: 30s\nbudgets: [{key_id: '*', limit_usd: 1.5}, {limit_usd: 1000, limit_reset: daily}]\n"
 

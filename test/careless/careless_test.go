@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"os"
 	"regexp"
 	"strings"
 	"sync"
@@ -48,13 +47,11 @@ type tenant struct {
 func newTenant(seed uint64) *tenant {
 	t := &tenant{seed: seed, name: fmt.Sprint("seed-", seed), metered: seed%2 == 0}
 	t.limit = events.Money(2+rand.New(rand.NewPCG(seed, 0)).IntN(30)) * events.Dollar
-	if full() && seed < 2 {
+	if rig.Full() && seed < 2 {
 		t.longWaits.Store(5)
 	}
 	return t
 }
-
-func full() bool { return os.Getenv("DOOMSTOP_TEST_FULL") != "" && !testing.Short() }
 
 type world struct {
 	*rig.Rig
@@ -94,7 +91,7 @@ func newWorld(t *testing.T, tenants []*tenant) *world {
 // whatever one tenant's requests teach a gateway is tried on the others.
 func TestTheBillNeverPassesTheLimit(t *testing.T) {
 	wanted := int64(1500)
-	if full() {
+	if rig.Full() {
 		wanted = 10_000
 	}
 	var tenants []*tenant

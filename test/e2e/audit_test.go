@@ -27,7 +27,7 @@ func TestAHistoryWithACrashAndOperatorsVerifies(t *testing.T) {
 	w.Settle()
 	w.Run(append([]string{"emit"}, halves[0]...)...)
 	processor.Kill()
-	w.start("")
+	processor = w.start("")
 	w.Run("policy", "apply", rig.File(t, "policy.yaml", "max_steps: 30"))
 	w.Run("session", "stop", "manual", "--tenant", "default", "--why", "a look")
 	w.Publish(loop("manual", 3, 4)...)
@@ -58,6 +58,7 @@ func TestAHistoryWithACrashAndOperatorsVerifies(t *testing.T) {
 	verify.Fails("differ in 3 commands")
 	rig.Contains(t, verify.Stdout(), "extra    planted ", "extra    planted-too", "changed")
 
+	processor.Stop()
 	w.recreate(w.Topics.Control)
 	verify = w.Start("replay", "--verify", "--session", "a")
 	verify.Fails("differ in 5 commands")

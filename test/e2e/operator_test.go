@@ -68,7 +68,7 @@ func TestManySessionsExhaustOneKey(t *testing.T) {
 	rig.Contains(t, w.Run("budget", "show", "--format", "json"), `"acme","key_id":"hot","spent_usd":50.0000005,`, `"acme","spent_usd":60.0000006`, `"zeta","key_id":"hot","spent_usd":10.0000001,`)
 
 	w.Start("budget", "grant", "20", "--tenant", "acme", "--why", "no key").Fails("no budget")
-	rig.Contains(t, w.Run("budget", "grant", "20", "--tenant", "acme", "--key-id", "hot", "--why", "month end"), "$60.00")
+	rig.Contains(t, w.Run("budget", "grant", "20", "--tenant", "acme", "--key-id", "hot", "--why", "month end"), "$50.00  $40.00  $20.00   $10.00")
 	var latest string
 	w.Each(w.Topics.Stops, 0, func(r *stream.Record) { latest = string(r.Value) })
 	rig.Contains(t, latest, `"action":"resume"`, "month end")

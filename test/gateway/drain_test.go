@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -79,7 +78,7 @@ func newSlowUpstream(t *testing.T, streaming *atomic.Int64) string {
 func TestReplacingGatewaysUnderLoadFailsNoRequest(t *testing.T) {
 	t.Parallel()
 	long := 7 * time.Second // longer than the delay
-	if os.Getenv("DOOMSTOP_TEST_FULL") != "" && !testing.Short() {
+	if rig.Full() {
 		long = time.Minute
 	}
 	w := newWorld(t, perKey(1000))

@@ -67,6 +67,10 @@ func TestAWarningOfCostLeavesTheRunWhole(t *testing.T) {
 
 		text, _ := a.say("Go on.").step()
 		rig.Equal(t, strings.Contains(text, "doomstop"), false)
-		rig.Equal(t, len(a.ran), 10)
+		if a.chained { // the provider has kept the tenth call, so the script has had its ten results
+			rig.Equal(t, text, allDone)
+		} else {
+			rig.Equal(t, len(a.ran), 10)
+		}
 	})
 }

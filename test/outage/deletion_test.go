@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -246,7 +245,7 @@ func (f *fleet) expectNewcomersKnow() {
 }
 
 func TestEachDerivedTopicIsRebuiltInTurn(t *testing.T) {
-	if os.Getenv("DOOMSTOP_TEST_FULL") != "1" {
+	if !rig.Full() {
 		t.Skip("takes some seconds for each topic; set DOOMSTOP_TEST_FULL=1 to run it")
 	}
 	t.Parallel()

@@ -192,6 +192,9 @@ func Must(t testing.TB, err error) {
 	}
 }
 
+// Full reports whether DOOMSTOP_TEST_FULL=1 asks for tests at their whole size, which -short overrules.
+func Full() bool { return os.Getenv("DOOMSTOP_TEST_FULL") == "1" && !testing.Short() }
+
 // Need skips the test unless DOOMSTOP_TEST_FULL=1, and then fails it if a program is missing.
 func Need(t testing.TB, programs ...string) {
 	t.Helper()

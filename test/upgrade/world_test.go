@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/tidwall/gjson"
 
 	"github.com/doomstop/doomstop/events"
 	"github.com/doomstop/doomstop/test/rig"
@@ -138,7 +139,7 @@ func (w *world) told() map[string]string {
 // records decodes the lines of JSON that are of one kind.
 func records[T any](t *testing.T, lines, kind string) (found []T) {
 	for line := range bytes.Lines([]byte(lines)) {
-		if bytes.Contains(line, fmt.Appendf(nil, `"kind":%q`, kind)) {
+		if gjson.GetBytes(line, "kind").Str == kind {
 			var record T
 			rig.Must(t, json.Unmarshal(line, &record))
 			found = append(found, record)

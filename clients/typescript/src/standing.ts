@@ -62,7 +62,9 @@ export class Standing {
 
   /** This turn's warning that a cap on cost is near. */
   get warning(): Command | undefined {
-    return this.#commands.find((command) => command.action === "observe" && command.notice && this.#ofThisTurn(command));
+    return this.#commands.find(
+      (command) => command.action === "observe" && command.notice && this.#ofThisTurn(command),
+    );
   }
 
   /** Returns the advice that this agent's own events have drawn, each only once. */

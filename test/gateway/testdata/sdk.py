@@ -47,7 +47,7 @@ while (message := step(history)).tool_calls and len(history) < 40:
     history.append(message.model_dump(exclude_none=True))
     for call in message.tool_calls:
         history.append({"role": "tool", "tool_call_id": call.id, "content": "Error: timed out"})
-assert message.content == "I could not fetch the invoice."
+assert message.content.startswith("I could not fetch the invoice.\n\ndoomstop stopped this run")
 assert len(history) == 1 + 2 * 2
 
 try:
