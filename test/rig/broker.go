@@ -2,8 +2,11 @@ package rig
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
+	"runtime"
+	"strconv"
 	"testing"
 
 	"github.com/doomstop/doomstop/events/kafka/embedded"
@@ -70,7 +73,11 @@ func startEmbedded() (*Broker, error) {
 
 // Main is the body of a TestMain whose tests share one StartBroker.
 func Main(m *testing.M, broker **Broker) {
-	var err error
+	// These tests mostly wait, so more run at once than a small machine has cores. -parallel overrules it.
+	err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0))))
+	if err != nil {
+		panic(err)
+	}
 	if *broker, err = StartBroker(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
