@@ -88,6 +88,7 @@ func expectCompanyBill(t *testing.T, day []*model.Request) {
 }
 
 func TestACompanyKeepsToAllItsLimitsThroughFaultsAndALocalMidnight(t *testing.T) {
+	rig.Slow(t, "has 200 callers work through two days")
 	t.Parallel()
 	w := bareWorld(t, embedded.Config{})
 	midnight := time.Now().UTC().Truncate(24 * time.Hour).Add(42*time.Hour + 30*time.Minute) // in Kolkata

@@ -88,6 +88,7 @@ func TestTheLimitHoldsThroughFaults(t *testing.T) {
 }
 
 func TestANewWindowFreesWhatAVanishedGatewayHeld(t *testing.T) {
+	rig.Slow(t, "waits 30 s for a gateway to count as silent")
 	t.Parallel()
 	const daily = 3 * events.Dollar
 	w := bareWorld(t, embedded.Config{})
@@ -128,6 +129,7 @@ func vanishWithRequestsInFlight(w *world, g *gateway, requests int) {
 }
 
 func TestAnOperatorReleasesWhatAVanishedGatewayHolds(t *testing.T) {
+	rig.Slow(t, "waits 30 s for a gateway to count as silent")
 	t.Parallel()
 	w := newWorld(t, "budgets: [{key_id: a, limit_usd: 1}]")
 	gateways := w.gateways(2, "")

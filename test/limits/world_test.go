@@ -21,6 +21,8 @@ import (
 	"github.com/doomstop/doomstop/test/rig"
 )
 
+func TestMain(m *testing.M) { rig.RunWaiting(m) }
+
 // A world has the keys a, b, eng-a and eng-b of the tenant acme, and z of the tenant zeta. The secret of a is "secret-a".
 type world struct {
 	*rig.Rig

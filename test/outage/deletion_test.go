@@ -245,9 +245,7 @@ func (f *fleet) expectNewcomersKnow() {
 }
 
 func TestEachDerivedTopicIsRebuiltInTurn(t *testing.T) {
-	if !rig.Full() {
-		t.Skip("takes some seconds for each topic; set DOOMSTOP_TEST_FULL=1 to run it")
-	}
+	rig.Slow(t, "takes some seconds for each topic")
 	t.Parallel()
 	f := newFleet(t, 2, len(derivedTopics(stream.Names("")))+1)
 	f.deleteUnderLoad(slices.Collect(slices.Chunk(derivedTopics(f.Topics), 1)))

@@ -73,15 +73,19 @@ func startEmbedded() (*Broker, error) {
 
 // Main is the body of a TestMain whose tests share one StartBroker.
 func Main(m *testing.M, broker **Broker) {
-	// These tests mostly wait, so more run at once than a small machine has cores. -parallel overrules it.
-	err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0))))
-	if err != nil {
-		panic(err)
-	}
+	var err error
 	if *broker, err = StartBroker(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	defer (*broker).Close()
+	RunWaiting(m)
+}
+
+// RunWaiting runs tests that mostly wait, so more at once than a small machine has cores. -parallel overrules it.
+func RunWaiting(m *testing.M) {
+	if err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0)))); err != nil {
+		panic(err)
+	}
 	m.Run()
 }

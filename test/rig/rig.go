@@ -195,6 +195,14 @@ func Must(t testing.TB, err error) {
 // Full reports whether DOOMSTOP_TEST_FULL=1 asks for tests at their whole size, which -short overrules.
 func Full() bool { return os.Getenv("DOOMSTOP_TEST_FULL") == "1" && !testing.Short() }
 
+// Slow skips a test that takes long, for the reason given, unless Full.
+func Slow(t testing.TB, why string) {
+	t.Helper()
+	if !Full() {
+		t.Skipf("%s; set DOOMSTOP_TEST_FULL=1 to run it", why)
+	}
+}
+
 // Need skips the test unless DOOMSTOP_TEST_FULL=1, and then fails it if a program is missing.
 func Need(t testing.TB, programs ...string) {
 	t.Helper()
