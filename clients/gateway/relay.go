@@ -51,7 +51,7 @@ func (a *ask) relay(body *bufio.Reader) error {
 	x := a.x
 	buffers := streamBuffers.Get().(*[2][wire.ReadSize]byte)
 	a.queued = buffers[0][:0]
-	a.stream = wire.NewStreamIn(buffers[1][:], x.api, &sendingReader{body, a}, maxBody)
+	a.stream = wire.NewStream(buffers[1][:], x.api, &sendingReader{body, a}, maxBody)
 	defer func() { a.reply = a.stream.Reply() }()
 	filter := a.startingFilter()
 	if filter == passAll {

@@ -25,7 +25,7 @@ a person is told of a stop at $50, and goes on with a prompt:
     - {do: step, want: {final: true}}
     - do: state
       want:
-        notice: "doomstop stopped this run: it has spent $60.00 of the $50.00 allowed since a person's last prompt. To go on, a person must send a new prompt."
+        notice: "doomstop stopped this run: it has spent $60.00 of the $50.00 allowed since a person's last prompt. To go on, a person must send a new prompt, or an operator resume the session with a higher limit."
     - {do: turn, source: schedule}
     - {do: run, model: healthy, want: {asked: 0, end: max_cost}}
     - {do: turn, source: human}

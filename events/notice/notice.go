@@ -97,15 +97,16 @@ func cost(c *events.Command) string {
 	return "The session has cost " + c.Cost.USD() + " in all."
 }
 
+// remedy always names the operator, since in some runs no prompt counts as a person's.
 func remedy(c *events.Command) string {
 	var ways string
 	switch {
 	case c.Rule == events.UnattendedCost:
-		ways = "a person must send a new prompt"
+		ways = "a person must send a new prompt, or an operator resume the session with a higher limit"
 	case c.Scope == events.ScopeAgent:
 		ways = "give its task to another sub-agent, or ask an operator to resume the session"
 	case c.Reason == events.DoomLoop || c.Reason == events.MaxSteps:
-		ways = "send a new prompt"
+		ways = "send a new prompt, or ask an operator to resume the session"
 	case c.Reason == events.BudgetExhausted:
 		ways = "ask an operator for more credit"
 	case c.Reason == events.MaxCost:

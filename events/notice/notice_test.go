@@ -15,7 +15,7 @@ func TestANoticeSaysWhyHowMuchWhatNextAndWhere(t *testing.T) {
 	const link = " Details: https://example.com/session?id=run-1&tenant=acme"
 	for want, c := range map[string]events.Command{
 		"doomstop stopped this run: it has spent $51.00 of the $50.00 allowed since a person's last prompt. The session has cost $70.00 in all. " +
-			"To go on, a person must send a new prompt." + link: {Reason: events.MaxCost, Rule: events.UnattendedCost, Total: "51", Limit: "50"},
+			"To go on, a person must send a new prompt, or an operator resume the session with a higher limit." + link: {Reason: events.MaxCost, Rule: events.UnattendedCost, Total: "51", Limit: "50"},
 		"doomstop stopped this run: it has spent $70.00 of the $60.00 allowed in this session. To go on, ask an operator to resume the session " +
 			"with a higher limit, or wait until 1970-01-02T00:00:00Z." + link: {Reason: events.MaxCost, Total: "70", Limit: "60", Until: time.Unix(86400, 0)},
 		"doomstop stopped the sub-agent helper: it reached its max_steps limit (9 of 9). The session has cost $70.00 in all. " +

@@ -27,7 +27,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add(uint8(3), `{"generation_config":{"max_output_tokens":9},"tools":[{"functionDeclarations":[{}]}],"contents":{"parts":{"inline_data":{"mime_type":"image/png"}}}}`)
 	f.Fuzz(func(t *testing.T, n uint8, body string) {
 		api := proxyNumber(n)
-		r, err := wire.ParseRequest(api, []byte(body))
+		r, err := readRequest(api, []byte(body))
 		if err != nil {
 			return
 		}
@@ -56,7 +56,7 @@ func FuzzRequest(f *testing.F) {
 func FuzzStream(f *testing.F) {
 	for n, api := range conversing() {
 		whole := wholeReply(api, "Text.", []string{"x", "y"})
-		unopened := wire.NewStream(api, strings.NewReader(""), 1)
+		unopened := wire.NewStream(nil, api, strings.NewReader(""), 1)
 		f.Add(uint8(n), whole)
 		f.Add(uint8(n), unopened.End(unopened.Reply(), nil, wire.Ending{Reply: wire.ReadReply(api, whole), Withheld: make([]bool, 2)}, true))
 	}

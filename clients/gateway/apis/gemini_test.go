@@ -29,7 +29,7 @@ func TestGeminisLimitsAreReadAndSetInEitherSpelling(t *testing.T) {
 		`"generationConfig":[{"candidateCount":8}]`:                        "must be an object",
 		geminiGreeting: "contents must appear once",
 	} {
-		if _, err := wire.ParseRequest(gemini.API{}, []byte(`{`+geminiGreeting+`,`+fields+`}`)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := readRequest(gemini.API{}, []byte(`{`+geminiGreeting+`,`+fields+`}`)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", fields, err)
 		}
 	}

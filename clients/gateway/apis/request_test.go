@@ -13,14 +13,20 @@ import (
 	"github.com/doomstop/doomstop/clients/gateway/apis/messages"
 	"github.com/doomstop/doomstop/clients/gateway/apis/responses"
 	"github.com/doomstop/doomstop/clients/gateway/wire"
+	"github.com/doomstop/doomstop/events/provider/profile"
 	"github.com/doomstop/doomstop/events/provider/rawjson"
 	"github.com/doomstop/doomstop/test/seeded"
 )
 
 const greeting = `"messages":[{"role":"user","content":"hi"}]`
 
+// readRequest reads a body with the built-in profiles.
+func readRequest(api wire.API, body []byte) (*wire.Request, error) {
+	return wire.NewReader(profile.BuiltIn()).Read("", wire.Endpoint{API: api}, body)
+}
+
 func parseRequest(t interface{ Fatal(...any) }, api wire.API, body string) *wire.Request {
-	r, err := wire.ParseRequest(api, []byte(body))
+	r, err := readRequest(api, []byte(body))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,7 +54,7 @@ func TestARequestThatCannotBePricedIsRefused(t *testing.T) {
 		`{` + greeting + `,"x":` + strings.Repeat("[", 20_000):  "invalid JSON",
 		`{"messages":[` + strings.Repeat("{},", 200_000) + `]}`: "more than 100000 entries",
 	} {
-		_, err := wire.ParseRequest(chat.API{}, []byte(body))
+		_, err := readRequest(chat.API{}, []byte(body))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%.80s: got %v, want %q", body, err, want)
 		}
@@ -118,7 +124,7 @@ func TestEditingMatchesEditingTheDecodedRequest(t *testing.T) {
 			t.Fatalf("got %s (%v), want %v", a, err, want)
 		}
 		cut := body[:rapid.IntRange(0, len(body)-1).Draw(t, "cut")]
-		if _, err := wire.ParseRequest(chat.API{}, cut); err == nil {
+		if _, err := readRequest(chat.API{}, cut); err == nil {
 			t.Fatalf("accepted %s", cut)
 		}
 	})

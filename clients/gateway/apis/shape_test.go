@@ -141,7 +141,7 @@ func TestReadingAReplyTakesMemoryInStepWithItsBytes(t *testing.T) {
 		responses.API{}: {`{"type":"response.completed","response":{"output":[{"type":"message","content":[LIST]}]}}`},
 	} {
 		read := func(text string) any {
-			s := wire.NewStream(api, strings.NewReader(text), 4*hostileBytes)
+			s := wire.NewStream(nil, api, strings.NewReader(text), 4*hostileBytes)
 			for _, err := s.Next(); err == nil; _, err = s.Next() {
 			}
 			reply := s.Reply()

@@ -66,7 +66,7 @@ func TestABodyIsTakenOnlyIfItIsJSON(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		at := rapid.IntRange(0, len(body)-1).Draw(t, "at")
 		edited := body[:at] + rapid.SampledFrom([]string{"", ",", "]", "}", `"`, ":", "0", "\x00", "{"}).Draw(t, "new") + body[at+rapid.IntRange(0, 1).Draw(t, "cut"):]
-		_, err := wire.ParseRequest(chat.API{}, []byte(edited))
+		_, err := readRequest(chat.API{}, []byte(edited))
 		malformed := err != nil && strings.Contains(err.Error(), "JSON")
 		if valid := rawjson.Valid(edited); valid && malformed || !valid && err == nil {
 			t.Fatalf("%s: got %v", edited, err)
@@ -105,7 +105,7 @@ func TestAStreamAddsUpTheSameHoweverAlikeItsEventsAre(t *testing.T) {
 	}
 	texts := rapid.SampledFrom([]string{`"a"`, `"bc"`, `""`, `"\n\""`, `"{}"`, `"é\u00e9"`, `"\ud83d"`, `"\x"`, "\"\t\"", `"a","error":"b"`, `1`, `null`})
 	read := func(t *rapid.T, api wire.API, text string) any {
-		s := wire.NewStream(api, strings.NewReader(text), 1<<20)
+		s := wire.NewStream(nil, api, strings.NewReader(text), 1<<20)
 		var frames []wire.Frame
 		for frame, err := s.Next(); err == nil; frame, err = s.Next() {
 			if frame.Raw = strings.TrimPrefix(frame.Raw, ":\n\n"); frame.Raw != "" {

@@ -24,7 +24,7 @@ import (
 // readStream reads a stream a byte at a time. It passes the frames before the first call, as
 // the gateway does, and returns them and the others.
 func readStream(t interface{ Fatal(...any) }, api wire.API, text string) (s *wire.Stream, passed string, held []wire.Frame) {
-	s = wire.NewStream(api, iotest.OneByteReader(strings.NewReader(text)), 1<<20)
+	s = wire.NewStream(nil, api, iotest.OneByteReader(strings.NewReader(text)), 1<<20)
 	for {
 		frame, err := s.Next()
 		switch {
@@ -124,7 +124,7 @@ func TestAStreamWithAnotherEndingAddsUpToThatEnding(t *testing.T) {
 		text := "a" + rapid.String().Draw(t, "text")
 		arguments := rapid.SliceOfN(rapid.String(), 1, 4).Draw(t, "arguments")
 		whole := wire.ReadReply(api, wholeReply(api, text, arguments))
-		unopened := wire.NewStream(api, strings.NewReader(""), 1)
+		unopened := wire.NewStream(nil, api, strings.NewReader(""), 1)
 		streamed := unopened.End(unopened.Reply(), nil, wire.Ending{Reply: whole, Withheld: make([]bool, len(arguments))}, true)
 
 		s, passed, held := readStream(t, api, streamed)

@@ -132,7 +132,7 @@ func TestReadingARequestTakesMemoryByItsBytesWhateverItsShape(t *testing.T) {
 			body := []byte(strings.Replace(p.body, "GAP", strings.Repeat(element+",", size/(len(element)+1))+element, 1))
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			_, _ = wire.ParseRequest(p.api, body) // some are refused
+			_, _ = readRequest(p.api, body) // some are refused
 			runtime.ReadMemStats(&after)
 			if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 4*size {
 				t.Errorf("%d bytes of %s in %s took %d", size, element, p.body, allocated)

@@ -46,11 +46,6 @@ type Request struct {
 	effects int
 }
 
-// ParseRequest reads a body with the built-in profiles.
-func ParseRequest(api API, body []byte) (*Request, error) {
-	return NewReader(profile.BuiltIn()).Read("", Endpoint{API: api}, body)
-}
-
 // Field returns a field of the body. It does not exist if it is null.
 func (r *Request) Field(name string) gjson.Result {
 	for _, field := range r.fields {

@@ -95,11 +95,8 @@ type Stream struct {
 // ReadSize is how much of a stream is read at once, if so much has arrived.
 const ReadSize = 32 << 10
 
-// NewStream reads events of at most limit bytes each.
-func NewStream(api API, body io.Reader, limit int) *Stream { return NewStreamIn(nil, api, body, limit) }
-
-// NewStreamIn is NewStream with a buffer to start from, which only Next uses.
-func NewStreamIn(buffer []byte, api API, body io.Reader, limit int) *Stream {
+// NewStream reads events of at most limit bytes each. It starts from buffer, which only Next uses, and may be nil.
+func NewStream(buffer []byte, api API, body io.Reader, limit int) *Stream {
 	events := bufio.NewScanner(body)
 	events.Buffer(buffer, limit)
 	events.Split(eventSplitter())

@@ -3,7 +3,7 @@ package otlptest
 import "fmt"
 
 // A Run is an agent's run on gpt-4.1, as its instrumentations trace it. Each step asks for one call
-// of fetch_invoice, and costs StepCents.
+// of fetch_invoice, and costs a cent for its 1,000 tokens in and 1,000 out.
 type Run struct {
 	Trace   int
 	Session string
@@ -13,9 +13,6 @@ type Run struct {
 	// Healthy runs fetch a new invoice each time. The others fail on one.
 	Healthy bool
 }
-
-// StepCents is the cost of 1,000 tokens in and 1,000 out. Every step has the same counts.
-const StepCents = 1
 
 const rootID = 1
 

@@ -34,7 +34,7 @@ func Styles() []Style {
 	}
 }
 
-// Spans returns the spans of some steps, each of which takes a second and costs StepCents.
+// Spans returns the spans of some steps, each of which takes a second and costs a cent.
 func (s Style) Spans(r Run, steps []Step) (spans []Span) {
 	place := func(span Span, step, role int, from, to float64) {
 		placed := r.span(step, role, from, to, span.Attributes)
