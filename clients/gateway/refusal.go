@@ -117,8 +117,12 @@ func (x *exchange) unreserved(err error, worst events.Money) *refusal {
 		remedy += fmt.Sprintf(" Another %s is held for replies whose cost is not known, as after a crash or a cut stream. "+
 			"An operator can free it with `doomstop budget release %s`.", short.Held.USD(), strings.Join(short.HeldBy, "` and `doomstop budget release "))
 	}
+	cost, left := worst.USD(), short.Remaining.USD()
+	if cost == left { // rounding has hidden why it does not fit
+		cost, left = "$"+worst.String(), "$"+short.Remaining.String()
+	}
 	r := refuse(http.StatusPaymentRequired, "budget_exhausted", "this request could cost %s, and %s has %s left of %s. %s",
-		worst.USD(), short.Account.Who(), short.Remaining.USD(), short.Limit.USD(), remedy)
+		cost, short.Account.Who(), left, short.Limit.USD(), remedy)
 	r.Metadata = map[string]any{
 		"limit_source":  source,
 		"limit_usd":     short.Limit,

@@ -69,7 +69,7 @@ func fillGatewayDisk(m *machine) func() {
 func fillProcessorDisk(m *machine) func() {
 	m.f.fillDisk(m.PID())
 	return func() {
-		m.Signal(syscall.SIGTERM) // with little state, it writes only as it stops
+		m.Signal(syscall.SIGTERM) // it may not have had to write yet
 		m.Fails("is full")
 		m.start()
 	}
@@ -106,7 +106,8 @@ func gatewayFaults() [][]fault {
 	}
 }
 
-// processorFaults leaves one processor able to work in each round, if only after a while.
+// processorFaults leaves one processor able to work in each round, if only after a while. One whose
+// disk is full does not count, since it exits.
 func processorFaults() [][]fault {
 	var (
 		killed        = onProcessor("killed", caughtUp, kill)
@@ -124,7 +125,7 @@ func processorFaults() [][]fault {
 	)
 	return [][]fault{
 		{restarted, noCoordinator, ahead}, {wiped, deaf, behind}, {paused, full}, {killed, noLeaders, hung}, {parted, wiped},
-		{killed, paused, ahead}, {noCoordinator, deaf, full}, {restarted, killed, behind},
+		{killed, paused, ahead}, {noCoordinator, full}, {restarted, killed, behind},
 	}
 }
 

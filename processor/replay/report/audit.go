@@ -48,6 +48,9 @@ func (a *AuditLine) Reason() string {
 // Sentence is the whole line.
 func (a *AuditLine) Sentence() string {
 	text := strings.TrimSpace(a.Stamp() + " UTC: " + a.Action + " " + a.Of)
+	if a.Policy != "" && a.Policy == a.Of {
+		text = a.Stamp() + " UTC: policy " + a.Policy + " came into force"
+	}
 	if a.By != "" {
 		text += ", by " + a.By
 	}
