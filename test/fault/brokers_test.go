@@ -52,6 +52,17 @@ func (f *fleet) leader(name string) (id int) {
 	return id
 }
 
+// passOverController returns the next broker in place of the active controller. If that one's clock goes
+// back while it is writing, Kafka itself can create no topic until the clock has caught up.
+func (f *fleet) passOverController(broker int) int {
+	controls, err := f.Broker.Apache.Controls(broker)
+	rig.Must(f.t, err)
+	if controls {
+		return (broker + 1) % len(f.brokerClocks)
+	}
+	return broker
+}
+
 func (f *fleet) reboot(broker int) {
 	f.Broker.Apache.Kill(broker)
 	f.restartBrokers()

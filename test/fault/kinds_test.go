@@ -147,10 +147,12 @@ func brokerFaults() [][]fault {
 		return func() { f.reboot(broker) }
 	})
 	behind := onLeader("clock behind", drained, func(f *fleet, broker int) func() {
+		broker = f.passOverController(broker)
 		f.brokerClocks[broker].Shift(-jump)
 		return func() { f.brokerClocks[broker].Shift(0) }
 	})
 	ahead := onLeader("clock ahead", drained, func(f *fleet, broker int) func() {
+		broker = f.passOverController(broker)
 		f.brokerClocks[broker].Shift(jump)
 		return func() {
 			f.brokerClocks[broker].Shift(0)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 	kafkago "github.com/segmentio/kafka-go"
+	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/doomstop/doomstop/test/child"
@@ -127,6 +128,12 @@ func (c *Cluster) Kill(broker int) {
 
 // PID returns a broker's process id.
 func (c *Cluster) PID(broker int) int { return c.brokers[broker].PID() }
+
+// Controls reports whether a broker is also the active controller, by its own record.
+func (c *Cluster) Controls(broker int) (bool, error) {
+	state, err := os.ReadFile(filepath.Join(c.file(broker, "data"), "__cluster_metadata-0", "quorum-state"))
+	return gjson.GetBytes(state, "leaderId").Int() == int64(broker), err
+}
 
 // Restart starts every broker that is not running, and waits until all of them answer.
 func (c *Cluster) Restart(ctx context.Context) error {
