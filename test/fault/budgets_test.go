@@ -153,6 +153,7 @@ func (f *fleet) compareBills() {
 			inOneWindow = append(inOneWindow, fullest)
 		}
 		total := bills[t.name].of(func(use) bool { return true })
+		f.t.Logf("%s was billed $%s, is charged $%s, and has $%s held", t.name, total, spent[t.name], held[t.name])
 		covered := t.forgets && spent[t.name]+held[t.name] >= total
 		if spent[t.name] != total && !covered {
 			f.t.Errorf("%s was billed $%s; $%s is charged and $%s held", t.name, total, spent[t.name], held[t.name])
