@@ -34,6 +34,8 @@ const (
 // A use is whom and what a request is billed to.
 type use struct{ key, model string }
 
+func anyone(use) bool { return true }
+
 // A budget is one of a tenant's, with what this test knows of it apart from doomstop's own code.
 type budget struct {
 	name    string
@@ -61,7 +63,6 @@ func everyKindOfBudget() []*budget {
 	in := func(zone *time.Location, layout string) func(time.Time) string {
 		return func(at time.Time) string { return at.In(zone).Format(layout) }
 	}
-	anyone := func(use) bool { return true }
 	return []*budget{
 		{name: "person", setting: "key_id: " + mainKey + ", limit_reset: daily", selects: func(u use) bool { return u.key == mainKey }, window: in(time.UTC, time.DateOnly)},
 		{name: "company", setting: "limit_reset: never", selects: anyone, window: forEver},
@@ -143,20 +144,24 @@ func (f *fleet) compareBills() {
 		bills[tenant][use{key, request.Model}] += request.Cost
 	}
 	spent := f.spentByTenant()
-	held := f.sumByTenant("held_usd", "budget", "allowances")
+	held := f.sumByKey("held_usd", "budget", "allowances")
 
 	var inOneWindow []float64
 	for _, r := range f.rounds {
 		t := r.tenant
-		fullest := f.checkLimits(t, bills[t.name])
+		if !t.forgets {
+			delete(held, t.name) // only a gateway that was killed may leave credit held
+		}
+		fullest := f.checkLimits(t, bills[t.name], held[t.name])
 		if t.overdraft == 0 && t.windowsShown(t.tightest) == 1 {
 			inOneWindow = append(inOneWindow, fullest)
 		}
-		total := bills[t.name].of(func(use) bool { return true })
-		f.t.Logf("%s was billed $%s, is charged $%s, and has $%s held", t.name, total, spent[t.name], held[t.name])
-		covered := t.forgets && spent[t.name]+held[t.name] >= total
+		total := bills[t.name].of(anyone)
+		stillHeld := held[t.name].of(anyone)
+		f.t.Logf("%s was billed $%s, is charged $%s, and has $%s held", t.name, total, spent[t.name], stillHeld)
+		covered := t.forgets && spent[t.name]+stillHeld >= total
 		if spent[t.name] != total && !covered {
-			f.t.Errorf("%s was billed $%s; $%s is charged and $%s held", t.name, total, spent[t.name], held[t.name])
+			f.t.Errorf("%s is charged wrongly", t.name)
 		}
 	}
 	f.t.Logf("%d requests; in the %d rounds with one window and no overdraft, the fullest budget was billed %.1f%% to %.1f%% of its limit",
@@ -164,9 +169,9 @@ func (f *fleet) compareBills() {
 }
 
 // checkLimits wants no more than one limit billed for each window that the brokers' clocks showed, and
-// any overdraft. No caller may have been refused while all its budgets had over a tenth, and ten cents, left.
-// It returns the greatest share of a limit that was.
-func (f *fleet) checkLimits(t *tenant, billed bill) (fullest float64) {
+// any overdraft. No caller may have been refused while all its budgets had over a tenth, and ten cents, left
+// beside what `budget allowances` shows as held. It returns the greatest share of a limit that was billed.
+func (f *fleet) checkLimits(t *tenant, billed, held bill) (fullest float64) {
 	var full []*budget
 	var figures []string
 	for _, b := range t.budgets {
@@ -180,7 +185,7 @@ func (f *fleet) checkLimits(t *tenant, billed bill) (fullest float64) {
 		if windows == 1 { // otherwise the grant may have gone to a window that nobody spent in again
 			usable += b.granted
 		}
-		if sum >= usable-max(usable/10, events.Dollar/10) {
+		if sum+held.of(b.selects) >= usable-max(usable/10, events.Dollar/10) {
 			full = append(full, b)
 		}
 		fullest = max(fullest, float64(sum)/float64(b.limit+b.granted))
@@ -197,16 +202,25 @@ func (f *fleet) checkLimits(t *tenant, billed bill) (fullest float64) {
 
 func (f *fleet) spentByTenant() map[string]events.Money {
 	afterEveryClock := time.Now().Add(2 * jump).Format(time.RFC3339)
-	return f.sumByTenant("spent_usd", "spend", "--by", "tenant", "--until", afterEveryClock)
+	spent := map[string]events.Money{}
+	for tenant, byKey := range f.sumByKey("spent_usd", "spend", "--by", "tenant,key", "--until", afterEveryClock) {
+		spent[tenant] = byKey.of(anyone)
+	}
+	return spent
 }
 
-// sumByTenant adds up a field over the lines of JSON that a command prints.
-func (f *fleet) sumByTenant(field string, args ...string) map[string]events.Money {
-	sums := map[string]events.Money{}
+// sumByKey adds up a field over the lines of JSON that a command prints. It returns a bill for each
+// tenant, with all of a key's amount under the main model.
+func (f *fleet) sumByKey(field string, args ...string) map[string]bill {
+	sums := map[string]bill{}
 	for line := range strings.Lines(f.run(append(args, "--format", "json")...)) {
 		amount, err := events.ParseMoney(gjson.Get(line, field).Raw)
 		rig.Must(f.t, err)
-		sums[gjson.Get(line, "tenant").String()] += amount
+		tenant := gjson.Get(line, "tenant").String()
+		if sums[tenant] == nil {
+			sums[tenant] = bill{}
+		}
+		sums[tenant][use{gjson.Get(line, "key_id").String(), mainModel}] += amount
 	}
 	return sums
 }
