@@ -19,12 +19,11 @@ func TestSchemathesisFindsNoFaultInTheAPI(t *testing.T) {
 	url := r.Processor(t.TempDir(), "--tokens", tokens).URL()
 	r.Publish(`{"type":"usage","tenant":"acme","session_id":"run-42","step":1,"cost_usd":1}`)
 	r.Settle()
-	result := schemathesis.Run("run", filepath.Join(rig.Root(t), "schemas", "openapi.yaml"),
-		"--url", url, "--header", "Authorization: Bearer "+token,
-		"--exclude-path", "/v1/commands", // a stream that never ends
-		"--exclude-checks", "positive_data_acceptance", // a schema cannot say what a cursor, a time or a zone is
-		"--max-examples", "15", "--generation-deterministic", "--suppress-health-check", "all", "--request-timeout", "60")
+	root := rig.Root(t)
+	result := schemathesis.Run("--config-file", filepath.Join(root, "test", "operate", "testdata", "schemathesis.toml"),
+		"run", filepath.Join(root, "schemas", "openapi.yaml"), "--url", url, "--header", "Authorization: Bearer "+token)
+	t.Log(result.Stdout)
 	if result.ExitCode != 0 || !strings.Contains(result.Stdout, "Tested: ") {
-		t.Errorf("%s\n%s", result.Stdout, result.Stderr)
+		t.Errorf("it exits with %d:\n%s", result.ExitCode, result.Stderr)
 	}
 }
