@@ -32,7 +32,7 @@ type release struct {
 func eachRelease(t *testing.T, test func(*testing.T, release)) {
 	t.Parallel()
 	for name, r := range map[string]release{
-		"version 1": {commit: "6a4e4a5", lostCharge: events.Dollar, refusal: "format version 2"},
+		"version 1": {commit: "6a4e4a5", lostCharge: events.Dollar, refusal: "format version 3"},
 		"version 2": {commit: "d3d2a21", lostCharge: events.Dollar, refusal: "version 3"},
 	} {
 		t.Run(name, func(t *testing.T) {
