@@ -36,7 +36,7 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Reply", description: Kafka has acknowledged every event.}
         "400": {$ref: "#/components/responses/Reply", description: Some events are invalid. The others were accepted.}
-        "401": {$ref: "#/components/responses/Refusal", description: The key is missing, unknown, revoked or expired.}
+        "401": {$ref: "#/components/responses/Refusal", description: "The key is missing, unknown, revoked or expired."}
         "403": {$ref: "#/components/responses/Reply", description: "An event names another tenant, or the origin or host is refused."}
         "408": {$ref: "#/components/responses/Refusal", description: The body did not arrive whole.}
         "413": {$ref: "#/components/responses/Refusal", description: The request is too large. Nothing was accepted.}
