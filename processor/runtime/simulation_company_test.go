@@ -61,6 +61,9 @@ func (m *market) billCompany(key, model string, cost events.Money) {
 }
 
 func TestSimulatedGatewaysKeepToACompanysLimits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs all its schedules for every kind of budget to matter")
+	}
 	log := installed(t, companyPolicy)
 	counts := map[string]int{}
 	for i := range uint64(*companies) {
