@@ -51,7 +51,7 @@ type Cluster struct {
 
 	config    Config
 	log       hclog.Logger
-	addr      net.Addr
+	bootstrap *bootstrap
 	transport *kafka.Transport
 	client    *kafka.Client
 	refreshed atomic.Pointer[time.Time]
@@ -65,14 +65,15 @@ type Cluster struct {
 
 // Open returns a Cluster without touching the network.
 func Open(config Config) *Cluster {
-	c := &Cluster{Topics: Names(config.Prefix), config: config, log: orSilent(config.Log), addr: kafka.TCP(config.Brokers...)}
+	c := &Cluster{Topics: Names(config.Prefix), config: config, log: orSilent(config.Log)}
 	c.transport = &kafka.Transport{
 		ClientID:       clientID,
 		TLS:            config.TLS,
 		SASL:           config.SASL,
 		MetadataTopics: c.Topics.All(),
 	}
-	c.client = &kafka.Client{Addr: c.addr, Transport: transportFunc(c.roundTrip)}
+	c.bootstrap = newBootstrap(c.transport, config.Brokers)
+	c.client = &kafka.Client{Addr: kafka.TCP(config.Brokers...), Transport: transportFunc(c.roundTrip)}
 	c.buffers.New = func() any { return new(buffers) }
 	c.smallBuffers.New = c.buffers.New
 	c.largeBuffers.New = c.buffers.New
@@ -114,7 +115,7 @@ func (c *Cluster) send(ctx context.Context, wait time.Duration, request protocol
 	c.relogin(ctx)
 	limited, cancel := context.WithTimeout(ctx, wait+requestTimeout)
 	defer cancel()
-	response, err := c.transport.RoundTrip(limited, c.addr, request)
+	response, err := c.bootstrap.roundTrip(limited, request)
 	if err == nil {
 		c.answered.Store(true)
 		return response, nil
@@ -131,7 +132,7 @@ func (c *Cluster) send(ctx context.Context, wait time.Duration, request protocol
 func (c *Cluster) refresh() {
 	last, now := c.refreshed.Load(), time.Now()
 	if (last == nil || now.Sub(*last) >= refreshInterval) && c.refreshed.CompareAndSwap(last, &now) {
-		c.transport.CloseIdleConnections()
+		c.Reconnect()
 	}
 }
 

@@ -135,7 +135,10 @@ func (c *Cluster) Grow(ctx context.Context, topic string, partitions int) error 
 }
 
 // Reconnect drops the idle connections, whose view of the cluster may predate a new topic.
-func (c *Cluster) Reconnect() { c.transport.CloseIdleConnections() }
+func (c *Cluster) Reconnect() {
+	c.transport.CloseIdleConnections()
+	c.bootstrap.chooseAgain()
+}
 
 // Log returns the cluster's logger, which is never nil.
 func (c *Cluster) Log() hclog.Logger { return c.log }
