@@ -6,8 +6,9 @@ import (
 )
 
 const (
-	// A partition with this many records to go is far behind.
-	farBehind = 20_000
+	// A partition with this many records to go is far behind. The queue ends in a checkpoint, after which
+	// each session is read from disk again, and a shorter lag would not repay that.
+	farBehind = 50_000
 	// largestFetch is for such a partition. The more events of a session that a batch holds, the less
 	// often that session is decoded.
 	largestFetch = 8 << 20
@@ -19,6 +20,14 @@ const (
 type catchUpQueue struct {
 	running chan struct{}
 	members atomic.Int64 // running or waiting
+}
+
+// needsQueue reports whether the worker is far behind, or was and has yet to catch up.
+func (w *worker) needsQueue(wasInIt bool) bool {
+	if w.fold == nil || !w.verified {
+		return false
+	}
+	return w.lag() >= farBehind || wasInIt && w.behind()
 }
 
 // catchUp waits for the worker's place, and steps it until its next checkpoint or the end of its lag.

@@ -230,6 +230,7 @@ func (o *owner) work(owned context.Context, w *worker) error {
 	// Two owners would spoil each other's checkpoints for ever, so one that has met another goes on
 	// only once the group has confirmed it.
 	metAnother := false
+	catchingUp := false
 	held := 0
 	gauge := o.metrics.cached.WithLabelValues(o.kind.name)
 	hold := func(bytes int) {
@@ -248,10 +249,11 @@ func (o *owner) work(owned context.Context, w *worker) error {
 				return err
 			}
 		}
-		if w.fold == nil || !w.verified || w.lag() < farBehind {
-			err = stepWithin(w.share())
-		} else {
+		catchingUp = w.needsQueue(catchingUp)
+		if catchingUp {
 			err = o.queue.catchUp(ctx, owned, w, stepWithin)
+		} else {
+			err = stepWithin(w.share())
 		}
 		metAnother = errors.Is(err, changelog.ErrSuperseded)
 		return classify(err)
